@@ -1,0 +1,1 @@
+//! The TenantStore resource.

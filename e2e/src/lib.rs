@@ -1,0 +1,1 @@
+//! Tests against real programs and a real cluster.

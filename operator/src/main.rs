@@ -1,0 +1,3 @@
+//! The Kubernetes operator for TenantStore resources.
+
+fn main() {}

@@ -1,0 +1,1 @@
+//! Samples, native histograms and Prometheus's chunk encodings.
