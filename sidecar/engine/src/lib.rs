@@ -4,7 +4,10 @@ mod clock;
 mod damage;
 pub mod fs;
 mod labels;
+mod matcher;
+mod postings;
 
 pub use clock::{Clock, SystemClock};
 pub use damage::{Damage, StorageError};
 pub use labels::LabelSet;
+pub use matcher::{InvalidMatcher, MatchKind, Matcher};

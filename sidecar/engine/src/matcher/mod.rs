@@ -1,0 +1,158 @@
+//! Label matchers, with the meaning that they have in Prometheus.
+//!
+//! A regular expression has Go's syntax, is anchored at both ends, and its `.` matches a newline. `syntax` parses it,
+//! `shortcut` recognises the forms that need no automaton, and `automaton` runs the rest.
+
+mod automaton;
+mod classes;
+mod fold;
+mod shortcut;
+mod syntax;
+#[cfg(test)]
+mod tests;
+
+use automaton::Automaton;
+use shortcut::Shortcut;
+use std::fmt;
+use std::sync::Arc;
+
+/// How much of a refused pattern its error repeats.
+const QUOTED_CHARS: usize = 100;
+
+/// How a matcher compares a label's value.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub enum MatchKind {
+    /// `=`
+    Equal,
+    /// `!=`
+    NotEqual,
+    /// `=~`
+    Regex,
+    /// `!~`
+    NotRegex,
+}
+
+/// A regular expression that Go would refuse, or that is too large to compile.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[error("invalid regular expression {pattern:?}: {problem}")]
+pub struct InvalidMatcher {
+    pattern: String,
+    problem: syntax::Problem,
+}
+
+/// A condition on the value of one label. A series that lacks the label has the value `""`. Cloning is cheap.
+#[derive(Clone)]
+pub struct Matcher(Arc<Compiled>);
+
+struct Compiled {
+    kind: MatchKind,
+    name: Box<str>,
+    value: Box<str>,
+    pattern: Pattern,
+}
+
+/// The values that a matcher names, before any negation.
+#[derive(Debug)]
+pub(crate) struct Pattern {
+    test: Test,
+    prefix: String,
+}
+
+#[derive(Debug)]
+enum Test {
+    Shortcut(Shortcut),
+    Automaton(Automaton),
+}
+
+impl Matcher {
+    /// Compiles a matcher. Only a regular expression can be invalid.
+    pub fn new(kind: MatchKind, name: &str, value: &str) -> Result<Self, InvalidMatcher> {
+        let pattern = match kind {
+            MatchKind::Equal | MatchKind::NotEqual => Pattern::literal(value),
+            MatchKind::Regex | MatchKind::NotRegex => Pattern::regex(value).map_err(|problem| {
+                let mut pattern: String = value.chars().take(QUOTED_CHARS).collect();
+                if pattern.len() < value.len() {
+                    pattern.push('…');
+                }
+                InvalidMatcher { pattern, problem }
+            })?,
+        };
+        Ok(Self(Arc::new(Compiled { kind, name: name.into(), value: value.into(), pattern })))
+    }
+
+    /// The operator.
+    pub fn kind(&self) -> MatchKind {
+        self.0.kind
+    }
+
+    /// The name of the label.
+    pub fn name(&self) -> &str {
+        &self.0.name
+    }
+
+    /// The value or the regular expression, as given.
+    pub fn value(&self) -> &str {
+        &self.0.value
+    }
+
+    /// Whether a label with this value meets the condition.
+    pub fn matches(&self, value: &str) -> bool {
+        self.0.pattern.matches(value) == matches!(self.0.kind, MatchKind::Equal | MatchKind::Regex)
+    }
+
+    pub(crate) fn pattern(&self) -> &Pattern {
+        &self.0.pattern
+    }
+}
+
+impl fmt::Debug for Matcher {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let operator = match self.kind() {
+            MatchKind::Equal => "=",
+            MatchKind::NotEqual => "!=",
+            MatchKind::Regex => "=~",
+            MatchKind::NotRegex => "!~",
+        };
+        write!(f, "{}{operator}{:?}", self.name().escape_debug(), self.value())
+    }
+}
+
+impl Pattern {
+    fn literal(value: &str) -> Self {
+        Self { test: Test::Shortcut(Shortcut::OneOf(vec![value.to_owned()])), prefix: String::new() }
+    }
+
+    fn regex(text: &str) -> Result<Self, syntax::Problem> {
+        let tree = syntax::parse(text)?;
+        let test = match Shortcut::find(&tree) {
+            Some(shortcut) => Test::Shortcut(shortcut),
+            None => Test::Automaton(Automaton::compile(&tree)?),
+        };
+        Ok(Self { test, prefix: shortcut::required_prefix(&tree) })
+    }
+
+    pub(crate) fn matches(&self, value: &str) -> bool {
+        match &self.test {
+            Test::Shortcut(shortcut) => shortcut.matches(value),
+            Test::Automaton(automaton) => automaton.matches(value),
+        }
+    }
+
+    /// All values that match, sorted, if they are few enough to list.
+    pub(crate) fn values(&self) -> Option<&[String]> {
+        match &self.test {
+            Test::Shortcut(Shortcut::OneOf(values)) => Some(values),
+            _ => None,
+        }
+    }
+
+    /// Text that every matching value starts with.
+    pub(crate) fn prefix(&self) -> &str {
+        &self.prefix
+    }
+
+    /// Whether every value that a label can have, which is any but `""`, is known to match.
+    pub(crate) fn matches_every_value(&self) -> bool {
+        matches!(self.test, Test::Shortcut(Shortcut::Anything | Shortcut::NonEmpty))
+    }
+}
