@@ -1,1 +1,28 @@
-//! The TenantStore resource.
+//! The `TenantStore` resource, and what the operator and a store agree on.
+//!
+//! One manifest serves both `kubectl apply` and `tenantstore serve --config`. The API server checks it against
+//! [`definition`], a store checks it with [`parse_manifest`], and the two accept the same values.
+
+mod config;
+mod definition;
+mod manifest;
+mod report;
+mod rules;
+mod shape;
+mod spec;
+mod status;
+mod units;
+
+pub use config::{ChunkSettings, CoalescingSettings, LiveSettings, RetentionSettings, StoreConfig};
+pub use definition::definition;
+pub use manifest::{ManifestError, UnknownFields, parse_manifest};
+pub use report::{StoreState, StoreStatus};
+pub use spec::{
+    Auth, AuthMode, Chunks, ClaimPolicy, Coalescing, Durability, FloatEncoding, Mode, PodOptions, PullPolicy,
+    Retention, Storage, TenantStore, TenantStoreSpec, Tls,
+};
+pub use status::{Endpoint, PodCounts, TenantStoreStatus};
+pub use units::{Count, InvalidValue, Period, RetentionSize, Size};
+
+/// The annotation by which the operator names one version of a store's live settings.
+pub const CONFIG_REVISION_ANNOTATION: &str = "tenantstore.dev/config-revision";

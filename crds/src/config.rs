@@ -1,0 +1,131 @@
+//! A manifest as a store uses it: defaults applied, cluster-only fields left out.
+
+use std::{collections::BTreeMap, time::Duration};
+
+use serde::{Serialize, Serializer};
+
+use crate::{Durability, FloatEncoding, Mode, Period, RetentionSize, Size, TenantStoreSpec};
+
+/// What a store takes from its manifest.
+#[derive(Debug, Clone, PartialEq)]
+#[non_exhaustive]
+pub struct StoreConfig {
+    /// The tenant to serve.
+    pub tenant: String,
+    /// Where the store runs.
+    pub mode: Mode,
+    /// The settings that may change while it runs.
+    pub live: LiveSettings,
+    /// Paths of the fields skipped under [`UnknownFields::Ignore`](crate::UnknownFields::Ignore).
+    pub ignored_fields: Vec<String>,
+    /// The value of [`CONFIG_REVISION_ANNOTATION`](crate::CONFIG_REVISION_ANNOTATION).
+    pub revision: Option<String>,
+}
+
+impl StoreConfig {
+    pub(crate) fn new(name: &str, spec: &TenantStoreSpec) -> Self {
+        Self {
+            tenant: spec.tenant.as_deref().unwrap_or(name).to_owned(),
+            mode: spec.mode,
+            live: LiveSettings::from(spec),
+            ignored_fields: Vec::new(),
+            revision: None,
+        }
+    }
+}
+
+impl Default for StoreConfig {
+    fn default() -> Self {
+        Self::new("default", &TenantStoreSpec::default())
+    }
+}
+
+/// The live fields of [`TenantStoreSpec`]. It serializes in the spec's shape.
+#[derive(Debug, Clone, PartialEq, Serialize)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct LiveSettings {
+    /// What an acknowledged write survives.
+    pub durability: Durability,
+    /// How concurrent pushes share commits.
+    pub coalescing: CoalescingSettings,
+    /// How samples are packed into chunks.
+    pub chunks: ChunkSettings,
+    /// How late a sample may be.
+    #[serde(serialize_with = "as_period")]
+    pub out_of_order_window: Duration,
+    /// When old data is deleted.
+    pub retention: RetentionSettings,
+    /// Labels added to what is read.
+    pub external_labels: BTreeMap<String, String>,
+    /// Names of the external labels of a Prometheus that reads back what it writes.
+    pub sender_labels: Vec<String>,
+}
+
+/// How concurrent pushes share commits.
+#[derive(Debug, Clone, PartialEq, Serialize)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct CoalescingSettings {
+    /// Whether they do.
+    pub enabled: bool,
+    /// The most pushes in one commit.
+    pub max_batch_requests: u32,
+    /// The most samples in one commit.
+    pub max_batch_samples: u32,
+    /// The most bytes in one commit.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub max_batch_bytes: Option<u64>,
+}
+
+/// How samples are packed into chunks.
+#[derive(Debug, Clone, PartialEq, Serialize)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct ChunkSettings {
+    /// The encoding of new float chunks.
+    pub float_encoding: FloatEncoding,
+    /// The target number of samples in a chunk.
+    pub samples_per_chunk: u16,
+}
+
+/// When old data is deleted.
+#[derive(Debug, Clone, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct RetentionSettings {
+    /// How long data is kept.
+    #[serde(serialize_with = "as_period")]
+    pub time: Duration,
+    /// The most that the store's files may take.
+    pub size: RetentionSize,
+}
+
+fn as_period<S: Serializer>(duration: &Duration, serializer: S) -> Result<S::Ok, S::Error> {
+    Period(*duration).serialize(serializer)
+}
+
+impl From<&TenantStoreSpec> for LiveSettings {
+    fn from(spec: &TenantStoreSpec) -> Self {
+        let default_share = if spec.claim_size().is_some() { 80 } else { 25 };
+        Self {
+            durability: spec.durability,
+            coalescing: CoalescingSettings {
+                enabled: spec.coalescing.enabled,
+                max_batch_requests: spec.coalescing.max_batch_requests.get(),
+                max_batch_samples: spec.coalescing.max_batch_samples.get(),
+                max_batch_bytes: spec.coalescing.max_batch_bytes.map(Size::bytes),
+            },
+            chunks: ChunkSettings {
+                float_encoding: spec.chunks.float_encoding,
+                samples_per_chunk: spec.chunks.samples_per_chunk.get_u16(),
+            },
+            out_of_order_window: spec.out_of_order_window.0,
+            retention: RetentionSettings {
+                time: spec.retention.time.0,
+                size: spec.retention.size.unwrap_or(RetentionSize::PercentOfVolume(default_share)),
+            },
+            external_labels: spec.external_labels.clone(),
+            sender_labels: spec.sender_labels.clone(),
+        }
+    }
+}

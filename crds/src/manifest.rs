@@ -1,0 +1,135 @@
+//! Reads a manifest without an API server.
+
+use std::fmt;
+
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
+use kube::Resource;
+use schemars::generate::SchemaSettings;
+use serde_json::{Value, json};
+use serde_path_to_error::Segment;
+
+use crate::{
+    CONFIG_REVISION_ANNOTATION, StoreConfig, TenantStore, TenantStoreSpec, definition, rules, shape::ShapeCheck,
+};
+
+/// What to do about a field that this version does not know.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum UnknownFields {
+    /// Refuse the manifest: it is probably a misspelling.
+    Refuse,
+    /// List it in [`StoreConfig::ignored_fields`]: it probably comes from a newer operator.
+    Ignore,
+}
+
+/// Why a manifest was refused. The text is one line that names every bad field by its path.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[error("{}", .0.iter().map(Problem::to_string).collect::<Vec<_>>().join(". "))]
+pub struct ManifestError(Vec<Problem>);
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub(crate) struct Problem {
+    path: String,
+    message: String,
+}
+
+impl Problem {
+    pub fn new(path: &str, message: impl ToString) -> Self {
+        Self { path: path.to_owned(), message: message.to_string() }
+    }
+}
+
+impl fmt::Display for Problem {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if !self.path.is_empty() {
+            write!(f, "{}: ", self.path.escape_debug())?;
+        }
+        f.write_str(&self.message)
+    }
+}
+
+/// Parses and validates a YAML or JSON manifest.
+///
+/// The text may hold several documents, or a `List`, of which exactly one is a `TenantStore`.
+pub fn parse_manifest(text: &str, unknown: UnknownFields) -> Result<StoreConfig, ManifestError> {
+    let mut document = find_store(text).map_err(|message| ManifestError(vec![Problem::new("", message)]))?;
+    let mut shape = ShapeCheck::new(unknown);
+    shape.check("", &mut document, &document_schema());
+    let mut problems = shape.problems;
+
+    let metadata = document["metadata"].take();
+    let name = metadata["name"].as_str().unwrap_or_default();
+    let spec = read_spec(document["spec"].take(), &mut problems);
+    // A removed field has fallen back to its default, so a rule across fields could now blame the wrong one.
+    if problems.is_empty() {
+        let broken = rules::SPEC_RULES.iter().filter(|rule| !(rule.holds)(&spec));
+        problems.extend(broken.map(|rule| Problem::new(&format!("spec.{}", rule.field), rule.message)));
+    }
+    if !rules::is_store_name(name) {
+        problems.push(Problem::new("metadata.name", rules::NAME_MESSAGE));
+    }
+    if !problems.is_empty() {
+        return Err(ManifestError(problems));
+    }
+    Ok(StoreConfig {
+        ignored_fields: shape.ignored_fields,
+        revision: metadata["annotations"][CONFIG_REVISION_ANNOTATION].as_str().map(str::to_owned),
+        ..StoreConfig::new(name, &spec)
+    })
+}
+
+fn find_store(text: &str) -> Result<Value, String> {
+    // kubectl reads YAML 1.1, where 010 is eight.
+    let options = serde_saphyr::options! { legacy_octal_numbers: true, with_snippet: false };
+    let documents: Vec<Value> =
+        serde_saphyr::from_str_multiple_with_options(text.trim_start_matches('\u{feff}'), options)
+            .map_err(|error| format!("not valid YAML or JSON: {error}"))?;
+    let mut stores = documents
+        .into_iter()
+        .flat_map(|mut document| match document.get_mut("items") {
+            Some(Value::Array(items)) => std::mem::take(items),
+            _ => vec![document],
+        })
+        .filter(|document| document["kind"] == *TenantStore::kind(&()));
+    match (stores.next(), stores.count()) {
+        (Some(store), 0) => Ok(store),
+        (Some(_), others) => Err(format!("found {} TenantStores, but a store takes one", others + 1)),
+        (None, _) => Err(format!(
+            "found no document with `apiVersion: {}` and `kind: TenantStore`",
+            TenantStore::api_version(&())
+        )),
+    }
+}
+
+/// The definition's schema, with the fields that every Kubernetes object has.
+fn document_schema() -> Value {
+    let mut schema = definition()["spec"]["versions"][0]["schema"]["openAPIV3Schema"].take();
+    let generator = SchemaSettings::openapi3().with(|settings| settings.inline_subschemas = true).into_generator();
+    schema["required"] = json!(["apiVersion", "spec"]);
+    let fields = &mut schema["properties"];
+    fields["apiVersion"] = json!({"enum": [TenantStore::api_version(&())]});
+    fields["kind"] = json!({});
+    fields["metadata"] = generator.into_root_schema_for::<ObjectMeta>().to_value();
+    fields["status"] = json!({});
+    schema
+}
+
+/// Reports each value that its type refuses, and goes on without it.
+fn read_spec(mut spec: Value, problems: &mut Vec<Problem>) -> TenantStoreSpec {
+    while spec.is_object() {
+        let error = match serde_path_to_error::deserialize(&spec) {
+            Ok(spec) => return spec,
+            Err(error) => error,
+        };
+        problems.push(Problem::new(&format!("spec.{}", error.path()), error.inner()));
+        let keys: Vec<&str> = (error.path().iter())
+            .map_while(|segment| if let Segment::Map { key } = segment { Some(key.as_str()) } else { None })
+            .collect();
+        let removed = keys.split_last().and_then(|(field, parents)| {
+            parents.iter().try_fold(&mut spec, |value, key| value.get_mut(key))?.as_object_mut()?.remove(*field)
+        });
+        if removed.is_none() {
+            break;
+        }
+    }
+    TenantStoreSpec::default()
+}

@@ -1,0 +1,187 @@
+//! Rules that a field's type cannot express. Each is written in CEL for the API server and, beside it, in Rust for a
+//! store. `tests/cases.yaml` is run against both.
+
+use serde_json::{Value, json};
+
+use crate::{AuthMode, Mode, TenantStoreSpec};
+
+pub(crate) struct Rule {
+    /// The path under `spec` that the message is about.
+    pub field: &'static str,
+    pub message: &'static str,
+    cel: &'static str,
+    pub holds: fn(&TenantStoreSpec) -> bool,
+}
+
+/// The rule that an optional field of a group names a Kubernetes object.
+macro_rules! object_name {
+    ($path:literal, $group:ident.$field:ident) => {
+        Rule {
+            field: $path,
+            message: "must be a Kubernetes name: lower-case letters, digits, '-' and '.'",
+            cel: concat!(
+                "!has(self.",
+                $path,
+                ") || self.",
+                $path,
+                ".matches('^[a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*$')"
+            ),
+            holds: |spec| spec.$group.$field.as_ref().is_none_or(|name| name.split('.').all(is_dns_label)),
+        }
+    };
+}
+
+pub(crate) const SPEC_RULES: &[Rule] = &[
+    Rule {
+        field: "tenant",
+        message: "must start with a letter or a digit, and hold only those, '_', '.' and '-'",
+        cel: "!has(self.tenant) || self.tenant.matches('^[A-Za-z0-9][A-Za-z0-9_.-]*$')",
+        holds: |spec| {
+            spec.tenant.as_ref().is_none_or(|tenant| {
+                tenant.starts_with(|c: char| c.is_ascii_alphanumeric())
+                    && tenant.chars().all(|c| c.is_ascii_alphanumeric() || "_.-".contains(c))
+            })
+        },
+    },
+    Rule {
+        field: "retention.time",
+        message: "must be longer than 0s; to keep data for good, use a long time such as 100y",
+        cel: "self.retention.time.matches('[1-9]')",
+        holds: |spec| !spec.retention.time.0.is_zero(),
+    },
+    Rule {
+        field: "externalLabels",
+        message: "names and values must not be empty, and names must not start with '__'",
+        cel: "self.externalLabels.all(name, name != '' && !name.startsWith('__') && self.externalLabels[name] != '')",
+        holds: |spec| {
+            spec.external_labels
+                .iter()
+                .all(|(name, value)| !(name.is_empty() || name.starts_with("__") || value.is_empty()))
+        },
+    },
+    Rule {
+        field: "storage",
+        message: "a Sidecar store needs exactly one of volumeName (a volume of the pod) and ephemeral: true",
+        cel: "self.mode != 'Sidecar' || has(self.storage.volumeName) != self.storage.ephemeral",
+        holds: |spec| spec.mode != Mode::Sidecar || spec.storage.volume_name.is_some() != spec.storage.ephemeral,
+    },
+    Rule {
+        field: "storage.volumeName",
+        message: "applies only to a Sidecar store; remove it or set mode: Sidecar",
+        cel: "self.mode == 'Sidecar' || !has(self.storage.volumeName)",
+        holds: |spec| spec.mode == Mode::Sidecar || spec.storage.volume_name.is_none(),
+    },
+    Rule {
+        field: "storage",
+        message: "a Sidecar or ephemeral store has no claim; remove size and storageClassName, and bound its data \
+                  with retention.size",
+        cel: "self.mode == 'Standalone' && !self.storage.ephemeral \
+              || !has(self.storage.size) && !has(self.storage.storageClassName)",
+        holds: |spec| {
+            spec.claim_size().is_some() || (spec.storage.size.is_none() && spec.storage.storage_class_name.is_none())
+        },
+    },
+    Rule {
+        field: "auth",
+        message: "a sidecar's data port is on loopback and has no token; remove auth",
+        cel: "self.mode != 'Sidecar' || !has(self.auth.secretName) && (!has(self.auth.mode) || self.auth.mode == 'None')",
+        holds: |spec| {
+            spec.mode != Mode::Sidecar || (spec.auth.secret_name.is_none() && spec.auth.mode != Some(AuthMode::Token))
+        },
+    },
+    Rule {
+        field: "auth.secretName",
+        message: "is not used when auth.mode is None; remove one of the two",
+        cel: "!has(self.auth.secretName) || !has(self.auth.mode) || self.auth.mode != 'None'",
+        holds: |spec| spec.auth.secret_name.is_none() || spec.auth.mode != Some(AuthMode::None),
+    },
+    Rule {
+        field: "tls",
+        message: "a sidecar's data port is on loopback and has no TLS; remove tls",
+        cel: "self.mode != 'Sidecar' || !has(self.tls.secretName)",
+        holds: |spec| spec.mode != Mode::Sidecar || spec.tls.secret_name.is_none(),
+    },
+    Rule {
+        field: "tls.requireClientCert",
+        message: "needs tls.secretName, a Secret that also holds ca.crt",
+        cel: "!self.tls.requireClientCert || has(self.tls.secretName)",
+        holds: |spec| !spec.tls.require_client_cert || spec.tls.secret_name.is_some(),
+    },
+    Rule {
+        field: "pod",
+        message: "a sidecar runs in your pod; set nodeSelector, tolerations, affinity, topologySpreadConstraints, \
+                  priorityClassName and serviceAccountName there",
+        cel: "self.mode != 'Sidecar' || !(has(self.pod.nodeSelector) || has(self.pod.tolerations) \
+              || has(self.pod.affinity) || has(self.pod.topologySpreadConstraints) \
+              || has(self.pod.priorityClassName) || has(self.pod.serviceAccountName))",
+        holds: |TenantStoreSpec { mode, pod, .. }| {
+            *mode != Mode::Sidecar
+                || !(pod.node_selector.is_some()
+                    || pod.tolerations.is_some()
+                    || pod.affinity.is_some()
+                    || pod.topology_spread_constraints.is_some()
+                    || pod.priority_class_name.is_some()
+                    || pod.service_account_name.is_some())
+        },
+    },
+    object_name!("storage.storageClassName", storage.storage_class_name),
+    object_name!("storage.volumeName", storage.volume_name),
+    object_name!("auth.secretName", auth.secret_name),
+    object_name!("tls.secretName", tls.secret_name),
+];
+
+fn is_dns_label(text: &str) -> bool {
+    !text.is_empty()
+        && !text.starts_with('-')
+        && !text.ends_with('-')
+        && text.chars().all(|c| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '-')
+}
+
+pub(crate) const NAME_MESSAGE: &str =
+    "must be at most 40 lower-case letters, digits and '-', start with a letter and not end with '-'";
+
+/// The name also names a Service, which must start with a letter, and leaves room for the children's suffixes.
+pub(crate) fn is_store_name(name: &str) -> bool {
+    name.len() <= 40 && is_dns_label(name) && name.starts_with(|c: char| c.is_ascii_lowercase())
+}
+
+pub(crate) fn root_validations() -> Value {
+    json!([{
+        "rule": "self.metadata.name.matches('^[a-z]([-a-z0-9]{0,38}[a-z0-9])?$')",
+        "message": format!("metadata.name {NAME_MESSAGE}"),
+    }])
+}
+
+/// The rules above, and those that compare with the stored object. These sit on `spec`, since a rule on a field does
+/// not run when the field is added or removed.
+pub(crate) fn spec_validations() -> Value {
+    let validation = |field: &str, rule: &str, message: &str| json!({"rule": rule, "message": message, "fieldPath": format!(".{field}")});
+    let immutable = |field: &str| {
+        let rule = format!(
+            "has(self.{field}) ? has(oldSelf.{field}) && self.{field} == oldSelf.{field} : !has(oldSelf.{field})"
+        );
+        validation(field, &rule, "cannot be changed; create another TenantStore instead")
+    };
+    let claim_size = |spec: &str| {
+        let size = format!("{spec}.storage.size");
+        format!(
+            "(!has({size}) ? quantity('10Gi') : type({size}) == int ? quantity('0').add(int({size})) : quantity({size}))"
+        )
+    };
+    let transitions = [
+        immutable("mode"),
+        immutable("tenant"),
+        immutable("storage.storageClassName"),
+        validation(
+            "storage.ephemeral",
+            "self.mode == 'Sidecar' || self.storage.ephemeral == oldSelf.storage.ephemeral",
+            "cannot be changed on a Standalone store; create another TenantStore instead",
+        ),
+        validation(
+            "storage.size",
+            &format!("!{}.isLessThan({})", claim_size("self"), claim_size("oldSelf")),
+            "can only grow (the default is 10Gi); to keep less data, lower retention.size",
+        ),
+    ];
+    SPEC_RULES.iter().map(|rule| validation(rule.field, rule.cel, rule.message)).chain(transitions).collect()
+}

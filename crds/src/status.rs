@@ -1,0 +1,50 @@
+//! The `status` of a `TenantStore`.
+
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+/// What the operator last saw.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct TenantStoreStatus {
+    /// The generation of the spec that this status describes.
+    pub observed_generation: Option<i64>,
+    /// Ready, ConfigApplied (every pod runs this generation's live fields) and Degraded.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["type"]))]
+    pub conditions: Vec<Condition>,
+    /// Where to write and read. A sidecar's URLs work from inside its pod.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub endpoints: Vec<Endpoint>,
+    /// How many pods are in which state.
+    #[serde(default)]
+    pub pods: PodCounts,
+}
+
+/// The URLs of one replica of one shard.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct Endpoint {
+    /// The shard's number, from 0.
+    pub shard: i32,
+    /// The replica's number within its shard, from 0.
+    pub replica: i32,
+    /// The remote write URL.
+    pub write: String,
+    /// The remote read URL.
+    pub read: String,
+}
+
+/// How many pods are in which state.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase")]
+pub struct PodCounts {
+    /// Pods that run the store or ask for it.
+    pub total: i32,
+    /// Pods whose store accepts writes and reads.
+    pub ready: i32,
+    /// Pods that need a restart to match the fields that are not live.
+    pub outdated: i32,
+    /// Labelled pods that were created without the sidecar.
+    pub missing_sidecar: i32,
+}

@@ -1,0 +1,1 @@
+../charts/tenantstore/files/crd.yaml

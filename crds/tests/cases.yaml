@@ -1,0 +1,82 @@
+# Specs that both a store and the API server must accept or refuse. `tests/manifest.rs` gives them to the first, and
+# the cluster tests to the second. A refusal must name the path on the left.
+accepted:
+  - '{}'
+  - '{mode: Sidecar, storage: {ephemeral: true}}'
+  - '{mode: Sidecar, storage: {volumeName: data}, auth: {mode: None}, pod: {labels: {a: b}}}'
+  - '{tenant: Team_1.eu-west, durability: Buffered, paused: true}'
+  - '{coalescing: {enabled: false, maxBatchRequests: 1, maxBatchSamples: 100000000, maxBatchBytes: 1}}'
+  - '{coalescing: {maxBatchRequests: "64", maxBatchSamples: "007", maxBatchBytes: "4096"}, port: "9300"}'
+  - '{coalescing: {enabled: off, maxBatchRequests: 64.0, maxBatchSamples: 1e3}}'
+  - '{coalescing: null, tenant: null, retention: {time: null, size: null}}'
+  - '{chunks: {floatEncoding: xor2, samplesPerChunk: 10000}}'
+  - '{outOfOrderWindow: 0s}'
+  - '{outOfOrderWindow: "0"}'
+  - '{outOfOrderWindow: 1y2w3d4h5m6s7ms, retention: {time: 1ms}}'
+  - '{retention: {size: 1.5Gi}}'
+  - '{retention: {size: 99%}}'
+  - '{retention: {size: 1000000}}'
+  - '{retention: {size: "2e9"}}'
+  - '{storage: {size: 1023Pi, storageClassName: fast.ssd, whenDeleted: Delete}}'
+  - '{storage: {size: 1E}}'
+  - '{storage: {size: 1000m}}'
+  - '{externalLabels: {"service.name": "é", _a: "1"}, senderLabels: []}'
+  - '{auth: {secretName: tokens}, tls: {secretName: cert, requireClientCert: true}}'
+  - '{port: 65534}'
+  - '{pod: {resources: {limits: {cpu: 2, memory: 1Gi}}, securityContext: {}, env: [{name: A, value: "1"}]}}'
+refused:
+  - [spec.mode, '{mode: sidecar}']
+  - [spec.durability, '{durability: fsync}']
+  - [spec.durabilty, '{durabilty: Fsync}']
+  - [spec.tenant, '{tenant: ../other}']
+  - [spec.tenant, '{tenant: ""}']
+  - [spec.tenant, '{tenant: 7}']
+  - [spec.coalescing, '{coalescing: []}']
+  - [spec.coalescing.enabled, '{coalescing: {enabled: "true"}}']
+  - [spec.coalescing.maxBatchRequest, '{coalescing: {maxBatchRequest: 1}}']
+  - [spec.coalescing.maxBatchRequests, '{coalescing: {maxBatchRequests: 0}}']
+  - [spec.coalescing.maxBatchRequests, '{coalescing: {maxBatchRequests: -1}}']
+  - [spec.coalescing.maxBatchRequests, '{coalescing: {maxBatchRequests: "+1"}}']
+  - [spec.coalescing.maxBatchRequests, '{coalescing: {maxBatchRequests: 1.5}}']
+  - [spec.coalescing.maxBatchRequests, '{coalescing: {maxBatchRequests: 1000001}}']
+  - [spec.coalescing.maxBatchSamples, '{coalescing: {maxBatchSamples: many}}']
+  - [spec.coalescing.maxBatchBytes, '{coalescing: {maxBatchBytes: 0}}']
+  - [spec.coalescing.maxBatchBytes, '{coalescing: {maxBatchBytes: 16MB}}']
+  - [spec.chunks.floatEncoding, '{chunks: {floatEncoding: XOR}}']
+  - [spec.chunks.samplesPerChunk, '{chunks: {samplesPerChunk: 10001}}']
+  - [spec.outOfOrderWindow, '{outOfOrderWindow: ""}']
+  - [spec.outOfOrderWindow, '{outOfOrderWindow: 60}']
+  - [spec.outOfOrderWindow, '{outOfOrderWindow: 1.5h}']
+  - [spec.outOfOrderWindow, '{outOfOrderWindow: 30m1h}']
+  - [spec.outOfOrderWindow, '{outOfOrderWindow: -1h}']
+  - [spec.outOfOrderWindow, '{outOfOrderWindow: "1h\n"}']
+  - [spec.retention.time, '{retention: {time: 0d0s}}']
+  - [spec.retention.time, '{retention: {time: 1000y}}']
+  - [spec.retention.size, '{retention: {size: 100%}}']
+  - [spec.retention.size, '{retention: {size: 0%}}']
+  - [spec.retention.size, '{retention: {size: 999m}}']
+  - [spec.storage.size, '{storage: {size: 1Ei}}']
+  - [spec.storage.size, '{storage: {size: 1152921504606846976}}']
+  - [spec.storage.size, '{storage: {size: "1e99"}}']
+  - [spec.storage.size, '{storage: {size: 10gi}}']
+  - [spec.storage.size, '{storage: {size: -1Gi}}']
+  - [spec.storage.storageClassName, '{storage: {storageClassName: Fast}}']
+  - [spec.storage.volumeName, '{storage: {volumeName: data}}']
+  - [spec.storage, '{storage: {ephemeral: true, size: 1Gi}}']
+  - [spec.storage, '{mode: Sidecar}']
+  - [spec.storage, '{mode: Sidecar, storage: {ephemeral: true, volumeName: data}}']
+  - [spec.externalLabels, '{externalLabels: {__name__: a}}']
+  - [spec.externalLabels, '{externalLabels: {a: ""}}']
+  - [spec.externalLabels.replica, '{externalLabels: {replica: 0}}']
+  - ['spec.senderLabels[1]', '{senderLabels: [a, ""]}']
+  - [spec.auth, '{mode: Sidecar, storage: {ephemeral: true}, auth: {mode: Token}}']
+  - [spec.auth.secretName, '{auth: {mode: None, secretName: tokens}}']
+  - [spec.auth.secretName, '{auth: {secretName: a..b}}']
+  - [spec.tls, '{mode: Sidecar, storage: {ephemeral: true}, tls: {secretName: cert}}']
+  - [spec.tls.requireClientCert, '{tls: {requireClientCert: true}}']
+  - [spec.port, '{port: 65535}']
+  - [spec.port, '{port: 80}']
+  - [spec.pod, '{mode: Sidecar, storage: {ephemeral: true}, pod: {nodeSelector: {a: b}}}']
+  - [spec.pod.imagePullPolicy, '{pod: {imagePullPolicy: Sometimes}}']
+  - ['spec.pod.env[0].name', '{pod: {env: [{value: a}]}}']
+  - [spec.pod.resources.limit, '{pod: {resources: {limit: {cpu: 1}}}}']

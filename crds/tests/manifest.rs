@@ -1,0 +1,153 @@
+//! Manifests as people type them.
+
+use std::{fs, time::Duration};
+
+use serde::Deserialize;
+use serde_json::{Value, json};
+use tenantstore_crds::{RetentionSize, StoreConfig, UnknownFields, definition, parse_manifest};
+
+fn manifest(name: &str, spec: &str) -> String {
+    format!("apiVersion: tenantstore.dev/v1alpha1\nkind: TenantStore\nmetadata:\n  name: {name}\nspec: {spec}\n")
+}
+
+fn accept(text: &str) -> StoreConfig {
+    parse_manifest(text, UnknownFields::Refuse).unwrap_or_else(|error| panic!("{error}\n{text}"))
+}
+
+fn refuse(text: &str) -> String {
+    parse_manifest(text, UnknownFields::Refuse).expect_err(text).to_string()
+}
+
+#[test]
+fn the_shared_cases_get_their_verdicts() {
+    #[derive(Deserialize)]
+    struct Cases {
+        accepted: Vec<String>,
+        refused: Vec<(String, String)>,
+    }
+    let cases: Cases = serde_saphyr::from_str(include_str!("cases.yaml")).unwrap();
+    for spec in cases.accepted {
+        accept(&manifest("a", &spec));
+    }
+    for (path, spec) in cases.refused {
+        let error = refuse(&manifest("a", &spec));
+        assert!(error.starts_with(&format!("{path}: ")), "{spec}: {error}");
+    }
+}
+
+#[test]
+fn an_empty_spec_has_the_documented_defaults() {
+    let config = accept(&manifest("default", "{}"));
+    assert_eq!(config, StoreConfig::default());
+    assert_eq!(
+        json!(config.live),
+        json!({
+            "durability": "Fsync",
+            "coalescing": {"enabled": true, "maxBatchRequests": 128, "maxBatchSamples": 20000},
+            "chunks": {"floatEncoding": "xor", "samplesPerChunk": 120},
+            "outOfOrderWindow": "1h",
+            "retention": {"time": "15d", "size": "80%"},
+            "externalLabels": {},
+            "senderLabels": ["prometheus", "prometheus_replica"],
+        })
+    );
+}
+
+#[test]
+fn a_shared_volume_is_filled_to_a_quarter() {
+    for spec in ["{storage: {ephemeral: true}}", "{mode: Sidecar, storage: {volumeName: data}}"] {
+        assert_eq!(accept(&manifest("a", spec)).live.retention.size, RetentionSize::PercentOfVolume(25));
+    }
+}
+
+#[test]
+fn a_bom_crlf_comments_and_other_documents_change_nothing() {
+    let plain = manifest("a", "\n  outOfOrderWindow: 90s # late\n  coalescing:\n    maxBatchRequests: \"7\"");
+    let config = accept(&plain);
+    assert_eq!(config.live.out_of_order_window, Duration::from_secs(90));
+    assert_eq!(config.live.coalescing.max_batch_requests, 7);
+    assert_eq!(accept(&format!("\u{feff}{}", plain.replace('\n', "\r\n"))), config);
+    assert_eq!(accept(&format!("---\nkind: Namespace\n---\n# nothing\n---\n{plain}---\n")), config);
+}
+
+#[test]
+fn the_output_of_kubectl_get_is_a_manifest() {
+    let store = json!({
+        "apiVersion": "tenantstore.dev/v1alpha1",
+        "kind": "TenantStore",
+        "metadata": {
+            "name": "a", "namespace": "b", "generation": 2, "resourceVersion": "17",
+            "creationTimestamp": "2026-01-01T00:00:00Z",
+            "annotations": {"tenantstore.dev/config-revision": "abc"},
+            "managedFields": [{"manager": "kubectl", "fieldsV1": {"f:spec": {}}}],
+        },
+        "spec": {"tenant": "team"},
+        "status": {"fromANewerOperator": 1},
+    });
+    let list = json!({"apiVersion": "v1", "kind": "List", "items": [store]});
+    for text in [store.to_string(), serde_saphyr::to_string(&list).unwrap()] {
+        let config = accept(&text);
+        assert_eq!((config.tenant.as_str(), config.revision.as_deref()), ("team", Some("abc")));
+    }
+}
+
+#[test]
+fn every_bad_field_is_named_with_its_choices() {
+    let error = refuse(&manifest("a", "{durability: fsync, chunks: {encoding: xor}, port: 1, outOfOrderWindow: soon}"));
+    for part in [
+        "spec.durability: \"fsync\" is not one of Fsync, Buffered",
+        "spec.chunks.encoding: unknown field; the fields here are floatEncoding, samplesPerChunk",
+        "spec.port: must be a whole number from 1024 to 65534",
+        "spec.outOfOrderWindow: must be a duration such as",
+    ] {
+        assert!(error.contains(part), "{error}");
+    }
+}
+
+#[test]
+fn a_newer_operators_fields_are_listed_and_skipped() {
+    let text = manifest("a", "{future: 1, chunks: {later: {a: b}, samplesPerChunk: 60}}");
+    let config = parse_manifest(&text, UnknownFields::Ignore).unwrap();
+    assert_eq!(config.ignored_fields, ["spec.chunks.later", "spec.future"]);
+    assert_eq!(config.live.chunks.samples_per_chunk, 60);
+}
+
+#[test]
+fn a_file_that_is_not_one_store_is_refused_with_the_cause() {
+    let store = manifest("a", "{}");
+    for (text, cause) in [
+        (String::new(), "found no document"),
+        ("just words".into(), "found no document"),
+        ("a: [".into(), "not valid YAML"),
+        (format!("{store}spec: {{}}\n"), "not valid YAML"),
+        (format!("{store}---\n{store}"), "found 2 TenantStores"),
+        (store.replace("v1alpha1", "v2"), "apiVersion: "),
+        (store.replace("spec: {}", ""), "spec: is required"),
+        (manifest("1st", "{}"), "metadata.name: "),
+        (manifest(&"a".repeat(41), "{}"), "metadata.name: "),
+    ] {
+        let error = refuse(&text);
+        assert!(error.starts_with(cause), "{text}: {error}");
+    }
+}
+
+#[test]
+fn the_examples_are_valid() {
+    let examples = fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/examples")).unwrap();
+    let manifests = examples.map(|entry| entry.unwrap().path()).filter(|path| path.extension().unwrap() == "yaml");
+    assert_eq!(manifests.map(|path| accept(&fs::read_to_string(path).unwrap())).count(), 3);
+}
+
+#[test]
+fn every_field_is_described() {
+    fn check(path: &str, schema: &Value) {
+        for (name, field) in schema["properties"].as_object().into_iter().flatten() {
+            assert!(field["description"].as_str().is_some_and(|text| !text.is_empty()), "{path}.{name}");
+            // Deeper fields of `pod` are Kubernetes's own.
+            if path != ".spec.pod" {
+                check(&format!("{path}.{name}"), field.get("items").unwrap_or(field));
+            }
+        }
+    }
+    check("", &definition()["spec"]["versions"][0]["schema"]["openAPIV3Schema"]);
+}
