@@ -1,0 +1,20 @@
+//! Why stored bytes cannot be read.
+
+/// Bytes that break their format. The text names the cause.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
+#[error(transparent)]
+pub struct DecodeError(#[from] Fault);
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
+pub(crate) enum Fault {
+    #[error("chunk encoding {0} is not supported")]
+    Encoding(u8),
+    #[error("the sample data ends too early")]
+    Truncated,
+    #[error("a number is too large for its field")]
+    Overflow,
+    #[error("a histogram has unknown flags")]
+    Flags,
+    #[error("a histogram's spans do not describe its buckets")]
+    Spans,
+}

@@ -1,0 +1,65 @@
+//! Chunks copied into one buffer.
+
+use crate::{ChunkView, Encoding, TimeRange};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+struct Entry {
+    encoding: Encoding,
+    range: TimeRange,
+    start: usize,
+    end: usize,
+}
+
+/// Chunks in the order in which they were pushed. Clearing keeps the memory, so a reused list stops allocating.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct ChunkList {
+    entries: Vec<Entry>,
+    data: Vec<u8>,
+}
+
+impl ChunkList {
+    /// Removes every chunk.
+    #[inline]
+    pub fn clear(&mut self) {
+        self.entries.clear();
+        self.data.clear();
+    }
+
+    /// The number of chunks.
+    #[inline]
+    pub fn len(&self) -> usize {
+        self.entries.len()
+    }
+
+    /// Whether there is no chunk.
+    #[inline]
+    pub fn is_empty(&self) -> bool {
+        self.entries.is_empty()
+    }
+
+    /// The chunks, first pushed first.
+    #[inline]
+    pub fn iter(&self) -> impl ExactSizeIterator<Item = ChunkView<'_>> + DoubleEndedIterator + Clone {
+        (0..self.len()).map(|index| self.get(index))
+    }
+
+    /// Adds a copy of `chunk`.
+    #[inline]
+    pub fn push(&mut self, chunk: ChunkView<'_>) {
+        self.push_with(chunk.encoding, chunk.range, |data| data.extend_from_slice(chunk.data));
+    }
+
+    /// Adds the chunk whose data `write` appends.
+    #[inline]
+    pub(crate) fn push_with(&mut self, encoding: Encoding, range: TimeRange, write: impl FnOnce(&mut Vec<u8>)) {
+        let start = self.data.len();
+        write(&mut self.data);
+        self.entries.push(Entry { encoding, range, start, end: self.data.len() });
+    }
+
+    #[inline]
+    pub(crate) fn get(&self, index: usize) -> ChunkView<'_> {
+        let Entry { encoding, range, start, end } = self.entries[index];
+        ChunkView { encoding, range, data: &self.data[start..end] }
+    }
+}
