@@ -1,0 +1,86 @@
+//! Writes fields. Those that hold their type's default are left out, except where a name says "always".
+
+use super::{BYTES, FIXED64, VARINT};
+
+#[inline]
+pub(crate) fn varint_len(value: u64) -> usize {
+    (value | 1).ilog2() as usize / 7 + 1
+}
+
+/// The size of what [`put_uint`] writes, for a field number below 16.
+#[inline]
+pub(crate) fn uint_len(value: u64) -> usize {
+    if value == 0 { 0 } else { 1 + varint_len(value) }
+}
+
+/// The size of a header and `len` bytes of contents, for a field number below 16.
+#[inline]
+pub(crate) fn delimited_len(len: usize) -> usize {
+    1 + varint_len(len as u64) + len
+}
+
+/// The size of what [`put_bytes`] writes, for a field number below 16.
+#[inline]
+pub(crate) fn bytes_len(bytes: &[u8]) -> usize {
+    if bytes.is_empty() { 0 } else { delimited_len(bytes.len()) }
+}
+
+pub(crate) fn zigzag(value: i64) -> u64 {
+    (value << 1 ^ value >> 63).cast_unsigned()
+}
+
+#[inline]
+pub(crate) fn put_varint(out: &mut Vec<u8>, mut value: u64) {
+    while value >= 0x80 {
+        out.push(value as u8 | 0x80);
+        value >>= 7;
+    }
+    out.push(value as u8);
+}
+
+#[inline]
+fn put_key(out: &mut Vec<u8>, number: u32, wire_type: u8) {
+    put_varint(out, u64::from(number) << 3 | u64::from(wire_type));
+}
+
+#[inline]
+pub(crate) fn put_uint_always(out: &mut Vec<u8>, number: u32, value: u64) {
+    put_key(out, number, VARINT);
+    put_varint(out, value);
+}
+
+#[inline]
+pub(crate) fn put_uint(out: &mut Vec<u8>, number: u32, value: u64) {
+    if value != 0 {
+        put_uint_always(out, number, value);
+    }
+}
+
+#[inline]
+pub(crate) fn put_double_always(out: &mut Vec<u8>, number: u32, value: f64) {
+    put_key(out, number, FIXED64);
+    out.extend_from_slice(&value.to_le_bytes());
+}
+
+/// Negative zero is not the default, so it keeps its sign.
+#[inline]
+pub(crate) fn put_double(out: &mut Vec<u8>, number: u32, value: f64) {
+    if value.to_bits() != 0 {
+        put_double_always(out, number, value);
+    }
+}
+
+/// Opens a length-delimited field, whose `len` bytes the caller writes next.
+#[inline]
+pub(crate) fn put_header(out: &mut Vec<u8>, number: u32, len: usize) {
+    put_key(out, number, BYTES);
+    put_varint(out, len as u64);
+}
+
+#[inline]
+pub(crate) fn put_bytes(out: &mut Vec<u8>, number: u32, bytes: &[u8]) {
+    if !bytes.is_empty() {
+        put_header(out, number, bytes.len());
+        out.extend_from_slice(bytes);
+    }
+}

@@ -1,0 +1,88 @@
+//! The sampled response: one snappy-compressed message.
+//!
+//! | Message | Fields |
+//! | --- | --- |
+//! | response | 1 results, one per query |
+//! | result | 1 series |
+//! | series | 1 labels, 2 samples, 4 histograms |
+//! | sample | 1 value, 2 timestamp |
+
+use tenantstore_chunks::{Sample, Value};
+
+use super::snappy::{BlockWriter, Mark, ResponseTooLarge};
+use super::{histogram, labels};
+use crate::protobuf::encode::{put_double, put_header, put_uint, uint_len};
+
+/// Builds a sampled response, and compresses it on the way. It has no place for start timestamps.
+#[derive(Default)]
+pub struct SampledResponse {
+    block: BlockWriter,
+    /// Where the open result starts. Its header is inserted there once its length is known.
+    result_start: Option<Mark>,
+    // The fields of the open series.
+    labels: Vec<u8>,
+    floats: Vec<u8>,
+    histograms: Vec<u8>,
+    scratch: Vec<u8>,
+}
+
+impl SampledResponse {
+    /// Starts the result of the next query. Every query needs one, even if it matches nothing.
+    pub fn begin_query(&mut self) {
+        self.end_query();
+        self.result_start = Some(self.block.mark());
+    }
+
+    /// Starts a series of the current query.
+    pub fn begin_series<'a>(&mut self, labels: impl Iterator<Item = (&'a str, &'a str)>) {
+        self.labels.clear();
+        self.floats.clear();
+        self.histograms.clear();
+        labels.for_each(|(name, value)| labels::put(&mut self.labels, name, value));
+    }
+
+    /// Adds a sample to the current series. Times must rise.
+    pub fn sample(&mut self, sample: Sample<'_>) {
+        match sample.value {
+            Value::Float(value) => {
+                let time = sample.time_ms.cast_unsigned();
+                let value_len = if value.to_bits() == 0 { 0 } else { 9 };
+                put_header(&mut self.floats, 2, value_len + uint_len(time));
+                put_double(&mut self.floats, 1, value);
+                put_uint(&mut self.floats, 2, time);
+            }
+            Value::Histogram(value) => {
+                self.scratch.clear();
+                histogram::put_fields(&mut self.scratch, sample.time_ms, value);
+                put_header(&mut self.histograms, 4, self.scratch.len());
+                self.histograms.extend_from_slice(&self.scratch);
+            }
+        }
+    }
+
+    /// Ends the current series. One without samples is left out, unless `keep_if_empty`.
+    pub fn end_series(&mut self, keep_if_empty: bool) {
+        let samples_len = self.floats.len() + self.histograms.len();
+        if samples_len > 0 || keep_if_empty {
+            self.scratch.clear();
+            put_header(&mut self.scratch, 1, self.labels.len() + samples_len);
+            for part in [&self.scratch, &self.labels, &self.floats, &self.histograms] {
+                self.block.write(part);
+            }
+        }
+    }
+
+    /// The body of the response, in snappy's block format.
+    pub fn finish(mut self) -> Result<Vec<u8>, ResponseTooLarge> {
+        self.end_query();
+        self.block.finish()
+    }
+
+    fn end_query(&mut self) {
+        if let Some(start) = self.result_start.take() {
+            self.scratch.clear();
+            put_header(&mut self.scratch, 1, self.block.len_since(start));
+            self.block.insert(start, &self.scratch);
+        }
+    }
+}
