@@ -1,0 +1,11 @@
+//! The scanner, the decoders and the encoders, against prost and against bytes that Prometheus wrote.
+
+mod agreement;
+mod body;
+mod events;
+mod generate;
+mod headers;
+mod read_request;
+mod responses;
+mod vectors;
+mod write;
