@@ -58,4 +58,9 @@ impl ChunkView<'_> {
     pub fn sample_count(&self) -> u16 {
         self.data.first_chunk().map_or(0, |count| u16::from_be_bytes(*count))
     }
+
+    #[inline]
+    pub(crate) fn holds_floats(&self) -> bool {
+        matches!(self.encoding, Encoding::Xor | Encoding::Xor2)
+    }
 }

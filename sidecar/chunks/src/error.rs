@@ -17,4 +17,16 @@ pub(crate) enum Fault {
     Flags,
     #[error("a histogram's spans do not describe its buckets")]
     Spans,
+    #[error("histogram schema {0} is not supported")]
+    Schema(i64),
+    #[error("a histogram follows a stale marker in the same chunk")]
+    AfterStale,
+    #[error("a value's changed bits do not fit in 64")]
+    Window,
+    #[error("the sample at {0} ms is not later than the one before it")]
+    TimeOrder(i64),
+    #[error("the sample at {0} ms lies outside its chunk's time range")]
+    OutsideRange(i64),
+    #[error("a saved chunk contradicts itself")]
+    SavedState,
 }

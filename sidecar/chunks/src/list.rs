@@ -1,6 +1,6 @@
 //! Chunks copied into one buffer.
 
-use crate::{ChunkView, Encoding, TimeRange};
+use crate::{ChunkView, Encoding, OpenChunk, TimeRange};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 struct Entry {
@@ -47,6 +47,18 @@ impl ChunkList {
     #[inline]
     pub fn push(&mut self, chunk: ChunkView<'_>) {
         self.push_with(chunk.encoding, chunk.range, |data| data.extend_from_slice(chunk.data));
+    }
+
+    /// Adds a copy of `chunk` as it stands.
+    #[inline]
+    pub fn push_open(&mut self, chunk: &OpenChunk) {
+        self.push_with(chunk.encoding(), chunk.range(), |data| chunk.write_to(data));
+    }
+
+    /// Keeps the first `len` chunks.
+    pub(crate) fn truncate(&mut self, len: usize) {
+        self.entries.truncate(len);
+        self.data.truncate(self.entries.last().map_or(0, |last| last.end));
     }
 
     /// Adds the chunk whose data `write` appends.

@@ -74,6 +74,11 @@ impl Buckets {
         self.spans.iter().scan(0, |end, span| Some(place(*span, end)))
     }
 
+    /// The index and count of each bucket.
+    pub(crate) fn indexed(&self) -> impl Iterator<Item = (i64, Count)> {
+        self.runs().flatten().zip(self.counts.iter().copied())
+    }
+
     /// The number of counts that the spans call for.
     pub(crate) fn spanned(&self) -> u64 {
         self.spans.iter().fold(0, |sum, span| sum.saturating_add(span.length.into()))

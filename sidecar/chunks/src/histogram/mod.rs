@@ -4,6 +4,7 @@ mod buckets;
 mod record;
 mod validate;
 
+pub(crate) use buckets::SpanBuilder;
 pub use buckets::{Buckets, Span};
 pub use validate::InvalidHistogram;
 
@@ -67,6 +68,14 @@ impl Count {
     #[inline]
     pub const fn as_float(self) -> f64 {
         f64::from_bits(self.0)
+    }
+
+    #[inline]
+    pub(crate) fn is_below(self, other: Self, kind: CountKind) -> bool {
+        match kind {
+            CountKind::Integer => self.0 < other.0,
+            CountKind::Float => self.as_float() < other.as_float(),
+        }
     }
 
     #[inline]

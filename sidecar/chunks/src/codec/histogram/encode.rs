@@ -1,0 +1,227 @@
+//! Filling a histogram chunk.
+
+use super::fit::{self, Cut, Difference};
+use super::{Decoder, State, Trend, header_to_flags, layout};
+use crate::codec::bits::{BitWriter, Bits};
+use crate::codec::varbit::{put_signed, put_unsigned};
+use crate::error::Fault;
+use crate::{Buckets, Count, CountKind, Encoding, Histogram, ResetHint, TimeRange, varint};
+
+/// A chunk with more bytes and more samples than these takes no further sample.
+const FULL_BYTES: usize = 1024;
+const FULL_SAMPLES: u16 = 10;
+/// The most empty buckets that one recode may add to a chunk's samples in all. Past it a new chunk starts, so one huge
+/// histogram after many small ones cannot multiply its size by their number.
+const MAX_PADDING: usize = 1 << 18;
+
+/// Fills a histogram chunk of either kind.
+#[derive(Debug, Clone, Default)]
+pub(crate) struct Encoder {
+    state: State,
+    stream: Bits,
+    len: usize,
+    first_ms: i64,
+}
+
+impl Encoder {
+    /// The header for a chunk that starts with `first`, after `previous`.
+    pub fn header_for(first: &Histogram, previous: Option<&Self>) -> ResetHint {
+        if matches!(first.hint, ResetHint::Gauge | ResetHint::Reset) {
+            return first.hint;
+        }
+        let Some(previous) = previous.filter(|previous| previous.state.last.kind == first.kind) else {
+            return ResetHint::Unknown;
+        };
+        match fit::judge(previous.state.header, &previous.state.last, first) {
+            Ok(_) => ResetHint::NoReset,
+            Err(Cut::Reset) => ResetHint::Reset,
+            // Prometheus's two kinds differ here. No reader takes a hint from either header.
+            Err(Cut::GaugeChange) if first.kind == CountKind::Integer => ResetHint::NoReset,
+            Err(Cut::GaugeChange | Cut::Incomparable) => ResetHint::Unknown,
+        }
+    }
+
+    fn is_gauge(&self) -> bool {
+        self.state.header == ResetHint::Gauge
+    }
+
+    /// Starts a chunk in the memory of the last one.
+    pub fn start(&mut self, time_ms: i64, first: &Histogram, header: ResetHint) {
+        self.state.last.clone_from(first);
+        if first.is_stale() {
+            self.state.go_stale();
+        }
+        self.begin(time_ms, header);
+        self.put_sample(time_ms, first);
+    }
+
+    /// Writes the layout that `state.last` has.
+    fn begin(&mut self, time_ms: i64, header: ResetHint) {
+        let mut writer = self.stream.writer(0);
+        layout::put(&mut writer, &self.state.last);
+        (self.len, self.first_ms, self.state.header) = (writer.len, time_ms, header);
+        self.state.begin(time_ms);
+    }
+
+    /// Appends `next`, after widening the layout if it has new buckets. `false`: it needs a new chunk.
+    pub fn append(&mut self, time_ms: i64, next: &Histogram) -> bool {
+        if next.kind != self.state.last.kind {
+            return false;
+        }
+        let Ok(sides) = fit::judge(self.state.header, &self.state.last, next) else { return false };
+        if sides.iter().any(|side| side.added > 0) {
+            let Some(wider) = self.recoded(next, sides) else { return false };
+            *self = wider;
+        }
+        self.put_sample(time_ms, next);
+        true
+    }
+
+    /// This chunk in a layout that also has the buckets of `next`.
+    #[cold]
+    fn recoded(&self, next: &Histogram, [positive, negative]: [Difference; 2]) -> Option<Self> {
+        if (positive.added + negative.added).saturating_mul(self.state.samples.into()) > MAX_PADDING {
+            return None;
+        }
+        // The sample's own spans are kept where they cover everything. For gauges Prometheus decides that for both
+        // sides together.
+        let both = self.is_gauge() && (positive.dropped || negative.dropped);
+        let spans = |old: &Buckets, new: &Buckets, side: Difference| {
+            if both || side.dropped { fit::union(old, new) } else { Some(new.spans.clone()) }
+        };
+        let mut wider = Self::default();
+        let (old, layout) = (&self.state.last, &mut wider.state.last);
+        layout.clone_from(old);
+        layout.positive.spans = spans(&old.positive, &next.positive, positive)?;
+        layout.negative.spans = spans(&old.negative, &next.negative, negative)?;
+        wider.begin(self.first_ms, self.state.header);
+
+        let mut data = Vec::with_capacity(self.byte_len());
+        self.write_to(&mut data);
+        let mut decoder = Decoder::default();
+        decoder.rewind(old.kind);
+        for _ in 0..self.state.samples {
+            let time_ms = decoder.read(&data).ok()?;
+            wider.put_sample(time_ms, decoder.histogram());
+        }
+        Some(wider)
+    }
+
+    /// Writes a sample whose buckets are all in the layout.
+    fn put_sample(&mut self, time_ms: i64, next: &Histogram) {
+        let state = &mut self.state;
+        let mut writer = self.stream.writer(self.len);
+        let (is_first, is_integer, is_stale) = (state.samples == 0, state.is_integer(), next.is_stale());
+        put_signed(&mut writer, if is_first { time_ms } else { state.pace.reach(time_ms) });
+
+        let totals = [(&mut state.last.count, next.count), (&mut state.last.zero_count, next.zero_count)];
+        for ((old, new), trend) in totals.into_iter().zip(&mut state.totals) {
+            let new = if is_stale { Count::default() } else { new };
+            match (is_integer, is_first) {
+                (false, _) => put_float(&mut writer, trend, is_first, *old, new),
+                (true, true) => put_unsigned(&mut writer, new.0),
+                (true, false) => put_signed(&mut writer, if is_stale { 0 } else { bend(trend, *old, new) as i64 }),
+            }
+            *old = new;
+        }
+        if is_first {
+            writer.put(next.sum.to_bits(), 64);
+        } else {
+            state.sum_window.put(&mut writer, (0, 0), next.sum.to_bits() ^ state.last.sum.to_bits());
+        }
+        state.last.sum = next.sum;
+
+        if is_stale {
+            state.go_stale();
+        } else {
+            let mut trends = state.buckets.iter_mut();
+            for (side, sample) in
+                [(&mut state.last.positive, &next.positive), (&mut state.last.negative, &next.negative)]
+            {
+                // An integer bucket is written as its difference from its neighbour. Differences across buckets and
+                // across time commute, so the state can hold plain counts.
+                let mut neighbour = 0;
+                fit::align(side, sample, |old, new| {
+                    let trend = trends.next().expect("every bucket has a trend");
+                    if is_integer {
+                        let own = if is_first { new.0 } else { bend(trend, *old, new) };
+                        put_signed(&mut writer, own.wrapping_sub(neighbour) as i64);
+                        neighbour = own;
+                    } else {
+                        put_float(&mut writer, trend, is_first, *old, new);
+                    }
+                    *old = new;
+                });
+            }
+        }
+        self.len = writer.len;
+        state.samples += 1;
+    }
+
+    pub fn encoding(&self) -> Encoding {
+        if self.state.is_integer() { Encoding::Histogram } else { Encoding::FloatHistogram }
+    }
+
+    pub fn samples(&self) -> u16 {
+        self.state.samples
+    }
+
+    pub fn byte_len(&self) -> usize {
+        3 + self.len.div_ceil(8)
+    }
+
+    pub fn is_oversize(&self) -> bool {
+        self.byte_len() > FULL_BYTES && self.state.samples > FULL_SAMPLES
+    }
+
+    pub fn range(&self) -> TimeRange {
+        self.state.pace.since(self.first_ms)
+    }
+
+    pub fn write_to(&self, out: &mut Vec<u8>) {
+        out.extend_from_slice(&self.state.samples.to_be_bytes());
+        out.push(header_to_flags(self.state.header));
+        self.stream.write_to(self.len, out);
+    }
+
+    pub fn save(&self, out: &mut Vec<u8>) {
+        varint::put_unsigned(out, self.byte_len() as u64);
+        self.write_to(out);
+    }
+
+    /// Rebuilds the state by decoding the chunk, which is smaller than the state would be.
+    pub fn restore(kind: CountKind, bytes: &mut &[u8]) -> Result<Self, Fault> {
+        let length = varint::take_length(bytes)?;
+        let data = bytes.split_off(..length).ok_or(Fault::Truncated)?;
+        let &[high, low, _, ref stream @ ..] = data else { return Err(Fault::Truncated) };
+        let samples = u16::from_be_bytes([high, low]);
+        let mut decoder = Decoder::default();
+        decoder.rewind(kind);
+        let first_ms = decoder.read(data)?;
+        let mut last_ms = first_ms;
+        for _ in 1..samples {
+            let time_ms = decoder.read(data)?;
+            if time_ms <= last_ms {
+                return Err(Fault::TimeOrder(time_ms));
+            }
+            last_ms = time_ms;
+        }
+        let Decoder { state, position: len } = decoder;
+        if samples == 0 || len.div_ceil(8) != stream.len() {
+            return Err(Fault::SavedState);
+        }
+        Ok(Self { state, stream: Bits::from_bytes(stream, len)?, len, first_ms })
+    }
+}
+
+/// Moves an integer's trend on, and returns how much its step changed.
+#[inline]
+fn bend(trend: &mut Trend, old: Count, new: Count) -> u64 {
+    let step = new.0.wrapping_sub(old.0);
+    step.wrapping_sub(std::mem::replace(&mut trend.step, step))
+}
+
+#[inline]
+fn put_float(writer: &mut BitWriter<'_>, trend: &mut Trend, is_first: bool, old: Count, new: Count) {
+    if is_first { writer.put(new.0, 64) } else { trend.window.put(writer, (0, 0), old.0 ^ new.0) }
+}
