@@ -1,1 +1,29 @@
-//! Tests against real programs and a real cluster.
+//! Starts `tenantstore` and the programs that it works with, and talks to them.
+//!
+//! Every program listens on a free loopback port, keeps its data in a temporary folder and is killed when its handle
+//! is dropped. Whatever goes wrong is a panic, a missing program included, and a failing test shows the logs.
+
+mod api;
+mod http;
+mod port;
+mod process;
+mod programs;
+mod prometheus;
+mod series;
+mod store;
+mod target;
+mod time;
+mod vmagent;
+
+pub use api::{Api, ReadKind, equal, everything};
+pub use http::{Client, Response};
+pub use port::Port;
+pub use process::{Process, run};
+pub use programs::{peer, tenantstore};
+pub use prometheus::Prometheus;
+pub use series::{Point, Reading, Series};
+pub use store::Store;
+pub use target::ScrapeTarget;
+pub use tenantstore_remote::messages;
+pub use time::{eventually, now_ms};
+pub use vmagent::Vmagent;

@@ -1,0 +1,37 @@
+//! Finds the programs under test.
+
+use std::env;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::sync::OnceLock;
+
+use crate::run;
+
+/// The `tenantstore` of the profile that this test was built in.
+pub fn tenantstore() -> PathBuf {
+    let test = env::current_exe().expect("the test knows its own path");
+    let program = test.ancestors().nth(2).expect("tests are in PROFILE/deps").join("tenantstore");
+    assert!(program.is_file(), "{} is missing: run `make test`, or `cargo build` first", program.display());
+    program
+}
+
+/// A program of another project, such as `prometheus`, `promtool` or `vmagent`.
+///
+/// It comes from `PATH` if it is there, and for Prometheus's programs of version 3. Otherwise `e2e/peers` fetches it.
+pub fn peer(name: &str) -> PathBuf {
+    let on_path = env::split_paths(&env::var_os("PATH").unwrap_or_default())
+        .map(|folder| folder.join(name))
+        .find(|program| program.is_file() && (!matches!(name, "prometheus" | "promtool") || is_version_3(program)));
+    on_path.unwrap_or_else(|| {
+        static FETCHED: OnceLock<PathBuf> = OnceLock::new();
+        let script = Path::new(env!("CARGO_MANIFEST_DIR")).join("peers");
+        let program = FETCHED.get_or_init(|| run(&mut Command::new(script)).trim_end().into()).join(name);
+        assert!(program.is_file(), "{name} is not on PATH, and e2e/peers does not provide it");
+        program
+    })
+}
+
+fn is_version_3(program: &Path) -> bool {
+    let output = Command::new(program).arg("--version").output();
+    output.is_ok_and(|output| String::from_utf8_lossy(&output.stdout).contains(", version 3."))
+}

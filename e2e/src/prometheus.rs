@@ -1,0 +1,93 @@
+//! A running Prometheus.
+
+use std::fs;
+use std::ops::Deref;
+use std::path::PathBuf;
+use std::process::Command;
+
+use serde_json::Value;
+use tempfile::TempDir;
+
+use crate::{Api, Client, Port, Process, peer};
+
+/// A Prometheus that accepts remote write, native histograms and exemplars. It is also its [`Api`].
+pub struct Prometheus {
+    /// To stop it, and to read its log.
+    pub process: Process,
+    api: Api,
+    // After the process, so that they are released once it has ended.
+    _folder: TempDir,
+    _port: Port,
+}
+
+impl Deref for Prometheus {
+    type Target = Api;
+
+    fn deref(&self) -> &Api {
+        &self.api
+    }
+}
+
+impl Prometheus {
+    /// Starts an empty server with this `prometheus.yml`, and waits until it is ready.
+    pub fn start(config: &str) -> Self {
+        Self::with_data(config, &[], |_| {})
+    }
+
+    /// Starts one in agent mode.
+    pub fn agent(config: &str) -> Self {
+        Self::launch(config, &["--agent", "--storage.agent.path=data"], |_| {})
+    }
+
+    /// Starts a server with more flags, after `prepare` has had the path of its data folder, which is empty.
+    pub fn with_data(config: &str, flags: &[&str], prepare: impl FnOnce(PathBuf)) -> Self {
+        Self::launch(
+            config,
+            &[&["--storage.tsdb.path=data", "--web.enable-remote-write-receiver"], flags].concat(),
+            prepare,
+        )
+    }
+
+    /// Starts an empty server that answers queries only by remote read from `url`.
+    pub fn reading(url: &str) -> Self {
+        Self::start(&format!("remote_read: [{{ url: '{url}', read_recent: true, filter_external_labels: false }}]"))
+    }
+
+    fn launch(config: &str, flags: &[&str], prepare: impl FnOnce(PathBuf)) -> Self {
+        let (folder, port) = (TempDir::new().expect("a temporary folder"), Port::reserve());
+        fs::write(folder.path().join("prometheus.yml"), config).expect("the configuration is written");
+        fs::create_dir(folder.path().join("data")).expect("the data folder is created");
+        prepare(folder.path().join("data"));
+
+        let mut command = Command::new(peer("prometheus"));
+        command.current_dir(&folder).args(flags).arg(format!("--web.listen-address={}", port.address())).args([
+            "--config.file=prometheus.yml",
+            "--enable-feature=native-histograms,exemplar-storage,metadata-wal-records",
+            // Otherwise the first scrape comes after 5 s.
+            "--scrape.discovery-reload-interval=100ms",
+        ]);
+        let (mut process, api) = (Process::spawn(command), Api::new(Client::new(port.address())));
+        process.await_ready(&api, "/-/ready");
+        Self { process, api, _folder: folder, _port: port }
+    }
+
+    /// Its major and minor version.
+    pub fn version(&self) -> (u32, u32) {
+        let info = self.data("/api/v1/status/buildinfo", &[]);
+        let mut numbers = info["version"].as_str().expect("a version").split('.').map_while(|part| part.parse().ok());
+        numbers.next().zip(numbers.next()).expect("a version of the form 3.5.0")
+    }
+
+    /// The series of an instant query, sorted by their labels. The query must succeed without a warning.
+    #[track_caller]
+    pub fn query(&self, promql: &str, time_ms: i64) -> Vec<Value> {
+        let time = format!("{:.3}", time_ms as f64 / 1000.0);
+        let Value::Array(mut result) =
+            self.data("/api/v1/query", &[("query", promql), ("time", &time)])["result"].take()
+        else {
+            panic!("{promql} has no list as its result")
+        };
+        result.sort_by_cached_key(|series| series["metric"].to_string());
+        result
+    }
+}
