@@ -1,0 +1,13 @@
+//! `tenantstore` as a process, with real senders and readers.
+
+mod differential;
+mod fixtures;
+mod late_samples;
+mod readers;
+mod remote_read;
+mod remote_write;
+mod restarts;
+mod senders;
+mod slow_client;
+mod traffic;
+mod vectors;
