@@ -6,6 +6,8 @@ pub mod fs;
 mod labels;
 mod matcher;
 mod postings;
+#[cfg(feature = "sim")]
+pub mod sim;
 
 pub use clock::{Clock, SystemClock};
 pub use damage::{Damage, StorageError};
