@@ -1,5 +1,7 @@
 //! A time series storage engine that merges concurrent pushes into one durable commit.
 
+mod block;
+mod catalog;
 mod clock;
 mod damage;
 pub mod fs;
@@ -9,6 +11,7 @@ mod postings;
 #[cfg(feature = "sim")]
 pub mod sim;
 
+pub use catalog::{ImportReport, LeftBehind, Progress};
 pub use clock::{Clock, SystemClock};
 pub use damage::{Damage, StorageError};
 pub use labels::LabelSet;

@@ -1,0 +1,235 @@
+//! A mapped file of a block, and the numbers and strings that such files are made of.
+
+use crate::damage::IoContext;
+use crate::fs::FileSystem;
+use crate::{Damage, StorageError};
+use bytes::Bytes;
+use std::io::ErrorKind;
+use std::path::{Path, PathBuf};
+
+pub(super) use crc_fast::crc32_iscsi as checksum;
+
+pub(super) const WRONG_CHECKSUM: &str = "the checksum does not match";
+pub(super) const CUT_SHORT: &str = "an entry runs past the end of its place";
+
+#[derive(Clone)]
+pub(super) struct MappedFile {
+    path: PathBuf,
+    bytes: Bytes,
+}
+
+impl MappedFile {
+    /// A missing file is damage: every file of a block exists before the block has its name.
+    pub(super) fn open(fs: &dyn FileSystem, path: PathBuf) -> Result<Self, StorageError> {
+        match fs.map(&path) {
+            Err(error) if error.kind() == ErrorKind::NotFound => Err(Damage::new(&path, 0, "it is missing").into()),
+            mapped => Ok(Self { bytes: mapped.context("read", &path)?, path }),
+        }
+    }
+
+    pub(super) fn path(&self) -> &Path {
+        &self.path
+    }
+
+    pub(super) fn bytes(&self) -> &Bytes {
+        &self.bytes
+    }
+
+    pub(super) fn len(&self) -> u64 {
+        self.bytes.len() as u64
+    }
+
+    #[cold]
+    pub(super) fn damage(&self, offset: u64, problem: impl ToString) -> Damage {
+        Damage::new(&self.path, offset, problem)
+    }
+
+    /// The bytes from `offset` on, which are none if it lies past the end.
+    #[inline]
+    pub(super) fn at(&self, offset: u64) -> Reader<'_> {
+        Reader(usize::try_from(offset).ok().and_then(|offset| self.bytes.get(offset..)).unwrap_or_default())
+    }
+
+    /// The offset that a reader from [`Self::at`] has come to.
+    #[inline]
+    pub(super) fn offset_of(&self, reader: Reader<'_>) -> u64 {
+        self.len() - reader.0.len() as u64
+    }
+
+    /// The body of a section: a length of 4 bytes, that many bytes, and their checksum.
+    pub(super) fn section(&self, offset: u64) -> Result<&[u8], Damage> {
+        let mut reader = self.at(offset);
+        let length = reader.u32().map(u64::from);
+        reader.checked(length).map_err(|problem| self.damage(offset, problem))
+    }
+}
+
+/// Takes fields off the front of some bytes. `None` means that they are too few, or malformed.
+#[derive(Clone, Copy)]
+pub(super) struct Reader<'a>(pub(super) &'a [u8]);
+
+impl<'a> Reader<'a> {
+    #[inline]
+    pub(super) fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    #[inline]
+    pub(super) fn take(&mut self, length: u64) -> Option<&'a [u8]> {
+        self.0.split_off(..usize::try_from(length).ok()?)
+    }
+
+    #[inline]
+    pub(super) fn u32(&mut self) -> Option<u32> {
+        self.take(4)?.try_into().ok().map(u32::from_be_bytes)
+    }
+
+    pub(super) fn u64(&mut self) -> Option<u64> {
+        self.take(8)?.try_into().ok().map(u64::from_be_bytes)
+    }
+
+    #[inline]
+    pub(super) fn unsigned(&mut self) -> Option<u64> {
+        let (mut value, mut shift) = (0, 0);
+        loop {
+            let byte = u64::from(*self.0.split_off_first()?);
+            if shift == 63 && byte > 1 {
+                return None;
+            }
+            value |= (byte & 0x7f) << shift;
+            if byte < 0x80 {
+                return Some(value);
+            }
+            shift += 7;
+        }
+    }
+
+    #[inline]
+    pub(super) fn signed(&mut self) -> Option<i64> {
+        self.unsigned().map(|folded| if folded % 2 == 0 { folded / 2 } else { !(folded / 2) } as i64)
+    }
+
+    /// Bytes that follow their length.
+    #[inline]
+    pub(super) fn bytes(&mut self) -> Option<&'a [u8]> {
+        let length = self.unsigned()?;
+        self.take(length)
+    }
+
+    #[inline]
+    pub(super) fn text(&mut self) -> Option<&'a str> {
+        str::from_utf8(self.bytes()?).ok()
+    }
+
+    /// `length` bytes that are followed by their checksum.
+    #[inline]
+    pub(super) fn checked(&mut self, length: Option<u64>) -> Result<&'a [u8], &'static str> {
+        let body = length.and_then(|length| self.take(length)).ok_or(CUT_SHORT)?;
+        if self.u32().ok_or(CUT_SHORT)? == checksum(body) { Ok(body) } else { Err(WRONG_CHECKSUM) }
+    }
+}
+
+/// The counterpart of [`Reader`].
+pub(super) trait Put {
+    fn put_unsigned(&mut self, value: u64);
+    fn put_signed(&mut self, value: i64);
+    fn put_text(&mut self, text: &str);
+    /// Appends the checksum of the bytes from `start` on.
+    fn put_checksum(&mut self, start: usize);
+}
+
+impl Put for Vec<u8> {
+    #[inline]
+    fn put_unsigned(&mut self, value: u64) {
+        let last = value.checked_ilog2().unwrap_or(0) / 7;
+        self.extend((0..last).map(|group| (value >> (7 * group)) as u8 | 0x80));
+        self.push((value >> (7 * last)) as u8);
+    }
+
+    #[inline]
+    fn put_signed(&mut self, value: i64) {
+        self.put_unsigned(if value < 0 { !(value << 1) } else { value << 1 } as u64);
+    }
+
+    fn put_text(&mut self, text: &str) {
+        self.put_unsigned(text.len() as u64);
+        self.extend_from_slice(text.as_bytes());
+    }
+
+    fn put_checksum(&mut self, start: usize) {
+        let sum = checksum(&self[start..]);
+        self.extend(sum.to_be_bytes());
+    }
+}
+
+/// A section that holds a count and then that many entries of any length, with marks to find them by.
+pub(super) struct Table {
+    entries: Bytes,
+    count: u32,
+    /// Entries from one mark to the next. It grows with the table, so that the marks' memory is bounded.
+    stride: u32,
+    marks: Vec<u32>,
+}
+
+impl Table {
+    /// Checks the section, and that the keys that `read_key` takes off its entries rise.
+    pub(super) fn load<'a, K: Ord>(
+        file: &'a MappedFile,
+        offset: u64,
+        max_marks: u32,
+        read_key: impl Fn(&mut Reader<'a>) -> Option<K>,
+    ) -> Result<Self, Damage> {
+        let mut reader = Reader(file.section(offset)?);
+        let count = reader.u32().ok_or_else(|| file.damage(offset, CUT_SHORT))?;
+        let entries = file.bytes.slice_ref(reader.0);
+        let stride = count.div_ceil(max_marks).next_power_of_two();
+        let mut marks = Vec::with_capacity(count.div_ceil(stride) as usize);
+        let mut previous = None;
+        for position in 0..count {
+            if position % stride == 0 {
+                marks.push((entries.len() - reader.0.len()) as u32);
+            }
+            let key = read_key(&mut reader);
+            if key <= previous {
+                return Err(file.damage(offset, format!("entry {position} of a table is malformed or out of order")));
+            }
+            previous = key;
+        }
+        if !reader.is_empty() {
+            return Err(file.damage(offset, "a table is longer than its entries"));
+        }
+        Ok(Self { entries, count, stride, marks })
+    }
+
+    pub(super) fn count(&self) -> u32 {
+        self.count
+    }
+
+    pub(super) fn stride(&self) -> u32 {
+        self.stride
+    }
+
+    /// The entries from the one that starts at `offset` among them.
+    #[inline]
+    pub(super) fn at(&self, offset: u32) -> Reader<'_> {
+        Reader(self.entries.get(offset as usize..).unwrap_or_default())
+    }
+
+    #[inline]
+    pub(super) fn offset_of(&self, reader: Reader<'_>) -> u32 {
+        (self.entries.len() - reader.0.len()) as u32
+    }
+
+    /// The last marked entry at or before `position`, and how many entries lie between the two.
+    #[inline]
+    pub(super) fn near(&self, position: u32) -> Option<(Reader<'_>, u32)> {
+        let mark = self.marks.get((position >> self.stride.trailing_zeros()) as usize)?;
+        Some((self.at(*mark), position & (self.stride - 1)))
+    }
+
+    /// The last marked entry that `is_before` the one sought, or else the first, with its position.
+    pub(super) fn search<'t>(&'t self, is_before: impl Fn(Reader<'t>) -> bool) -> (Reader<'t>, u32) {
+        let mark = self.marks.partition_point(|&offset| is_before(self.at(offset))).saturating_sub(1);
+        (self.at(self.marks.get(mark).copied().unwrap_or(0)), mark as u32 * self.stride)
+    }
+}

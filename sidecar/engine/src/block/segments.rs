@@ -1,0 +1,140 @@
+//! The numbered files under `chunks/`. After a header, each chunk is a length, an encoding, the data and a checksum.
+
+use super::file::{MappedFile, Put};
+use super::output::Output;
+use super::series::ChunkMeta;
+use crate::damage::IoContext;
+use crate::fs::FileSystem;
+use crate::{Damage, StorageError};
+use std::io::ErrorKind;
+use std::path::PathBuf;
+use tenantstore_chunks::{ChunkView, Encoding};
+
+/// The magic number, the version and padding.
+pub(super) const HEADER: [u8; 8] = [0x85, 0xbd, 0x40, 0xdd, 1, 0, 0, 0];
+/// Prometheus's size of a segment. Tests use a small one, so that their blocks have several.
+const MAX_SEGMENT_BYTES: u64 = if cfg!(test) { 64 << 10 } else { 512 << 20 };
+
+/// The number of a segment, from 0, in the high half, and an offset in it in the low half.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct ChunkPlace(pub(super) u64);
+
+impl ChunkPlace {
+    pub(super) fn new(segment: usize, offset: u64) -> Self {
+        Self((segment as u64) << 32 | offset)
+    }
+
+    fn segment(self) -> usize {
+        (self.0 >> 32) as usize
+    }
+
+    fn offset(self) -> u64 {
+        self.0 & u64::from(u32::MAX)
+    }
+}
+
+pub(super) fn file_name(segment: usize) -> String {
+    format!("{:06}", segment as u64 + 1)
+}
+
+pub(super) fn check_header(segment: &MappedFile) -> Result<(), Damage> {
+    let is_segment = segment.bytes().starts_with(&HEADER);
+    is_segment.then_some(()).ok_or_else(|| segment.damage(0, "it does not start like a chunk segment of version 1"))
+}
+
+/// A chunk whose checksum has matched, in an encoding that may be unknown.
+pub(super) struct Frame<'a> {
+    pub(super) encoding: u8,
+    pub(super) data: &'a [u8],
+    /// The offset just past it.
+    pub(super) end: u64,
+}
+
+impl<'a> Frame<'a> {
+    #[inline]
+    pub(super) fn read(segment: &'a MappedFile, offset: u64) -> Result<Self, Damage> {
+        let mut reader = segment.at(offset);
+        // The length leaves out the encoding, and the checksum covers it.
+        let length = reader.unsigned().and_then(|length| length.checked_add(1));
+        let body = reader.checked(length).map_err(|problem| segment.damage(offset, problem))?;
+        Ok(Self { encoding: body[0], data: &body[1..], end: segment.offset_of(reader) })
+    }
+}
+
+pub(super) struct Segments {
+    dir: PathBuf,
+    files: Vec<MappedFile>,
+}
+
+impl Segments {
+    pub(super) fn open(fs: &dyn FileSystem, dir: PathBuf) -> Result<Self, StorageError> {
+        let entries = match fs.list(&dir) {
+            Err(error) if error.kind() == ErrorKind::NotFound => Err(Damage::new(&dir, 0, "it is missing"))?,
+            listed => listed.context("list", &dir)?,
+        };
+        let count = entries.iter().filter(|entry| entry.name.bytes().all(|byte| byte.is_ascii_digit())).count();
+        let files = (0..count).map(|segment| MappedFile::open(fs, dir.join(file_name(segment))));
+        Ok(Self { files: files.collect::<Result<_, _>>()?, dir })
+    }
+
+    pub(super) fn files(&self) -> &[MappedFile] {
+        &self.files
+    }
+
+    #[cold]
+    pub(super) fn damage(&self, place: ChunkPlace, problem: impl ToString) -> Damage {
+        Damage::new(&self.dir.join(file_name(place.segment())), place.offset(), problem)
+    }
+
+    #[inline]
+    pub(super) fn frame(&self, place: ChunkPlace) -> Result<Frame<'_>, Damage> {
+        let segment = self.files.get(place.segment());
+        let missing = || self.damage(ChunkPlace::new(place.segment(), 0), "it is missing");
+        Frame::read(segment.ok_or_else(missing)?, place.offset())
+    }
+
+    #[inline]
+    pub(super) fn chunk(&self, meta: ChunkMeta) -> Result<ChunkView<'_>, Damage> {
+        let frame = self.frame(meta.place)?;
+        let encoding = Encoding::try_from(frame.encoding).map_err(|error| self.damage(meta.place, error))?;
+        Ok(ChunkView { encoding, range: meta.range, data: frame.data })
+    }
+}
+
+pub(super) struct SegmentWriter {
+    dir: PathBuf,
+    segment: usize,
+    output: Output,
+    frame: Vec<u8>,
+}
+
+impl SegmentWriter {
+    pub(super) fn create(fs: &dyn FileSystem, dir: PathBuf) -> Result<Self, StorageError> {
+        fs.create_dir(&dir).context("create", &dir)?;
+        let output = Output::starting_with(fs, dir.join(file_name(0)), &HEADER)?;
+        Ok(Self { dir, segment: 0, output, frame: Vec::new() })
+    }
+
+    pub(super) fn add(&mut self, fs: &dyn FileSystem, chunk: ChunkView<'_>) -> Result<ChunkPlace, StorageError> {
+        self.frame.clear();
+        self.frame.put_unsigned(chunk.data.len() as u64);
+        let body = self.frame.len();
+        self.frame.push(chunk.encoding as u8);
+        self.frame.extend_from_slice(chunk.data);
+        self.frame.put_checksum(body);
+        let written = self.output.len();
+        if written > HEADER.len() as u64 && written + self.frame.len() as u64 > MAX_SEGMENT_BYTES {
+            self.segment += 1;
+            let next = Output::starting_with(fs, self.dir.join(file_name(self.segment)), &HEADER)?;
+            std::mem::replace(&mut self.output, next).finish()?;
+        }
+        let place = ChunkPlace::new(self.segment, self.output.len());
+        self.output.write(&self.frame)?;
+        Ok(place)
+    }
+
+    pub(super) fn finish(self, fs: &dyn FileSystem) -> Result<(), StorageError> {
+        self.output.finish()?;
+        fs.sync_dir(&self.dir).context("sync", &self.dir)
+    }
+}

@@ -1,0 +1,163 @@
+//! The set of blocks in the data folder, and every change to it.
+//!
+//! - A block gets its name only when its files are durable, and loses it before any of them is removed.
+//! - A merged block names its parents. They are removed once its name is durable, here or at the next open.
+//! - No block is merged, removed or given tombstones while an earlier change is unsettled (see `folder`). So a parent
+//!   never outlives the block that replaced it, and no block that this process does not know of can come back.
+//! - Of two samples at one time, that in the block of lower rank wins, and no change lets the other one show.
+
+mod compact;
+mod delete;
+mod folder;
+mod import;
+mod open;
+mod plan;
+mod retention;
+mod snapshot;
+#[cfg(test)]
+mod tests;
+mod verify;
+
+pub use import::{ImportReport, LeftBehind, Progress};
+pub(crate) use verify::verify;
+
+use crate::block::{Block, BlockWriter, Meta, Staging};
+use crate::damage::{DamageLog, IoContext};
+use crate::{Clock, StorageError};
+use folder::{Folder, Unsettled};
+use parking_lot::{Mutex, MutexGuard};
+use std::io;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use ulid::Ulid;
+
+/// Free space that merges and imports leave for the log and for flushes: this share of the volume, up to a bound.
+const HEADROOM_DIVISOR: u64 = 20;
+const MAX_HEADROOM_BYTES: u64 = 1 << 30;
+
+#[derive(Debug)]
+pub(crate) struct Catalog {
+    folder: Folder,
+    clock: Arc<dyn Clock>,
+    read_only: bool,
+    reports: Arc<DamageLog>,
+    stopping: Arc<AtomicBool>,
+    /// In order of rank. Locked only to clone or swap it, so that no change delays a read.
+    blocks: Mutex<Arc<[Arc<Block>]>>,
+    /// Locked for the whole of a change, and before `blocks`.
+    state: Mutex<State>,
+}
+
+#[derive(Debug)]
+struct State {
+    unsettled: Unsettled,
+    last_sequence: u64,
+    /// Blocks in which a merge met damage. They serve what they can, and are not merged again.
+    unmergeable: Vec<Ulid>,
+    /// The room that retention last allowed for blocks.
+    max_block_bytes: u64,
+}
+
+impl State {
+    fn next_sequence(&mut self) -> u64 {
+        self.last_sequence = self.last_sequence.saturating_add(1);
+        self.last_sequence
+    }
+}
+
+impl Catalog {
+    /// The blocks in order of precedence: the one stored first comes first.
+    pub(crate) fn blocks(&self) -> Arc<[Arc<Block>]> {
+        Arc::clone(&self.blocks.lock())
+    }
+
+    /// The size of all blocks.
+    pub(crate) fn bytes(&self) -> u64 {
+        self.blocks().iter().map(|block| block.bytes()).sum()
+    }
+
+    /// Starts a level-1 block.
+    pub(crate) fn writer(&self) -> Result<BlockWriter, StorageError> {
+        self.ensure_writable()?;
+        BlockWriter::create(self.folder.staging(self.new_id()))
+    }
+
+    /// Makes the block durable and visible, ranked after all others. A writer without series gives no block. After an
+    /// error the block may be visible but not durable.
+    pub(crate) fn publish(&self, writer: BlockWriter) -> Result<(), StorageError> {
+        let mut state = self.state.lock();
+        let id = self.new_id();
+        match writer.finish(Meta::fresh(id, state.next_sequence()))? {
+            Some(staging) => self.install(&mut state, staging, id),
+            None => Ok(()),
+        }
+    }
+
+    /// Gives a complete block its name, in place of its parents, and syncs the folder.
+    fn install(&self, state: &mut State, staging: Staging, id: Ulid) -> Result<(), StorageError> {
+        let dir = self.folder.block_dir(id);
+        let opened = staging.rename(&dir).and_then(|()| Block::open(self.folder.fs(), &dir));
+        let block = opened.inspect_err(|_| state.unsettled.remove_later(id))?;
+        let parents: Vec<Ulid> = block.meta().parents().collect();
+        tracing::info!(block = %id, level = block.meta().level(), bytes = block.bytes(), "stored a block");
+        self.replace(&parents, Some(block));
+        parents.into_iter().for_each(|parent| state.unsettled.remove_later(parent));
+        state.unsettled.sync_later(self.folder.dir());
+        self.folder.sync(&mut state.unsettled)
+    }
+
+    /// Changes what reads see, in one step.
+    fn replace(&self, old: &[Ulid], new: Option<Block>) {
+        let before = self.blocks();
+        let kept = before.iter().filter(|block| !old.contains(&block.meta().id())).cloned();
+        let mut blocks: Vec<Arc<Block>> = kept.chain(new.map(Arc::new)).collect();
+        blocks.sort_by_cached_key(|block| block.meta().rank());
+        *self.blocks.lock() = blocks.into();
+    }
+
+    /// Hides a block from reads, and removes it durably.
+    fn remove(&self, state: &mut State, id: Ulid) -> Result<(), StorageError> {
+        self.replace(&[id], None);
+        state.unmergeable.retain(|other| *other != id);
+        state.unsettled.remove_later(id);
+        self.folder.settle(&mut state.unsettled)
+    }
+
+    /// Starts a change, once all earlier ones are settled.
+    fn begin(&self) -> Result<MutexGuard<'_, State>, StorageError> {
+        self.ensure_writable()?;
+        let mut state = self.state.lock();
+        self.folder.settle(&mut state.unsettled)?;
+        Ok(state)
+    }
+
+    fn ensure_writable(&self) -> Result<(), StorageError> {
+        if self.read_only {
+            return Err(io::ErrorKind::ReadOnlyFilesystem.into()).context("change", self.folder.dir());
+        }
+        Ok(())
+    }
+
+    fn ensure_running(&self) -> Result<(), StorageError> {
+        if self.stopping.load(Ordering::Relaxed) { Err(StorageError::Stopping) } else { Ok(()) }
+    }
+
+    /// The bytes that a merge or an import may write.
+    fn room(&self) -> Result<u64, StorageError> {
+        let volume = self.folder.fs().volume(self.folder.dir()).context("measure", self.folder.dir())?;
+        Ok(volume.available_bytes.saturating_sub((volume.total_bytes / HEADROOM_DIVISOR).min(MAX_HEADROOM_BYTES)))
+    }
+
+    fn ensure_room(&self, action: &'static str, block: &Block, bytes: u64) -> Result<(), StorageError> {
+        let room = self.room()?;
+        if bytes > room {
+            let problem = format!("it takes {bytes} bytes, and the volume can spare {room}");
+            return Err(io::Error::new(io::ErrorKind::StorageFull, problem)).context(action, block.dir());
+        }
+        Ok(())
+    }
+
+    fn new_id(&self) -> Ulid {
+        Ulid::from_parts(self.clock.now_ms().max(0) as u64, fastrand::u128(..))
+    }
+}
