@@ -21,7 +21,11 @@ fn promql_gives_the_same_results_from_xor_and_xor2_by_either_kind_of_read() {
             window.assert_same_answers(&reader, &source, &[&FLOAT_QUERIES[..], &HISTOGRAM_QUERIES].concat());
 
             // This route reads with the hint that asks for no samples.
-            let series = |server: &Prometheus| server.data("/api/v1/series", &[("match[]", r#"{job="kilns"}"#)]);
+            let series = |server: &Prometheus| {
+                let mut series = server.data("/api/v1/series", &[("match[]", r#"{job="kilns"}"#)]);
+                series.as_array_mut().unwrap().sort_by_cached_key(ToString::to_string);
+                series
+            };
             assert_eq!(series(&reader), series(&source));
         }
     }
