@@ -3,6 +3,7 @@
 use parking_lot::Mutex;
 use std::io;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 /// Bytes on disk that fail a checksum or break their format.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
@@ -96,6 +97,9 @@ pub enum StorageError {
     /// The engine is closing, and gave up long work.
     #[error("the store is stopping")]
     Stopping,
+    /// The log has failed, and is not repaired yet.
+    #[error(transparent)]
+    Log(#[from] Arc<StorageError>),
 }
 
 /// Names the step and the path of a failed call.

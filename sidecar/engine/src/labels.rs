@@ -1,27 +1,27 @@
-//! An owned set of labels whose buffers can be reused.
+//! Owned labels whose buffers can be reused.
 
 use std::cmp::Ordering;
 use std::fmt;
+use std::ops::Range;
 
 /// The name of the label that holds a series' metric name.
 pub(crate) const METRIC_NAME: &str = "__name__";
 
-/// Labels in rising order of name. Sets order as in Prometheus: pair by pair, bytewise, a prefix first.
-#[derive(Default, PartialEq, Eq, Hash)]
-pub struct LabelSet {
+/// Names with values, in any order, in two buffers.
+#[derive(Debug, Default, PartialEq, Eq, Hash)]
+pub(crate) struct PairList {
     text: String,
-    /// Where each label's name and value end in `text`.
+    /// Where each name and value end in `text`.
     ends: Vec<(usize, usize)>,
 }
 
-impl LabelSet {
-    /// Empties the set and keeps its buffers.
+impl PairList {
     pub(crate) fn clear(&mut self) {
         self.text.clear();
         self.ends.clear();
     }
 
-    /// Adds a label whose name sorts after all that the set holds.
+    #[inline]
     pub(crate) fn push(&mut self, name: &str, value: &str) {
         self.text.push_str(name);
         let name_end = self.text.len();
@@ -29,24 +29,75 @@ impl LabelSet {
         self.ends.push((name_end, self.text.len()));
     }
 
+    pub(crate) fn len(&self) -> usize {
+        self.ends.len()
+    }
+
+    pub(crate) fn heap_bytes(&self) -> usize {
+        self.text.len() + size_of_val(&self.ends[..])
+    }
+
+    fn start_of(&self, position: usize) -> usize {
+        position.checked_sub(1).map_or(0, |previous| self.ends[previous].1)
+    }
+
+    pub(crate) fn get(&self, position: usize) -> (&str, &str) {
+        let (name_end, end) = self.ends[position];
+        (&self.text[self.start_of(position)..name_end], &self.text[name_end..end])
+    }
+
+    #[inline]
+    pub(crate) fn slice(&self, positions: Range<usize>) -> impl ExactSizeIterator<Item = (&str, &str)> + Clone {
+        let mut start = self.start_of(positions.start);
+        self.ends[positions].iter().map(move |&(name_end, end)| {
+            let pair = (&self.text[start..name_end], &self.text[name_end..end]);
+            start = end;
+            pair
+        })
+    }
+}
+
+impl Clone for PairList {
+    fn clone(&self) -> Self {
+        Self { text: self.text.clone(), ends: self.ends.clone() }
+    }
+
+    fn clone_from(&mut self, source: &Self) {
+        self.text.clone_from(&source.text);
+        self.ends.clone_from(&source.ends);
+    }
+}
+
+/// Labels in rising order of name. Sets order as in Prometheus: pair by pair, bytewise, a prefix first.
+#[derive(Default, PartialEq, Eq, Hash)]
+pub struct LabelSet(PairList);
+
+impl LabelSet {
+    /// Empties the set and keeps its buffers.
+    pub(crate) fn clear(&mut self) {
+        self.0.clear();
+    }
+
+    /// Adds a label whose name sorts after all that the set holds.
+    #[inline]
+    pub(crate) fn push(&mut self, name: &str, value: &str) {
+        self.0.push(name, value);
+    }
+
     /// The number of labels.
     pub fn len(&self) -> usize {
-        self.ends.len()
+        self.0.len()
     }
 
     /// Whether there are no labels.
     pub fn is_empty(&self) -> bool {
-        self.ends.is_empty()
+        self.len() == 0
     }
 
     /// Names and values, in rising order of name.
+    #[inline]
     pub fn iter(&self) -> impl ExactSizeIterator<Item = (&str, &str)> + Clone {
-        let mut start = 0;
-        self.ends.iter().map(move |&(name_end, end)| {
-            let label = (&self.text[start..name_end], &self.text[name_end..end]);
-            start = end;
-            label
-        })
+        self.0.slice(0..self.len())
     }
 
     /// The value of the label `name`.
@@ -57,12 +108,11 @@ impl LabelSet {
 
 impl Clone for LabelSet {
     fn clone(&self) -> Self {
-        Self { text: self.text.clone(), ends: self.ends.clone() }
+        Self(self.0.clone())
     }
 
     fn clone_from(&mut self, source: &Self) {
-        self.text.clone_from(&source.text);
-        self.ends.clone_from(&source.ends);
+        self.0.clone_from(&source.0);
     }
 }
 

@@ -1,0 +1,112 @@
+//! Fills an empty head from a checkpoint.
+
+use super::{EXEMPLARS, METADATA, SERIES, SUMMARY, Summary, position};
+use crate::change::{Definitions, ExemplarList, FamilyMetadata, SeriesId};
+use crate::codec::{Cursor, Malformed};
+use crate::damage::Damage;
+use crate::format::Frames;
+use crate::head::{Data, Head, Index, SLICE_SERIES};
+use crate::log::LogPosition;
+use std::path::Path;
+
+/// How much of the log each part of the head already reflects. A part that was damaged or absent reflects none.
+#[derive(Debug, Default)]
+pub(crate) struct Loaded {
+    slices: Vec<LogPosition>,
+    pub(crate) exemplars: LogPosition,
+    /// The furthest of them all.
+    pub(crate) furthest: LogPosition,
+}
+
+impl Loaded {
+    #[inline]
+    pub(crate) fn covers(&self, series: SeriesId, record_end: LogPosition) -> bool {
+        self.slices.get(series.slot() / SLICE_SERIES).is_some_and(|&seen| seen >= record_end)
+    }
+}
+
+/// Series numbers are dense, apart from the gaps that damage leaves. This keeps a wild one from sizing the head.
+pub(crate) fn slots_are_plausible(index: &Index, slots: usize) -> Result<(), Malformed> {
+    const MAX_GAP: usize = 1 << 22;
+    if slots <= index.slots() + MAX_GAP { Ok(()) } else { Err(Malformed::Record("a series number is far too high")) }
+}
+
+/// Finds an intact copy of the summary.
+pub(crate) fn read_summary(file: &[u8]) -> Option<Summary> {
+    Frames::new(file).find_map(|frame| Summary::decode(Cursor(frame.payload?.strip_prefix(&[SUMMARY])?)).ok())
+}
+
+/// Loads every intact record of `file`, and passes the others to `damaged`.
+pub(crate) fn load(
+    head: &Head,
+    (path, file): (&Path, &[u8]),
+    max_exemplars: usize,
+    damaged: &mut dyn FnMut(Damage),
+) -> Loaded {
+    let (mut index, mut data) = (head.index.write(), head.data.write());
+    let mut loader =
+        Loader { index: &mut index, data: &mut data, loaded: Loaded::default(), definitions: Definitions::default() };
+    let (mut summaries, mut intact) = (0, true);
+    for frame in Frames::new(file) {
+        let loaded = match frame.payload.and_then(<[u8]>::split_first) {
+            Some((&EXEMPLARS, contents)) => loader.exemplars(Cursor(contents), max_exemplars),
+            Some((&METADATA, contents)) => loader.metadata(Cursor(contents)),
+            Some((&SERIES, contents)) => loader.series(Cursor(contents)),
+            Some((&SUMMARY, contents)) => Summary::decode(Cursor(contents)).map(|_| summaries += 1),
+            Some(_) => Err(Malformed::Record("a record has an unknown type")),
+            None => Err(Malformed::Record("a record fails its checksum, and what it held is lost")),
+        };
+        if let Err(problem) = loaded {
+            intact = false;
+            damaged(Damage::new(path, frame.extent.start as u64, problem));
+        }
+    }
+    if intact && summaries < 2 {
+        damaged(Damage::new(path, file.len() as u64, "the file ends early"));
+    }
+    let mut loaded = loader.loaded;
+    loaded.furthest = loaded.slices.iter().copied().fold(loaded.exemplars, Ord::max);
+    loaded
+}
+
+struct Loader<'a> {
+    index: &'a mut Index,
+    data: &'a mut Data,
+    loaded: Loaded,
+    definitions: Definitions,
+}
+
+impl Loader<'_> {
+    fn exemplars(&mut self, mut cursor: Cursor<'_>, capacity: usize) -> Result<(), Malformed> {
+        let (seen, mut list) = (position(&mut cursor)?, ExemplarList::default());
+        list.decode(&mut cursor)?;
+        self.loaded.exemplars = seen;
+        list.iter().for_each(|(series, exemplar)| self.data.exemplars.store(series, exemplar, capacity));
+        cursor.finish()
+    }
+
+    fn metadata(&mut self, mut cursor: Cursor<'_>) -> Result<(), Malformed> {
+        for _ in 0..cursor.count()? {
+            self.index.metadata_mut().insert(&FamilyMetadata::decode(&mut cursor)?, cursor.varint()?);
+        }
+        cursor.finish()
+    }
+
+    fn series(&mut self, mut cursor: Cursor<'_>) -> Result<(), Malformed> {
+        let (slice, seen) = (cursor.u32()? as usize, position(&mut cursor)?);
+        self.definitions.decode(&mut cursor)?;
+        if slice < self.loaded.slices.len() || self.definitions.iter().any(|(id, _)| id.slot() / SLICE_SERIES != slice)
+        {
+            return Err(Malformed::Record("a series is in the wrong record"));
+        }
+        slots_are_plausible(self.index, slice * SLICE_SERIES)?;
+        self.index.reserve(slice * SLICE_SERIES);
+        self.loaded.slices.resize(slice, LogPosition::default());
+        self.loaded.slices.push(seen);
+        Head::define(self.index, self.data, &self.definitions, |_| true);
+        for (id, _) in self.definitions.iter() {
+            self.data.restore(id, &mut cursor)?;
+        }
+        cursor.finish()
+    }
+}

@@ -1,0 +1,147 @@
+//! Writes a checkpoint while commits go on.
+
+use super::{EXEMPLARS, METADATA, SERIES, SUMMARY, Summary, draft_path, path, put_position};
+use crate::change::{Definitions, ExemplarList, SeriesId};
+use crate::codec::Put;
+use crate::damage::{IoContext, StorageError};
+use crate::format::{FileKind, put_frame};
+use crate::fs::File;
+use crate::head::{Head, PairId, SLICE_SERIES};
+use crate::store::Store;
+use foldhash::HashMap;
+use std::path::PathBuf;
+
+const WRITE_BYTES: usize = 256 << 10;
+/// Syncing as the file grows keeps one long sync at its end from holding up those of the log.
+const SYNC_BYTES: u64 = 4 << 20;
+
+struct Draft {
+    path: PathBuf,
+    file: Box<dyn File>,
+    buffer: Vec<u8>,
+    written: u64,
+    synced: u64,
+}
+
+impl Draft {
+    fn record(&mut self, kind: u8, fill: impl FnOnce(&mut Vec<u8>)) -> Result<(), StorageError> {
+        let offset = self.written + self.buffer.len() as u64;
+        put_frame(&mut self.buffer, offset, |out| {
+            out.push(kind);
+            fill(out);
+        })
+        .context("write", &self.path)?;
+        if self.buffer.len() >= WRITE_BYTES {
+            self.write(self.written - self.synced >= SYNC_BYTES)?;
+        }
+        Ok(())
+    }
+
+    fn write(&mut self, sync: bool) -> Result<(), StorageError> {
+        self.file.write_at(self.written, &self.buffer).context("write", &self.path)?;
+        self.written += self.buffer.len() as u64;
+        self.buffer.clear();
+        if sync {
+            self.file.sync().context("sync", &self.path)?;
+            self.synced = self.written;
+        }
+        Ok(())
+    }
+}
+
+/// Writes a checkpoint durably, and returns its summary and size. No flush or eviction may run meanwhile.
+pub(crate) fn write(store: &Store) -> Result<(Summary, u64), StorageError> {
+    let (fs, draft, target) = (&*store.fs, draft_path(&store.dir), path(&store.dir));
+    let written = write_draft(store).and_then(|written| {
+        fs.rename(&draft, &target).context("rename", &draft)?;
+        fs.sync_dir(&store.dir).context("sync", &store.dir)?;
+        Ok(written)
+    });
+    if written.is_err() {
+        // On a full disk the space is needed for the log. The first error is the one to report.
+        let _ = fs.remove(&draft);
+    }
+    written
+}
+
+fn write_draft(store: &Store) -> Result<(Summary, u64), StorageError> {
+    let (head, path) = (&store.head, draft_path(&store.dir));
+    let first_segment = store.log.start_segment()?;
+    // A commit may have written to the previous segment and not yet reached the head.
+    drop(store.committer.lock());
+    let file = store.fs.create(&path).context("create", &path)?;
+    let mut draft = Draft { path, file, buffer: FileKind::Checkpoint.header().to_vec(), written: 0, synced: 0 };
+    draft.record(EXEMPLARS, |out| put_exemplars(head, out))?;
+    draft.record(METADATA, |out| put_metadata(head, out))?;
+    let mut slices = Slices::default();
+    for slice in (0..).take_while(|slice| slice * SLICE_SERIES < head.index.read().slots()) {
+        draft.record(SERIES, |out| slices.put(head, slice, out))?;
+    }
+    let summary = {
+        let mut data = head.data.write();
+        let (chunk_files, next_chunk_file) = data.spool.summarize();
+        Summary { first_segment, newest_ms: data.newest_ms, chunk_files, next_chunk_file }
+    };
+    // What the records refer to must be durable before they are: the chunks, and the log as far as any slice has seen.
+    head.spill(&*store.fs)?;
+    store.log.sync()?;
+    for _ in 0..2 {
+        draft.record(SUMMARY, |out| summary.encode(out))?;
+    }
+    draft.write(true)?;
+    Ok((summary, draft.written))
+}
+
+fn put_exemplars(head: &Head, out: &mut Vec<u8>) {
+    let (data, mut list) = (head.data.read(), ExemplarList::default());
+    data.exemplars.iter().for_each(|(series, exemplar)| list.push(series, exemplar));
+    put_position(out, data.applied);
+    drop(data);
+    list.encode(out);
+}
+
+fn put_metadata(head: &Head, out: &mut Vec<u8>) {
+    let index = head.index.read();
+    out.put_count(index.metadata().iter().count());
+    for (metadata, seen_ms) in index.metadata().iter() {
+        metadata.encode(out);
+        out.put_varint(seen_ms);
+    }
+}
+
+/// Buffers for one slice of series after another.
+#[derive(Default)]
+struct Slices {
+    definitions: Definitions,
+    references: HashMap<PairId, u32>,
+    states: Vec<u8>,
+}
+
+impl Slices {
+    fn put(&mut self, head: &Head, slice: usize, out: &mut Vec<u8>) {
+        self.definitions.clear();
+        self.references.clear();
+        self.states.clear();
+        let (index, first) = (head.index.read(), slice * SLICE_SERIES);
+        let ids = (first as u32..(first + SLICE_SERIES) as u32).map(SeriesId).filter(|&id| index.contains(id));
+        for id in ids.clone() {
+            for &pair in index.pair_ids(id) {
+                let reference = *self.references.entry(pair).or_insert_with(|| {
+                    let (name, value) = index.pairs().text(pair);
+                    self.definitions.add_pair(name, value)
+                });
+                self.definitions.add_reference(reference);
+            }
+            self.definitions.end_series(id);
+        }
+        // The index is still held, so no commit has created a series in between.
+        let data = head.data.read();
+        ids.for_each(|id| data.save(id, &mut self.states));
+        let applied = data.applied;
+        drop((index, data));
+        out.put_count(slice);
+        put_position(out, applied);
+        self.definitions.encode(out);
+        out.extend_from_slice(&self.states);
+    }
+}

@@ -1,0 +1,243 @@
+//! The engine as its callers see it.
+
+use crate::catalog::{ImportReport, Progress};
+use crate::change::FamilyMetadata;
+use crate::commit::{self, Queued, Ticket};
+use crate::fs::{FileSystem, OsFileSystem};
+use crate::head::Epoch;
+use crate::push::{self, Push, PushBuilder, PushOptions};
+use crate::query::{self, Cardinality, Query, Selection, SeriesExemplars};
+use crate::settings::millis;
+use crate::store::{Access, FolderLock, Store};
+use crate::threads::Threads;
+use crate::{Clock, LabelSet, Matcher, Settings, Stats, StorageError, SystemClock, upkeep};
+use parking_lot::{Mutex, MutexGuard};
+use std::fmt;
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
+use tenantstore_chunks::TimeRange;
+
+/// Who flushes, checkpoints, compacts and applies retention.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Default)]
+pub enum Maintenance {
+    /// The engine's own threads.
+    #[default]
+    Background,
+    /// The caller, through [`Engine::maintain`].
+    Manual,
+}
+
+/// What the engine runs on.
+#[derive(Debug, Clone)]
+pub struct Environment {
+    /// Where its files are.
+    pub fs: Arc<dyn FileSystem>,
+    /// The wall clock.
+    pub clock: Arc<dyn Clock>,
+    /// Who does the background work.
+    pub maintenance: Maintenance,
+}
+
+impl Default for Environment {
+    fn default() -> Self {
+        Self { fs: Arc::new(OsFileSystem), clock: Arc::new(SystemClock), maintenance: Maintenance::default() }
+    }
+}
+
+/// What an engine holds until it is closed. The threads end before the lock goes.
+struct Running {
+    _threads: Option<Threads>,
+    _lock: FolderLock,
+}
+
+/// An open data folder.
+///
+/// Only [`prepare`](Self::prepare), [`commit`](Self::commit), [`select`](Self::select), [`stats`](Self::stats),
+/// [`problems`](Self::problems) and [`apply_settings`](Self::apply_settings) are fit for an async thread. The others
+/// may wait for the disk or work for long.
+///
+/// Dropping it without [`close`](Self::close) loses nothing that was acknowledged; the next start replays the log.
+pub struct Engine {
+    store: Arc<Store>,
+    access: Access,
+    /// See [`Epoch::head`].
+    identity: u64,
+    running: Mutex<Option<Running>>,
+}
+
+impl fmt::Debug for Engine {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Engine").field("dir", &self.store.dir).finish_non_exhaustive()
+    }
+}
+
+impl Engine {
+    /// Creates or opens a data folder, locks it, and replays its log. Damage does not stop it: see [`Self::problems`].
+    pub fn open(dir: &Path, settings: Settings, environment: Environment) -> Result<Self, StorageError> {
+        Self::start(dir, settings, &environment, Access::ReadWrite)
+    }
+
+    /// Opens and locks a data folder without changing it. Pushes and all that would write are refused.
+    pub fn open_read_only(dir: &Path, environment: Environment) -> Result<Self, StorageError> {
+        Self::start(dir, Settings::default(), &environment, Access::ReadOnly)
+    }
+
+    fn start(dir: &Path, settings: Settings, environment: &Environment, access: Access) -> Result<Self, StorageError> {
+        let (store, lock) = Store::open(dir, settings, environment, access)?;
+        let Epoch { head: identity } = **store.head.index.read().epoch();
+        let store = Arc::new(store);
+        let threads = match access {
+            Access::ReadWrite => Some(Threads::start(&store, environment.maintenance)?),
+            Access::ReadOnly => {
+                store.coalescer.stop();
+                None
+            }
+        };
+        Ok(Self { store, access, identity, running: Mutex::new(Some(Running { _threads: threads, _lock: lock })) })
+    }
+
+    /// Changes the settings for the commits and background work that follow.
+    pub fn apply_settings(&self, settings: Settings) {
+        self.store.apply_settings(settings);
+    }
+
+    /// Refuses further pushes, syncs and answers those that were committed, writes a checkpoint so that the next start
+    /// is quick, and frees the folder. Nothing acknowledged is lost if it fails.
+    pub fn close(&self) -> Result<(), StorageError> {
+        let (store, mut running) = (&*self.store, self.running.lock());
+        let Some(_running) = running.take().filter(|_| self.access == Access::ReadWrite) else { return Ok(()) };
+        store.begin_stopping();
+        drop(store.committer.lock());
+        let synced = store.log.repair().and_then(|()| store.log.sync());
+        let (_blocks, mut upkeep) = (store.block_work.lock(), store.head_upkeep.lock());
+        synced?;
+        upkeep.checkpoint_if_log_exceeds(store, 0)
+    }
+
+    /// Builds a push. Any number of threads may do so at once. `fill` runs under a read lock, so it must not wait for
+    /// anything. If it fails, all that it added is dropped.
+    pub fn prepare<'a, E>(
+        &self,
+        options: PushOptions,
+        fill: impl FnOnce(&mut PushBuilder<'_, 'a>) -> Result<(), E>,
+    ) -> Result<Push, E> {
+        let time = (self.store.clock.now_ms(), millis(self.store.settings().max_future_skew));
+        push::prepare(&self.store.head.index, options, time, fill)
+    }
+
+    /// Commits a push, after all that came before. If no commit is running, it runs on this thread, up to a buffered
+    /// write of the log. Otherwise the push joins the next batch.
+    ///
+    /// # Panics
+    ///
+    /// If another engine prepared the push.
+    pub fn commit(&self, push: Push) -> Ticket {
+        assert_eq!(push.epoch.head, self.identity, "a push must be committed to the engine that prepared it");
+        let ((ticket, reply), store) = (commit::ticket(), &*self.store);
+        store.coalescer.submit(Queued { push, reply }, |backlog, runner| commit::commit_batch(store, backlog, runner));
+        ticket
+    }
+
+    /// The series that a query matches, in order of their labels. No work is done until the first is asked for.
+    pub fn select(&self, query: Query) -> Selection {
+        Selection::new(self.store.clone(), query)
+    }
+
+    /// The label names of the matching series, sorted. Without selectors, a block that overlaps the range counts whole.
+    pub fn label_names(&self, query: &Query) -> Result<Vec<String>, StorageError> {
+        Ok(query::label_names(&self.store, query))
+    }
+
+    /// The values of one label, in the same way.
+    pub fn label_values(&self, name: &str, query: &Query) -> Result<Vec<String>, StorageError> {
+        Ok(query::label_values(&self.store, name, query))
+    }
+
+    /// The exemplars of the matching series, in order of labels and then of time.
+    pub fn exemplars(&self, query: &Query) -> Vec<SeriesExemplars> {
+        query::exemplars(&self.store, query)
+    }
+
+    /// What senders have said in the last day about one metric family or all, sorted.
+    pub fn metadata(&self, family: Option<&str>) -> Vec<FamilyMetadata> {
+        let index = self.store.head.index.read();
+        let wanted = index.metadata().iter().filter(|(entry, _)| family.is_none_or(|family| entry.family == family));
+        let mut entries: Vec<FamilyMetadata> = wanted.map(|(entry, _)| entry.clone()).collect();
+        drop(index);
+        entries.sort_unstable();
+        entries
+    }
+
+    /// The `limit` largest contributors to the series in memory.
+    pub fn cardinality(&self, limit: usize) -> Cardinality {
+        query::cardinality(&self.store.head, limit)
+    }
+
+    /// Counters and sizes.
+    pub fn stats(&self) -> Stats {
+        Stats::of(&self.store)
+    }
+
+    /// What is failing now, and the damage found since the start. The texts name files, and hold no series data.
+    pub fn problems(&self) -> Vec<String> {
+        let store = &self.store;
+        let mut problems = Vec::from_iter(store.log.failure().map(|error| format!("the log failed: {error}")));
+        problems.extend(store.failures.lock().iter().map(|(job, error)| format!("{job} failed: {error}")));
+        problems.extend(store.reports.reports().iter().map(ToString::to_string));
+        problems
+    }
+
+    /// Waits for a running compaction, and keeps others from changing the blocks.
+    fn lock_blocks(&self) -> Result<MutexGuard<'_, ()>, StorageError> {
+        let blocks = self.store.block_work.lock();
+        self.store.check_running().map(|()| blocks)
+    }
+
+    /// Locks the blocks, and moves all that the head has in the two-hour ranges that `range` touches into them.
+    fn lock_blocks_with(&self, range: TimeRange) -> Result<MutexGuard<'_, ()>, StorageError> {
+        let blocks = self.lock_blocks()?;
+        self.store.head_upkeep.lock().flush_range(&self.store, range).map(|()| blocks)
+    }
+
+    /// Writes all of the head to blocks, durably. It changes the verdict on no later sample.
+    pub fn flush(&self) -> Result<(), StorageError> {
+        self.lock_blocks_with(TimeRange::ALL).map(drop)
+    }
+
+    /// Links the blocks into a new folder under `snapshots`, and returns its name. With `include_head`, it flushes first.
+    pub fn snapshot(&self, include_head: bool) -> Result<String, StorageError> {
+        let _blocks = if include_head { self.lock_blocks_with(TimeRange::ALL) } else { self.lock_blocks() }?;
+        self.store.catalog.snapshot()
+    }
+
+    /// Hides the samples in `range` of the series that match any selector, durably. Later pushes are not affected.
+    pub fn delete(
+        &self,
+        selectors: &[Vec<Matcher>],
+        range: TimeRange,
+        external_labels: &LabelSet,
+    ) -> Result<(), StorageError> {
+        let _blocks = self.lock_blocks_with(range)?;
+        self.store.catalog.delete(selectors, range, external_labels)
+    }
+
+    /// Rewrites the blocks that have deleted samples, to free their space.
+    pub fn clean_tombstones(&self) -> Result<(), StorageError> {
+        let _blocks = self.lock_blocks()?;
+        self.store.catalog.clean_tombstones()
+    }
+
+    /// Copies the blocks of a Prometheus data folder or snapshot. Doing it again adds nothing.
+    pub fn import(&self, source: &Path, progress: &mut dyn FnMut(Progress)) -> Result<ImportReport, StorageError> {
+        let _blocks = self.lock_blocks()?;
+        self.store.catalog.import(source, upkeep::expiry_ms(&self.store), progress)
+    }
+
+    /// Does all background work that is due. A job that fails holds up no other; the first error is returned.
+    pub fn maintain(&self) -> Result<(), StorageError> {
+        let store = &*self.store;
+        store.check_running()?;
+        upkeep::spill(store).and(upkeep::tend_head(store, Duration::from_secs(3600))).and(upkeep::tend_blocks(store))
+    }
+}

@@ -1,0 +1,265 @@
+//! The samples of all series: appending, and cutting chunks.
+
+use super::exemplars::ExemplarStore;
+use super::paged::Paged;
+use super::series::{Series, Tip};
+use super::spool::Spool;
+use super::window::{Hull, Window};
+use crate::Clock;
+use crate::change::{ListedSample, SampleList, SampleValue, SeriesId};
+use crate::codec::{Cursor, Malformed};
+use crate::log::LogPosition;
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use tenantstore_chunks::{ChunkList, Encoding, FloatEncoding, Histogram, OpenChunk, TimeRange};
+
+/// The late samples that a series holds before they are encoded and leave the heap.
+const LATE_CAPACITY: usize = 32;
+
+/// The settings that shape chunks.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct ChunkPolicy {
+    pub(crate) floats: FloatEncoding,
+    pub(crate) samples_per_chunk: u16,
+}
+
+#[derive(Debug)]
+pub(crate) struct Data {
+    pub(super) series: Paged<Series>,
+    /// Covers each series' samples in the head, except those of the open chunk after its first. It is kept apart
+    /// and seldom written, so that a read can prune a million series by time without touching them.
+    pub(super) hulls: Paged<Hull>,
+    pub(crate) spool: Spool,
+    pub(crate) exemplars: ExemplarStore,
+    /// The newest timestamp ever stored. Flushes and restarts keep it, since the verdicts depend on it.
+    pub(crate) newest_ms: Option<i64>,
+    pub(crate) oldest_ms: i64,
+    /// The end of the last log record applied.
+    pub(crate) applied: LogPosition,
+    pub(crate) open_chunks: u64,
+    /// The windows that have had samples since they were last closed, and since when by the wall clock.
+    filling: BTreeMap<Window, i64>,
+    /// When the last of those began, or the head was opened.
+    pub(crate) last_window_began_ms: i64,
+    clock: Arc<dyn Clock>,
+    histogram: Histogram,
+    late_chunks: ChunkList,
+}
+
+impl Data {
+    pub(super) fn new(spool: Spool, clock: Arc<dyn Clock>) -> Self {
+        Self {
+            series: Paged::default(),
+            hulls: Paged::default(),
+            spool,
+            exemplars: ExemplarStore::default(),
+            newest_ms: None,
+            oldest_ms: i64::MAX,
+            applied: LogPosition::default(),
+            open_chunks: 0,
+            filling: BTreeMap::new(),
+            last_window_began_ms: clock.now_ms(),
+            clock,
+            histogram: Histogram::default(),
+            late_chunks: ChunkList::default(),
+        }
+    }
+
+    pub(crate) fn grow_to(&mut self, slots: usize) {
+        self.series.grow_to(slots);
+        self.hulls.grow_to(slots);
+    }
+
+    /// The time of a series' newest in-order sample. A number past the end has none.
+    #[inline]
+    pub(crate) fn newest_ms_of(&self, id: SeriesId) -> Option<i64> {
+        self.series.get(id.slot())?.newest_ms()
+    }
+
+    /// The value at [`Self::newest_ms_of`].
+    pub(crate) fn newest_value_of(&self, id: SeriesId) -> SampleValue<'_> {
+        self.series[id.slot()].newest_value()
+    }
+
+    /// Whether the series may have samples in `range`. If not, it has none.
+    #[inline]
+    pub(crate) fn may_overlap(&self, id: SeriesId, range: TimeRange) -> bool {
+        let hull = self.hulls[id.slot()];
+        let open_reaches = || self.series[id.slot()].open().is_some_and(|chunk| chunk.last_ms() >= range.min_ms);
+        hull.min_ms <= range.max_ms && !hull.is_empty() && (hull.max_ms >= range.min_ms || open_reaches())
+    }
+
+    /// Whether the series is sure to have a sample in `range`.
+    pub(crate) fn surely_overlaps(&self, id: SeriesId, range: TimeRange) -> bool {
+        self.series[id.slot()].open().is_some_and(|chunk| chunk.range().overlaps(range))
+    }
+
+    pub(crate) fn has_samples(&self, id: SeriesId) -> bool {
+        !self.hulls[id.slot()].is_empty()
+    }
+
+    /// The windows that may hold unflushed samples, each with the wall time since which it does, if that is known.
+    pub(crate) fn windows(&self) -> BTreeMap<Window, i64> {
+        let mut windows: BTreeMap<Window, i64> = self.spool.windows().map(|window| (window, i64::MIN)).collect();
+        windows.extend(&self.filling);
+        windows
+    }
+
+    /// Treats all that the head holds as having been there for long, as after a restart.
+    pub(crate) fn age_windows(&mut self) {
+        self.filling.values_mut().for_each(|since_ms| *since_ms = i64::MIN);
+    }
+
+    /// Notes that every series is about to be closed for `window`. Samples that follow mark it again.
+    pub(super) fn begin_closing(&mut self, window: Window) {
+        self.filling.remove(&window);
+    }
+
+    /// Stores samples that have been judged.
+    pub(crate) fn append(&mut self, list: &SampleList<SeriesId>, policy: ChunkPolicy) {
+        let mut newest_ms = self.newest_ms;
+        for sample in list.samples() {
+            if sample.late {
+                self.append_late(sample, list.value(sample));
+                continue;
+            }
+            newest_ms = newest_ms.max(Some(sample.time_ms));
+            let series = &mut self.series[sample.series.slot()];
+            let appended = match &mut series.tip {
+                Tip::Open(chunk) => {
+                    chunk.sample_count() < policy.samples_per_chunk
+                        && sample.time_ms > chunk.last_ms()
+                        && Window::of(sample.time_ms) == Window::of(chunk.last_ms())
+                        && (sample.start_ms == 0 || chunk.encoding() != Encoding::Xor)
+                        && chunk.append(list.unpack(sample, &mut self.histogram))
+                }
+                _ => false,
+            };
+            let value = list.value(sample);
+            if !appended {
+                self.start_chunk(list, sample, policy.floats);
+            } else if matches!(value, SampleValue::Histogram(_)) {
+                self.remember_newest(sample.series, value);
+            }
+        }
+        self.newest_ms = newest_ms;
+    }
+
+    fn remember_newest(&mut self, id: SeriesId, value: SampleValue<'_>) {
+        let series = &mut self.series[id.slot()];
+        if let SampleValue::Histogram(bytes) = value {
+            bytes.clone_into(&mut series.extra.get_or_insert_default().newest_histogram);
+        } else if let Some(extra) = &mut series.extra {
+            extra.newest_histogram = Vec::new();
+            series.drop_unused_extra();
+        }
+    }
+
+    #[inline(never)]
+    fn start_chunk(&mut self, list: &SampleList<SeriesId>, sample: &ListedSample<SeriesId>, floats: FloatEncoding) {
+        let id = sample.series;
+        // Only a log that contradicts itself can bring this about. The sample is kept all the same.
+        if self.newest_ms_of(id) >= Some(sample.time_ms) {
+            return self.append_late(sample, list.value(sample));
+        }
+        // The log has a start timestamp only if it was accepted under XOR2, whatever the setting is by now.
+        let floats = if sample.start_ms == 0 { floats } else { FloatEncoding::Xor2 };
+        let chunk = OpenChunk::start(list.unpack(sample, &mut self.histogram), floats, self.series[id.slot()].open());
+        self.close_chunk(id);
+        self.series[id.slot()].tip = Tip::Open(chunk);
+        self.open_chunks += 1;
+        self.remember_newest(id, list.value(sample));
+        self.note_time(id, sample.time_ms);
+    }
+
+    #[inline(never)]
+    fn append_late(&mut self, sample: &ListedSample<SeriesId>, value: SampleValue<'_>) {
+        let id = sample.series;
+        let late = &mut self.series[id.slot()].extra.get_or_insert_default().late;
+        let Err(position) = late.samples().binary_search_by_key(&sample.time_ms, |stored| stored.time_ms) else {
+            return;
+        };
+        late.push(id, true, sample.time_ms, sample.start_ms, value);
+        late.move_last_to(position);
+        if late.len() >= LATE_CAPACITY {
+            self.close_late(id);
+        }
+        self.note_time(id, sample.time_ms);
+    }
+
+    fn note_time(&mut self, id: SeriesId, time_ms: i64) {
+        self.hulls[id.slot()].add(time_ms);
+        self.oldest_ms = self.oldest_ms.min(time_ms);
+        self.filling.entry(Window::of(time_ms)).or_insert_with(|| {
+            self.last_window_began_ms = self.clock.now_ms();
+            self.last_window_began_ms
+        });
+    }
+
+    /// Moves the open chunk, if there is one, to the spool.
+    fn close_chunk(&mut self, id: SeriesId) {
+        let Series { tip, chain, .. } = &mut self.series[id.slot()];
+        let Tip::Open(chunk) = tip else { return };
+        let range = chunk.range();
+        self.spool.append(id, chain, (chunk.encoding(), range), |out| chunk.write_to(out));
+        *tip = Tip::Closed { time_ms: range.max_ms, float_bits: chunk.last_float().map_or(0, f64::to_bits) };
+        self.hulls[id.slot()].add(range.max_ms);
+        self.open_chunks -= 1;
+    }
+
+    /// Moves the late samples to the spool.
+    fn close_late(&mut self, id: SeriesId) {
+        // A place earlier in the chain would let a late sample win over the open chunk, which had its timestamp first.
+        let series = &self.series[id.slot()];
+        if series.open().is_some_and(|chunk| series.late_times().any(|time_ms| chunk.range().contains(time_ms))) {
+            self.close_chunk(id);
+        }
+        let series = &mut self.series[id.slot()];
+        self.late_chunks.clear();
+        series.late_chunks(&mut self.histogram, &mut self.late_chunks);
+        for chunk in self.late_chunks.iter() {
+            let fill = |out: &mut Vec<u8>| out.extend_from_slice(chunk.data);
+            self.spool.append(id, &mut series.chain, (chunk.encoding, chunk.range), fill);
+        }
+        if let Some(extra) = &mut series.extra {
+            extra.late = SampleList::default();
+        }
+        series.drop_unused_extra();
+    }
+
+    /// Moves all that a series has in `window` to the spool.
+    pub(super) fn close_window(&mut self, id: SeriesId, window: Window) {
+        if self.series[id.slot()].open().is_some_and(|chunk| Window::of(chunk.last_ms()) == window) {
+            self.close_chunk(id);
+        }
+        if self.series[id.slot()].late_times().any(|time_ms| Window::of(time_ms) == window) {
+            self.close_late(id);
+        }
+    }
+
+    /// Forgets a series.
+    pub(super) fn remove(&mut self, id: SeriesId) {
+        let series = std::mem::take(&mut self.series[id.slot()]);
+        self.open_chunks -= u64::from(series.open().is_some());
+        self.hulls[id.slot()] = Hull::default();
+    }
+
+    pub(crate) fn save(&self, id: SeriesId, out: &mut Vec<u8>) {
+        self.series[id.slot()].save(self.hulls[id.slot()], out);
+    }
+
+    /// Reads what [`Self::save`] wrote.
+    pub(crate) fn restore(&mut self, id: SeriesId, cursor: &mut Cursor<'_>) -> Result<(), Malformed> {
+        let (series, hull) = Series::restore(cursor)?;
+        self.remove(id);
+        self.hulls[id.slot()] = hull;
+        self.oldest_ms = self.oldest_ms.min(hull.min_ms);
+        self.newest_ms = self.newest_ms.max(series.newest_ms());
+        self.open_chunks += u64::from(series.open().is_some());
+        for time_ms in series.open().map(OpenChunk::last_ms).into_iter().chain(series.late_times()) {
+            self.filling.insert(Window::of(time_ms), i64::MIN);
+        }
+        self.series[id.slot()] = series;
+        Ok(())
+    }
+}

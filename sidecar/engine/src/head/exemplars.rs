@@ -1,0 +1,128 @@
+//! The most recently arrived exemplars of all series.
+
+use crate::change::{ExemplarView, SeriesId};
+use foldhash::HashMap;
+use std::collections::VecDeque;
+
+/// How many of a series' exemplars are searched for a repeat. Reads drop the repeats that this misses.
+const REPEAT_SEARCH_DEPTH: usize = 64;
+
+/// An exemplar's place in the order of arrival.
+type Arrival = u64;
+
+#[derive(Debug)]
+struct Stored {
+    series: SeriesId,
+    time_ms: i64,
+    value_bits: u64,
+    labels: Vec<u8>,
+    /// The exemplar of the same series that arrived before it.
+    previous: Option<Arrival>,
+}
+
+impl Stored {
+    fn view(&self) -> ExemplarView<'_> {
+        ExemplarView { time_ms: self.time_ms, value_bits: self.value_bits, labels: &self.labels }
+    }
+}
+
+#[derive(Debug, Clone, Copy)]
+struct Latest {
+    arrival: Arrival,
+    newest_ms: i64,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum ExemplarVerdict {
+    Stored,
+    Repeat,
+    TooOld,
+}
+
+#[derive(Debug, Default)]
+pub(crate) struct ExemplarStore {
+    ring: VecDeque<Stored>,
+    /// The arrival of the ring's front.
+    first: Arrival,
+    by_series: HashMap<SeriesId, Latest>,
+}
+
+impl ExemplarStore {
+    pub(crate) fn has(&self, series: SeriesId) -> bool {
+        self.by_series.contains_key(&series)
+    }
+
+    pub(crate) fn series(&self) -> impl Iterator<Item = SeriesId> {
+        self.by_series.keys().copied()
+    }
+
+    /// The exemplars of a series, the last to arrive first.
+    pub(crate) fn of(&self, series: SeriesId) -> impl Iterator<Item = ExemplarView<'_>> {
+        let get = |arrival: Arrival| self.ring.get(usize::try_from(arrival.checked_sub(self.first)?).ok()?);
+        let last = self.by_series.get(&series).and_then(|latest| get(latest.arrival));
+        std::iter::successors(last, move |stored| get(stored.previous?)).map(Stored::view)
+    }
+
+    /// All exemplars in order of arrival.
+    pub(crate) fn iter(&self) -> impl Iterator<Item = (SeriesId, ExemplarView<'_>)> {
+        self.ring.iter().map(|stored| (stored.series, stored.view()))
+    }
+
+    /// Stores an exemplar unless it is a repeat, or `window_ms` or more behind the newest of its series.
+    pub(crate) fn add(
+        &mut self,
+        series: SeriesId,
+        exemplar: ExemplarView<'_>,
+        window_ms: i64,
+        capacity: usize,
+    ) -> ExemplarVerdict {
+        if let Some(latest) = self.by_series.get(&series).filter(|latest| exemplar.time_ms <= latest.newest_ms) {
+            if self.of(series).take(REPEAT_SEARCH_DEPTH).any(|stored| stored == exemplar) {
+                return ExemplarVerdict::Repeat;
+            }
+            if latest.newest_ms.abs_diff(exemplar.time_ms) >= window_ms.max(1) as u64 {
+                return ExemplarVerdict::TooOld;
+            }
+        }
+        self.store(series, exemplar, capacity);
+        ExemplarVerdict::Stored
+    }
+
+    /// Stores an exemplar that has been judged.
+    pub(crate) fn store(&mut self, series: SeriesId, exemplar: ExemplarView<'_>, capacity: usize) {
+        let mut labels = self.shrink_to(capacity.saturating_sub(1));
+        if capacity > 0 {
+            labels.clear();
+            labels.reserve_exact(exemplar.labels.len());
+            labels.extend_from_slice(exemplar.labels);
+            let (arrival, ExemplarView { time_ms, value_bits, .. }) = (self.first + self.ring.len() as u64, exemplar);
+            let before = self.by_series.get(&series).copied();
+            let newest_ms = before.map_or(time_ms, |before| before.newest_ms.max(time_ms));
+            self.by_series.insert(series, Latest { arrival, newest_ms });
+            let previous = before.map(|before| before.arrival);
+            self.ring.push_back(Stored { series, time_ms, value_bits, labels, previous });
+        }
+    }
+
+    /// Drops the first arrivals until `count` are left, and returns a buffer that one of them used.
+    fn shrink_to(&mut self, count: usize) -> Vec<u8> {
+        let (mut buffer, excess) = (Vec::new(), self.ring.len().saturating_sub(count));
+        for dropped in self.ring.drain(..excess) {
+            if self.by_series.get(&dropped.series).is_some_and(|latest| latest.arrival == self.first) {
+                self.by_series.remove(&dropped.series);
+            }
+            self.first += 1;
+            buffer = dropped.labels;
+        }
+        buffer
+    }
+
+    pub(crate) fn retain_series(&mut self, keep: impl Fn(SeriesId) -> bool) {
+        if !self.series().all(&keep) {
+            let old = std::mem::take(self);
+            for (series, exemplar) in old.iter().filter(|&(series, _)| keep(series)) {
+                self.store(series, exemplar, usize::MAX);
+            }
+        }
+    }
+}

@@ -1,0 +1,205 @@
+//! Which series exist, and what they are called.
+
+use super::metadata::MetadataTable;
+use super::paged::Paged;
+use super::pairs::{PairId, Pairs};
+use crate::change::{Definitions, SeriesId};
+use foldhash::fast::RandomState;
+use hashbrown::HashTable;
+use roaring::RoaringBitmap;
+use std::hash::BuildHasher;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+/// Held by each prepared push. A series is evicted only when no push is left from before it was marked as leaving.
+#[derive(Debug)]
+pub(crate) struct Epoch {
+    /// Tells the pushes of one engine from those of another.
+    pub(crate) head: u64,
+}
+
+/// Series numbers that no series has.
+#[derive(Debug, Default)]
+struct Vacancies {
+    /// Falling, so that the lowest is taken first and series that arrive together lie together.
+    usable: Vec<SeriesId>,
+    /// The log may still mean another series by these.
+    resting: Vec<SeriesId>,
+}
+
+#[derive(Debug)]
+pub(crate) struct Index {
+    pairs: Pairs,
+    /// Each series' labels in order of name. Empty for a vacant number.
+    labels: Paged<Box<[PairId]>>,
+    by_labels: HashTable<SeriesId>,
+    hasher: RandomState,
+    all: RoaringBitmap,
+    vacancies: Vacancies,
+    /// Series about to be evicted. Pushes name them by their labels, not by their numbers.
+    leaving: RoaringBitmap,
+    epoch: Arc<Epoch>,
+    metadata: MetadataTable,
+}
+
+impl Index {
+    pub(super) fn new() -> Self {
+        static HEADS: AtomicU64 = AtomicU64::new(0);
+        Self {
+            pairs: Pairs::default(),
+            labels: Paged::default(),
+            by_labels: HashTable::new(),
+            hasher: RandomState::default(),
+            all: RoaringBitmap::new(),
+            vacancies: Vacancies::default(),
+            leaving: RoaringBitmap::new(),
+            epoch: Arc::new(Epoch { head: HEADS.fetch_add(1, Ordering::Relaxed) }),
+            metadata: MetadataTable::default(),
+        }
+    }
+
+    #[inline]
+    pub(crate) fn pairs(&self) -> &Pairs {
+        &self.pairs
+    }
+
+    #[inline]
+    pub(crate) fn metadata(&self) -> &MetadataTable {
+        &self.metadata
+    }
+
+    pub(crate) fn metadata_mut(&mut self) -> &mut MetadataTable {
+        &mut self.metadata
+    }
+
+    pub(crate) fn epoch(&self) -> &Arc<Epoch> {
+        &self.epoch
+    }
+
+    pub(crate) fn all(&self) -> &RoaringBitmap {
+        &self.all
+    }
+
+    pub(crate) fn series_count(&self) -> usize {
+        self.by_labels.len()
+    }
+
+    /// One more than the highest series number ever given out.
+    pub(crate) fn slots(&self) -> usize {
+        self.labels.len()
+    }
+
+    #[inline]
+    pub(crate) fn contains(&self, id: SeriesId) -> bool {
+        !self.pair_ids(id).is_empty()
+    }
+
+    #[inline]
+    pub(crate) fn pair_ids(&self, id: SeriesId) -> &[PairId] {
+        self.labels.get(id.slot()).map_or(&[], |labels| labels)
+    }
+
+    #[inline]
+    pub(crate) fn labels(&self, id: SeriesId) -> impl Iterator<Item = (&str, &str)> + Clone {
+        self.pair_ids(id).iter().map(|&pair| self.pairs.text(pair))
+    }
+
+    #[inline]
+    pub(crate) fn find(&self, labels: &[PairId]) -> Option<SeriesId> {
+        self.by_labels.find(self.hasher.hash_one(labels), |id| *self.labels[id.slot()] == *labels).copied()
+    }
+
+    #[inline]
+    pub(crate) fn is_leaving(&self, id: SeriesId) -> bool {
+        !self.leaving.is_empty() && self.leaving.contains(id.0)
+    }
+
+    /// The number for a new series, when `earlier` others are defined before it in the same commit.
+    pub(crate) fn next_id(&self, earlier: usize) -> SeriesId {
+        let usable = &self.vacancies.usable;
+        match earlier.checked_sub(usable.len()) {
+            None => usable[usable.len() - 1 - earlier],
+            Some(beyond) => SeriesId((self.slots() + beyond) as u32),
+        }
+    }
+
+    /// Keeps the numbers below `slots` from being given out as fresh ones.
+    pub(crate) fn reserve(&mut self, slots: usize) {
+        self.labels.grow_to(slots);
+    }
+
+    /// Creates the series that are `wanted`.
+    ///
+    /// Eviction is not logged, so replay can meet the labels of an evicted series again under a new number. The old
+    /// series held no sample by then. It is removed, and passed to `replaced`.
+    pub(super) fn define(
+        &mut self,
+        definitions: &Definitions,
+        wanted: impl Fn(SeriesId) -> bool,
+        mut replaced: impl FnMut(SeriesId),
+    ) {
+        let mut interned = vec![None; definitions.pairs().len()];
+        for (id, references) in definitions.iter() {
+            if !wanted(id) || self.contains(id) {
+                continue;
+            }
+            let intern = |&reference: &u32| {
+                *interned[reference as usize].get_or_insert_with(|| {
+                    let (name, value) = definitions.pairs().get(reference as usize);
+                    self.pairs.intern(name, value)
+                })
+            };
+            let labels: Box<[PairId]> = references.iter().map(intern).collect();
+            labels.iter().for_each(|&pair| self.pairs.link(pair, id));
+            if let Some(old) = self.find(&labels) {
+                self.remove(old);
+                replaced(old);
+            }
+            let hash = self.hasher.hash_one(&*labels);
+            self.vacancies.usable.pop_if(|usable| *usable == id);
+            self.labels.grow_to(id.slot() + 1);
+            self.labels[id.slot()] = labels;
+            self.by_labels.insert_unique(hash, id, |id| self.hasher.hash_one(&*self.labels[id.slot()]));
+            self.all.insert(id.0);
+        }
+    }
+
+    pub(super) fn remove(&mut self, id: SeriesId) {
+        let labels = std::mem::take(&mut self.labels[id.slot()]);
+        if let Ok(entry) = self.by_labels.find_entry(self.hasher.hash_one(&*labels), |&own| own == id) {
+            entry.remove();
+            labels.iter().for_each(|&pair| self.pairs.unlink(pair, id));
+            self.all.remove(id.0);
+            self.vacancies.resting.push(id);
+        }
+    }
+
+    /// Marks series as leaving. Returns the epoch of the pushes that may still hold their numbers.
+    pub(crate) fn mark_leaving(&mut self, series: RoaringBitmap) -> Arc<Epoch> {
+        self.leaving = series;
+        let next = Arc::new(Epoch { head: self.epoch.head });
+        std::mem::replace(&mut self.epoch, next)
+    }
+
+    pub(crate) fn leaving(&self) -> &RoaringBitmap {
+        &self.leaving
+    }
+
+    pub(crate) fn clear_leaving(&mut self) {
+        self.leaving = RoaringBitmap::new();
+    }
+
+    /// Finds the vacant numbers after replay.
+    pub(crate) fn collect_vacancies(&mut self) {
+        self.vacancies.resting = (0..self.slots() as u32).map(SeriesId).filter(|&id| !self.contains(id)).collect();
+    }
+
+    /// Frees the resting numbers, once a checkpoint has outdated the log records that hold them.
+    pub(crate) fn reuse_vacancies(&mut self) {
+        let Vacancies { usable, resting } = &mut self.vacancies;
+        if !resting.is_empty() {
+            usable.extend(std::mem::take(resting).into_iter().rev());
+            usable.sort_by(|a, b| b.cmp(a));
+        }
+    }
+}

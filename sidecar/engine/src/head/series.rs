@@ -1,0 +1,142 @@
+//! The samples of one series that are on the heap.
+//!
+//! Where timestamps clash, the order of precedence is: full chunks, oldest first; the open chunk; the late samples.
+//! That is the order of arrival, because an in-order sample is newer than all that came before it.
+
+use super::chunk_file::ChunkRef;
+use super::window::{Hull, Window};
+use crate::change::{SampleList, SampleValue, SeriesId};
+use crate::codec::{Cursor, Malformed, Put};
+use tenantstore_chunks::{ChunkCutter, ChunkList, FloatEncoding, Histogram, OpenChunk};
+
+/// The in-order end of a series.
+#[derive(Debug, Default)]
+pub(super) enum Tip {
+    /// It has had only late samples.
+    #[default]
+    None,
+    Open(OpenChunk),
+    /// The newest sample is in a full chunk or a block, and is remembered for the verdicts on later ones.
+    Closed {
+        time_ms: i64,
+        float_bits: u64,
+    },
+}
+
+/// What only some series need.
+#[derive(Debug, Default)]
+pub(super) struct Extra {
+    /// The newest sample as it was sent, if it is a histogram: its chunk may have padded it.
+    pub(super) newest_histogram: Vec<u8>,
+    /// Sorted by time.
+    pub(super) late: SampleList<SeriesId>,
+}
+
+#[derive(Debug, Default)]
+pub(super) struct Series {
+    pub(super) tip: Tip,
+    /// The last full chunk.
+    pub(super) chain: Option<ChunkRef>,
+    pub(super) extra: Option<Box<Extra>>,
+}
+
+const _: () = assert!(size_of::<Series>() <= 80);
+
+const TIP_NONE: u8 = 0;
+const TIP_OPEN: u8 = 1;
+const TIP_CLOSED: u8 = 2;
+const HAS_EXTRA: u8 = 4;
+
+impl Series {
+    #[inline]
+    pub(super) fn open(&self) -> Option<&OpenChunk> {
+        if let Tip::Open(chunk) = &self.tip { Some(chunk) } else { None }
+    }
+
+    #[inline]
+    pub(super) fn newest_ms(&self) -> Option<i64> {
+        match &self.tip {
+            Tip::None => None,
+            Tip::Open(chunk) => Some(chunk.last_ms()),
+            Tip::Closed { time_ms, .. } => Some(*time_ms),
+        }
+    }
+
+    /// The value at [`Self::newest_ms`].
+    pub(super) fn newest_value(&self) -> SampleValue<'_> {
+        match (&self.extra, &self.tip) {
+            (Some(extra), _) if !extra.newest_histogram.is_empty() => SampleValue::Histogram(&extra.newest_histogram),
+            (_, Tip::Open(chunk)) => SampleValue::Float(chunk.last_float().map_or(0, f64::to_bits)),
+            (_, Tip::Closed { float_bits, .. }) => SampleValue::Float(*float_bits),
+            (_, Tip::None) => SampleValue::Float(0),
+        }
+    }
+
+    pub(super) fn late_times(&self) -> impl Iterator<Item = i64> {
+        self.extra.iter().flat_map(|extra| extra.late.samples()).map(|sample| sample.time_ms)
+    }
+
+    pub(super) fn drop_unused_extra(&mut self) {
+        self.extra.take_if(|extra| extra.newest_histogram.is_empty() && extra.late.is_empty());
+    }
+
+    /// Encodes the late samples as chunks that keep within their windows.
+    pub(super) fn late_chunks(&self, scratch: &mut Histogram, out: &mut ChunkList) {
+        let Some(Extra { late, .. }) = self.extra.as_deref() else { return };
+        for run in late.samples().chunk_by(|a, b| Window::of(a.time_ms) == Window::of(b.time_ms)) {
+            let has_start = run.iter().any(|sample| sample.start_ms != 0);
+            let mut cutter = ChunkCutter::new(if has_start { FloatEncoding::Xor2 } else { FloatEncoding::Xor });
+            run.iter().for_each(|sample| cutter.push(late.unpack(sample, scratch), out));
+            cutter.finish(out);
+        }
+    }
+
+    /// Appends the series' entry in a checkpoint.
+    pub(super) fn save(&self, hull: Hull, out: &mut Vec<u8>) {
+        let extra = if self.extra.is_some() { HAS_EXTRA } else { 0 };
+        match &self.tip {
+            Tip::None => out.push(TIP_NONE | extra),
+            Tip::Open(chunk) => {
+                out.push(TIP_OPEN | extra);
+                chunk.save(out);
+            }
+            Tip::Closed { time_ms, float_bits } => {
+                out.push(TIP_CLOSED | extra);
+                out.put_varint(*time_ms);
+                out.extend_from_slice(&float_bits.to_le_bytes());
+            }
+        }
+        out.put_uvarint(ChunkRef::bits(self.chain));
+        out.put_varint(hull.min_ms);
+        out.put_varint(hull.max_ms.wrapping_sub(hull.min_ms));
+        if let Some(extra) = &self.extra {
+            out.put_bytes(&extra.newest_histogram);
+            extra.late.encode(out);
+        }
+    }
+
+    pub(super) fn restore(cursor: &mut Cursor<'_>) -> Result<(Self, Hull), Malformed> {
+        let tag = cursor.byte()?;
+        let tip = match tag & !HAS_EXTRA {
+            TIP_NONE => Tip::None,
+            TIP_OPEN => Tip::Open(OpenChunk::restore(&mut cursor.0)?),
+            TIP_CLOSED => Tip::Closed { time_ms: cursor.varint()?, float_bits: u64::from_le_bytes(cursor.array()?) },
+            _ => return Err(Malformed::Record("a series has an unknown state")),
+        };
+        let (chain, min_ms) = (ChunkRef::from_bits(cursor.uvarint()?), cursor.varint()?);
+        let hull = Hull { min_ms, max_ms: min_ms.wrapping_add(cursor.varint()?) };
+        let mut series = Self { tip, chain, extra: None };
+        if tag & HAS_EXTRA != 0 {
+            let extra = series.extra.insert(Box::default());
+            extra.newest_histogram = cursor.bytes()?.to_vec();
+            if !extra.newest_histogram.is_empty() {
+                SampleValue::checked_histogram(&extra.newest_histogram, &mut Histogram::default())?;
+            }
+            extra.late.decode(cursor)?;
+        }
+        if !series.late_times().is_sorted_by(|a, b| a < b) {
+            return Err(Malformed::Record("late samples are out of order"));
+        }
+        Ok((series, hull))
+    }
+}

@@ -1,0 +1,52 @@
+//! The two-hour ranges that blocks are made of.
+
+use tenantstore_chunks::TimeRange;
+
+const WINDOW_MS: i64 = 2 * 3600 * 1000;
+
+/// A two-hour range, numbered from the Unix epoch. No chunk of the head crosses from one into the next.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Window(pub(crate) i64);
+
+impl Window {
+    #[inline]
+    pub(crate) fn of(time_ms: i64) -> Self {
+        Self(time_ms.div_euclid(WINDOW_MS))
+    }
+
+    pub(crate) fn range(self) -> TimeRange {
+        let next_ms = self.0.saturating_add(1).saturating_mul(WINDOW_MS);
+        TimeRange::new(self.0.saturating_mul(WINDOW_MS), next_ms.saturating_sub(1))
+    }
+}
+
+/// The smallest range that holds some timestamps. By default it holds none.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) struct Hull {
+    pub(crate) min_ms: i64,
+    pub(crate) max_ms: i64,
+}
+
+impl Default for Hull {
+    fn default() -> Self {
+        Self { min_ms: i64::MAX, max_ms: i64::MIN }
+    }
+}
+
+impl Hull {
+    #[inline]
+    pub(crate) fn is_empty(self) -> bool {
+        self.min_ms > self.max_ms
+    }
+
+    #[inline]
+    pub(crate) fn add(&mut self, time_ms: i64) {
+        self.min_ms = self.min_ms.min(time_ms);
+        self.max_ms = self.max_ms.max(time_ms);
+    }
+
+    pub(crate) fn add_range(&mut self, range: TimeRange) {
+        self.add(range.min_ms);
+        self.add(range.max_ms);
+    }
+}

@@ -1,0 +1,256 @@
+//! The parallel half of a write: all the checks that do not depend on the order of commits.
+
+use super::lookup::{self, InvalidLabels, Lookup, RawLabel, Sorter};
+use super::{Contents, Outcome, Push, PushOptions, Reason, Target, TargetKind, example};
+use crate::LabelSet;
+use crate::change::{ExemplarView, FamilyMetadata, MetricKind, SampleValue};
+use crate::codec::Put;
+use crate::head::{Index, Yielding};
+use parking_lot::RwLock;
+use std::cell::Cell;
+use std::fmt::Display;
+use tenantstore_chunks::{Histogram, Sample, Value};
+
+/// OpenMetrics bounds the characters of an exemplar's names and values together.
+const MAX_EXEMPLAR_CHARACTERS: usize = 128;
+/// Keeps a commit within one log record, however far a request's symbols expand.
+const MAX_PUSH_BYTES: usize = 1 << 30;
+/// A thread keeps its buffers for the next push, unless they grew past this.
+const KEPT_SCRATCH_BYTES: usize = 256 << 10;
+
+#[derive(Debug, Default)]
+struct Scratch {
+    contents: Contents,
+    lookup: Lookup,
+    sorter: Sorter,
+    histogram: Histogram,
+    packed: Vec<u8>,
+}
+
+thread_local! {
+    static SCRATCH: Cell<Option<Box<Scratch>>> = const { Cell::new(None) };
+}
+
+/// The entry that samples are added to.
+#[derive(Debug)]
+enum Entry {
+    Valid(Target),
+    /// Its samples are refused. The first one was counted with the entry, so that an entry without any is reported.
+    Refused {
+        reason: Reason,
+        counted_ahead: bool,
+    },
+}
+
+/// Collects a push. What is invalid is counted in the [`Outcome`] and harms nothing else.
+///
+/// `'a` is the life of the request that the labels lie in.
+#[derive(Debug)]
+pub struct PushBuilder<'e, 'a> {
+    index: Yielding<'e, Index>,
+    scratch: Box<Scratch>,
+    outcome: Outcome,
+    entry: Entry,
+    metric_name: Option<&'a [u8]>,
+    now_ms: i64,
+    latest_ms: i64,
+}
+
+/// Runs `fill` on a builder that accepts samples up to `max_skew_ms` after `now_ms`.
+pub(crate) fn prepare<'a, E>(
+    index: &RwLock<Index>,
+    options: PushOptions,
+    (now_ms, max_skew_ms): (i64, i64),
+    fill: impl FnOnce(&mut PushBuilder<'_, 'a>) -> Result<(), E>,
+) -> Result<Push, E> {
+    let mut scratch = SCRATCH.take().unwrap_or_default();
+    scratch.lookup.forget();
+    scratch.contents.clear();
+    let index = Yielding::new(index);
+    let epoch = index.epoch().clone();
+    let mut builder = PushBuilder {
+        index,
+        scratch,
+        outcome: Outcome::default(),
+        entry: Entry::Refused { reason: Reason::InvalidEntry, counted_ahead: false },
+        metric_name: None,
+        now_ms,
+        latest_ms: now_ms.saturating_add(max_skew_ms),
+    };
+    let filled = fill(&mut builder);
+    let PushBuilder { index, scratch, outcome, .. } = builder;
+    drop(index);
+    filled?;
+    let contents = if scratch.contents.heap_bytes() > KEPT_SCRATCH_BYTES {
+        scratch.contents
+    } else {
+        // A copy of the exact size is one allocation, however many samples there are.
+        let contents = scratch.contents.clone();
+        SCRATCH.set(Some(scratch));
+        contents
+    };
+    Ok(Push { contents, options, outcome, epoch })
+}
+
+impl<'a> PushBuilder<'_, 'a> {
+    /// Starts an entry. The labels may come in any order; those with an empty value are left out.
+    #[inline]
+    pub fn series(&mut self, labels: &[(&'a [u8], &'a [u8])]) {
+        if self.index.step() {
+            self.scratch.lookup.forget();
+        }
+        self.metric_name = lookup::metric_name(labels);
+        self.entry = match self.scratch.lookup.find(&self.index, labels.iter().copied()) {
+            Some(id) => Entry::Valid(Target(id.0)),
+            None => self.unusual_series(labels),
+        };
+    }
+
+    /// Takes labels that are new, unsorted or invalid.
+    #[cold]
+    fn unusual_series(&mut self, labels: &[RawLabel<'a>]) -> Entry {
+        let Scratch { contents, lookup, sorter, .. } = &mut *self.scratch;
+        let sorted = sorter.sort(labels);
+        let rearranged = sorted.len() != labels.len() || !labels.is_sorted_by_key(|label| label.0);
+        if rearranged && let Some(id) = lookup.find(&self.index, sorted.clone()) {
+            return Entry::Valid(Target(id.0));
+        }
+        let bytes = labels.iter().map(|(name, value)| name.len() + value.len()).sum::<usize>();
+        let mut refuse = |reason: Reason, problem: &dyn Display| {
+            self.outcome.refuse(reason, 1, || {
+                let text = |bytes: &'a [u8]| String::from_utf8_lossy(&bytes[..bytes.len().min(256)]);
+                let shown = labels.iter().take(64).map(|&(name, value)| (text(name), text(value)));
+                example(Some(&shown.collect::<LabelSet>()), problem)
+            });
+            Entry::Refused { reason, counted_ahead: true }
+        };
+        if contents.heap_bytes() + bytes > MAX_PUSH_BYTES {
+            return refuse(Reason::InvalidEntry, &"takes the request's new series past 1 GiB");
+        }
+        match lookup::validate(sorted) {
+            Ok(_) if self.metric_name.is_none() => refuse(Reason::InvalidLabels, &InvalidLabels::NoName),
+            Ok(valid) => Entry::Valid(contents.unknown.add(valid)),
+            Err(problem) => refuse(Reason::InvalidLabels, &problem),
+        }
+    }
+
+    /// Adds a sample to the current entry.
+    #[inline]
+    pub fn sample(&mut self, sample: Sample<'_>) {
+        match (&self.entry, sample.value) {
+            (&Entry::Valid(target), Value::Float(value)) if sample.time_ms <= self.latest_ms => {
+                let value = SampleValue::Float(value.to_bits());
+                self.scratch.contents.samples.push(target, false, sample.time_ms, sample.start_ms, value);
+            }
+            _ => self.other_sample(sample),
+        }
+    }
+
+    fn other_sample(&mut self, sample: Sample<'_>) {
+        let time_ms = sample.time_ms;
+        let target = match &mut self.entry {
+            Entry::Valid(target) => *target,
+            Entry::Refused { reason, counted_ahead } => {
+                let count = u32::from(!std::mem::take(counted_ahead));
+                return self.outcome.refuse(*reason, count, || example(None, "a sample has no series"));
+            }
+        };
+        let (Value::Histogram(sent), true) = (sample.value, time_ms <= self.latest_ms) else {
+            let now_ms = self.now_ms;
+            return self.refuse_in(target, Reason::TooFarInFuture, format_args!("at {time_ms}, when it is {now_ms}"));
+        };
+        let Scratch { contents, histogram, packed, .. } = &mut *self.scratch;
+        histogram.clone_from(sent);
+        if let Err(problem) = histogram.normalize() {
+            return self.refuse_in(target, Reason::InvalidHistogram, format_args!("at {time_ms}: {problem}"));
+        }
+        packed.clear();
+        histogram.write_to(packed);
+        if contents.heap_bytes() + packed.len() > MAX_PUSH_BYTES {
+            return self.refuse_in(target, Reason::InvalidEntry, "takes the request's histograms past 1 GiB");
+        }
+        contents.samples.push(target, false, time_ms, 0, SampleValue::Histogram(packed));
+    }
+
+    /// Adds an exemplar to the current entry. It is kept only if the series has a stored sample.
+    pub fn exemplar(&mut self, labels: &[(&[u8], &[u8])], value: f64, time_ms: i64) {
+        let Entry::Valid(target) = self.entry else {
+            return self.outcome.refuse(Reason::ExemplarDropped, 1, || example(None, "the series was refused"));
+        };
+        match self.pack_exemplar(labels, time_ms) {
+            Ok(()) => {
+                let Scratch { contents, packed, .. } = &mut *self.scratch;
+                contents.exemplars.push(target, ExemplarView { time_ms, value_bits: value.to_bits(), labels: packed });
+            }
+            Err(problem) => {
+                self.refuse_in(target, Reason::ExemplarDropped, format_args!("at {time_ms}: the exemplar {problem}"));
+            }
+        }
+    }
+
+    fn pack_exemplar(&mut self, labels: &[RawLabel<'_>], time_ms: i64) -> Result<(), &'static str> {
+        const TOO_LONG: &str = "has labels of more than 128 characters";
+        let Scratch { sorter, packed, .. } = &mut *self.scratch;
+        if time_ms > self.latest_ms {
+            return Err("is too far in the future");
+        }
+        let sorted = sorter.sort(labels);
+        if sorted.clone().map(|(name, value)| name.len() + value.len()).sum::<usize>() > 4 * MAX_EXEMPLAR_CHARACTERS {
+            return Err(TOO_LONG);
+        }
+        packed.clear();
+        let mut characters = 0;
+        for text in lookup::validate(sorted).map_err(|_| "has invalid labels")?.flat_map(<[&str; 2]>::from) {
+            characters += text.chars().count();
+            packed.put_bytes(text.as_bytes());
+        }
+        if characters > MAX_EXEMPLAR_CHARACTERS { Err(TOO_LONG) } else { Ok(()) }
+    }
+
+    /// Describes a metric family: the named one, or that of the current entry.
+    #[inline]
+    pub fn metadata(&mut self, family: Option<&'a [u8]>, kind: MetricKind, help: &'a [u8], unit: &'a [u8]) {
+        if kind == MetricKind::Unknown && help.is_empty() && unit.is_empty() {
+            return;
+        }
+        let own = self.metric_name.filter(|_| matches!(self.entry, Entry::Valid(_))).map(|name| kind.family_of(name));
+        let Some(family) = family.or(own).filter(|family| !family.is_empty()) else { return };
+        if !self.index.metadata().confirm(family, kind, help, unit, self.now_ms) {
+            self.new_metadata(family, kind, help, unit);
+        }
+    }
+
+    #[cold]
+    fn new_metadata(&mut self, family: &[u8], kind: MetricKind, help: &[u8], unit: &[u8]) {
+        let contents = &mut self.scratch.contents;
+        if contents.metadata.last().is_some_and(|last| last.family.as_bytes() == family && last.says(kind, help, unit))
+        {
+            return;
+        }
+        let bytes = size_of::<FamilyMetadata>() + family.len() + help.len() + unit.len();
+        if contents.heap_bytes() + bytes > MAX_PUSH_BYTES {
+            return self.outcome.refuse(Reason::InvalidEntry, 1, || example(None, "the metadata exceeds 1 GiB"));
+        }
+        // A stray byte in a help text is no reason to lose the rest of it.
+        let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
+        contents.metadata.push(FamilyMetadata { family: text(family), kind, help: text(help), unit: text(unit) });
+        contents.metadata_bytes += bytes;
+    }
+
+    /// Counts an entry that the caller could not decode. One without samples counts as one.
+    pub fn refuse(&mut self, reason: Reason, samples: u32, detail: &dyn Display) {
+        self.entry = Entry::Refused { reason, counted_ahead: false };
+        self.outcome.refuse(reason, samples.max(1), || example(None, detail));
+    }
+
+    #[cold]
+    fn refuse_in(&mut self, target: Target, reason: Reason, detail: impl Display) {
+        self.outcome.refuse(reason, 1, || {
+            let labels: LabelSet = match target.kind() {
+                TargetKind::Known(id) => self.index.labels(id).collect(),
+                TargetKind::Unknown(position) => self.scratch.contents.unknown.labels(position).collect(),
+            };
+            example(Some(&labels), detail)
+        });
+    }
+}

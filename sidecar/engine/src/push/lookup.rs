@@ -1,0 +1,105 @@
+//! Finds the series for labels as they came off the wire.
+
+use crate::change::SeriesId;
+use crate::head::{Index, PairId};
+use crate::labels::METRIC_NAME;
+
+pub(super) type RawLabel<'a> = (&'a [u8], &'a [u8]);
+
+/// Where a label's name and value lie in the request. The request does not change while it is prepared, so the same
+/// place means the same text. That holds for most labels of remote write 2.0, whose series share a symbol table.
+type Place = [usize; 4];
+
+#[inline]
+fn place((name, value): RawLabel<'_>) -> Place {
+    [name.as_ptr().addr(), name.len(), value.as_ptr().addr(), value.len()]
+}
+
+/// Why labels name no series.
+#[derive(Debug, thiserror::Error)]
+pub(super) enum InvalidLabels {
+    #[error("has no {METRIC_NAME} label")]
+    NoName,
+    #[error("has a label with an empty name")]
+    EmptyName,
+    #[error("has a label name twice")]
+    RepeatedName,
+    #[error("has a label that is not UTF-8")]
+    NotUtf8,
+}
+
+/// Neighbours in a request mostly come from one scrape target and differ in a label or two. So each label is first
+/// compared with the one that the previous series had at its position, and only the others are hashed.
+#[derive(Debug, Default)]
+pub(super) struct Lookup {
+    pairs: Vec<PairId>,
+    places: Vec<Place>,
+}
+
+impl Lookup {
+    /// Must be called whenever the index was unlocked or the request is another one.
+    pub(super) fn forget(&mut self) {
+        self.pairs.clear();
+        self.places.clear();
+    }
+
+    /// The series with exactly these labels in this order. Stored labels are valid, so a hit needs no other check.
+    #[inline]
+    pub(super) fn find<'a>(&mut self, index: &Index, labels: impl Iterator<Item = RawLabel<'a>>) -> Option<SeriesId> {
+        let mut count = 0;
+        for label in labels {
+            if let (Some(pair), Some(known)) = (self.pairs.get_mut(count), self.places.get_mut(count)) {
+                if *known != place(label) && !index.pairs().is(*pair, label) {
+                    *pair = index.pairs().find(label)?;
+                }
+                *known = place(label);
+            } else {
+                self.pairs.push(index.pairs().find(label)?);
+                self.places.push(place(label));
+            }
+            count += 1;
+        }
+        index.find(&self.pairs[..count]).filter(|&id| !index.is_leaving(id))
+    }
+}
+
+/// Puts labels in order of name without moving them.
+#[derive(Debug, Default)]
+pub(super) struct Sorter {
+    positions: Vec<usize>,
+}
+
+impl Sorter {
+    /// Sorts, and leaves out labels with an empty value, which are the same as absent ones.
+    pub(super) fn sort<'s, 'a>(
+        &'s mut self,
+        labels: &'s [RawLabel<'a>],
+    ) -> impl ExactSizeIterator<Item = RawLabel<'a>> + Clone + 's {
+        self.positions.clear();
+        self.positions.extend((0..labels.len()).filter(|&position| !labels[position].1.is_empty()));
+        self.positions.sort_unstable_by_key(|&position| labels[position].0);
+        self.positions.iter().map(|&position| labels[position])
+    }
+}
+
+/// Checks sorted labels, and returns them as text.
+pub(super) fn validate<'a>(
+    sorted: impl Iterator<Item = RawLabel<'a>> + Clone,
+) -> Result<impl Iterator<Item = (&'a str, &'a str)> + Clone, InvalidLabels> {
+    let as_text = |(name, value): RawLabel<'a>| Some((str::from_utf8(name).ok()?, str::from_utf8(value).ok()?));
+    let mut previous = None;
+    for label in sorted.clone() {
+        let (name, _) = as_text(label).ok_or(InvalidLabels::NotUtf8)?;
+        if name.is_empty() {
+            return Err(InvalidLabels::EmptyName);
+        }
+        if previous.replace(name) == Some(name) {
+            return Err(InvalidLabels::RepeatedName);
+        }
+    }
+    Ok(sorted.filter_map(as_text))
+}
+
+pub(super) fn metric_name<'a>(labels: &[RawLabel<'a>]) -> Option<&'a [u8]> {
+    labels.iter().find_map(|&(name, value)| (name == METRIC_NAME.as_bytes() && !value.is_empty()).then_some(value))
+}

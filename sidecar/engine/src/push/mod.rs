@@ -1,0 +1,106 @@
+//! A request's samples, checked and tied to their series before they queue for a commit.
+
+mod builder;
+mod lookup;
+mod outcome;
+
+use crate::change::{ExemplarList, FamilyMetadata, SampleList, SeriesId};
+use crate::head::Epoch;
+use crate::labels::PairList;
+use std::sync::Arc;
+
+pub use builder::PushBuilder;
+pub(crate) use builder::prepare;
+pub(crate) use outcome::example;
+pub use outcome::{Outcome, Reason, Refusal, Unavailable};
+
+/// Choices that hold for one push and affect no other.
+#[derive(Debug, Clone, Default)]
+#[non_exhaustive]
+pub struct PushOptions {
+    /// Drop the samples that would be accepted as late, and count them as [`Reason::Discarded`].
+    pub discard_out_of_order: bool,
+    /// The size that counts towards [`Coalescing::max_bytes`](crate::Coalescing::max_bytes).
+    pub size_bytes: u64,
+}
+
+/// The series of a pushed sample, in 32 bits.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) struct Target(u32);
+
+/// What a [`Target`] holds.
+pub(crate) enum TargetKind {
+    Known(SeriesId),
+    /// A position among the push's label sets. An earlier push may have created the series by the time of the commit.
+    Unknown(usize),
+}
+
+impl Target {
+    const UNKNOWN: u32 = 1 << 31;
+
+    #[inline]
+    pub(crate) fn kind(self) -> TargetKind {
+        if self.0 & Self::UNKNOWN == 0 {
+            TargetKind::Known(SeriesId(self.0))
+        } else {
+            TargetKind::Unknown((self.0 & !Self::UNKNOWN) as usize)
+        }
+    }
+}
+
+/// The labels of series that were not in the head, sorted and valid.
+#[derive(Debug, Clone, Default)]
+pub(crate) struct UnknownSeries {
+    pairs: PairList,
+    ends: Vec<usize>,
+}
+
+impl UnknownSeries {
+    fn add<'l>(&mut self, labels: impl Iterator<Item = (&'l str, &'l str)>) -> Target {
+        labels.for_each(|(name, value)| self.pairs.push(name, value));
+        self.ends.push(self.pairs.len());
+        Target((self.ends.len() as u32 - 1) | Target::UNKNOWN)
+    }
+
+    pub(crate) fn labels(&self, position: usize) -> impl Iterator<Item = (&str, &str)> + Clone {
+        self.pairs.slice(position.checked_sub(1).map_or(0, |previous| self.ends[previous])..self.ends[position])
+    }
+}
+
+/// The valid part of a request.
+#[derive(Debug, Clone, Default)]
+pub(crate) struct Contents {
+    pub(crate) unknown: UnknownSeries,
+    pub(crate) samples: SampleList<Target>,
+    pub(crate) exemplars: ExemplarList<Target>,
+    /// Only what the head did not know.
+    pub(crate) metadata: Vec<FamilyMetadata>,
+    metadata_bytes: usize,
+}
+
+impl Contents {
+    fn clear(&mut self) {
+        self.unknown.pairs.clear();
+        self.unknown.ends.clear();
+        self.samples.clear();
+        self.exemplars.clear();
+        self.metadata.clear();
+        self.metadata_bytes = 0;
+    }
+
+    pub(crate) fn heap_bytes(&self) -> usize {
+        self.unknown.pairs.heap_bytes() + self.samples.heap_bytes() + self.exemplars.heap_bytes() + self.metadata_bytes
+    }
+}
+
+/// A prepared push. Nothing is stored until it is passed to [`Engine::commit`](crate::Engine::commit).
+#[derive(Debug)]
+#[must_use]
+pub struct Push {
+    pub(crate) contents: Contents,
+    pub(crate) options: PushOptions,
+    /// So far only what was refused whatever the head holds.
+    pub(crate) outcome: Outcome,
+    /// Keeps the series that the push names by number in the head.
+    pub(crate) epoch: Arc<Epoch>,
+}

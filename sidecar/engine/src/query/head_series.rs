@@ -1,0 +1,101 @@
+//! Matches, prunes and sorts the series of the head. Every step lets commits through as it goes.
+//!
+//! The caller keeps series from being evicted meanwhile.
+
+use super::{Order, Query};
+use crate::change::SeriesId;
+use crate::damage::Damage;
+use crate::head::{Head, Index, PairId, Yielding};
+use crate::postings::{self, PostingsIndex};
+use roaring::RoaringBitmap;
+use tenantstore_chunks::TimeRange;
+
+struct HeadPostings<'a>(Yielding<'a, Index>);
+
+impl PostingsIndex for HeadPostings<'_> {
+    fn all(&mut self) -> Result<RoaringBitmap, Damage> {
+        Ok(self.0.all().clone())
+    }
+
+    fn add_value(&mut self, name: &str, value: &str, into: &mut RoaringBitmap) -> Result<(), Damage> {
+        self.0.step();
+        let pairs = self.0.pairs();
+        pairs.find((name.as_bytes(), value.as_bytes())).into_iter().for_each(|pair| pairs.postings(pair).add_to(into));
+        Ok(())
+    }
+
+    fn add_matching(
+        &mut self,
+        name: &str,
+        prefix: &str,
+        keep: &dyn Fn(&str) -> bool,
+        into: &mut RoaringBitmap,
+    ) -> Result<(), Damage> {
+        for pair in self.0.pairs().with_name(name) {
+            self.0.step();
+            let (_, value) = self.0.pairs().text(pair);
+            if value.starts_with(prefix) && keep(value) {
+                self.0.pairs().postings(pair).add_to(into);
+            }
+        }
+        Ok(())
+    }
+}
+
+/// The series that the query's selectors match, at any time.
+pub(super) fn matching(head: &Head, query: &Query) -> RoaringBitmap {
+    let mut index = HeadPostings(Yielding::new(&head.index));
+    // A series created between two look-ups could pass a matcher that it fails, so only those from before count.
+    let existing = index.0.all().clone();
+    // The head's postings are in memory, and cannot be damaged.
+    let matching = postings::resolve(&mut index, &query.selectors, &query.external_labels).unwrap_or_default();
+    drop(index);
+    matching & existing
+}
+
+/// Those of `series` that may have samples in `range`.
+pub(crate) fn in_range(head: &Head, series: &RoaringBitmap, range: TimeRange) -> Vec<SeriesId> {
+    let (mut series, mut batch, mut kept) = (series.iter(), [0; 1024], Vec::new());
+    loop {
+        let batch = series.next_many(&mut batch);
+        if batch.is_empty() {
+            return kept;
+        }
+        let data = head.data.read();
+        kept.extend(batch.iter().map(|&id| SeriesId(id)).filter(|&id| data.may_overlap(id, range)));
+    }
+}
+
+/// The series that a query matches and that may have samples in its range.
+pub(super) fn select(head: &Head, query: &Query) -> Vec<SeriesId> {
+    if query.overlaps(TimeRange::ALL) { in_range(head, &matching(head, query), query.range) } else { Vec::new() }
+}
+
+pub(crate) fn sort(head: &Head, series: &mut [SeriesId], order: Order<'_>) {
+    let mut index = Yielding::new(&head.index);
+    series.sort_by(|&a, &b| {
+        index.step();
+        let (a, b) = (index.pair_ids(a), index.pair_ids(b));
+        let shared = a.iter().zip(b).take_while(|(a, b)| a == b).count();
+        let text = |&pair: &PairId| index.pairs().text(pair);
+        if order.is_stored() {
+            return a.get(shared).map(text).cmp(&b.get(shared).map(text));
+        }
+        let after = a[..shared].last().map_or("", |pair| text(pair).0);
+        order.compare_stored(a[shared..].iter().map(text), b[shared..].iter().map(text), after)
+    });
+}
+
+/// The [`PairId`]s of all labels that any of the series has.
+pub(crate) fn pairs_of(head: &Head, series: &[SeriesId]) -> RoaringBitmap {
+    let (mut index, mut bits) = (Yielding::new(&head.index), Vec::<u8>::new());
+    for &id in series {
+        index.step();
+        for pair in index.pair_ids(id) {
+            let byte = pair.0 as usize / 8;
+            bits.resize(bits.len().max(byte + 1), 0);
+            bits[byte] |= 1 << (pair.0 % 8);
+        }
+    }
+    RoaringBitmap::from_lsb0_bytes(0, &bits)
+}

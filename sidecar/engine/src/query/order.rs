@@ -1,0 +1,81 @@
+//! The final labels of a series, and the order that a read returns them in.
+
+use crate::LabelSet;
+use std::cmp::Ordering;
+
+type Label<'a> = (&'a str, &'a str);
+
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Order<'q> {
+    /// Added to each series that lacks the name.
+    pub(super) external: Option<&'q LabelSet>,
+    /// Labels that count only between series that are otherwise equal.
+    pub(super) unsorted: &'q [String],
+}
+
+/// Merges two sorted lists of labels. Where both have a name, `stored` wins.
+fn merge<'a>(
+    stored: impl Iterator<Item = Label<'a>> + Clone,
+    external: impl Iterator<Item = Label<'a>> + Clone,
+) -> impl Iterator<Item = Label<'a>> + Clone {
+    let (mut stored, mut external) = (stored.peekable(), external.peekable());
+    std::iter::from_fn(move || match (stored.peek(), external.peek()) {
+        (Some(own), Some(other)) if other.0 < own.0 => external.next(),
+        (Some(&own), _) => {
+            external.next_if(|other| other.0 == own.0);
+            stored.next()
+        }
+        (None, _) => external.next(),
+    })
+}
+
+impl<'q> Order<'q> {
+    /// By the stored labels, as in a block.
+    pub(crate) const STORED: Self = Self { external: None, unsorted: &[] };
+
+    #[inline]
+    pub(super) fn is_stored(self) -> bool {
+        self.external.is_none() && self.unsorted.is_empty()
+    }
+
+    /// Replaces `out` with the final labels of a series.
+    #[inline]
+    pub(super) fn write_final<'a>(self, stored: impl Iterator<Item = Label<'a>> + Clone, out: &mut LabelSet)
+    where
+        'q: 'a,
+    {
+        out.clear();
+        match self.external {
+            None => stored.for_each(|(name, value)| out.push(name, value)),
+            Some(external) => merge(stored, external.iter()).for_each(|(name, value)| out.push(name, value)),
+        }
+    }
+
+    /// Compares two series by their stored labels after the name `after`, up to which they are the same.
+    pub(super) fn compare_stored<'a, I>(self, a: I, b: I, after: &str) -> Ordering
+    where
+        I: Iterator<Item = Label<'a>> + Clone,
+        'q: 'a,
+    {
+        match self.external {
+            None => self.compare(a, b),
+            Some(external) => {
+                let rest = external.iter().skip_while(|label| label.0 <= after);
+                self.compare(merge(a, rest.clone()), merge(b, rest))
+            }
+        }
+    }
+
+    #[inline]
+    pub(super) fn compare_final(self, a: &LabelSet, b: &LabelSet) -> Ordering {
+        self.compare(a.iter(), b.iter())
+    }
+
+    fn compare<'a, I: Iterator<Item = Label<'a>> + Clone>(self, a: I, b: I) -> Ordering {
+        if self.unsorted.is_empty() {
+            return a.cmp(b);
+        }
+        let counts = |label: &Label<'_>| self.unsorted.iter().all(|name| name != label.0);
+        a.clone().filter(counts).cmp(b.clone().filter(counts)).then_with(|| a.cmp(b))
+    }
+}

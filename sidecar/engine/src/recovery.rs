@@ -1,0 +1,197 @@
+//! Rebuilds the head from the checkpoint and the log. Nothing on disk changes until [`Recovered::settle`].
+
+use crate::Clock;
+use crate::change::{Changes, SeriesId};
+use crate::checkpoint::{self, Loaded, Summary};
+use crate::codec::{Cursor, Malformed};
+use crate::damage::{Damage, IoContext, StorageError};
+use crate::format::{FileKind, NumberedFiles};
+use crate::fs::FileSystem;
+use crate::head::chunk_file::{self, MappedFile};
+use crate::head::{ApplyRules, Data, Head, Index, Spool};
+use crate::log::{self, LogPosition, Replayed};
+use bytes::Bytes;
+use std::collections::BTreeMap;
+use std::io;
+use std::path::Path;
+use std::sync::Arc;
+
+/// What a data folder's own files hold.
+#[derive(Debug)]
+pub(crate) struct Recovered {
+    pub(crate) head: Head,
+    pub(crate) replayed: Replayed,
+    pub(crate) checkpoint_bytes: u64,
+    pub(crate) chunk_files: Vec<MappedFile>,
+    pub(crate) damage: Vec<Damage>,
+    first_segment: Option<u32>,
+}
+
+/// Refuses a folder that a Prometheus keeps its log in, since the two would ruin each other's blocks.
+pub(crate) fn refuse_foreign(fs: &dyn FileSystem, dir: &Path) -> Result<(), StorageError> {
+    for entry in fs.list(dir).context("list", dir)? {
+        let path = dir.join(&entry.name);
+        let foreign = match &*entry.name {
+            // promtool needs an empty `wal` beside the blocks, and leaves an empty `chunks_head`.
+            "wal" | "wbl" | "chunks_head" if entry.is_dir => !fs.list(&path).context("list", &path)?.is_empty(),
+            "lock" | "queries.active" => true,
+            _ => false,
+        };
+        if foreign {
+            return Err(StorageError::PrometheusFolder(dir.to_owned()));
+        }
+    }
+    Ok(())
+}
+
+fn map_if_present(fs: &dyn FileSystem, path: &Path) -> Result<Option<Bytes>, StorageError> {
+    match fs.map(path) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
+        mapped => mapped.map(Some).context("map", path),
+    }
+}
+
+pub(crate) fn recover(
+    fs: &dyn FileSystem,
+    clock: &Arc<dyn Clock>,
+    dir: &Path,
+    rules: ApplyRules,
+) -> Result<Recovered, StorageError> {
+    let (path, mut damage) = (checkpoint::path(dir), Vec::new());
+    let (log_names, chunk_names) = (NumberedFiles::log(dir), NumberedFiles::chunks(dir));
+    let file = map_if_present(fs, &path)?;
+    let summary = file.as_deref().and_then(checkpoint::read_summary);
+    let chunk_files = match (&file, &summary) {
+        (None, _) => {
+            if log_names.list(fs)?.first().is_some_and(|&oldest| oldest > 1) {
+                damage.push(Damage::new(&path, 0, "the file is missing"));
+            }
+            Vec::new()
+        }
+        (Some(file), summary) => {
+            damage.extend(FileKind::Checkpoint.check_header(&path, file)?);
+            map_chunk_files(fs, &chunk_names, summary.as_ref(), &mut damage)?
+        }
+    };
+    let after_last = chunk_files.last().map_or(1, |file| file.number + 1);
+    let next_chunk_file = summary.as_ref().map_or(after_last, |summary| summary.next_chunk_file);
+    let head = Head::new(Spool::new(chunk_names, chunk_files.clone(), next_chunk_file), clock.clone());
+    let damaged = &mut |found| damage.push(found);
+    let loaded = file.as_deref().map(|file| checkpoint::load(&head, (&path, file), rules.max_exemplars, damaged));
+    let checkpoint_bytes = file.map_or(0, |file| file.len() as u64);
+
+    let (mut index, mut data) = (head.index.write(), head.data.write());
+    let mut replay =
+        Replay { index: &mut index, data: &mut data, loaded: loaded.unwrap_or_default(), rules, orphans: 0 };
+    let (first_segment, mut changes, now_ms) =
+        (summary.as_ref().map(|s| s.first_segment), Changes::default(), clock.now_ms());
+    let apply = |end, contents: Cursor<'_>| {
+        changes.decode(contents)?;
+        replay.apply(&mut changes, end, now_ms)
+    };
+    let mut replayed = log::replay(fs, &log_names, first_segment, apply, damaged)?;
+    // If log files are gone, a new record must still not look like one that the checkpoint has seen.
+    replayed.next_segment = replayed.next_segment.max(replay.loaded.furthest.segment + 1);
+    if replay.orphans > 0 {
+        tracing::error!(samples = replay.orphans, "dropped samples whose series was in a damaged record");
+    }
+    data.newest_ms = data.newest_ms.max(summary.and_then(|summary| summary.newest_ms));
+    data.exemplars.retain_series(|id| index.contains(id));
+    data.age_windows();
+    data.grow_to(index.slots());
+    index.collect_vacancies();
+    drop((index, data));
+    Ok(Recovered { head, replayed, checkpoint_bytes, chunk_files, damage, first_segment })
+}
+
+/// Maps the chunk files that the summary names. Without one, all of them count, with all that they hold.
+fn map_chunk_files(
+    fs: &dyn FileSystem,
+    names: &NumberedFiles,
+    summary: Option<&Summary>,
+    damage: &mut Vec<Damage>,
+) -> Result<Vec<MappedFile>, StorageError> {
+    let wanted: Vec<_> = match summary {
+        Some(summary) => summary.chunk_files.iter().map(|file| (file.number, Some(file))).collect(),
+        None => names.list(fs)?.into_iter().map(|number| (number, None)).collect(),
+    };
+    let mut files = Vec::new();
+    for (number, summary) in wanted {
+        let (path, mut live) = (names.path(number), BTreeMap::new());
+        let mut bytes = map_if_present(fs, &path)?.unwrap_or_default();
+        if summary.is_some_and(|summary| bytes.len() < summary.length) {
+            damage.push(Damage::new(&path, bytes.len() as u64, "the file is missing or ends early"));
+        } else {
+            damage.extend(FileKind::Chunks.check_header(&path, &bytes)?);
+        }
+        if let Some(summary) = summary {
+            // What follows was written after the checkpoint, and replay writes it again.
+            bytes.truncate(summary.length);
+            live.clone_from(&summary.live);
+        } else {
+            chunk_file::scan(&bytes).flatten().for_each(|window| *live.entry(window).or_default() += 1);
+        }
+        files.push(MappedFile { number, bytes, live });
+    }
+    Ok(files)
+}
+
+struct Replay<'a> {
+    index: &'a mut Index,
+    data: &'a mut Data,
+    loaded: Loaded,
+    rules: ApplyRules,
+    orphans: u64,
+}
+
+impl Replay<'_> {
+    /// Applies the part of a commit that the checkpoint has not seen.
+    fn apply(&mut self, changes: &mut Changes, end: LogPosition, now_ms: i64) -> Result<(), Malformed> {
+        let Self { index, data, loaded, rules, orphans } = self;
+        if let Some(highest) = changes.definitions.iter().map(|(id, _)| id.slot()).max() {
+            checkpoint::slots_are_plausible(index, highest.saturating_sub(changes.definitions.len()))?;
+            Head::define(index, data, &changes.definitions, |id| !loaded.covers(id, end));
+        }
+        let mut highest_orphan: Option<SeriesId> = None;
+        changes.samples.retain(|sample| {
+            let exists = index.contains(sample.series);
+            if !exists {
+                (highest_orphan, *orphans) = (highest_orphan.max(Some(sample.series)), *orphans + 1);
+            }
+            exists && !(end <= loaded.furthest && loaded.covers(sample.series, end))
+        });
+        data.append(&changes.samples, rules.chunks);
+        if end > loaded.exemplars {
+            changes.exemplars.retain(|id| index.contains(id));
+            for (series, exemplar) in changes.exemplars.iter() {
+                data.exemplars.add(series, exemplar, changes.exemplar_window_ms, rules.max_exemplars);
+            }
+        }
+        changes.metadata.iter().for_each(|entry| index.metadata_mut().insert(entry, now_ms));
+        data.applied = end;
+        // No new series may get a number that the log still uses for a lost one.
+        if let Some(orphan) = highest_orphan {
+            checkpoint::slots_are_plausible(index, orphan.slot())?;
+            index.reserve(orphan.slot() + 1);
+        }
+        Ok(())
+    }
+}
+
+impl Recovered {
+    /// Makes what was read durable, and removes what nothing refers to.
+    pub(crate) fn settle(&self, fs: &dyn FileSystem, dir: &Path) -> Result<(), StorageError> {
+        let (log, chunks, draft) = (NumberedFiles::log(dir), NumberedFiles::chunks(dir), checkpoint::draft_path(dir));
+        fs.remove(&draft).context("remove", &draft)?;
+        for folder in [&log.dir, &chunks.dir] {
+            fs.create_dir(folder).context("create", folder)?;
+        }
+        // A killed process may have left a rename that a power loss would still undo.
+        for folder in [dir, &log.dir] {
+            fs.sync_dir(folder).context("sync", folder)?;
+        }
+        self.replayed.settle(fs, &log)?;
+        log.remove(fs, |number| Some(number) < self.first_segment)?;
+        chunks.remove(fs, |number| self.chunk_files.iter().all(|file| file.number != number))
+    }
+}

@@ -1,0 +1,110 @@
+//! What the engine can be told. Every setting may change while it runs.
+
+use crate::head::{ApplyRules, ChunkPolicy};
+use std::time::Duration;
+use tenantstore_chunks::FloatEncoding;
+
+/// What an answered push has survived.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Default)]
+pub enum Durability {
+    /// The log is synced before the answer, so the push survives power loss.
+    #[default]
+    Fsync,
+    /// The log is written before the answer, so the push survives a killed process. It is synced within a second; if
+    /// the disk falls further behind, answers wait for it.
+    Buffered,
+}
+
+/// How concurrent pushes share a commit. A push that exceeds a limit by itself is committed alone.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Coalescing {
+    /// Without it, every push has its own commit and, under [`Durability::Fsync`], its own sync.
+    pub enabled: bool,
+    /// The most pushes in one commit.
+    pub max_requests: usize,
+    /// The most samples in one commit.
+    pub max_samples: usize,
+    /// The largest sum of [`PushOptions::size_bytes`](crate::PushOptions::size_bytes) in one commit.
+    pub max_bytes: Option<u64>,
+}
+
+impl Default for Coalescing {
+    fn default() -> Self {
+        Self { enabled: true, max_requests: 128, max_samples: 20_000, max_bytes: None }
+    }
+}
+
+/// A bound on the size of the data folder.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum SizeLimit {
+    /// A fixed size.
+    Bytes(u64),
+    /// A share of the volume, which follows it when it grows.
+    PercentOfVolume(u8),
+}
+
+/// When blocks are deleted.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Retention {
+    /// A block goes when its newest sample is older than this by the wall clock.
+    pub time: Duration,
+    /// The oldest blocks go while the folder, without its snapshots, is larger than this.
+    pub size: SizeLimit,
+}
+
+impl Default for Retention {
+    fn default() -> Self {
+        Self { time: Duration::from_secs(15 * 24 * 3600), size: SizeLimit::PercentOfVolume(80) }
+    }
+}
+
+/// All settings.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Settings {
+    /// What an answer promises.
+    pub durability: Durability,
+    /// The limits of one commit.
+    pub coalescing: Coalescing,
+    /// The encoding of new float chunks. Only XOR2 keeps start timestamps.
+    pub float_encoding: FloatEncoding,
+    /// The number of samples at which a chunk is full.
+    pub samples_per_chunk: u16,
+    /// How far behind the newest stored sample a late one may be. Zero refuses them all.
+    pub out_of_order_window: Duration,
+    /// How far ahead of the wall clock a sample may be.
+    pub max_future_skew: Duration,
+    /// How many exemplars are kept. The oldest arrivals make room.
+    pub max_exemplars: usize,
+    /// When blocks are deleted.
+    pub retention: Retention,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self {
+            durability: Durability::default(),
+            coalescing: Coalescing::default(),
+            float_encoding: FloatEncoding::Xor,
+            samples_per_chunk: 120,
+            out_of_order_window: Duration::from_secs(3600),
+            max_future_skew: Duration::from_secs(600),
+            max_exemplars: 100_000,
+            retention: Retention::default(),
+        }
+    }
+}
+
+/// A duration in the unit of timestamps.
+pub(crate) fn millis(duration: Duration) -> i64 {
+    i64::try_from(duration.as_millis()).unwrap_or(i64::MAX)
+}
+
+impl Settings {
+    pub(crate) fn apply_rules(&self) -> ApplyRules {
+        let chunks = ChunkPolicy { floats: self.float_encoding, samples_per_chunk: self.samples_per_chunk };
+        ApplyRules { chunks, max_exemplars: self.max_exemplars }
+    }
+}

@@ -1,0 +1,139 @@
+//! What the engine counts.
+
+use crate::change::Changes;
+use crate::head::ExemplarVerdict;
+use crate::push::{Outcome, Reason};
+use crate::store::Store;
+use tenantstore_chunks::TimeRange;
+
+/// The upper bounds of the buckets that batch sizes are counted in.
+const BATCH_BOUNDS: [u32; 12] = [1, 2, 4, 8, 16, 32, 64, 128, 256, 512, 1024, u32::MAX];
+
+/// Counts since the engine was opened, and the present state.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Stats {
+    /// Pushes that were committed, whatever became of their samples.
+    pub pushes: u64,
+    /// Batches that were committed.
+    pub commits: u64,
+    /// Syncs of the log.
+    pub log_syncs: u64,
+    /// Writes, syncs and repairs of the log that failed.
+    pub log_failures: u64,
+    /// Samples accepted in order or late. Exact repeats of a series' newest sample are not counted.
+    pub samples_appended: u64,
+    /// Those of them that were late.
+    pub samples_late: u64,
+    /// Exemplars stored.
+    pub exemplars_appended: u64,
+    /// Samples and exemplars refused, for every reason.
+    pub discarded: Vec<(Reason, u64)>,
+    /// Commits by their number of pushes: each bucket's upper bound and its own count. The last bound is `u32::MAX`.
+    pub batch_requests: Vec<(u32, u64)>,
+    /// The pushes in all of those commits.
+    pub batch_requests_sum: u64,
+    /// Series in memory.
+    pub head_series: u64,
+    /// Chunks, open or full, that are in no block yet.
+    pub head_chunks: u64,
+    /// The size of the log that a restart would replay.
+    pub log_bytes: u64,
+    /// Blocks in the data folder.
+    pub blocks: u64,
+    /// Their size.
+    pub block_bytes: u64,
+    /// Two-hour ranges written from the head to a block.
+    pub flushes: u64,
+    /// Checkpoints written.
+    pub checkpoints: u64,
+    /// Merges of blocks.
+    pub compactions: u64,
+    /// Blocks removed by retention.
+    pub blocks_expired: u64,
+    /// Failed attempts at background work.
+    pub maintenance_failures: u64,
+    /// Damaged places found in files.
+    pub damage_reports: u64,
+    /// From the oldest sample in the head to the newest one stored.
+    pub head_range: Option<TimeRange>,
+    /// False from a failure of the log until a push has been written again, and when the engine is closing.
+    pub writable: bool,
+}
+
+#[derive(Debug, Clone, Default)]
+pub(crate) struct Counters {
+    pushes: u64,
+    samples_appended: u64,
+    samples_late: u64,
+    exemplars_appended: u64,
+    discarded: [u64; Reason::ALL.len()],
+    batches: [u64; BATCH_BOUNDS.len()],
+    /// The log's total of bytes when the last checkpoint began.
+    pub(crate) checkpointed_log_bytes: u64,
+    pub(crate) flushes: u64,
+    pub(crate) checkpoints: u64,
+    pub(crate) compactions: u64,
+    pub(crate) blocks_expired: u64,
+    pub(crate) maintenance_failures: u64,
+}
+
+impl Counters {
+    pub(crate) fn count_commit<'a>(
+        &mut self,
+        outcomes: impl ExactSizeIterator<Item = &'a Outcome>,
+        changes: &Changes,
+        exemplars: &[ExemplarVerdict],
+    ) {
+        let pushes = outcomes.len();
+        self.pushes += pushes as u64;
+        self.batches[BATCH_BOUNDS.partition_point(|&bound| (bound as usize) < pushes)] += 1;
+        self.samples_appended += changes.samples.len() as u64;
+        self.samples_late += changes.samples.samples().iter().filter(|sample| sample.late).count() as u64;
+        self.exemplars_appended +=
+            exemplars.iter().filter(|&&verdict| verdict == ExemplarVerdict::Stored).count() as u64;
+        for refusal in outcomes.flat_map(Outcome::refusals) {
+            self.discarded[refusal.reason as usize] += u64::from(refusal.count);
+        }
+    }
+}
+
+impl Stats {
+    pub(crate) fn of(store: &Store) -> Self {
+        let counters = store.counters.lock().clone();
+        let (log, head_series) = (store.log.totals(), store.head.index.read().series_count() as u64);
+        let (head_chunks, head_range) = {
+            let data = store.head.data.read();
+            let newest_ms = data.newest_ms.filter(|&newest_ms| data.oldest_ms <= newest_ms);
+            (
+                data.open_chunks + data.spool.chunk_count(),
+                newest_ms.map(|max_ms| TimeRange::new(data.oldest_ms, max_ms)),
+            )
+        };
+        Self {
+            pushes: counters.pushes,
+            commits: counters.batches.iter().sum(),
+            log_syncs: log.syncs,
+            log_failures: log.failures,
+            samples_appended: counters.samples_appended,
+            samples_late: counters.samples_late,
+            exemplars_appended: counters.exemplars_appended,
+            discarded: Reason::ALL.iter().map(|&reason| (reason, counters.discarded[reason as usize])).collect(),
+            batch_requests: BATCH_BOUNDS.into_iter().zip(counters.batches).collect(),
+            batch_requests_sum: counters.pushes,
+            head_series,
+            head_chunks,
+            log_bytes: log.bytes - counters.checkpointed_log_bytes,
+            blocks: store.catalog.blocks().len() as u64,
+            block_bytes: store.catalog.bytes(),
+            flushes: counters.flushes,
+            checkpoints: counters.checkpoints,
+            compactions: counters.compactions,
+            blocks_expired: counters.blocks_expired,
+            maintenance_failures: counters.maintenance_failures,
+            damage_reports: store.reports.count(),
+            head_range,
+            writable: !store.refuses_pushes() && store.log.failure().is_none(),
+        }
+    }
+}

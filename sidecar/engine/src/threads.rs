@@ -1,0 +1,82 @@
+//! The engine's threads, and their orderly end.
+
+use crate::Maintenance;
+use crate::commit::commit_batch;
+use crate::damage::{IoContext, StorageError};
+use crate::store::Store;
+use crate::upkeep::{self, Signal};
+use std::sync::Arc;
+use std::thread::{self, JoinHandle};
+use std::time::Duration;
+
+const HEAD_INTERVAL: Duration = Duration::from_millis(500);
+const BLOCKS_INTERVAL: Duration = Duration::from_secs(2);
+const SPILL_INTERVAL: Duration = Duration::from_secs(10);
+/// After a failure, which is most often a full disk.
+const RETRY_INTERVAL: Duration = Duration::from_secs(2);
+
+/// Dropping it stops the store and joins the threads.
+pub(crate) struct Threads {
+    store: Arc<Store>,
+    stop_signals: Vec<Arc<Signal>>,
+    handles: Vec<JoinHandle<()>>,
+}
+
+impl Threads {
+    pub(crate) fn start(store: &Arc<Store>, maintenance: Maintenance) -> Result<Self, StorageError> {
+        let mut threads = Self { store: store.clone(), stop_signals: Vec::new(), handles: Vec::new() };
+        threads
+            .spawn("commit", |store| store.coalescer.serve(|backlog, runner| commit_batch(store, backlog, runner)))?;
+        threads.spawn("log-sync", |store| store.log.serve())?;
+        if maintenance == Maintenance::Background {
+            threads.repeat("spill", Duration::ZERO, |store| {
+                store.spill_wanted.wait(SPILL_INTERVAL);
+                store.check_running().and_then(|()| upkeep::spill(store))
+            })?;
+            threads.repeat("head", HEAD_INTERVAL, |store| upkeep::tend_head(store, HEAD_INTERVAL))?;
+            threads.repeat("blocks", BLOCKS_INTERVAL, upkeep::tend_blocks)?;
+        }
+        Ok(threads)
+    }
+
+    fn spawn(&mut self, name: &str, work: impl FnOnce(&Store) + Send + 'static) -> Result<(), StorageError> {
+        let store = self.store.clone();
+        let spawned = thread::Builder::new().name(name.to_owned()).spawn(move || work(&store));
+        self.handles.push(spawned.context("start a thread for", &self.store.dir)?);
+        Ok(())
+    }
+
+    /// Runs `job` after each pause until the store stops. The job records its own failures.
+    fn repeat(
+        &mut self,
+        name: &str,
+        pause: Duration,
+        job: fn(&Store) -> Result<(), StorageError>,
+    ) -> Result<(), StorageError> {
+        let stop = Arc::<Signal>::default();
+        self.stop_signals.push(stop.clone());
+        self.spawn(name, move |store| {
+            stop.wait(pause);
+            while !store.refuses_pushes() {
+                stop.wait(if job(store).is_ok() { pause } else { RETRY_INTERVAL });
+            }
+        })
+    }
+}
+
+impl Drop for Threads {
+    fn drop(&mut self) {
+        let store = &self.store;
+        store.begin_stopping();
+        store.coalescer.stop();
+        // After this no commit can leave an answer waiting for a sync.
+        drop(store.committer.lock());
+        store.log.stop();
+        store.spill_wanted.raise();
+        self.stop_signals.iter().for_each(|signal| signal.raise());
+        for handle in self.handles.drain(..) {
+            // A panic has been printed already, and a second one here would abort.
+            let _ = handle.join();
+        }
+    }
+}

@@ -1,0 +1,82 @@
+//! Checks a data folder without changing it.
+
+use crate::catalog::{self, Progress};
+use crate::damage::{Damage, IoContext, StorageError};
+use crate::format::NumberedFiles;
+use crate::fs::FileSystem;
+use crate::head::chunk_file::{self, BAD_CHUNK};
+use crate::store::lock_folder;
+use crate::{Clock, Settings, SystemClock, recovery};
+use std::path::Path;
+use std::sync::Arc;
+
+/// What [`verify`] found.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct VerifyReport {
+    /// How many files were checked.
+    pub files: u64,
+    /// Each damaged place. A log that a crash has torn at its end is not damaged.
+    pub damage: Vec<Damage>,
+}
+
+/// The number and size of files.
+#[derive(Default)]
+struct Tally {
+    files: u64,
+    bytes: u64,
+}
+
+impl Tally {
+    fn add_folder(&mut self, fs: &dyn FileSystem, dir: &Path) -> Result<(), StorageError> {
+        for entry in fs.list(dir).context("list", dir)? {
+            if entry.is_dir {
+                self.add_folder(fs, &dir.join(&entry.name))?;
+            } else {
+                (self.files, self.bytes) = (self.files + 1, self.bytes + entry.bytes);
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Checks every checksum and invariant of the checkpoint, the log, the head's chunk files and the blocks. The folder
+/// must not be in use.
+pub fn verify(
+    dir: &Path,
+    fs: &dyn FileSystem,
+    progress: &mut dyn FnMut(Progress),
+) -> Result<VerifyReport, StorageError> {
+    let _lock = lock_folder(fs, dir)?;
+    let (log, chunks) = (NumberedFiles::log(dir), NumberedFiles::chunks(dir));
+    let (mut own, mut blocks) = (Tally::default(), Tally::default());
+    for entry in fs.list(dir).context("list", dir)? {
+        let path = dir.join(&entry.name);
+        if entry.is_dir && (path == log.dir || path == chunks.dir) {
+            own.add_folder(fs, &path)?;
+        } else if entry.is_dir && ulid::Ulid::from_string(&entry.name).is_ok() {
+            blocks.add_folder(fs, &path)?;
+        } else if path == crate::checkpoint::path(dir) {
+            (own.files, own.bytes) = (own.files + 1, own.bytes + entry.bytes);
+        }
+    }
+    let total_bytes = own.bytes + blocks.bytes;
+    progress(Progress { done_bytes: 0, total_bytes });
+
+    let clock: Arc<dyn Clock> = Arc::new(SystemClock);
+    let recovered = recovery::recover(fs, &clock, dir, Settings::default().apply_rules())?;
+    let mut report = VerifyReport { files: own.files, damage: recovered.damage };
+    for file in &recovered.chunk_files {
+        let offsets = chunk_file::scan(&file.bytes).filter_map(Result::err);
+        report.damage.extend(offsets.map(|offset| Damage::new(&chunks.path(file.number), offset as u64, BAD_CHUNK)));
+    }
+    let mut done_bytes = own.bytes;
+    progress(Progress { done_bytes, total_bytes });
+    let mut on_file = |bytes: u64| {
+        report.files += 1;
+        done_bytes = total_bytes.min(done_bytes + bytes);
+        progress(Progress { done_bytes, total_bytes });
+    };
+    catalog::verify(fs, dir, &mut on_file, &mut report.damage)?;
+    Ok(report)
+}
