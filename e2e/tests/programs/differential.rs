@@ -3,7 +3,7 @@
 use fastrand::Rng;
 use serde_json::{Value, json};
 use tenantstore_e2e::messages::{LabelMatcher, Query, v2};
-use tenantstore_e2e::{Api, Prometheus, ReadKind, Store, everything};
+use tenantstore_e2e::{Api, Prometheus, ReadKind, Reading, Series, Store, everything};
 
 use crate::fixtures::{assert_same_series, comparable, minutes_ago};
 use crate::traffic::{self, NAMES, STEP_MS, STEPS};
@@ -66,14 +66,25 @@ fn compare_reads(rng: &mut Rng, store: &Api, prometheus: &Api, start_ms: i64) {
 
 /// Returns whether the query selects anything.
 fn compare_samples(store: &Api, prometheus: &Api, query: Query) -> bool {
-    let selected = ReadKind::ALL.map(|kind| {
+    let expected = comparable(prometheus.read(ReadKind::Streamed, query.clone()));
+    for kind in ReadKind::ALL {
         let (ours, context) = (store.read(kind, query.clone()), format!("{kind:?} {query:?}"));
         assert!(ours.is_sorted_by(|earlier, later| earlier.labels < later.labels), "{context}");
-        let theirs = comparable(prometheus.read(kind, query.clone()));
-        assert_same_series(&comparable(ours), &theirs, &context);
-        theirs.len()
-    });
-    selected != [0, 0]
+        assert_same_series(&comparable(ours), &expected, &context);
+    }
+    // Prometheus 3.5 forgets custom bucket bounds in a sampled read. Apart from that its two answers are one.
+    let (selects, sampled) = (!expected.is_empty(), comparable(prometheus.read(ReadKind::Sampled, query.clone())));
+    assert_same_series(&without_bounds(sampled), &without_bounds(expected), &format!("Prometheus's own {query:?}"));
+    selects
+}
+
+fn without_bounds(mut all: Vec<Series>) -> Vec<Series> {
+    for point in all.iter_mut().flat_map(|series| &mut series.points) {
+        if let Reading::Histogram(histogram) = &mut point.value {
+            histogram.custom_bounds.clear();
+        }
+    }
+    all
 }
 
 /// Over all time only: for a narrower range these routes may return more than it holds, and Prometheus does.
