@@ -1,0 +1,149 @@
+//! The command line. Doc comments here are the text of `--help`.
+
+use crate::serve::ListenAddress;
+use crate::syntax::{self, Selector};
+use clap::builder::BoolishValueParser;
+use clap::{Args, Parser, Subcommand, ValueEnum};
+use std::path::PathBuf;
+use tenantstore_crds::UnknownFields;
+use tracing::level_filters::LevelFilter;
+
+/// A durable per-tenant metrics store for Prometheus remote write and remote read
+#[derive(Parser)]
+#[command(version, after_help = "Exit codes: 0 success, 1 failure, 2 wrong usage, 3 damaged data was found.")]
+pub(crate) struct Cli {
+    #[command(subcommand)]
+    pub(crate) command: Command,
+}
+
+#[derive(Subcommand)]
+pub(crate) enum Command {
+    /// Run a store
+    ///
+    /// Changes to the config, token and TLS files apply within 2 s, without a restart. SIGTERM or SIGINT stops the
+    /// store cleanly.
+    Serve(Box<ServeOptions>),
+    /// Copy the blocks of a Prometheus data folder, or of a snapshot, into a stopped store
+    ///
+    /// The source is not changed. Blocks that the store already has are skipped, so it is safe to run this again.
+    Import(ImportOptions),
+    /// Check every checksum and invariant in a stopped store's folder, or in a snapshot
+    ///
+    /// Changes nothing. Names each damaged file, and exits with 3 if there is one.
+    Verify(DataFolder),
+    /// Print the samples of a stopped store, one a line: labels, value, time in milliseconds
+    Dump(DumpOptions),
+}
+
+#[derive(Args)]
+pub(crate) struct DataFolder {
+    /// The store's data folder
+    #[arg(long = "data-dir", env = "TENANTSTORE_DATA_DIR", value_name = "DIR", default_value = "data")]
+    pub(crate) path: PathBuf,
+}
+
+#[derive(Args)]
+pub(crate) struct ConfigFile {
+    /// A TenantStore manifest, in YAML or JSON, as for `kubectl apply` [default: that of `spec: {}`]
+    #[arg(id = "config", long, env = "TENANTSTORE_CONFIG", value_name = "FILE")]
+    pub(crate) path: Option<PathBuf>,
+    /// Ignore fields of the manifest that this release does not know, instead of refusing it
+    #[arg(long, env = "TENANTSTORE_ALLOW_UNKNOWN_FIELDS", value_parser = BoolishValueParser::new())]
+    allow_unknown_fields: bool,
+}
+
+impl ConfigFile {
+    pub(crate) fn unknown_fields(&self) -> UnknownFields {
+        if self.allow_unknown_fields { UnknownFields::Ignore } else { UnknownFields::Refuse }
+    }
+}
+
+#[derive(Args)]
+pub(crate) struct ServeOptions {
+    #[command(flatten)]
+    pub(crate) config: ConfigFile,
+    #[command(flatten)]
+    pub(crate) data: DataFolder,
+    /// The address of the data port: HOST:PORT, or :PORT for every interface
+    #[arg(long, env = "TENANTSTORE_LISTEN", value_name = "ADDR", default_value = "127.0.0.1:9201")]
+    pub(crate) listen: ListenAddress,
+    /// A second address that serves only health, status and metrics, without TLS or tokens
+    #[arg(long, env = "TENANTSTORE_OPS_LISTEN", value_name = "ADDR")]
+    pub(crate) ops_listen: Option<ListenAddress>,
+    /// Report a file, port or data folder that cannot be used, and keep trying, instead of exiting
+    #[arg(long, env = "TENANTSTORE_STAY_UP", value_parser = BoolishValueParser::new())]
+    pub(crate) stay_up: bool,
+    /// The format of the log, which goes to standard error
+    #[arg(long, env = "TENANTSTORE_LOG_FORMAT", value_name = "FORMAT", default_value = "text")]
+    pub(crate) log_format: LogFormat,
+    /// The least level to log: error, warn, info or debug
+    #[arg(long, env = "TENANTSTORE_LOG_LEVEL", value_name = "LEVEL", default_value = "info")]
+    pub(crate) log_level: LevelFilter,
+    #[command(flatten)]
+    pub(crate) tokens: TokenFiles,
+    #[command(flatten)]
+    pub(crate) tls: TlsFiles,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub(crate) enum LogFormat {
+    Text,
+    Json,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Tokens (with a write or read token, every data route needs a token)")]
+pub(crate) struct TokenFiles {
+    /// A file with the token that opens remote write
+    #[arg(long = "write-token-file", env = "TENANTSTORE_WRITE_TOKEN_FILE", value_name = "FILE")]
+    pub(crate) write: Option<PathBuf>,
+    /// A file with the token that opens remote read and the look-up routes
+    #[arg(long = "read-token-file", env = "TENANTSTORE_READ_TOKEN_FILE", value_name = "FILE")]
+    pub(crate) read: Option<PathBuf>,
+    /// A file with the token that opens every route, and that the admin routes need
+    #[arg(long = "admin-token-file", env = "TENANTSTORE_ADMIN_TOKEN_FILE", value_name = "FILE")]
+    pub(crate) admin: Option<PathBuf>,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "TLS on the data port")]
+pub(crate) struct TlsFiles {
+    /// The certificate chain, in PEM
+    #[arg(long = "tls-cert-file", env = "TENANTSTORE_TLS_CERT_FILE", value_name = "FILE", requires = "key")]
+    pub(crate) cert: Option<PathBuf>,
+    /// The certificate's private key, in PEM
+    #[arg(long = "tls-key-file", env = "TENANTSTORE_TLS_KEY_FILE", value_name = "FILE", requires = "cert")]
+    pub(crate) key: Option<PathBuf>,
+    /// Require a client certificate that one of these authorities, in PEM, has signed
+    #[arg(long = "tls-client-ca-file", env = "TENANTSTORE_TLS_CLIENT_CA_FILE", value_name = "FILE", requires = "cert")]
+    pub(crate) client_ca: Option<PathBuf>,
+}
+
+#[derive(Args)]
+pub(crate) struct ImportOptions {
+    /// The folder that holds the blocks
+    #[arg(value_name = "DIR")]
+    pub(crate) source: PathBuf,
+    #[command(flatten)]
+    pub(crate) data: DataFolder,
+    #[command(
+        flatten,
+        next_help_heading = "Retention (blocks older than the manifest's retention.time are left behind)"
+    )]
+    pub(crate) config: ConfigFile,
+}
+
+#[derive(Args)]
+pub(crate) struct DumpOptions {
+    #[command(flatten)]
+    pub(crate) data: DataFolder,
+    /// A series selector, such as 'up{job="node"}'; may be repeated [default: every series]
+    #[arg(long = "match", value_name = "SELECTOR", value_parser = syntax::parse_selector)]
+    pub(crate) selectors: Vec<Selector>,
+    /// The first time to print, in RFC 3339 or Unix seconds
+    #[arg(long, value_name = "TIME", value_parser = syntax::parse_time_ms, allow_negative_numbers = true)]
+    pub(crate) start: Option<i64>,
+    /// The last time to print, in RFC 3339 or Unix seconds
+    #[arg(long, value_name = "TIME", value_parser = syntax::parse_time_ms, allow_negative_numbers = true)]
+    pub(crate) end: Option<i64>,
+}

@@ -1,0 +1,64 @@
+//! The commands that work on the folder of a stopped store. Results go to standard output, all else to standard error.
+
+mod dump;
+mod import;
+mod sample_text;
+mod verify;
+
+use crate::cli::LogFormat;
+use crate::logging;
+use anyhow::{Context, Result, ensure};
+use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+use std::io::{self, Write};
+use std::path::Path;
+use std::process::ExitCode;
+use tenantstore_engine::Progress;
+use tracing::level_filters::LevelFilter;
+
+pub(crate) use dump::dump;
+pub(crate) use import::import;
+pub(crate) use verify::verify;
+
+/// What a command that ran to its end has seen of the data.
+pub(crate) enum Finding {
+    Sound,
+    Damaged,
+}
+
+pub(crate) fn run(command: impl FnOnce() -> Result<Finding>) -> ExitCode {
+    logging::start(LogFormat::Text, LevelFilter::WARN);
+    match command() {
+        Ok(Finding::Sound) => ExitCode::SUCCESS,
+        Ok(Finding::Damaged) => ExitCode::from(3),
+        Err(error) => {
+            let _ = writeln!(io::stderr(), "error: {error:#}");
+            ExitCode::FAILURE
+        }
+    }
+}
+
+/// A mistyped path must not pass for an empty store.
+fn require_folder(path: &Path) -> Result<()> {
+    let found = path.metadata().with_context(|| format!("cannot open {}", path.display()))?;
+    ensure!(found.is_dir(), "{} is not a folder", path.display());
+    Ok(())
+}
+
+/// A bar that is drawn only on a terminal, and cleared when it is dropped.
+fn progress_bar(template: &str) -> ProgressBar {
+    let style = ProgressStyle::with_template(template).unwrap_or_else(|_| ProgressStyle::default_bar());
+    ProgressBar::no_length().with_style(style).with_finish(ProgressFinish::AndClear)
+}
+
+fn byte_progress(verb: &str) -> impl FnMut(Progress) + use<> {
+    let bar = progress_bar(&format!("{verb} {{wide_bar}} {{bytes}} of {{total_bytes}}, {{eta}} left"));
+    move |progress| {
+        bar.set_length(progress.total_bytes);
+        bar.set_position(progress.done_bytes);
+    }
+}
+
+/// `1 block`, `2 blocks`.
+fn counted(count: u64, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}

@@ -1,0 +1,24 @@
+//! `tenantstore verify`.
+
+use super::{Finding, byte_progress, counted, require_folder};
+use crate::cli::DataFolder;
+use anyhow::{Result, ensure};
+use std::io::{self, Write};
+use tenantstore_engine::fs::OsFileSystem;
+
+pub(crate) fn verify(data: &DataFolder) -> Result<Finding> {
+    require_folder(&data.path)?;
+    let report = tenantstore_engine::verify(&data.path, &OsFileSystem, &mut byte_progress("Checking"))?;
+    ensure!(report.files > 0 || !report.damage.is_empty(), "{} holds no file of a store", data.path.display());
+
+    let mut out = io::stdout().lock();
+    for damage in &report.damage {
+        writeln!(out, "{damage}")?;
+    }
+    let (finding, verdict) = match report.damage.len() as u64 {
+        0 => (Finding::Sound, "no damage".to_owned()),
+        places => (Finding::Damaged, format!("damage in {}", counted(places, "place"))),
+    };
+    writeln!(out, "Checked {}: {verdict}.", counted(report.files, "file"))?;
+    Ok(finding)
+}

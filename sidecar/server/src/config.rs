@@ -1,0 +1,93 @@
+//! From a manifest to the settings that the engine and the routes use.
+
+use anyhow::{Context, Result, anyhow};
+use std::path::Path;
+use tenantstore_chunks::FloatEncoding;
+use tenantstore_crds::{self as crds, StoreConfig, UnknownFields};
+use tenantstore_engine::{Durability, LabelSet, Settings, SizeLimit};
+
+/// A valid manifest.
+pub(crate) struct Config {
+    pub(crate) manifest: StoreConfig,
+    pub(crate) external_labels: LabelSet,
+}
+
+impl Config {
+    /// Parses the contents of the file at `path`.
+    pub(crate) fn parse(path: &Path, contents: &[u8], unknown: UnknownFields) -> Result<Self> {
+        let text = str::from_utf8(contents).map_err(|_| anyhow!("{} is not UTF-8; save it as such", path.display()))?;
+        let manifest = crds::parse_manifest(text, unknown).with_context(|| path.display().to_string())?;
+        Ok(Self::new(manifest))
+    }
+
+    fn new(manifest: StoreConfig) -> Self {
+        Self { external_labels: manifest.live.external_labels.iter().collect(), manifest }
+    }
+
+    pub(crate) fn engine_settings(&self) -> Settings {
+        let live = &self.manifest.live;
+        let mut settings = Settings::default();
+        settings.durability = match live.durability {
+            crds::Durability::Fsync => Durability::Fsync,
+            crds::Durability::Buffered => Durability::Buffered,
+        };
+        settings.coalescing.enabled = live.coalescing.enabled;
+        settings.coalescing.max_requests = live.coalescing.max_batch_requests as usize;
+        settings.coalescing.max_samples = live.coalescing.max_batch_samples as usize;
+        settings.coalescing.max_bytes = live.coalescing.max_batch_bytes;
+        settings.float_encoding = match live.chunks.float_encoding {
+            crds::FloatEncoding::Xor => FloatEncoding::Xor,
+            crds::FloatEncoding::Xor2 => FloatEncoding::Xor2,
+        };
+        settings.samples_per_chunk = live.chunks.samples_per_chunk;
+        settings.out_of_order_window = live.out_of_order_window;
+        settings.retention.time = live.retention.time;
+        settings.retention.size = match live.retention.size {
+            crds::RetentionSize::Bytes(bytes) => SizeLimit::Bytes(bytes),
+            crds::RetentionSize::PercentOfVolume(percent) => SizeLimit::PercentOfVolume(percent),
+        };
+        settings
+    }
+}
+
+impl Default for Config {
+    fn default() -> Self {
+        Self::new(StoreConfig::default())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use std::time::Duration;
+
+    #[test]
+    fn the_manifest_and_the_engine_have_the_same_defaults() {
+        assert_eq!(format!("{:?}", Config::default().engine_settings()), format!("{:?}", Settings::default()));
+    }
+
+    #[test]
+    fn every_live_field_reaches_the_engine() {
+        let manifest = "
+apiVersion: tenantstore.dev/v1alpha1
+kind: TenantStore
+metadata: {name: shop}
+spec:
+  durability: Buffered
+  coalescing: {enabled: false, maxBatchRequests: 7, maxBatchSamples: 900, maxBatchBytes: 1Mi}
+  chunks: {floatEncoding: xor2, samplesPerChunk: 60}
+  outOfOrderWindow: 90s
+  retention: {time: 2d, size: 1Gi}
+";
+        let config = Config::parse(Path::new("store.yaml"), manifest.as_bytes(), UnknownFields::Refuse).unwrap();
+        let settings = config.engine_settings();
+        let coalescing = &settings.coalescing;
+        assert!(matches!(settings.durability, Durability::Buffered));
+        assert_eq!((coalescing.enabled, coalescing.max_requests, coalescing.max_samples), (false, 7, 900));
+        assert_eq!(coalescing.max_bytes, Some(1 << 20));
+        assert_eq!((settings.float_encoding, settings.samples_per_chunk), (FloatEncoding::Xor2, 60));
+        assert_eq!(settings.out_of_order_window, Duration::from_secs(90));
+        assert_eq!(settings.retention.time, Duration::from_secs(2 * 86_400));
+        assert!(matches!(settings.retention.size, SizeLimit::Bytes(0x4000_0000)));
+    }
+}

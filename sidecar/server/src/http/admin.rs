@@ -1,0 +1,41 @@
+//! The routes that change what is stored. Once begun, their work goes on even if the client leaves.
+
+use super::failure::Failure;
+use super::params::Params;
+use super::work::blocking;
+use super::{SharedState, envelope};
+use axum::extract::State;
+use axum::http::StatusCode;
+use axum::response::Response;
+use serde_json::json;
+
+pub(super) async fn flush(State(shared): SharedState) -> Result<StatusCode, Failure> {
+    let (engine, _) = shared.serving()?;
+    blocking(move |_| Ok(engine.flush()?)).await?;
+    Ok(StatusCode::NO_CONTENT)
+}
+
+pub(super) async fn snapshot(State(shared): SharedState, params: Params) -> Result<Response, Failure> {
+    let ((engine, _), skip_head) = (shared.serving()?, params.flag("skip_head")?);
+    let name = blocking(move |_| Ok(engine.snapshot(!skip_head)?)).await?;
+    tracing::info!(name, skip_head, "took a snapshot");
+    envelope::success(&json!({"name": name}))
+}
+
+pub(super) async fn delete_series(State(shared): SharedState, params: Params) -> Result<StatusCode, Failure> {
+    params.require_selector()?;
+    let (engine, config) = shared.serving()?;
+    let work = blocking(move |_| {
+        let (selectors, range) = (params.selectors()?, params.ordered_range()?);
+        engine.delete(&selectors, range, &config.external_labels)?;
+        tracing::info!(?selectors, start_ms = range.min_ms, end_ms = range.max_ms, "deleted series");
+        Ok(StatusCode::NO_CONTENT)
+    });
+    work.await
+}
+
+pub(super) async fn clean_tombstones(State(shared): SharedState) -> Result<StatusCode, Failure> {
+    let (engine, _) = shared.serving()?;
+    blocking(move |_| Ok(engine.clean_tombstones()?)).await?;
+    Ok(StatusCode::NO_CONTENT)
+}

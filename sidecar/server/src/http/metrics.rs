@@ -1,0 +1,146 @@
+//! The store's own metrics. Their names and label values are a public contract.
+
+use super::Shared;
+use super::route::Route;
+use crate::store::{Part, VERSION};
+use axum::http::StatusCode;
+use prometheus_client::collector::Collector;
+use prometheus_client::encoding::{DescriptorEncoder, EncodeMetric, NoLabelSet, prometheus_text};
+use prometheus_client::metrics::MetricType;
+use prometheus_client::metrics::counter::ConstCounter;
+use prometheus_client::metrics::gauge::ConstGauge;
+use prometheus_client::registry::Registry;
+use std::fmt;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+use tenantstore_crds::StoreState;
+use tenantstore_engine::Stats;
+
+/// The statuses that the routes give, the most frequent first. Any other is counted as the last.
+const CODES: [&str; 11] = ["204", "200", "400", "401", "403", "404", "405", "413", "415", "503", "500"];
+
+/// Answers by route and status.
+pub(super) struct RequestCounts([[AtomicU64; CODES.len()]; Route::ALL.len()]);
+
+impl RequestCounts {
+    pub(super) fn new() -> Self {
+        Self(Default::default())
+    }
+
+    pub(super) fn count(&self, route: Route, status: StatusCode) {
+        let code = CODES.iter().position(|&code| code == status.as_str()).unwrap_or(CODES.len() - 1);
+        self.0[route as usize][code].fetch_add(1, Ordering::Relaxed);
+    }
+
+    fn encode(&self, encoder: &mut DescriptorEncoder<'_>) -> fmt::Result {
+        let help = "Answered requests, by route and status.";
+        let mut family = encoder.encode_descriptor("http_requests", help, None, MetricType::Counter)?;
+        for route in Route::ALL {
+            for (code, count) in CODES.into_iter().zip(&self.0[route as usize]) {
+                let count = count.load(Ordering::Relaxed);
+                // Those of pushes start at 0, so that a rate sees the first failure.
+                if count > 0 || route == Route::Write {
+                    ConstCounter::new(count)
+                        .encode(family.encode_family(&[("route", route.path()), ("code", code)])?)?;
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+/// The metrics as they are now, in Prometheus's text format.
+pub(super) fn render(shared: Arc<Shared>) -> Result<String, fmt::Error> {
+    let mut registry = Registry::with_prefix("tenantstore");
+    registry.register_collector(Box::new(Metrics(shared)));
+    let mut text = String::new();
+    prometheus_text::encode(&mut text, &registry)?;
+    Ok(text)
+}
+
+struct Metrics(Arc<Shared>);
+
+impl fmt::Debug for Metrics {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("Metrics")
+    }
+}
+
+impl Collector for Metrics {
+    fn encode(&self, mut encoder: DescriptorEncoder<'_>) -> fmt::Result {
+        let (store, encoder) = (&self.0.store, &mut encoder);
+        let mut build = encoder.encode_descriptor("build_info", "The running release.", None, MetricType::Gauge)?;
+        ConstGauge::new(1_i64).encode(build.encode_family(&[("version", VERSION)])?)?;
+        for (name, help, value) in [
+            ("ready", "Whether the store serves requests.", store.state() == StoreState::Ready),
+            ("config_last_reload_successful", "Whether the config file is in force.", !store.has_fault(Part::Config)),
+        ] {
+            single(encoder, name, help, ConstGauge::new(i64::from(value)))?;
+        }
+        self.0.requests.encode(encoder)?;
+        let Some(stats) = store.engine().map(|engine| engine.stats()) else { return Ok(()) };
+        counters(encoder, &stats)?;
+        gauges(encoder, &stats)?;
+        batch_sizes(encoder, &stats)
+    }
+}
+
+fn single(encoder: &mut DescriptorEncoder<'_>, name: &str, help: &str, metric: impl EncodeMetric) -> fmt::Result {
+    metric.encode(encoder.encode_descriptor(name, help, None, metric.metric_type())?)
+}
+
+fn counters(encoder: &mut DescriptorEncoder<'_>, stats: &Stats) -> fmt::Result {
+    for (name, help, value) in [
+        ("pushes", "Pushes that reached a commit.", stats.pushes),
+        ("commits", "Commits, each of one or more pushes.", stats.commits),
+        ("wal_syncs", "Syncs of the log, each for one or more commits.", stats.log_syncs),
+        ("wal_failures", "Failed writes and syncs of the log.", stats.log_failures),
+        ("samples_appended", "Stored samples, floats and histograms.", stats.samples_appended),
+        ("samples_late", "Stored samples that came out of order.", stats.samples_late),
+        ("exemplars_appended", "Stored exemplars.", stats.exemplars_appended),
+        ("flushes", "Flushes of the head to blocks.", stats.flushes),
+        ("checkpoints", "Checkpoints written.", stats.checkpoints),
+        ("compactions", "Merges of blocks.", stats.compactions),
+        ("blocks_expired", "Blocks that retention removed.", stats.blocks_expired),
+        ("maintenance_failures", "Failed flushes, checkpoints, compactions and removals.", stats.maintenance_failures),
+        ("damage_reports", "Findings of damage in stored files.", stats.damage_reports),
+    ] {
+        single(encoder, name, help, ConstCounter::new(value))?;
+    }
+    let help = "Samples and exemplars that were not stored, by reason.";
+    let mut family = encoder.encode_descriptor("samples_discarded", help, None, MetricType::Counter)?;
+    for (reason, count) in &stats.discarded {
+        ConstCounter::new(*count).encode(family.encode_family(&[("reason", reason.as_str())])?)?;
+    }
+    Ok(())
+}
+
+fn gauges(encoder: &mut DescriptorEncoder<'_>, stats: &Stats) -> fmt::Result {
+    for (name, help, value) in [
+        ("writable", "Whether the log takes writes.", u64::from(stats.writable)),
+        ("head_series", "Series in memory.", stats.head_series),
+        ("head_chunks", "Chunks that are not yet in a block.", stats.head_chunks),
+        ("wal_bytes", "The size of the log.", stats.log_bytes),
+        ("blocks", "Blocks on disk.", stats.blocks),
+        ("block_bytes", "The size of all blocks.", stats.block_bytes),
+    ] {
+        single(encoder, name, help, ConstGauge::new(value))?;
+    }
+    let Some(range) = stats.head_range else { return Ok(()) };
+    for (name, help, time_ms) in [
+        ("head_min_time_seconds", "The Unix time of the oldest sample in the head.", range.min_ms),
+        ("head_max_time_seconds", "The Unix time of the newest sample in the head.", range.max_ms),
+    ] {
+        single(encoder, name, help, ConstGauge::new(time_ms as f64 / 1000.0))?;
+    }
+    Ok(())
+}
+
+fn batch_sizes(encoder: &mut DescriptorEncoder<'_>, stats: &Stats) -> fmt::Result {
+    let bound = |bound| if bound == u32::MAX { f64::INFINITY } else { f64::from(bound) };
+    let buckets: Vec<(f64, u64)> = stats.batch_requests.iter().map(|&(upper, count)| (bound(upper), count)).collect();
+    let count = buckets.iter().map(|(_, count)| count).sum();
+    encoder
+        .encode_descriptor("commit_batch_requests", "Pushes per commit.", None, MetricType::Histogram)?
+        .encode_histogram::<NoLabelSet>(stats.batch_requests_sum as f64, count, &buckets, None)
+}

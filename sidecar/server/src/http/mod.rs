@@ -1,0 +1,164 @@
+//! The routes.
+//!
+//! Pushes are answered ahead of the router, by [`write`], because matching, boxing and middleware would be a large
+//! share of their cost. Every other route goes through axum, behind [`guard`].
+
+mod access;
+mod admin;
+mod body;
+mod envelope;
+mod failure;
+mod lookup;
+mod metrics;
+mod operations;
+mod params;
+mod read;
+mod refusals;
+mod route;
+mod sink;
+mod stream;
+mod summary;
+mod work;
+mod write;
+
+use crate::config::Config;
+use crate::limits::{MAX_CONCURRENT_READS, MAX_LARGE_PUSHES};
+use crate::logging::Throttle;
+use crate::store::Store;
+use axum::Router;
+use axum::extract::{Request, State};
+use axum::http::StatusCode;
+use axum::middleware::{Next, from_fn_with_state};
+use axum::response::{IntoResponse, Response};
+use axum::routing::{MethodFilter, MethodRouter, get, on, post};
+use failure::Failure;
+use hyper::body::Incoming;
+use metrics::RequestCounts;
+use route::Route;
+use std::net::SocketAddr;
+use std::sync::Arc;
+use tenantstore_engine::Engine;
+use tower_service::Service;
+use work::Turns;
+
+/// What the handlers share.
+struct Shared {
+    store: Arc<Store>,
+    requests: RequestCounts,
+    reads: Turns,
+    large_pushes: Turns,
+    refused_pushes: Throttle,
+    failed_requests: Throttle,
+}
+
+impl Shared {
+    /// The engine and the config in force, for a request that came while the store serves.
+    fn serving(&self) -> Result<(Arc<Engine>, Arc<Config>), Failure> {
+        self.store.serving_engine().cloned().zip(self.store.config()).ok_or_else(|| Failure::not_ready(&self.store))
+    }
+}
+
+type SharedState = State<Arc<Shared>>;
+
+pub(crate) struct Api {
+    shared: Arc<Shared>,
+    data: Router,
+    operations: Router,
+}
+
+impl Api {
+    pub(crate) fn new(store: Arc<Store>) -> Self {
+        let shared = Arc::new(Shared {
+            store,
+            requests: RequestCounts::new(),
+            reads: Turns::new(MAX_CONCURRENT_READS),
+            large_pushes: Turns::new(MAX_LARGE_PUSHES),
+            refused_pushes: Throttle::default(),
+            failed_requests: Throttle::default(),
+        });
+        let router = |serves: fn(&Route) -> bool| {
+            let mut router = Router::new();
+            for route in Route::ALL.into_iter().filter(serves) {
+                if let Some(handler) = handler(route) {
+                    router =
+                        router.route(route.path(), handler.layer(from_fn_with_state((shared.clone(), route), guard)));
+                }
+            }
+            router.fallback(not_found).with_state(shared.clone())
+        };
+        Self { data: router(|_| true), operations: router(|route| route.role().is_none()), shared }
+    }
+
+    pub(crate) fn store(&self) -> &Store {
+        &self.shared.store
+    }
+
+    /// Answers a request on the data port.
+    pub(crate) async fn answer(&self, request: Request<Incoming>, peer: SocketAddr) -> Response {
+        match request.uri().path() {
+            "/api/v1/write" | "/api/v1/push" => write::answer(&self.shared, request, peer).await,
+            _ => dispatch(&self.data, request).await,
+        }
+    }
+
+    /// Answers a request on the operations port.
+    pub(crate) async fn answer_operations(&self, request: Request<Incoming>) -> Response {
+        dispatch(&self.operations, request).await
+    }
+}
+
+/// Boxed, because each connection keeps room for the largest future that its service can return.
+fn dispatch(router: &Router, request: Request<Incoming>) -> impl Future<Output = Response> {
+    let answer = Box::pin(router.clone().call(request));
+    async { answer.await.into_response() }
+}
+
+fn handler(route: Route) -> Option<MethodRouter<Arc<Shared>>> {
+    const LOOK_UP: MethodFilter = MethodFilter::GET.or(MethodFilter::POST);
+    const CHANGE: MethodFilter = MethodFilter::POST.or(MethodFilter::PUT);
+    Some(match route {
+        Route::Write | Route::Unknown => return None,
+        Route::Read => post(read::answer),
+        Route::Labels => on(LOOK_UP, lookup::label_names),
+        Route::LabelValues => on(LOOK_UP, lookup::label_values),
+        Route::Series => on(LOOK_UP, lookup::series),
+        Route::Exemplars => on(LOOK_UP, lookup::exemplars),
+        Route::Metadata => on(LOOK_UP, summary::metadata),
+        Route::TsdbStatus => on(LOOK_UP, summary::tsdb_status),
+        Route::BuildInfo => on(LOOK_UP, summary::build_info),
+        Route::Index => get(summary::index),
+        Route::Flush => on(CHANGE, admin::flush),
+        Route::Snapshot => on(CHANGE, admin::snapshot),
+        Route::DeleteSeries => on(CHANGE, admin::delete_series),
+        Route::CleanTombstones => on(CHANGE, admin::clean_tombstones),
+        Route::Healthy => get(operations::healthy),
+        Route::Ready => get(operations::ready),
+        Route::Status => get(operations::status),
+        Route::Metrics => get(operations::metrics),
+    })
+}
+
+/// Checks the token and the tenant, gives a handler's [`Failure`] the route's form, and counts the answer.
+async fn guard(State((shared, route)): State<(Arc<Shared>, Route)>, request: Request, next: Next) -> Response {
+    let admitted = route.role().map_or(Ok(()), |role| access::check(&shared.store, role, request.headers()));
+    let outcome = match admitted {
+        Ok(()) => Failure::split_off(next.run(request).await),
+        Err(failure) => Err(body::discard(request.into_body(), failure).await),
+    };
+    let response = outcome.unwrap_or_else(|failure| {
+        if failure.status == StatusCode::INTERNAL_SERVER_ERROR
+            && let Some(suppressed) = shared.failed_requests.admit()
+        {
+            tracing::error!(route = route.path(), error = failure.message, suppressed, "request failed");
+        }
+        if route.answers_json() { failure.into_json() } else { failure.into_text() }
+    });
+    shared.requests.count(route, response.status());
+    response
+}
+
+async fn not_found(State(shared): SharedState, request: Request) -> Response {
+    shared.requests.count(Route::Unknown, StatusCode::NOT_FOUND);
+    let message = "no such route; the data port takes remote write at /api/v1/write and remote read at /api/v1/read";
+    body::discard(request.into_body(), Failure::new(StatusCode::NOT_FOUND, message)).await.into_text()
+}

@@ -1,0 +1,44 @@
+//! The text of the 400 for a push that was stored in part.
+
+use super::failure::{Failure, MAX_MESSAGE_BYTES};
+use tenantstore_engine::{Reason, Refusal};
+
+/// Fails if any refusal is one that the sender must hear of.
+#[inline]
+pub(super) fn check(refusals: &[Refusal], is_v2: bool) -> Result<(), Failure> {
+    let errors = refusals.iter().filter(|refusal| match refusal.reason {
+        Reason::ExemplarDropped | Reason::Discarded => false,
+        Reason::ExemplarTooOld => is_v2,
+        _ => true,
+    });
+    if errors.clone().next().is_none() { Ok(()) } else { Err(Failure::bad_request(describe(errors))) }
+}
+
+/// The count of every reason, and then a line with a case of each, for as many as fit.
+fn describe<'a>(errors: impl Iterator<Item = &'a Refusal> + Clone) -> String {
+    let counts: Vec<String> =
+        errors.clone().map(|error| format!("{} {}", error.count, error.reason.as_str())).collect();
+    let mut text = format!("refused {}; the rest is stored", counts.join(", "));
+    for error in errors {
+        let line = format!("\n{} ({}): {}", error.reason.as_str(), meaning(error.reason), error.example);
+        if text.len() + line.len() <= MAX_MESSAGE_BYTES {
+            text.push_str(&line);
+        }
+    }
+    text
+}
+
+fn meaning(reason: Reason) -> &'static str {
+    match reason {
+        Reason::Duplicate => "another value is stored at this timestamp",
+        Reason::OutOfOrder => "older than the series' newest sample, and outOfOrderWindow is 0s",
+        Reason::OutOfBounds => "over an hour older than the store's newest sample, and outOfOrderWindow is 0s",
+        Reason::TooOld => "older than outOfOrderWindow allows",
+        Reason::TooFarInFuture => "further ahead of the store's clock than limits.maxFutureSkew allows",
+        Reason::InvalidLabels => "the labels are not valid",
+        Reason::InvalidHistogram => "the histogram is not valid",
+        Reason::InvalidEntry => "the entry breaks the remote write protocol",
+        Reason::ExemplarTooOld => "the exemplar is older than outOfOrderWindow allows",
+        _ => "not stored",
+    }
+}

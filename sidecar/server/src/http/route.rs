@@ -1,0 +1,92 @@
+//! The table of routes: path, role and form of errors.
+
+use crate::tokens::Role;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum Route {
+    Write,
+    Read,
+    Labels,
+    LabelValues,
+    Series,
+    Metadata,
+    Exemplars,
+    TsdbStatus,
+    BuildInfo,
+    Index,
+    Flush,
+    Snapshot,
+    DeleteSeries,
+    CleanTombstones,
+    Healthy,
+    Ready,
+    Status,
+    Metrics,
+    /// Any other path.
+    Unknown,
+}
+
+impl Route {
+    pub(super) const ALL: [Self; Self::Unknown as usize + 1] = [
+        Self::Write,
+        Self::Read,
+        Self::Labels,
+        Self::LabelValues,
+        Self::Series,
+        Self::Metadata,
+        Self::Exemplars,
+        Self::TsdbStatus,
+        Self::BuildInfo,
+        Self::Index,
+        Self::Flush,
+        Self::Snapshot,
+        Self::DeleteSeries,
+        Self::CleanTombstones,
+        Self::Healthy,
+        Self::Ready,
+        Self::Status,
+        Self::Metrics,
+        Self::Unknown,
+    ];
+
+    /// The router's pattern, which is also the value of the `route` label.
+    pub(super) fn path(self) -> &'static str {
+        match self {
+            Self::Write => "/api/v1/write",
+            Self::Read => "/api/v1/read",
+            Self::Labels => "/api/v1/labels",
+            Self::LabelValues => "/api/v1/label/{name}/values",
+            Self::Series => "/api/v1/series",
+            Self::Metadata => "/api/v1/metadata",
+            Self::Exemplars => "/api/v1/query_exemplars",
+            Self::TsdbStatus => "/api/v1/status/tsdb",
+            Self::BuildInfo => "/api/v1/status/buildinfo",
+            Self::Index => "/",
+            Self::Flush => "/api/v1/admin/flush",
+            Self::Snapshot => "/api/v1/admin/tsdb/snapshot",
+            Self::DeleteSeries => "/api/v1/admin/tsdb/delete_series",
+            Self::CleanTombstones => "/api/v1/admin/tsdb/clean_tombstones",
+            Self::Healthy => "/-/healthy",
+            Self::Ready => "/-/ready",
+            Self::Status => "/-/status",
+            Self::Metrics => "/metrics",
+            Self::Unknown => "unknown",
+        }
+    }
+
+    /// The token that opens it. A route without one is also served on the operations port.
+    pub(super) fn role(self) -> Option<Role> {
+        match self {
+            Self::Write => Some(Role::Write),
+            Self::Read | Self::Labels | Self::LabelValues | Self::Series | Self::Metadata => Some(Role::Read),
+            Self::Exemplars | Self::TsdbStatus | Self::BuildInfo | Self::Index => Some(Role::Read),
+            Self::Flush | Self::Snapshot | Self::DeleteSeries | Self::CleanTombstones => Some(Role::Admin),
+            Self::Healthy | Self::Ready | Self::Status | Self::Metrics | Self::Unknown => None,
+        }
+    }
+
+    /// Whether errors come in the JSON envelope of Prometheus's API, and not as plain text.
+    pub(super) fn answers_json(self) -> bool {
+        self.role().is_some() && !matches!(self, Self::Write | Self::Read | Self::Index)
+    }
+}

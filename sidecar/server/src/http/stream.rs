@@ -1,0 +1,187 @@
+//! Answers of any size in bounded memory.
+//!
+//! A blocking thread writes one batch and is given back. The next is written while the client takes the last, and
+//! no further ahead, so a slow client costs a few batches and no thread.
+
+use super::failure::Failure;
+use super::work::{Turn, blocking};
+use crate::limits::MAX_READ_STALL;
+use axum::body::Body;
+use axum::http::header::CONTENT_TYPE;
+use axum::response::{IntoResponse, Response};
+use bytes::Bytes;
+use hyper::body::Frame;
+use std::pin::Pin;
+use std::task::{Context, Poll, ready};
+use tokio::sync::mpsc;
+use tokio::time::timeout;
+
+/// A batch ends with the item that takes it past this size.
+const BATCH_BYTES: usize = 256 << 10;
+
+/// What a source has left.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Rest {
+    More,
+    Nothing,
+}
+
+pub(super) trait Source: Send + 'static {
+    /// Appends the next item, if there is one. It may block.
+    fn write_next(&mut self, out: &mut Vec<u8>) -> Result<Rest, Failure>;
+}
+
+struct Batch {
+    bytes: Bytes,
+    rest: Rest,
+}
+
+struct Producer<S> {
+    source: S,
+    _turn: Turn,
+}
+
+impl<S: Source> Producer<S> {
+    async fn write_batch(mut self, capacity: usize) -> Result<(Self, Batch), Failure> {
+        let work = blocking(move |interest| {
+            let (mut out, mut rest) = (Vec::with_capacity(capacity), Rest::More);
+            while rest == Rest::More && out.len() < BATCH_BYTES {
+                interest.check()?;
+                rest = self.source.write_next(&mut out)?;
+            }
+            Ok((self, Batch { bytes: out.into(), rest }))
+        });
+        work.await
+    }
+
+    /// Sends batches up to the last, unless the client leaves.
+    async fn run(mut self, batches: mpsc::Sender<Batch>) -> Result<(), Failure> {
+        loop {
+            let room = timeout(MAX_READ_STALL, batches.reserve()).await;
+            let Ok(room) = room.map_err(|_| Failure::unavailable("the client stopped reading"))? else { return Ok(()) };
+            let (producer, batch) = self.write_batch(BATCH_BYTES + BATCH_BYTES / 8).await?;
+            let rest = batch.rest;
+            room.send(batch);
+            if rest == Rest::Nothing {
+                return Ok(());
+            }
+            self = producer;
+        }
+    }
+}
+
+/// A failure within the first batch is returned, and becomes the status. A later one aborts the connection, because
+/// a client would take a body that ends cleanly for the whole answer.
+pub(super) async fn respond(content_type: &'static str, source: impl Source, turn: Turn) -> Result<Response, Failure> {
+    let (producer, first) = Producer { source, _turn: turn }.write_batch(0).await?;
+    let body = match first.rest {
+        Rest::Nothing => Body::from(first.bytes),
+        Rest::More => {
+            let (sender, later) = mpsc::channel(1);
+            tokio::spawn(async {
+                if let Err(failure) = producer.run(sender).await {
+                    tracing::warn!(reason = failure.message, "aborted an answer in mid-stream");
+                }
+            });
+            Body::new(Batches { first: Some(first), later, ended: false })
+        }
+    };
+    Ok(([(CONTENT_TYPE, content_type)], body).into_response())
+}
+
+struct Batches {
+    first: Option<Batch>,
+    later: mpsc::Receiver<Batch>,
+    ended: bool,
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("the answer broke off")]
+struct BrokenOff;
+
+impl hyper::body::Body for Batches {
+    type Data = Bytes;
+    type Error = BrokenOff;
+
+    fn poll_frame(
+        mut self: Pin<&mut Self>,
+        context: &mut Context<'_>,
+    ) -> Poll<Option<Result<Frame<Bytes>, BrokenOff>>> {
+        if self.ended {
+            return Poll::Ready(None);
+        }
+        let batch = match self.first.take() {
+            None => ready!(self.later.poll_recv(context)),
+            first => first,
+        };
+        // Only a batch that says so ends the body. A producer that is gone for any reason breaks it.
+        self.ended = batch.as_ref().is_some_and(|batch| batch.rest == Rest::Nothing);
+        Poll::Ready(Some(batch.map(|batch| Frame::data(batch.bytes)).ok_or(BrokenOff)))
+    }
+
+    fn is_end_stream(&self) -> bool {
+        self.ended
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::http::Api;
+    use crate::http::work::Turns;
+    use crate::tests::{Request, Setup, TestServer};
+    use axum::extract::Path;
+    use axum::routing::get;
+    use std::io::Read;
+
+    const ITEM_BYTES: usize = 1024;
+    const ITEMS_PER_BATCH: usize = BATCH_BYTES / ITEM_BYTES;
+
+    struct FailsAfter(usize);
+
+    impl Source for FailsAfter {
+        fn write_next(&mut self, out: &mut Vec<u8>) -> Result<Rest, Failure> {
+            self.0 = self.0.checked_sub(1).ok_or_else(|| Failure::unavailable("bad cable"))?;
+            out.extend_from_slice(&[0; ITEM_BYTES]);
+            Ok(Rest::More)
+        }
+    }
+
+    /// Serves `/ITEMS`, an answer that fails after so many items.
+    fn failing_server() -> TestServer {
+        let mut setup = Setup::default();
+        setup.api = |store| {
+            let handler = async |Path(items)| {
+                let turn = Turns::new(1).wait().await.unwrap();
+                respond("text/plain", FailsAfter(items), turn).await.unwrap_or_else(Failure::into_text)
+            };
+            Api { data: axum::Router::new().route("/{items}", get(handler)), ..Api::new(store) }
+        };
+        setup.start()
+    }
+
+    #[test]
+    fn a_failure_before_the_first_byte_is_the_status() {
+        failing_server().get(&format!("/{}", ITEMS_PER_BATCH - 1)).expect_retry("bad cable");
+    }
+
+    #[test]
+    fn a_failure_in_mid_stream_aborts_the_connection() {
+        let server = failing_server();
+        // More than the sockets take, so that the failure cannot overtake the head.
+        let mut connection = server.begin(&Request::get(&format!("/{}", 100 * ITEMS_PER_BATCH)));
+        let mut response = connection.receive_head().unwrap().expect(200);
+        assert!(connection.receive_body(&mut response).is_err());
+        assert!(response.body.len() >= BATCH_BYTES && response.body.iter().all(|&byte| byte == 0));
+    }
+
+    /// A proxy may speak HTTP/1.0, where the end of the connection is the end of the body.
+    #[test]
+    fn an_abort_is_no_orderly_close() {
+        let server = failing_server();
+        let mut connection = server.connect();
+        connection.send(format!("GET /{} HTTP/1.0\r\n\r\n", 3 * ITEMS_PER_BATCH).as_bytes()).unwrap();
+        let error = connection.0.read_to_end(&mut Vec::new()).unwrap_err();
+        assert_eq!(error.kind(), std::io::ErrorKind::ConnectionReset);
+    }
+}

@@ -1,0 +1,82 @@
+//! The routes that describe the store as a whole.
+
+use super::failure::Failure;
+use super::params::Params;
+use super::route::Route;
+use super::{SharedState, envelope};
+use crate::store::VERSION;
+use axum::extract::State;
+use axum::response::Response;
+use serde_json::{Value, json};
+use std::collections::BTreeMap;
+use std::fmt::Write;
+
+const DEFAULT_TOP: i64 = 10;
+const MAX_TOP: i64 = 10_000;
+
+pub(super) async fn metadata(State(shared): SharedState, params: Params) -> Result<Response, Failure> {
+    // Prometheus's rules for this route: `limit=0` returns nothing, `limit_per_metric=0` everything.
+    let bound = |limit: Option<i64>| limit.and_then(|limit| usize::try_from(limit).ok()).unwrap_or(usize::MAX);
+    let max_families = bound(params.integer("limit")?);
+    let max_per_family = bound(params.integer("limit_per_metric")?.filter(|&limit| limit != 0));
+    let (engine, _) = shared.serving()?;
+    let work = shared.reads.run(move |_| {
+        let all = engine.metadata(params.get("metric"));
+        let families = all.chunk_by(|a, b| a.family == b.family).take(max_families).map(|entries| {
+            let shown = entries.iter().take(max_per_family);
+            let shown = shown.map(|entry| json!({"type": entry.kind.as_str(), "help": entry.help, "unit": entry.unit}));
+            (&entries[0].family, shown.collect())
+        });
+        envelope::success(&families.collect::<BTreeMap<_, Value>>())
+    });
+    work.await
+}
+
+pub(super) async fn tsdb_status(State(shared): SharedState, params: Params) -> Result<Response, Failure> {
+    let top = params.integer("limit")?.unwrap_or(DEFAULT_TOP);
+    if !(1..=MAX_TOP).contains(&top) {
+        return Err(Params::invalid("limit", format_args!("limit must be a positive number, at most {MAX_TOP}")));
+    }
+    let (engine, _) = shared.serving()?;
+    let work = shared.reads.run(move |_| {
+        let (stats, cardinality) = (engine.stats(), engine.cardinality(top as usize));
+        let table = |rows: &[(String, u64)]| -> Value {
+            rows.iter().map(|(name, value)| json!({"name": name, "value": value})).collect()
+        };
+        envelope::success(&json!({
+            "headStats": {
+                "numSeries": stats.head_series,
+                "numLabelPairs": cardinality.label_pairs,
+                "chunkCount": stats.head_chunks,
+                "minTime": stats.head_range.map_or(i64::MAX, |range| range.min_ms),
+                "maxTime": stats.head_range.map_or(i64::MIN, |range| range.max_ms),
+            },
+            "seriesCountByMetricName": table(&cardinality.series_by_metric),
+            "labelValueCountByLabelName": table(&cardinality.values_by_label),
+            "memoryInBytesByLabelName": table(&cardinality.bytes_by_label),
+            "seriesCountByLabelValuePair": table(&cardinality.series_by_pair),
+        }))
+    });
+    work.await
+}
+
+pub(super) async fn build_info() -> Result<Response, Failure> {
+    envelope::success(&json!({
+        "application": "tenantstore",
+        "version": VERSION,
+        "revision": "",
+        "branch": "",
+        "buildUser": "",
+        "buildDate": "",
+        "goVersion": "",
+    }))
+}
+
+pub(super) async fn index(State(shared): SharedState) -> String {
+    let status = shared.store.status();
+    let mut page = format!("tenantstore {VERSION}\ntenant: {}\nstate: {:?}\n\nRoutes:\n", status.tenant, status.state);
+    for route in Route::ALL.into_iter().filter(|route| !matches!(route, Route::Index | Route::Unknown)) {
+        let _ = writeln!(page, "  {}", route.path());
+    }
+    page
+}

@@ -1,0 +1,61 @@
+//! Runs work that blocks, off the async threads and a bounded number at a time.
+
+use super::failure::Failure;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+
+pub(super) struct Turns(Arc<Semaphore>);
+
+/// The right to run. It travels with the work, which can outlast a request whose client has left.
+pub(super) type Turn = OwnedSemaphorePermit;
+
+impl Turns {
+    pub(super) fn new(at_once: usize) -> Self {
+        Self(Arc::new(Semaphore::new(at_once)))
+    }
+
+    pub(super) async fn wait(&self) -> Result<Turn, Failure> {
+        self.0.clone().acquire_owned().await.map_err(Failure::internal)
+    }
+
+    /// Waits for a turn, and then is [`blocking`].
+    pub(super) async fn run<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&Interest) -> Result<T, Failure> + Send + 'static,
+    ) -> Result<T, Failure> {
+        let turn = self.wait().await?;
+        blocking(move |interest| {
+            let _turn = turn;
+            work(interest)
+        })
+        .await
+    }
+}
+
+/// Tells long work whether anyone still waits for it.
+#[derive(Clone, Default)]
+pub(super) struct Interest {
+    lost: Arc<AtomicBool>,
+}
+
+impl Interest {
+    pub(super) fn check(&self) -> Result<(), Failure> {
+        if self.lost.load(Ordering::Relaxed) { Err(Failure::unavailable("the client has left")) } else { Ok(()) }
+    }
+}
+
+/// Either end going away ends the interest.
+impl Drop for Interest {
+    fn drop(&mut self) {
+        self.lost.store(true, Ordering::Relaxed);
+    }
+}
+
+pub(super) async fn blocking<T: Send + 'static>(
+    work: impl FnOnce(&Interest) -> Result<T, Failure> + Send + 'static,
+) -> Result<T, Failure> {
+    let interest = Interest::default();
+    let theirs = interest.clone();
+    tokio::task::spawn_blocking(move || work(&theirs)).await.map_err(Failure::internal)?
+}

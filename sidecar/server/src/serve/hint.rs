@@ -1,0 +1,35 @@
+//! The lines that connect a Prometheus, printed for someone who starts a store without a config.
+
+use crate::cli::ServeOptions;
+use std::io::{self, Write};
+use std::net::SocketAddr;
+use std::path::{Path, PathBuf};
+
+pub(super) fn print(address: SocketAddr, options: &ServeOptions) {
+    let scheme = if options.tls.cert.is_some() { "https" } else { "http" };
+    let host =
+        if address.ip().is_unspecified() { format!("localhost:{}", address.port()) } else { address.to_string() };
+    let [write_token, read_token] = [&options.tokens.write, &options.tokens.read].map(authorization);
+    let _ = write!(
+        io::stdout(),
+        "\
+# Add to prometheus.yml:
+remote_write:
+  - url: {scheme}://{host}/api/v1/write
+    send_exemplars: true
+    send_native_histograms: true
+{write_token}remote_read:
+  - url: {scheme}://{host}/api/v1/read
+    read_recent: true
+{read_token}"
+    );
+}
+
+fn authorization(token_file: &Option<PathBuf>) -> String {
+    let lines = |path: &Path| {
+        let path = std::path::absolute(path).unwrap_or_else(|_| path.to_owned());
+        // A JSON string is a YAML string, whatever the path holds.
+        format!("    authorization:\n      credentials_file: {}\n", serde_json::Value::from(path.to_string_lossy()))
+    };
+    token_file.as_deref().map(lines).unwrap_or_default()
+}

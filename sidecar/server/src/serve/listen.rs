@@ -1,0 +1,128 @@
+//! Binds a port and accepts its connections.
+
+use super::RETRY_PAUSE;
+use super::connection::{self, Drain};
+use crate::http::Api;
+use crate::logging::Throttle;
+use crate::store::Part;
+use anyhow::{Context, Result};
+use std::io;
+use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr, ToSocketAddrs};
+use std::str::FromStr;
+use std::sync::Arc;
+use std::time::Duration;
+use tokio::net::{TcpListener, TcpSocket};
+
+/// Senders reconnect all at once after a restart. The kernel lowers this to `net.core.somaxconn`.
+const BACKLOG: u32 = 65_535;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum Port {
+    Data,
+    Operations,
+}
+
+impl Port {
+    pub(super) fn part(self) -> Part {
+        match self {
+            Self::Data => Part::DataPort,
+            Self::Operations => Part::OperationsPort,
+        }
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub(crate) enum ListenAddress {
+    One(SocketAddr),
+    /// This port on every interface, by IPv4 and, where the host has it, IPv6.
+    Every(u16),
+}
+
+impl FromStr for ListenAddress {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let parsed = match text.strip_prefix(':') {
+            Some(port) => port.parse().ok().map(Self::Every),
+            None => text.to_socket_addrs().ok().and_then(|all| all.min_by_key(SocketAddr::is_ipv6)).map(Self::One),
+        };
+        parsed.ok_or_else(|| "expected HOST:PORT, such as 127.0.0.1:9201, or :PORT for every interface".to_owned())
+    }
+}
+
+impl ListenAddress {
+    pub(super) fn bind(&self, port: Port) -> Result<TcpListener> {
+        let listener = match *self {
+            Self::One(address) => bind(address).with_context(|| format!("cannot listen on {address}"))?,
+            Self::Every(number) => bind((Ipv6Addr::UNSPECIFIED, number).into())
+                .or_else(|error| match error.kind() {
+                    io::ErrorKind::AddrInUse => Err(error),
+                    _ => bind((Ipv4Addr::UNSPECIFIED, number).into()),
+                })
+                .with_context(|| format!("cannot listen on :{number}"))?,
+        };
+        tracing::info!(?port, address = %listener.local_addr()?, "listening");
+        Ok(listener)
+    }
+}
+
+fn bind(address: SocketAddr) -> io::Result<TcpListener> {
+    let socket = if address.is_ipv4() { TcpSocket::new_v4()? } else { TcpSocket::new_v6()? };
+    if address.is_ipv6() {
+        rustix::net::sockopt::set_ipv6_v6only(&socket, false)?;
+    }
+    socket.set_reuseaddr(true)?;
+    socket.bind(address)?;
+    socket.listen(BACKLOG)
+}
+
+/// Accepts connections until it is dropped. Without a listener it first keeps trying to bind one.
+pub(super) async fn run(
+    port: Port,
+    address: ListenAddress,
+    listener: Option<TcpListener>,
+    api: Arc<Api>,
+    drain: Arc<Drain>,
+) {
+    let listener = match listener {
+        Some(listener) => listener,
+        None => loop {
+            tokio::time::sleep(RETRY_PAUSE).await;
+            match address.bind(port) {
+                Ok(listener) => break listener,
+                Err(fault) => api.store().report_fault(port.part(), &fault),
+            }
+        },
+    };
+    api.store().clear_fault(port.part());
+    let failures = Throttle::default();
+    loop {
+        match listener.accept().await {
+            Ok((stream, peer)) => connection::spawn(stream, peer, port, api.clone(), &drain),
+            Err(error) if error.kind() == io::ErrorKind::ConnectionAborted => {}
+            // Out of descriptors or memory: the connection stays in the backlog, so trying again at once would spin.
+            Err(error) => {
+                if let Some(suppressed) = failures.admit() {
+                    tracing::warn!(%error, suppressed, "cannot accept a connection");
+                }
+                tokio::time::sleep(Duration::from_millis(100)).await;
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn addresses_are_read_as_people_write_them() {
+        let one = |address: &str| Ok(ListenAddress::One(address.parse().unwrap()));
+        assert_eq!(":9201".parse(), Ok(ListenAddress::Every(9201)));
+        assert_eq!("[::1]:80".parse(), one("[::1]:80"));
+        assert_eq!("localhost:9201".parse(), one("127.0.0.1:9201"));
+        for text in ["9201", ":", ":65536", "127.0.0.1"] {
+            assert!(text.parse::<ListenAddress>().unwrap_err().contains("HOST:PORT"), "{text}");
+        }
+    }
+}

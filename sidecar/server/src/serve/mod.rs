@@ -1,0 +1,199 @@
+//! The life of a serving process: listen at once, replay in the background, serve, drain, close.
+
+mod connection;
+mod hint;
+mod listen;
+mod reload;
+mod tls;
+
+use crate::cli::ServeOptions;
+use crate::http::Api;
+use crate::logging;
+use crate::store::{Part, Store, VERSION};
+use crate::tokens::Tokens;
+use anyhow::{Context, Result};
+use connection::Drain;
+use listen::Port;
+use reload::Reloader;
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use std::path::PathBuf;
+use std::process::ExitCode;
+use std::sync::Arc;
+use std::thread;
+use std::time::{Duration, Instant};
+use tenantstore_engine::{Engine, Environment};
+use tokio::signal::unix::{SignalKind, signal};
+use tokio::sync::oneshot;
+use tokio::task::JoinSet;
+
+pub(crate) use listen::ListenAddress;
+
+/// How long running requests get to finish after a signal.
+const DRAIN_TIME: Duration = Duration::from_secs(10);
+
+/// The pause before another attempt under `--stay-up`.
+const RETRY_PAUSE: Duration = Duration::from_secs(1);
+
+/// Runs `tenantstore serve` until a signal or a fatal error.
+pub(crate) fn run(options: Box<ServeOptions>) -> ExitCode {
+    logging::start(options.log_format, options.log_level);
+    tracing::info!(version = VERSION, data_dir = ?options.data.path, "starting");
+    raise_open_file_limit();
+    let outcome = runtime().context("cannot start threads").and_then(|runtime| {
+        let outcome = runtime.block_on(serve_until_signal(&options));
+        // A read that outlasted the drain is not waited for.
+        runtime.shutdown_background();
+        outcome
+    });
+    match outcome {
+        Ok(()) => {
+            tracing::info!("stopped");
+            ExitCode::SUCCESS
+        }
+        Err(error) => {
+            tracing::error!(error = format!("{error:#}"), "exiting");
+            ExitCode::FAILURE
+        }
+    }
+}
+
+/// A commit may occupy one worker, so there are always two. Beyond 16 they would only add idle memory.
+fn runtime() -> std::io::Result<tokio::runtime::Runtime> {
+    let workers = thread::available_parallelism().map_or(2, usize::from).clamp(2, 16);
+    tokio::runtime::Builder::new_multi_thread().worker_threads(workers).thread_name("http").enable_all().build()
+}
+
+/// Each connection takes a descriptor, and the usual soft limit is 1,024.
+fn raise_open_file_limit() {
+    let limit = getrlimit(Resource::Nofile);
+    if let Err(error) = setrlimit(Resource::Nofile, Rlimit { current: limit.maximum, ..limit }) {
+        tracing::warn!(%error, limit = limit.current, "cannot raise the limit on open files");
+    }
+}
+
+async fn serve_until_signal(options: &ServeOptions) -> Result<()> {
+    let mut terminate = signal(SignalKind::terminate()).context("cannot handle SIGTERM")?;
+    let mut interrupt = signal(SignalKind::interrupt()).context("cannot handle SIGINT")?;
+    let server = Server::start(options, Environment::default(), Api::new)?;
+    if let (None, Some(address)) = (&options.config.path, server.address) {
+        hint::print(address, options);
+    }
+    let stop = async {
+        tokio::select! {
+            _ = terminate.recv() => {}
+            _ = interrupt.recv() => {}
+        }
+    };
+    server.run_until(stop).await
+}
+
+pub(crate) struct Server {
+    /// That of the data port, unless it could not be bound at the start.
+    pub(crate) address: Option<std::net::SocketAddr>,
+    store: Arc<Store>,
+    drain: Arc<Drain>,
+    /// Yields the error that ends the process if the data cannot be opened.
+    open_failure: oneshot::Receiver<anyhow::Error>,
+    /// Dropping them closes the ports.
+    _listeners: JoinSet<()>,
+}
+
+impl Server {
+    /// Reads the files, binds the ports and starts the replay. Without `--stay-up`, any fault here is an error.
+    pub(crate) fn start(
+        options: &ServeOptions,
+        environment: Environment,
+        api: impl FnOnce(Arc<Store>) -> Api,
+    ) -> Result<Self> {
+        let store = Arc::new(Store::new(Tokens::new(&options.tokens), options.tls.cert.is_some()));
+        let tolerate = |part: Part, fault: anyhow::Error| {
+            if options.stay_up {
+                store.report_fault(part, &fault);
+                return Ok(());
+            }
+            Err(fault)
+        };
+
+        let mut reloader = Reloader::new(options, store.clone());
+        reloader.load().into_iter().try_for_each(|(part, fault)| tolerate(part, fault))?;
+
+        let (api, drain) = (Arc::new(api(store.clone())), Arc::new(Drain::default()));
+        let (mut listeners, mut data_address) = (JoinSet::new(), None);
+        let operations = options.ops_listen.as_ref().map(|address| (Port::Operations, address));
+        for (port, address) in [(Port::Data, &options.listen)].into_iter().chain(operations) {
+            let listener = address.bind(port).map(Some).or_else(|fault| tolerate(port.part(), fault).map(|()| None))?;
+            if port == Port::Data {
+                data_address = listener.as_ref().and_then(|listener| listener.local_addr().ok());
+            }
+            listeners.spawn(listen::run(port, address.clone(), listener, api.clone(), drain.clone()));
+        }
+
+        let (report, open_failure) = oneshot::channel();
+        let opener = Opener { store: store.clone(), dir: options.data.path.clone(), stay_up: options.stay_up };
+        spawn("reload", move || reloader.run())?;
+        spawn("replay", move || {
+            if let Err(error) = opener.run(&environment) {
+                let _ = report.send(error);
+            }
+        })?;
+        Ok(Self { address: data_address, store, drain, open_failure, _listeners: listeners })
+    }
+
+    /// Serves until `stop` resolves. The ports stay open to the end, so that late requests are told to retry.
+    pub(crate) async fn run_until(self, stop: impl Future<Output = ()>) -> Result<()> {
+        let failure = tokio::select! {
+            () = stop => None,
+            Ok(error) = self.open_failure => Some(error),
+        };
+        self.store.begin_stopping();
+        if let Some(error) = failure {
+            return Err(error);
+        }
+        tracing::info!("stopping");
+        if tokio::time::timeout(DRAIN_TIME, self.drain.finish()).await.is_err() {
+            tracing::warn!(after = ?DRAIN_TIME, "cutting off the requests that are still running");
+        }
+        // A replay that is still running is abandoned: it is as safe to interrupt as everything else.
+        let Some(engine) = self.store.engine().cloned() else { return Ok(()) };
+        tokio::task::spawn_blocking(move || engine.close())
+            .await?
+            .context("cannot close the data cleanly, so the next start will replay the log")
+    }
+}
+
+fn spawn(name: &str, work: impl FnOnce() + Send + 'static) -> Result<()> {
+    thread::Builder::new().name(name.to_owned()).spawn(work).map(drop).context("cannot start a thread")
+}
+
+struct Opener {
+    store: Arc<Store>,
+    dir: PathBuf,
+    stay_up: bool,
+}
+
+impl Opener {
+    fn run(&self, environment: &Environment) -> Result<()> {
+        while !self.store.is_stopping() {
+            // Opening with default settings could let a default retention delete data.
+            let Some(config) = self.store.config() else {
+                thread::sleep(reload::POLL_PERIOD);
+                continue;
+            };
+            let started = Instant::now();
+            match Engine::open(&self.dir, config.engine_settings(), environment.clone()) {
+                Ok(engine) => {
+                    let series = engine.stats().head_series;
+                    self.store.set_engine(engine);
+                    self.store.clear_fault(Part::DataFolder);
+                    tracing::info!(tenant = config.manifest.tenant, series, took = ?started.elapsed(), "ready");
+                    break;
+                }
+                Err(error) if self.stay_up => self.store.report_fault(Part::DataFolder, &error.into()),
+                Err(error) => return Err(error.into()),
+            }
+            // A replay that fails near its end should not keep a core busy.
+            thread::sleep(RETRY_PAUSE.max(started.elapsed()));
+        }
+        Ok(())
+    }
+}

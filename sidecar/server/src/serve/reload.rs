@@ -1,0 +1,189 @@
+//! Applies the config, token and TLS files, at the start and whenever they change.
+//!
+//! Contents are polled, which sees every way of replacing a file, the kubelet's swap of a symbolic link included. A
+//! change applies once two polls in a row agree. Otherwise a half-written manifest that lacks its `retention` could
+//! delete data, and a new certificate could meet the old key.
+
+use super::tls;
+use crate::cli::ServeOptions;
+use crate::config::Config;
+use crate::store::{Part, Store};
+use crate::tokens::{Role, TokenSet};
+use anyhow::{Result, anyhow, bail, ensure};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+use std::{fs, thread};
+use tenantstore_crds::UnknownFields;
+
+pub(super) const POLL_PERIOD: Duration = Duration::from_millis(250);
+
+pub(super) struct FileContents<'a> {
+    pub(super) path: &'a Path,
+    pub(super) bytes: &'a [u8],
+}
+
+/// The contents of some files, or why one cannot be read.
+type Reading = Result<Vec<Vec<u8>>, String>;
+
+#[derive(Clone, Copy)]
+enum Subject {
+    Config(UnknownFields),
+    Token(Role),
+    /// The certificate, the key and perhaps the clients' authorities.
+    Tls,
+}
+
+impl Subject {
+    fn part(self) -> Part {
+        match self {
+            Self::Config(_) => Part::Config,
+            Self::Token(role) => Part::Token(role),
+            Self::Tls => Part::Tls,
+        }
+    }
+}
+
+/// Files that apply together.
+struct Source {
+    subject: Subject,
+    paths: Vec<PathBuf>,
+    /// What the last poll found.
+    latest: Reading,
+    /// What was last applied or refused.
+    settled: Reading,
+}
+
+pub(super) struct Reloader {
+    store: Arc<Store>,
+    sources: Vec<Source>,
+}
+
+impl Reloader {
+    pub(super) fn new(options: &ServeOptions, store: Arc<Store>) -> Self {
+        if options.config.path.is_none() {
+            store.set_config(Config::default());
+        }
+        let (tokens, tls) = (&options.tokens, &options.tls);
+        let candidates = [
+            (Subject::Config(options.config.unknown_fields()), vec![&options.config.path]),
+            (Subject::Token(Role::Write), vec![&tokens.write]),
+            (Subject::Token(Role::Read), vec![&tokens.read]),
+            (Subject::Token(Role::Admin), vec![&tokens.admin]),
+            (Subject::Tls, vec![&tls.cert, &tls.key, &tls.client_ca]),
+        ];
+        let sources = candidates.into_iter().filter_map(|(subject, paths)| {
+            let paths: Vec<PathBuf> = paths.into_iter().flatten().cloned().collect();
+            (!paths.is_empty()).then(|| Source { subject, paths, latest: Ok(Vec::new()), settled: Ok(Vec::new()) })
+        });
+        Self { sources: sources.collect(), store }
+    }
+
+    /// Applies every file as it is now, and returns the faults.
+    pub(super) fn load(&mut self) -> Vec<(Part, anyhow::Error)> {
+        let load = |source: &mut Source| {
+            source.latest = source.read();
+            source.settle(&self.store).err().map(|fault| (source.subject.part(), fault))
+        };
+        self.sources.iter_mut().filter_map(load).collect()
+    }
+
+    /// Polls until the store stops.
+    pub(super) fn run(mut self) {
+        while !self.sources.is_empty() && !self.store.is_stopping() {
+            thread::sleep(POLL_PERIOD);
+            self.poll();
+        }
+    }
+
+    fn poll(&mut self) {
+        for source in &mut self.sources {
+            let reading = source.read();
+            if reading != source.latest {
+                source.latest = reading;
+            } else if reading != source.settled {
+                let part = source.subject.part();
+                match source.settle(&self.store) {
+                    Ok(()) => {
+                        tracing::info!(?part, "reloaded");
+                        self.store.clear_fault(part);
+                    }
+                    Err(fault) => self.store.report_fault(part, &fault),
+                }
+            }
+        }
+    }
+}
+
+impl Source {
+    fn read(&self) -> Reading {
+        let read = |path: &PathBuf| fs::read(path).map_err(|error| format!("cannot read {}: {error}", path.display()));
+        self.paths.iter().map(read).collect()
+    }
+
+    /// Applies the latest reading. After a fault the last good config and certificate stay, but no token does:
+    /// removing a token must revoke it.
+    fn settle(&mut self, store: &Store) -> Result<()> {
+        self.settled.clone_from(&self.latest);
+        let files = self.latest.as_ref().map_err(|problem| anyhow!("{problem}")).map(|contents| {
+            self.paths.iter().zip(contents).map(|(path, bytes)| FileContents { path, bytes }).collect::<Vec<_>>()
+        });
+        match self.subject {
+            Subject::Config(unknown) => apply_config(store, &files?[0], unknown),
+            Subject::Token(role) => {
+                let tokens = files.as_ref().map(|files| TokenSet::parse(files[0].bytes)).unwrap_or_default();
+                let is_empty = tokens.is_empty();
+                store.tokens.replace(role, tokens);
+                let path = files?[0].path;
+                ensure!(!is_empty, "{} is empty, and must hold the {} token", path.display(), role.name());
+                Ok(())
+            }
+            Subject::Tls => {
+                let files = files?;
+                store.set_tls(tls::settings(&files[0], &files[1], files.get(2))?);
+                Ok(())
+            }
+        }
+    }
+}
+
+fn apply_config(store: &Store, file: &FileContents<'_>, unknown: UnknownFields) -> Result<()> {
+    let config = Config::parse(file.path, file.bytes, unknown)?;
+    let manifest = &config.manifest;
+    if let Some(current) = store.config().filter(|current| current.manifest.tenant != manifest.tenant) {
+        let (path, old, new) = (file.path.display(), &current.manifest.tenant, &manifest.tenant);
+        bail!("{path}: the tenant cannot change from {old:?} to {new:?} while the store runs");
+    }
+    if !manifest.ignored_fields.is_empty() {
+        tracing::warn!(fields = ?manifest.ignored_fields, "ignoring fields that this release does not know");
+    }
+    store.set_config(config);
+    Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::tests::{manifest, options};
+    use crate::tokens::Tokens;
+
+    #[test]
+    fn a_half_written_manifest_is_never_applied() {
+        let dir = tempfile::tempdir().unwrap();
+        let path = dir.path().join("store.yaml");
+        fs::write(&path, manifest("{retention: {time: 400d}}")).unwrap();
+        let options = options(&["--config", path.to_str().unwrap()]);
+        let store = Arc::new(Store::new(Tokens::new(&options.tokens), false));
+        let mut reloader = Reloader::new(&options, store.clone());
+        assert!(reloader.load().is_empty());
+
+        let mut days_after_poll = |spec: &str| {
+            fs::write(&path, manifest(spec)).unwrap();
+            reloader.poll();
+            store.config().unwrap().manifest.live.retention.time.as_secs() / 86_400
+        };
+        assert_eq!(days_after_poll("{}"), 400);
+        assert_eq!(days_after_poll("{retention: {time: 500d}}"), 400);
+        assert_eq!(days_after_poll("{retention: {time: 500d}}"), 500);
+    }
+}

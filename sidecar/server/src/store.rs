@@ -1,0 +1,158 @@
+//! The state of a running store, which the routes read and the supervising threads change.
+
+use crate::config::Config;
+use crate::tokens::{Role, Tokens};
+use parking_lot::{Mutex, RwLock};
+use std::collections::BTreeMap;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, OnceLock};
+use tenantstore_crds::{StoreState, StoreStatus};
+use tenantstore_engine::Engine;
+
+pub(crate) const VERSION: &str = env!("CARGO_PKG_VERSION");
+
+/// Something outside the process that the store depends on, and that can be out of order.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Part {
+    Config,
+    DataFolder,
+    DataPort,
+    OperationsPort,
+    Tls,
+    Token(Role),
+}
+
+pub(crate) struct Store {
+    pub(crate) tokens: Tokens,
+    /// Set once, when replay has finished.
+    engine: OnceLock<Arc<Engine>>,
+    /// The last good config. Held for writing while the engine is given settings, so that the two cannot differ.
+    config: RwLock<Option<Arc<Config>>>,
+    /// The last good TLS settings. The outer `None` means plain HTTP.
+    tls: Option<RwLock<Option<Arc<rustls::ServerConfig>>>>,
+    faults: Mutex<BTreeMap<Part, String>>,
+    stopping: AtomicBool,
+}
+
+/// How the data port greets a new connection.
+pub(crate) enum Transport {
+    Plain,
+    Tls(Arc<rustls::ServerConfig>),
+    /// TLS is required, and there has not been a usable certificate yet.
+    Closed,
+}
+
+impl Store {
+    pub(crate) fn new(tokens: Tokens, requires_tls: bool) -> Self {
+        Self {
+            tokens,
+            engine: OnceLock::new(),
+            config: RwLock::default(),
+            tls: requires_tls.then(RwLock::default),
+            faults: Mutex::default(),
+            stopping: AtomicBool::new(false),
+        }
+    }
+
+    /// The engine, from the end of replay on.
+    pub(crate) fn engine(&self) -> Option<&Arc<Engine>> {
+        self.engine.get()
+    }
+
+    /// The engine, if it takes new requests.
+    pub(crate) fn serving_engine(&self) -> Option<&Arc<Engine>> {
+        self.engine().filter(|_| !self.is_stopping())
+    }
+
+    /// Starts serving. The config may have changed during replay.
+    pub(crate) fn set_engine(&self, engine: Engine) {
+        let config = self.config.write();
+        if let Some(config) = &*config {
+            engine.apply_settings(config.engine_settings());
+        }
+        self.engine.get_or_init(|| Arc::new(engine));
+    }
+
+    pub(crate) fn config(&self) -> Option<Arc<Config>> {
+        self.config.read().clone()
+    }
+
+    pub(crate) fn set_config(&self, config: Config) {
+        let mut current = self.config.write();
+        if let Some(engine) = self.engine() {
+            engine.apply_settings(config.engine_settings());
+        }
+        *current = Some(Arc::new(config));
+    }
+
+    pub(crate) fn transport(&self) -> Transport {
+        self.tls.as_ref().map_or(Transport::Plain, |tls| tls.read().clone().map_or(Transport::Closed, Transport::Tls))
+    }
+
+    pub(crate) fn set_tls(&self, settings: rustls::ServerConfig) {
+        if let Some(tls) = &self.tls {
+            *tls.write() = Some(Arc::new(settings));
+        }
+    }
+
+    /// Records that `part` is out of order. The same fault is logged once.
+    pub(crate) fn report_fault(&self, part: Part, fault: &anyhow::Error) {
+        let text = format!("{fault:#}");
+        if self.faults.lock().insert(part, text.clone()).as_ref() != Some(&text) {
+            tracing::error!(?part, error = text, "out of order; will keep trying");
+        }
+    }
+
+    pub(crate) fn clear_fault(&self, part: Part) {
+        if self.faults.lock().remove(&part).is_some() {
+            tracing::info!(?part, "in order again");
+        }
+    }
+
+    pub(crate) fn has_fault(&self, part: Part) -> bool {
+        self.faults.lock().contains_key(&part)
+    }
+
+    pub(crate) fn begin_stopping(&self) {
+        self.stopping.store(true, Ordering::Relaxed);
+    }
+
+    pub(crate) fn is_stopping(&self) -> bool {
+        self.stopping.load(Ordering::Relaxed)
+    }
+
+    /// A store that cannot write, or that runs on its last good files, is still ready: it serves what it can.
+    pub(crate) fn state(&self) -> StoreState {
+        if self.is_stopping() {
+            StoreState::Stopping
+        } else if self.has_fault(Part::DataFolder)
+            || self.has_fault(Part::DataPort)
+            || self.has_fault(Part::Config) && self.config().is_none()
+            || matches!(self.transport(), Transport::Closed)
+        {
+            StoreState::Failed
+        } else if self.engine().is_some() {
+            StoreState::Ready
+        } else {
+            StoreState::Starting
+        }
+    }
+
+    pub(crate) fn status(&self) -> StoreStatus {
+        let mut faults = self.faults.lock().clone();
+        let config_error = faults.remove(&Part::Config);
+        let engine_problems = self.engine().map(|engine| engine.problems()).unwrap_or_default();
+        let config = self.config();
+        let manifest = config.as_ref().map(|config| &config.manifest);
+        StoreStatus {
+            state: self.state(),
+            version: VERSION.to_owned(),
+            tenant: manifest.map(|manifest| manifest.tenant.clone()).unwrap_or_default(),
+            revision: manifest.and_then(|manifest| manifest.revision.clone()),
+            ignored_fields: manifest.map(|manifest| manifest.ignored_fields.clone()).unwrap_or_default(),
+            config_error,
+            problems: faults.into_values().chain(engine_problems).collect(),
+            settings: manifest.and_then(|manifest| serde_json::to_value(&manifest.live).ok()).unwrap_or_default(),
+        }
+    }
+}

@@ -1,0 +1,156 @@
+use super::*;
+use base64::prelude::{BASE64_STANDARD, Engine};
+use tenantstore_remote::messages::ReadRequest;
+
+const ROLES: [&str; 3] = ["write", "read", "admin"];
+
+/// A good request to every route that has a role.
+fn guarded_requests() -> Vec<(&'static str, Request)> {
+    let push = Request::push([floats("a", &[(at(0), 1.0)])]);
+    let mut requests = vec![
+        ("write", Request::new("POST", "/api/v1/push", push.body.clone())),
+        ("write", push),
+        ("write", Request::get("/api/v1/write")),
+        ("read", Request::read(ReadRequest::SAMPLES, [query(&[("a", "b")])])),
+        ("read", Request::get("/")),
+    ];
+    let params = [("match[]", "other"), ("query", "other")];
+    for route in
+        ["labels", "label/a/values", "series", "metadata", "query_exemplars", "status/tsdb", "status/buildinfo"]
+    {
+        let path = format!("/api/v1/{route}");
+        requests.extend([("read", Request::get_with(&path, &params)), ("read", Request::form(&path, &params))]);
+    }
+    for route in ["flush", "tsdb/snapshot", "tsdb/delete_series", "tsdb/clean_tombstones"] {
+        requests.push(("admin", Request::form(&format!("/api/v1/admin/{route}"), &params)));
+    }
+    requests
+}
+
+fn with_tokens(roles: &[&str]) -> Setup {
+    let add = |setup: Setup, role| setup.file(&format!("{role}-token-file"), &format!("{role}-secret\n"));
+    roles.iter().fold(Setup::default(), add)
+}
+
+/// The status, with every success as 200.
+fn verdict(server: &TestServer, request: Request) -> u16 {
+    let response = server.call(&request);
+    assert!(!response.text().contains("secret"));
+    assert_eq!(response.header("WWW-Authenticate").is_some(), response.status == 401);
+    if response.status == 204 { 200 } else { response.status }
+}
+
+#[test]
+fn every_route_refuses_a_missing_wrong_or_wrong_role_token() {
+    let server = with_tokens(&ROLES).start();
+    for (role, request) in guarded_requests() {
+        let (path, token) = (&request.path, format!("{role}-secret"));
+        assert_eq!(verdict(&server, request.clone()), 401, "{path}");
+        for wrong in ["", "other", &token[..token.len() - 1], &format!("{token}s"), &token.to_uppercase()] {
+            assert_eq!(verdict(&server, request.clone().bearer(wrong)), 401, "{path} with {wrong:?}");
+        }
+        for other in ["write", "read"].into_iter().filter(|&other| other != role) {
+            assert_eq!(verdict(&server, request.clone().bearer(&format!("{other}-secret"))), 403, "{path}");
+        }
+    }
+    assert_eq!((server.metric("pushes_total"), server.metric("flushes_total")), (0.0, 0.0));
+
+    for (role, request) in guarded_requests() {
+        for holder in [role, "admin"] {
+            assert_eq!(verdict(&server, request.clone().bearer(&format!("{holder}-secret"))), 200, "{}", request.path);
+        }
+    }
+    for path in ["/-/healthy", "/-/ready", "/-/status", "/metrics"] {
+        assert_eq!(verdict(&server, Request::get(path)), 200, "{path}");
+    }
+}
+
+#[test]
+fn the_requests_above_cover_every_route_of_the_index() {
+    let index = Setup::default().start().get("/").expect(200).text();
+    let routes: Vec<&str> = index.lines().filter_map(|line| line.strip_prefix("  ")).collect();
+    assert!(routes.len() > 10, "{index}");
+    for route in routes.iter().filter(|route| route.starts_with("/api")) {
+        let path = route.replace("{name}", "a");
+        assert!(guarded_requests().iter().any(|(_, request)| request.path == path), "{route}");
+    }
+}
+
+#[test]
+fn the_files_that_are_given_decide_which_routes_are_open() {
+    for (files, open) in [(&[][..], &ROLES[..]), (&["admin"], &["write", "read"]), (&["write"], &[]), (&["read"], &[])]
+    {
+        let server = with_tokens(files).start();
+        for (role, request) in guarded_requests() {
+            let expected = if open.contains(&role) { 200 } else { 401 };
+            assert_eq!(verdict(&server, request.clone()), expected, "{} with {files:?}", request.path);
+            assert_eq!(verdict(&server, request.bearer("")), expected);
+        }
+    }
+}
+
+#[test]
+fn a_token_may_be_the_password_of_basic_authentication() {
+    let server = Setup::default().file("read-token-file", "\u{feff}to:ken\r\n").start();
+    let basic = |pair: &str| format!("Basic {}", BASE64_STANDARD.encode(pair));
+    for (authorization, status) in [
+        (basic("anyone:to:ken"), 200),
+        (basic(":to:ken"), 200),
+        ("bearer  to:ken".to_owned(), 200),
+        (basic("to:ken"), 401),
+        (basic("anyone"), 401),
+        ("Basic !".to_owned(), 401),
+        ("Digest to:ken".to_owned(), 401),
+        ("to:ken".to_owned(), 401),
+    ] {
+        assert_eq!(
+            verdict(&server, Request::get("/").header("Authorization", &authorization)),
+            status,
+            "{authorization}"
+        );
+    }
+}
+
+#[test]
+fn tokens_rotate_with_an_overlap() {
+    let server = Setup::default().file("write-token-file", "old").start();
+    let verdicts = || ["old", "new"].map(|token| verdict(&server, Request::get("/api/v1/write").bearer(token)));
+    assert_eq!(verdicts(), [200, 401]);
+    server.files.write("write-token-file", "old\nnew\n");
+    wait_until("both tokens work", || verdicts() == [200, 200]);
+    server.files.write("write-token-file", "new");
+    wait_until("the old token is revoked", || verdicts() == [401, 200]);
+}
+
+#[test]
+fn a_missing_or_empty_token_file_closes_its_routes_and_senders_keep_their_samples() {
+    let server = with_tokens(&ROLES).start();
+    let push = || Request::push([floats("a", &[(at(0), 1.0)])]);
+    let breakages: [fn(&Files); 2] =
+        [|files| files.remove("write-token-file"), |files| files.write("write-token-file", "\n")];
+    for break_file in breakages {
+        break_file(&server.files);
+        wait_until("the fault shows", || server.status()["problems"].to_string().contains("write-token-file"));
+        server.call(&push().bearer("write-secret")).expect_retry("token file");
+        assert_eq!([push(), push().bearer("")].map(|request| verdict(&server, request)), [401, 401]);
+        assert_eq!(verdict(&server, Request::get("/").bearer("read-secret")), 200);
+
+        server.files.write("write-token-file", "write-secret");
+        wait_until("the fault is gone", || server.status()["problems"] == serde_json::json!([]));
+        assert_eq!(verdict(&server, push().bearer("write-secret")), 200);
+    }
+}
+
+#[test]
+fn every_route_refuses_another_tenant() {
+    let server = Setup::default().spec("{tenant: north}").start();
+    for (_, request) in guarded_requests() {
+        let naming = |tenants: &[&str]| {
+            verdict(
+                &server,
+                tenants.iter().fold(request.clone(), |named, tenant| named.header("X-Scope-OrgID", tenant)),
+            )
+        };
+        assert_eq!([naming(&["shop"]), naming(&["north", "south"]), naming(&["north"])], [403, 403, 200]);
+    }
+}

@@ -1,0 +1,155 @@
+use super::*;
+use crate::limits::MAX_CONCURRENT_READS;
+use tenantstore_chunks::Encoding;
+use tenantstore_remote::STREAMED_CONTENT_TYPE;
+use tenantstore_remote::messages::{
+    Label, LabelMatcher, Query, ReadHints, ReadRequest, ReadResponse, TimeSeries, from_body, from_frames,
+};
+
+const BOTH_TYPES: [i32; 2] = [ReadRequest::SAMPLES, ReadRequest::STREAMED];
+
+/// Each series of an answer of either type, as `QUERY: NAME=VALUE ... (SAMPLES)`.
+fn series_of(response: Response) -> Vec<String> {
+    let describe = |query: usize, labels: &[Label], samples: usize| {
+        let labels = labels.iter().map(Label::to_strings).map(|(name, value)| format!("{name}={value} "));
+        format!("{query}: {}({samples})", labels.collect::<String>().replace("__name__=", ""))
+    };
+    let (response, mut all) = (response.expect(200), Vec::new());
+    if response.header("Content-Type") == Some(STREAMED_CONTENT_TYPE) {
+        for frame in from_frames(&response.body).unwrap() {
+            let [series] = &frame.chunked_series[..] else { panic!("a frame must hold one series") };
+            let samples = series.chunks.iter().map(|chunk| usize::from(chunk.view().unwrap().sample_count())).sum();
+            all.push(describe(frame.query_index as usize, &series.labels, samples));
+        }
+    } else {
+        assert_eq!(response.header("Content-Encoding"), Some("snappy"));
+        for (query, result) in from_body::<ReadResponse>(&response.body).unwrap().results.iter().enumerate() {
+            all.extend(result.timeseries.iter().map(|series| describe(query, &series.labels, series.samples.len())));
+        }
+    }
+    all
+}
+
+/// A store whose series of the metric `m` have these other labels, and two samples each.
+fn holding(setup: Setup, label_sets: &[&[(&str, &str)]]) -> TestServer {
+    let server = setup.start();
+    let series =
+        |labels: &&[_]| TimeSeries::floats(&[&[("__name__", "m")], *labels].concat(), [(at(0), 1.0), (at(1), 2.0)]);
+    server.call(&Request::push(label_sets.iter().map(series))).expect(204);
+    server
+}
+
+#[test]
+fn each_query_of_a_request_gets_its_own_answer() {
+    let server = holding(Setup::default(), &[&[("a", "1")], &[("a", "2")]]);
+    let by = |kind, value| Query::new(at(0), at(1), [LabelMatcher::new(kind, "a", value)]);
+    let queries = [
+        by(LabelMatcher::EQUAL, "2"),
+        query(&[]),
+        by(LabelMatcher::NOT_EQUAL, "2"),
+        by(LabelMatcher::REGEX, r"\d"),
+        Query::new(at(5), at(9), [LabelMatcher::new(LabelMatcher::EQUAL, "a", "1")]),
+        by(LabelMatcher::NOT_REGEX, "1|3"),
+    ];
+    for response_type in BOTH_TYPES {
+        let found = series_of(server.call(&Request::read(response_type, queries.clone())));
+        assert_eq!(found, ["0: m a=2 (2)", "2: m a=1 (2)", "3: m a=1 (2)", "3: m a=2 (2)", "5: m a=2 (2)"]);
+        assert_eq!(series_of(server.call(&Request::read(response_type, [query(&[("a", "3")])]))), [""; 0]);
+    }
+}
+
+#[test]
+fn a_read_for_series_gets_labels_alone() {
+    let server = holding(Setup::default(), &[&[("a", "1")]]);
+    let hints = ReadHints { func: "series".to_owned(), start_ms: at(0), end_ms: at(1), ..ReadHints::default() };
+    for response_type in BOTH_TYPES {
+        let query = Query { hints: Some(hints.clone()), ..query(&[("a", "1")]) };
+        assert_eq!(series_of(server.call(&Request::read(response_type, [query]))), ["0: m a=1 (0)"]);
+    }
+}
+
+#[test]
+fn the_url_can_force_samples() {
+    let server = holding(Setup::default(), &[&[("a", "1")]]);
+    let mut request = Request::read(ReadRequest::STREAMED, [query(&[("a", "1")])]);
+    assert_eq!(server.call(&request).header("Content-Type"), Some(STREAMED_CONTENT_TYPE));
+    request.path = "/api/v1/read?response=samples".to_owned();
+    assert_eq!(server.call(&request).header("Content-Type"), Some("application/x-protobuf"));
+    assert_eq!(series_of(server.call(&request)), ["0: m a=1 (2)"]);
+    request.path = "/api/v1/read?response=sample".to_owned();
+    assert!(server.call(&request).expect(400).text().contains("response"));
+}
+
+#[test]
+fn external_labels_are_added_and_matched() {
+    let server = holding(Setup::default().spec("{externalLabels: {dc: west}}"), &[&[], &[("dc", "east")]]);
+    for response_type in BOTH_TYPES {
+        let queries = [query(&[("__name__", "m")]), query(&[("dc", "west")])];
+        let found = series_of(server.call(&Request::read(response_type, queries)));
+        assert_eq!(found, ["0: m dc=east (2)", "0: m dc=west (2)", "1: m dc=west (2)"]);
+    }
+}
+
+#[test]
+fn a_stream_is_sorted_as_if_a_matched_sender_label_were_absent() {
+    let label_sets: [&[_]; 2] = [&[("p", "1"), ("q", "1")], &[("a", "b"), ("p", "1"), ("q", "1")]];
+    let server = holding(Setup::default().spec("{senderLabels: [p, q]}"), &label_sets);
+    let (bare, longer) = ("0: m p=1 q=1 (2)", "0: m a=b p=1 q=1 (2)");
+    let read = |labels| series_of(server.call(&Request::read(ReadRequest::STREAMED, [query(labels)])));
+    assert_eq!(read(&[("p", "1"), ("q", "1")]), [bare, longer]);
+    assert_eq!(read(&[("p", "1")]), [longer, bare]);
+    assert_eq!(read(&[("__name__", "m")]), [longer, bare]);
+}
+
+#[test]
+fn xor2_goes_only_to_readers_that_know_it() {
+    let server = holding(Setup::default().spec("{chunks: {floatEncoding: xor2}}"), &[&[("a", "1")]]);
+    for (agent, encoding) in
+        [("Prometheus/3.11.0", Encoding::Xor2), ("Prometheus/3.5.3", Encoding::Xor), ("Thanos/9.0", Encoding::Xor)]
+    {
+        let request = Request::read(ReadRequest::STREAMED, [query(&[("a", "1")])]).header("User-Agent", agent);
+        let frames = from_frames(&server.call(&request).expect(200).body).unwrap();
+        assert_eq!(frames[0].chunked_series[0].chunks[0].encoding, encoding as i32, "{agent}");
+    }
+}
+
+#[test]
+fn a_bad_request_gets_a_status_and_no_frame() {
+    let server = holding(Setup::default(), &[&[("a", "1")]]);
+    let bad_pattern = Query::new(0, 1, [LabelMatcher::new(LabelMatcher::REGEX, "a", "(x")]);
+    for (request, status, text) in [
+        (Request::read(ReadRequest::STREAMED, [query(&[("a", "1")]), bad_pattern]), 400, "(x"),
+        (Request::read(7, [query(&[("a", "1")])]), 400, "response"),
+        (Request::new("POST", "/api/v1/read", "junk"), 400, "snappy"),
+        (Request::read(ReadRequest::SAMPLES, []).header("Content-Encoding", "br"), 415, "br"),
+        (Request::get("/api/v1/read"), 405, ""),
+    ] {
+        let answer = server.call(&request).expect(status).text();
+        assert!(answer.contains(text), "{answer}");
+    }
+}
+
+#[test]
+fn stalled_readers_hold_up_no_push_and_give_their_turn_back_when_they_leave() {
+    let server = Setup::default().start();
+    let series =
+        (0..100).map(|n| TimeSeries::floats(&[("__name__", "m"), ("n", &format!("{n:4000}"))], [(at(0), 1.0)]));
+    server.call(&Request::push(series)).expect(204);
+    // 40 MB each, which is more than the sockets take.
+    let wide = Request::read(ReadRequest::STREAMED, vec![query(&[("__name__", "m")]); 100]);
+    let stall = |_| {
+        let mut connection = server.begin(&wide);
+        (connection.receive_head().unwrap().expect(200), connection)
+    };
+    let mut stalled: Vec<_> = (0..MAX_CONCURRENT_READS).map(stall).collect();
+
+    server.push("a", &[(at(0), 1.0)]).expect(204);
+    let mut queued = server.begin(&Request::get("/api/v1/labels"));
+    assert!(queued.stays_silent());
+    stalled.truncate(1);
+    queued.receive().unwrap().expect(200);
+
+    let (mut response, mut connection) = stalled.remove(0);
+    connection.receive_body(&mut response).unwrap();
+    assert_eq!(from_frames(&response.body).unwrap().len(), 100 * 100);
+}

@@ -1,0 +1,124 @@
+use super::*;
+use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair};
+use rustls::pki_types::pem::PemObject;
+use rustls::pki_types::{CertificateDer, PrivateKeyDer};
+use rustls::{ClientConfig, ClientConnection, RootCertStore, StreamOwned};
+use std::io::BufReader;
+use std::net::TcpStream;
+
+struct Authority(CertifiedIssuer<'static, KeyPair>);
+
+/// A certificate for `localhost` and its key, in PEM.
+struct Identity {
+    cert: String,
+    key: String,
+}
+
+impl Authority {
+    fn new(name: &str) -> Self {
+        let mut params = CertificateParams::default();
+        params.distinguished_name.push(DnType::CommonName, name);
+        params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
+        Self(CertifiedIssuer::self_signed(params, KeyPair::generate().unwrap()).unwrap())
+    }
+
+    fn issue(&self) -> Identity {
+        let key = KeyPair::generate().unwrap();
+        let cert = CertificateParams::new(["localhost".to_owned()]).unwrap().signed_by(&key, &self.0).unwrap();
+        Identity { cert: cert.pem(), key: key.serialize_pem() }
+    }
+
+    fn serving(&self) -> Setup {
+        let identity = self.issue();
+        Setup::default().file("tls-cert-file", &identity.cert).file("tls-key-file", &identity.key)
+    }
+
+    /// A client that trusts this authority alone.
+    fn connect(
+        &self,
+        server: &TestServer,
+        own: Option<&Identity>,
+    ) -> Connection<StreamOwned<ClientConnection, TcpStream>> {
+        let mut roots = RootCertStore::empty();
+        roots.add(self.0.der().clone()).unwrap();
+        let provider = Arc::new(rustls::crypto::aws_lc_rs::default_provider());
+        let builder = ClientConfig::builder_with_provider(provider).with_safe_default_protocol_versions().unwrap();
+        let builder = builder.with_root_certificates(roots);
+        let config = match own {
+            None => builder.with_no_client_auth(),
+            Some(own) => {
+                let chain = vec![CertificateDer::from_pem_slice(own.cert.as_bytes()).unwrap()];
+                builder
+                    .with_client_auth_cert(chain, PrivateKeyDer::from_pem_slice(own.key.as_bytes()).unwrap())
+                    .unwrap()
+            }
+        };
+        let session = ClientConnection::new(Arc::new(config), "localhost".try_into().unwrap()).unwrap();
+        Connection(BufReader::new(StreamOwned::new(session, server.socket())))
+    }
+
+    fn can_push(&self, server: &TestServer, own: Option<&Identity>) -> bool {
+        self.connect(server, own).call(&push()).is_ok_and(|response| response.status == 204)
+    }
+}
+
+fn push() -> Request {
+    Request::push([floats("a", &[(at(0), 1.0)])])
+}
+
+#[test]
+fn silent_and_plain_clients_hold_up_no_handshake() {
+    let authority = Authority::new("servers");
+    let server = authority.serving().start();
+    let mut silent = server.connect();
+    assert!(server.connect().call(&push()).is_err());
+    assert!(authority.can_push(&server, None));
+    assert!(silent.stays_silent(), "the push was served only after the silent client had timed out");
+}
+
+#[test]
+fn the_certificate_rotates_and_a_mismatched_pair_keeps_the_last_good_one() {
+    let (old, new) = (Authority::new("old"), Authority::new("new"));
+    let server = old.serving().start();
+    let mut open = old.connect(&server, None);
+    open.call(&push()).unwrap().expect(204);
+
+    let identity = new.issue();
+    server.files.write("tls-cert-file", &identity.cert);
+    wait_until("the mismatch shows", || server.store.status().problems.concat().contains("tls-key-file"));
+    assert!(old.can_push(&server, None));
+
+    server.files.write("tls-key-file", &identity.key);
+    wait_until("the fault is gone", || server.store.status().problems.is_empty());
+    assert!(new.can_push(&server, None) && !old.can_push(&server, None));
+    open.call(&push()).unwrap().expect(204);
+}
+
+#[test]
+fn client_certificates_are_required_and_their_authority_rotates() {
+    let [servers, old, new] = ["servers", "old", "new"].map(Authority::new);
+    let server = servers.serving().file("tls-client-ca-file", &old.0.pem()).start();
+    let clients = [None, Some(old.issue()), Some(new.issue())];
+    let admitted = || clients.each_ref().map(|own| servers.can_push(&server, own.as_ref()));
+    assert_eq!(admitted(), [false, true, false]);
+
+    server.files.write("tls-client-ca-file", &new.0.pem());
+    wait_until("only the new authority counts", || admitted() == [false, false, true]);
+
+    server.files.write("tls-client-ca-file", "");
+    wait_until("the fault shows", || server.store.status().problems.concat().contains("tls-client-ca-file"));
+    assert_eq!(admitted(), [false, false, true]);
+}
+
+#[test]
+fn a_store_that_stays_up_without_a_certificate_serves_nothing_in_the_clear() {
+    let server = Setup::default().flag("--stay-up").path("tls-cert-file").path("tls-key-file").start();
+    assert!(server.connect().call(&push()).is_err());
+    assert_eq!(server.store.state(), tenantstore_crds::StoreState::Failed);
+
+    let authority = Authority::new("servers");
+    let identity = authority.issue();
+    server.files.write("tls-cert-file", &identity.cert);
+    server.files.write("tls-key-file", &identity.key);
+    wait_until("TLS works", || authority.can_push(&server, None));
+}

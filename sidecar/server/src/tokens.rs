@@ -1,0 +1,113 @@
+//! Which token opens which routes. No type here that holds a token can be printed.
+
+use crate::cli::TokenFiles;
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
+use parking_lot::RwLock;
+use std::borrow::Cow;
+use subtle::{Choice, ConstantTimeEq};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Role {
+    Write,
+    Read,
+    Admin,
+}
+
+impl Role {
+    pub(crate) fn name(self) -> &'static str {
+        match self {
+            Self::Write => "write",
+            Self::Read => "read",
+            Self::Admin => "admin",
+        }
+    }
+}
+
+/// Why a request may not go on.
+#[derive(Debug, PartialEq, Eq)]
+pub(crate) enum Denial {
+    NoToken,
+    WrongToken,
+    WrongRole,
+    /// The role's file holds no token at present, so the one that was sent may well be right.
+    CannotCheck,
+}
+
+/// The tokens of one role. There may be several, so that senders can move from one to the next without a gap.
+#[derive(Default)]
+pub(crate) struct TokenSet(Vec<Box<[u8]>>);
+
+impl TokenSet {
+    /// Takes each line that is not blank as a token.
+    pub(crate) fn parse(file: &[u8]) -> Self {
+        let lines = file.strip_prefix("\u{feff}".as_bytes()).unwrap_or(file).split(|&byte| byte == b'\n');
+        Self(lines.map(<[u8]>::trim_ascii).filter(|line| !line.is_empty()).map(Box::from).collect())
+    }
+
+    pub(crate) fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    /// The time that this takes depends on lengths alone.
+    fn holds(&self, token: &[u8]) -> bool {
+        self.0.iter().fold(Choice::from(0), |found, own| found | own.ct_eq(token)).into()
+    }
+}
+
+pub(crate) struct Tokens {
+    /// By role. `None` for a role without a file.
+    sets: [Option<RwLock<TokenSet>>; 3],
+}
+
+impl Tokens {
+    /// Every role that has a file starts closed.
+    pub(crate) fn new(files: &TokenFiles) -> Self {
+        Self { sets: [&files.write, &files.read, &files.admin].map(|file| file.as_ref().map(|_| RwLock::default())) }
+    }
+
+    pub(crate) fn replace(&self, role: Role, tokens: TokenSet) {
+        if let Some(set) = self.of(role) {
+            *set.write() = tokens;
+        }
+    }
+
+    fn of(&self, role: Role) -> Option<&RwLock<TokenSet>> {
+        self.sets[role as usize].as_ref()
+    }
+
+    /// Whether the routes of `role` need a token.
+    pub(crate) fn guard(&self, role: Role) -> bool {
+        self.of(Role::Write).is_some() || self.of(Role::Read).is_some() || self.of(role).is_some()
+    }
+
+    /// Checks the value of an `Authorization` header for a route that [`Self::guard`] covers.
+    pub(crate) fn check(&self, role: Role, authorization: Option<&[u8]>) -> Result<(), Denial> {
+        let token = authorization.and_then(token_in).ok_or(Denial::NoToken)?;
+        let has_role = |role| self.of(role).is_some_and(|set| set.read().holds(&token));
+        if has_role(role) || has_role(Role::Admin) {
+            Ok(())
+        } else if has_role(Role::Write) || has_role(Role::Read) {
+            Err(Denial::WrongRole)
+        } else if self.of(role).is_some_and(|set| set.read().is_empty()) {
+            Err(Denial::CannotCheck)
+        } else {
+            Err(Denial::WrongToken)
+        }
+    }
+}
+
+/// A bearer token, or the password of basic authentication.
+fn token_in(authorization: &[u8]) -> Option<Cow<'_, [u8]>> {
+    let (scheme, credentials) = authorization.split_at(authorization.iter().position(|&byte| byte == b' ')?);
+    let credentials = credentials.trim_ascii();
+    if scheme.eq_ignore_ascii_case(b"bearer") {
+        return Some(credentials.into());
+    }
+    if !scheme.eq_ignore_ascii_case(b"basic") {
+        return None;
+    }
+    let mut pair = STANDARD.decode(credentials).ok()?;
+    let colon = pair.iter().position(|&byte| byte == b':')?;
+    Some(pair.split_off(colon + 1).into())
+}

@@ -1,0 +1,8 @@
+//! The `tenantstore` program, run as its users run it.
+
+mod backup;
+mod client;
+mod commands;
+mod full_volume;
+mod program;
+mod serve;
