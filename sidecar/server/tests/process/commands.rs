@@ -69,6 +69,16 @@ fn verify_and_dump_name_a_damaged_file() {
     assert_eq!(dumped.stdout, format!("{{__name__=\"b\"}} +Inf {}\n", at(2)));
 }
 
+/// Prometheus takes bucket bounds from a table whose last digits are not rounded as ours are.
+fn shorten_fractions(text: &str) -> String {
+    let shorten = |piece: &str| {
+        let digits = piece.bytes().take_while(u8::is_ascii_digit).count();
+        let is_bound = piece[digits..].starts_with([',', ']', ')']);
+        [&piece[..if is_bound { digits.min(12) } else { digits }], &piece[digits..]].concat()
+    };
+    text.split_inclusive('.').map(shorten).collect()
+}
+
 #[test]
 fn import_takes_a_prometheus_folder_once_and_says_what_it_leaves() {
     let folder = Folder::new();
@@ -92,9 +102,9 @@ fn import_takes_a_prometheus_folder_once_and_says_what_it_leaves() {
     // An import with the default retention must not expire what the store has.
     folder.run(0, &["import", "prometheus"]);
     folder.run(0, &["verify"]);
-    let ours = folder.run(0, &["dump"]).stdout;
+    let ours = shorten_fractions(&folder.run(0, &["dump"]).stdout);
     // That release of promtool leaves out the first samples of histogram series.
-    for line in PROMTOOL_DUMP.lines() {
+    for line in shorten_fractions(PROMTOOL_DUMP).lines() {
         assert!(ours.lines().any(|own| own == line), "{line}");
     }
 }
