@@ -1,7 +1,7 @@
 //! Seeded random writes and selectors.
 //!
-//! It keeps clear of the two things that Prometheus leaves open or does otherwise: no request holds two samples of a
-//! series, and no late sample has a timestamp that is taken by another value.
+//! It keeps clear of what Prometheus leaves open or does otherwise. No request holds two samples of a series, no late
+//! sample has a timestamp that is taken, and no histogram is invalid, for which 3.5 drops the whole request.
 
 use fastrand::Rng;
 use tenantstore_chunks::STALE_NAN_BITS;
@@ -114,16 +114,12 @@ impl Source {
             }
             150..300 if !self.delayed.is_empty() => Some(self.delayed.swap_remove(rng.usize(..self.delayed.len()))),
             300 => Some(TimeSeries::floats(&self.labels, [(time_ms - 120 * MINUTE, 1.0)])),
-            301 => {
-                let miscounted = Histogram { count: Some(HistogramCount::Integer(9)), ..histogram(time_ms, &[1]) };
-                Some(TimeSeries::histograms(&self.labels, [miscounted]))
-            }
             _ => Some(sample),
         }
     }
 }
 
-/// One request per step: floats, histograms, changes of type, late samples, and a few that are too old or invalid.
+/// One request per step: floats, histograms, changes of type, late samples, and a few that are too old.
 pub fn requests(rng: &mut Rng, start_ms: i64) -> Vec<WriteRequest> {
     let mut sources: Vec<Source> = Vec::new();
     while sources.len() < SERIES {
