@@ -1,0 +1,98 @@
+//! What goes into a chunk or a record comes out again.
+
+use crate::series::*;
+use tenantstore_chunks::*;
+
+#[test]
+fn open_chunks_give_back_every_sample() {
+    for_seeds(1000, |rng| {
+        let (samples, floats, mut chunks) = (series(rng, 400, true), any_encoding(rng), ChunkList::default());
+        encode(&samples, floats, u16::MAX, &mut chunks);
+        assert_eq!(meanings(&concatenate(&chunks), FloatEncoding::Xor2), meanings(&samples, floats));
+    });
+}
+
+#[test]
+fn a_reused_cutter_gives_back_every_sample() {
+    for floats in [FloatEncoding::Xor, FloatEncoding::Xor2] {
+        let mut cutter = ChunkCutter::new(floats);
+        for_seeds(300, |rng| {
+            let (samples, mut chunks) = (series(rng, 400, true), ChunkList::default());
+            samples.iter().for_each(|sample| cutter.push(sample.sample(), &mut chunks));
+            cutter.finish(&mut chunks);
+            assert_eq!(meanings(&concatenate(&chunks), FloatEncoding::Xor2), meanings(&samples, floats));
+        });
+    }
+}
+
+fn data(chunk: &OpenChunk) -> Vec<u8> {
+    let mut data = Vec::new();
+    chunk.write_to(&mut data);
+    assert_eq!(data.len(), chunk.byte_len());
+    data
+}
+
+#[test]
+fn a_chunk_restored_after_every_sample_resumes_with_the_same_bytes() {
+    for_seeds(400, |rng| {
+        let (samples, floats) = (series(rng, 300, true), any_encoding(rng));
+        let mut steady = OpenChunk::start(samples[0].sample(), floats, None);
+        let mut restarted = steady.clone();
+        for owned in &samples[1..] {
+            let mut saved = Vec::new();
+            restarted.save(&mut saved);
+            saved.push(0xee);
+            let mut rest = &saved[..];
+            restarted = OpenChunk::restore(&mut rest).unwrap();
+            assert_eq!(rest, [0xee]);
+            assert_eq!(restarted.last_float().map(f64::to_bits), steady.last_float().map(f64::to_bits));
+
+            for chunk in [&mut steady, &mut restarted] {
+                let before = data(chunk);
+                if !chunk.append(owned.sample()) {
+                    assert_eq!(data(chunk), before, "a refused sample left a trace");
+                    *chunk = OpenChunk::start(owned.sample(), floats, Some(chunk));
+                }
+                assert_eq!(chunk.last_ms(), owned.time_ms);
+                assert_eq!(chunk.last_float().map(f64::to_bits), owned.histogram.is_none().then_some(owned.bits));
+            }
+            assert_eq!((restarted.encoding(), restarted.range()), (steady.encoding(), steady.range()));
+            assert_eq!(data(&restarted), data(&steady));
+        }
+    });
+}
+
+#[test]
+fn histogram_records_keep_every_bit_and_mark_their_end() {
+    let mut read = Histogram::default();
+    for_seeds(200, |rng| {
+        for mut histogram in series(rng, 50, false).into_iter().filter_map(|sample| sample.histogram) {
+            histogram.zero_threshold = [-0.0, f64::from_bits(rng.u64(..))][rng.usize(..2)];
+            let mut bytes = Vec::new();
+            histogram.write_to(&mut bytes);
+            assert!(read.read_from(&mut &bytes[..rng.usize(..bytes.len())]).is_err());
+            bytes.push(0xee);
+            let mut rest = &bytes[..];
+            read.read_from(&mut rest).unwrap();
+            assert_eq!((&read, rest), (&histogram, &[0xee][..]));
+        }
+    });
+}
+
+/// These bytes are in users' data folders, so a change here needs a new format version.
+#[test]
+fn stored_forms_are_those_that_the_docs_show() {
+    let docs = include_str!("../../../../docs/formats-samples.md").replace(' ', "");
+    let histogram =
+        Histogram { hint: ResetHint::Gauge, schema: 3, zero_threshold: 0.5, sum: 2.0, ..counter(&[1, 300]) };
+    let mut forms = vec![Vec::new()];
+    histogram.write_to(&mut forms[0]);
+    for floats in [FloatEncoding::Xor, FloatEncoding::Xor2] {
+        let mut chunk = OpenChunk::start(Sample { start_ms: 4, ..Sample::float(10, 2.0) }, floats, None);
+        assert!(chunk.append(Sample { start_ms: 4, ..Sample::float(25, 3.0) }));
+        chunk.save(forms.push_mut(Vec::new()));
+    }
+    OpenChunk::start(Sample::histogram(10, &histogram), FloatEncoding::Xor, None).save(forms.push_mut(Vec::new()));
+    let missing: Vec<_> = forms.iter().map(hex::encode).filter(|form| !docs.contains(&format!("`{form}`"))).collect();
+    assert!(missing.is_empty(), "{missing:?}");
+}
