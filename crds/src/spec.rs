@@ -212,7 +212,7 @@ pub enum ClaimPolicy {
 #[serde(default, rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct Auth {
-    /// Token (the default): writers and readers need tokens. None: only the admin routes need one.
+    /// Whether writers and readers need tokens.
     pub mode: Option<AuthMode>,
     /// A Secret with the keys `write-token`, `read-token` and, optionally, `admin-token`. By default tokens are
     /// generated. Changes to the Secret are live.
@@ -220,12 +220,12 @@ pub struct Auth {
     pub secret_name: Option<String>,
 }
 
-/// Whether writers and readers need tokens.
+/// Token (the default): writers and readers need tokens. None: only the admin routes need one.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub enum AuthMode {
-    /// They do.
+    /// Every route needs a token.
     Token,
-    /// They do not.
+    /// Only the admin routes need a token.
     None,
 }
 
@@ -280,7 +280,7 @@ pub struct PodOptions {
     pub env: Option<Vec<EnvVar>>,
 }
 
-/// When an image is pulled.
+/// When the image is pulled. Defaults to the operator's policy.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub enum PullPolicy {
     /// At every start.

@@ -63,7 +63,7 @@ spec:
                   token.
                 properties:
                   mode:
-                    description: Whether writers and readers need tokens.
+                    description: "Token (the default): writers and readers need tokens. None: only the admin routes need one."
                     enum:
                     - Token
                     - None
@@ -1128,7 +1128,7 @@ spec:
                     minLength: 1
                     type: string
                   imagePullPolicy:
-                    description: When an image is pulled.
+                    description: When the image is pulled. Defaults to the operator's policy.
                     enum:
                     - Always
                     - IfNotPresent

@@ -1,0 +1,64 @@
+# One image holds the operator and the store. These set the operator's image and the stores' default.
+image:
+  repository: tenantstore
+  # Defaults to the chart's appVersion.
+  tag: ""
+  pullPolicy: IfNotPresent
+
+# For the operator's pods. A store names its own in spec.pod.imagePullSecrets, since Secrets belong to a namespace.
+imagePullSecrets: []
+
+# Every replica injects sidecars, and one of them reconciles.
+replicaCount: 2
+
+# Watch only these namespaces, which must exist, with a Role in each. Empty means all, with a ClusterRole.
+watchNamespaces: []
+
+# The user of the operator and the stores, and the group that owns the stores' volumes.
+# Set both to null where the platform assigns them, as OpenShift does.
+runAsUser: 65532
+fsGroup: 65532
+
+# What the operator and the stores listen on. Use "::" in an IPv6 cluster.
+bindAddress: 0.0.0.0
+
+# The cluster's DNS domain, for the stores' URLs.
+clusterDomain: cluster.local
+
+crds:
+  # Install and upgrade the CustomResourceDefinition. It is never uninstalled. Turn this off for a second release.
+  install: true
+
+webhook:
+  # What happens to a labelled pod that cannot be given its sidecar. Ignore: it starts without, and the store's status
+  # names it. Fail: it is refused. Other pods never reach the webhook.
+  failurePolicy: Ignore
+  certManager:
+    # Have cert-manager issue the certificate. By default the operator makes and rotates its own.
+    enabled: false
+    # Defaults to a self-signed Issuer.
+    issuerRef: {}
+
+podMonitor:
+  # Make prometheus-operator's PodMonitors for the operator and for all stores.
+  enabled: false
+  # Labels by which your Prometheus selects them.
+  labels: {}
+  interval: 30s
+
+# error, warn, info or debug.
+logLevel: info
+
+# The rest is for the operator's pods.
+resources:
+  requests:
+    cpu: 10m
+    memory: 64Mi
+  limits:
+    memory: 256Mi
+podLabels: {}
+podAnnotations: {}
+nodeSelector: {}
+tolerations: []
+affinity: {}
+priorityClassName: ""

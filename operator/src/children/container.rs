@@ -1,0 +1,125 @@
+//! The store's container and its volumes, as far as the two modes share them.
+
+use std::net::{Ipv4Addr, SocketAddr};
+
+use serde_json::{Value, json};
+use tenantstore_crds::Mode;
+
+use super::{
+    config_map,
+    credentials::{ADMIN_TOKEN, CA_CERTIFICATE, CERTIFICATE, PRIVATE_KEY, READ_TOKEN, WRITE_TOKEN},
+};
+use crate::{
+    names::{CONTAINER, DATA_PORT, OPS_PORT},
+    options::StoreDefaults,
+    store::Store,
+};
+
+const FILES: &str = "/etc/tenantstore";
+
+pub struct StoreContainer {
+    pub container: Value,
+    /// The volumes that it mounts, other than the data volume.
+    pub volumes: Vec<Value>,
+}
+
+pub fn build(store: &Store, defaults: &StoreDefaults, data_volume: &str) -> StoreContainer {
+    let (spec, sidecar) = (&store.spec, store.spec.mode == Mode::Sidecar);
+    let data_address = if sidecar { Ipv4Addr::LOCALHOST.into() } else { defaults.bind_address };
+    let mut args = vec![
+        "serve".to_owned(),
+        format!("--config={FILES}/config/{}", config_map::FILE_NAME),
+        "--allow-unknown-fields".to_owned(),
+        "--data-dir=/data/tenantstore".to_owned(),
+        format!("--listen={}", SocketAddr::new(data_address, store.data_port())),
+        format!("--ops-listen={}", SocketAddr::new(defaults.bind_address, store.ops_port())),
+        "--log-format=json".to_owned(),
+    ];
+    // The whole volume is mounted. The kubelet would have to create a subPath, and on a full disk that stops the pod.
+    let mut mounts = vec![json!({"name": data_volume, "mountPath": "/data"})];
+    let mut volumes = Vec::new();
+    let mut mount = |folder: &str, mut volume: Value| {
+        volume["name"] = format!("tenantstore-{folder}").into();
+        mounts.push(json!({"name": volume["name"], "mountPath": format!("{FILES}/{folder}"), "readOnly": true}));
+        volumes.push(volume);
+    };
+
+    mount("config", json!({"configMap": {"name": store.config_map_name(), "optional": sidecar}}));
+    if sidecar {
+        args.push("--stay-up".to_owned());
+    } else {
+        let mut tokens = vec![(store.admin_secret_name(), ADMIN_TOKEN)];
+        if spec.needs_tokens() {
+            tokens.extend([WRITE_TOKEN, READ_TOKEN].map(|key| (store.connection_secret_name(), key)));
+        }
+        args.extend(tokens.iter().map(|(_, key)| format!("--{key}-file={FILES}/tokens/{key}")));
+        let sources =
+            tokens.iter().map(|(name, key)| json!({"secret": {"name": name, "items": [{"key": key, "path": key}]}}));
+        mount("tokens", json!({"projected": {"sources": sources.collect::<Value>()}}));
+    }
+    if let Some(name) = &spec.tls.secret_name {
+        mount("tls", json!({"secret": {"secretName": name}}));
+        args.push(format!("--tls-cert-file={FILES}/tls/{CERTIFICATE}"));
+        args.push(format!("--tls-key-file={FILES}/tls/{PRIVATE_KEY}"));
+        if spec.tls.require_client_cert {
+            args.push(format!("--tls-client-ca-file={FILES}/tls/{CA_CERTIFICATE}"));
+        }
+    }
+
+    let default_resources = json!({"requests": {"cpu": "50m", "memory": "128Mi"}, "limits": {"memory": "2Gi"}});
+    let container = json!({
+        "name": CONTAINER,
+        "image": spec.pod.image.as_ref().unwrap_or(&defaults.image),
+        "imagePullPolicy": spec.pod.image_pull_policy.map_or(json!(defaults.image_pull_policy), |policy| json!(policy)),
+        "command": ["/usr/local/bin/tenantstore"],
+        "args": args,
+        "env": spec.pod.env,
+        "ports": [
+            {"name": DATA_PORT, "containerPort": store.data_port(), "protocol": "TCP"},
+            {"name": OPS_PORT, "containerPort": store.ops_port(), "protocol": "TCP"},
+        ],
+        "resources": spec.pod.resources.as_ref().map_or(default_resources, |resources| json!(resources)),
+        "securityContext": {
+            "allowPrivilegeEscalation": false,
+            "capabilities": {"drop": ["ALL"]},
+            "readOnlyRootFilesystem": true,
+        },
+        "terminationMessagePolicy": "FallbackToLogsOnError",
+        "volumeMounts": mounts,
+    });
+    StoreContainer { container, volumes }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::fixtures::{defaults, sidecar_store, store};
+
+    fn flags(store: &Store, defaults: &StoreDefaults) -> String {
+        build(store, defaults, "data").container["args"].to_string()
+    }
+
+    #[test]
+    fn tokens_are_required_unless_turned_off_and_then_still_guard_the_admin_routes() {
+        let with_tokens = flags(&store(json!({})), &defaults());
+        assert!(["write", "read", "admin"].iter().all(|role| with_tokens.contains(&format!("--{role}-token-file="))));
+        let without = flags(&store(json!({"auth": {"mode": "None"}})), &defaults());
+        assert!(without.contains("--admin-token-file=") && without.matches("-token-file=").count() == 1);
+    }
+
+    #[test]
+    fn a_sidecar_takes_data_on_loopback_only() {
+        let flags = flags(&sidecar_store(), &defaults());
+        assert!(flags.contains("--listen=127.0.0.1:9201") && flags.contains("--ops-listen=0.0.0.0:9202"), "{flags}");
+        assert!(!flags.contains("token"), "{flags}");
+    }
+
+    #[test]
+    fn an_ipv6_cluster_gets_bracketed_addresses() {
+        let defaults = StoreDefaults { bind_address: "::".parse().unwrap(), ..defaults() };
+        assert!(
+            flags(&store(json!({"port": 2000})), &defaults)
+                .contains(r#""--listen=[::]:2000","--ops-listen=[::]:2001""#)
+        );
+    }
+}

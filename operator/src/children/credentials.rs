@@ -1,0 +1,172 @@
+//! Works out a store's tokens and trust from the Secrets that exist.
+//!
+//! A generated token lives only in the store's own Secrets. Whatever is found there is kept, so editing or removing a
+//! key is how a token is rotated. Nothing here implements `Debug`, which keeps tokens out of logs.
+
+use tenantstore_crds::Mode;
+
+use crate::{
+    api::{Object, secret_text},
+    store::Store,
+};
+
+pub const WRITE_TOKEN: &str = "write-token";
+pub const READ_TOKEN: &str = "read-token";
+pub const ADMIN_TOKEN: &str = "admin-token";
+pub const CERTIFICATE: &str = "tls.crt";
+pub const PRIVATE_KEY: &str = "tls.key";
+pub const CA_CERTIFICATE: &str = "ca.crt";
+
+/// The Secrets that credentials come from, where they exist.
+#[derive(Default)]
+pub struct Sources<'a> {
+    pub connection: Option<&'a Object>,
+    pub admin: Option<&'a Object>,
+    /// Named by `auth.secretName`.
+    pub auth: Option<&'a Object>,
+    /// Named by `tls.secretName`.
+    pub tls: Option<&'a Object>,
+}
+
+#[derive(Default)]
+pub struct Credentials {
+    pub write_token: Option<String>,
+    pub read_token: Option<String>,
+    pub admin_token: Option<String>,
+    /// What clients should trust, in PEM. `None` leaves them to their system's roots.
+    pub authority: Option<String>,
+}
+
+/// What is wrong with a Secret that the spec names.
+#[derive(Debug, thiserror::Error)]
+#[error("the Secret {secret} {problem}")]
+pub struct UnusableSecret {
+    secret: String,
+    problem: String,
+}
+
+impl Credentials {
+    pub fn resolve(store: &Store, sources: &Sources) -> Result<Self, UnusableSecret> {
+        let mut credentials = Self::default();
+        if store.spec.mode == Mode::Sidecar {
+            return Ok(credentials);
+        }
+        let given = store.spec.auth.secret_name.as_deref().map(|name| Given::new(name, sources.auth)).transpose()?;
+        let kept = |own: Option<&Object>, key| {
+            own.and_then(|secret| as_token(&secret_text(secret, key)?)).unwrap_or_else(new_token)
+        };
+        if store.spec.needs_tokens() {
+            let token =
+                |key| given.as_ref().map_or_else(|| Ok(kept(sources.connection, key)), |given| given.token(key));
+            credentials.write_token = Some(token(WRITE_TOKEN)?);
+            credentials.read_token = Some(token(READ_TOKEN)?);
+        }
+        credentials.admin_token = Some(match &given {
+            Some(given) if given.text(ADMIN_TOKEN).is_ok() => given.token(ADMIN_TOKEN)?,
+            _ => kept(sources.admin, ADMIN_TOKEN),
+        });
+
+        if let Some(name) = &store.spec.tls.secret_name {
+            let tls = Given::new(name, sources.tls)?;
+            let certificate = tls.text(CERTIFICATE)?;
+            tls.text(PRIVATE_KEY)?;
+            credentials.authority = match tls.text(CA_CERTIFICATE) {
+                Ok(authority) => Some(authority),
+                Err(missing) if store.spec.tls.require_client_cert => return Err(missing),
+                // A certificate that comes with no chain can only be trusted as itself.
+                Err(_) => (certificate.matches("-----BEGIN").count() == 1).then_some(certificate),
+            };
+        }
+        Ok(credentials)
+    }
+}
+
+/// A Secret that the user made.
+struct Given<'a> {
+    name: &'a str,
+    secret: &'a Object,
+}
+
+impl<'a> Given<'a> {
+    fn new(name: &'a str, secret: Option<&'a Object>) -> Result<Self, UnusableSecret> {
+        let missing = || UnusableSecret { secret: name.to_owned(), problem: "does not exist".to_owned() };
+        Ok(Self { name, secret: secret.ok_or_else(missing)? })
+    }
+
+    fn unusable(&self, problem: String) -> UnusableSecret {
+        UnusableSecret { secret: self.name.to_owned(), problem }
+    }
+
+    fn text(&self, key: &str) -> Result<String, UnusableSecret> {
+        secret_text(self.secret, key).ok_or_else(|| self.unusable(format!("needs text under the key {key}")))
+    }
+
+    fn token(&self, key: &str) -> Result<String, UnusableSecret> {
+        as_token(&self.text(key)?).ok_or_else(|| self.unusable(format!("must hold ASCII without spaces under {key}")))
+    }
+}
+
+/// The text without the newline that `echo` leaves, if it can travel in a header.
+fn as_token(text: &str) -> Option<String> {
+    Some(text.trim()).filter(|token| token.bytes().all(|byte| byte.is_ascii_graphic())).map(str::to_owned)
+}
+
+fn new_token() -> String {
+    let mut bytes = [0; 32];
+    aws_lc_rs::rand::fill(&mut bytes).expect("the system has a source of randomness");
+    hex::encode(bytes)
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use super::*;
+    use crate::fixtures::{secret, store};
+
+    fn refusal(spec: Value, sources: &Sources) -> String {
+        Credentials::resolve(&store(spec), sources).err().expect("a refusal").to_string()
+    }
+
+    #[test]
+    fn existing_tokens_are_kept_and_only_missing_ones_are_made() {
+        let connection = secret(&[(WRITE_TOKEN, "kept"), (READ_TOKEN, "")]);
+        let sources = Sources { connection: Some(&connection), ..Sources::default() };
+        let credentials = Credentials::resolve(&store(json!({})), &sources).unwrap();
+        assert_eq!(credentials.write_token.as_deref(), Some("kept"));
+        assert_eq!(credentials.read_token.as_ref().map(String::len), Some(64));
+        assert_ne!(credentials.read_token, credentials.admin_token);
+    }
+
+    #[test]
+    fn the_users_tokens_replace_generated_ones() {
+        let (auth, own) =
+            (secret(&[(WRITE_TOKEN, "w\n"), (READ_TOKEN, "r")]), secret(&[(WRITE_TOKEN, "old"), (ADMIN_TOKEN, "a")]));
+        let sources = Sources { auth: Some(&auth), connection: Some(&own), admin: Some(&own), tls: None };
+        let found = Credentials::resolve(&store(json!({"auth": {"secretName": "mine"}})), &sources).unwrap();
+        assert_eq!([found.write_token, found.read_token, found.admin_token].map(Option::unwrap), ["w", "r", "a"]);
+    }
+
+    #[test]
+    fn an_unusable_secret_is_named_without_its_content() {
+        let auth = json!({"auth": {"secretName": "mine"}});
+        assert_eq!(refusal(auth.clone(), &Sources::default()), "the Secret mine does not exist");
+        let spaced = secret(&[(WRITE_TOKEN, "two words"), (CERTIFICATE, "c"), (PRIVATE_KEY, "k")]);
+        let sources = Sources { auth: Some(&spaced), tls: Some(&spaced), ..Sources::default() };
+        assert_eq!(refusal(auth, &sources), "the Secret mine must hold ASCII without spaces under write-token");
+        let mutual = json!({"tls": {"secretName": "mine", "requireClientCert": true}});
+        assert_eq!(refusal(mutual, &sources), "the Secret mine needs text under the key ca.crt");
+    }
+
+    #[test]
+    fn clients_trust_the_ca_or_a_lone_certificate_but_not_a_public_chain() {
+        let authority = |certificate: &str, ca: &str| {
+            let tls = secret(&[(CERTIFICATE, certificate), (PRIVATE_KEY, "k"), (CA_CERTIFICATE, ca)]);
+            let sources = Sources { tls: Some(&tls), ..Sources::default() };
+            Credentials::resolve(&store(json!({"tls": {"secretName": "mine"}})), &sources).unwrap().authority
+        };
+        assert_eq!(authority("-----BEGIN a", "ca").as_deref(), Some("ca"));
+        assert_eq!(authority("-----BEGIN a", "").as_deref(), Some("-----BEGIN a"));
+        assert_eq!(authority("-----BEGIN a -----BEGIN b", ""), None);
+    }
+}

@@ -1,0 +1,189 @@
+//! The StatefulSet of a Standalone store's shard.
+
+use serde_json::{Value, json};
+
+use super::{Child, container, container::StoreContainer, drop_nulls, labels, overlay};
+use crate::{
+    api::Kind,
+    names::{OPS_PORT, POD_REVISION_ANNOTATION, SHARD_LABEL, STORE_LABEL, digest},
+    options::StoreDefaults,
+    store::{SHARD, Store},
+};
+
+const DATA_VOLUME: &str = "data";
+/// Time to answer the queued pushes and write a checkpoint, on a slow disk.
+const GRACE_SECONDS: u32 = 120;
+
+pub fn build(store: &Store, defaults: &StoreDefaults) -> Child {
+    let mut template = pod_template(store, defaults);
+    template["metadata"]["annotations"][POD_REVISION_ANNOTATION] = digest(&template).into();
+    let claims = store.spec.claim_size().map(|size| {
+        json!([{
+            "apiVersion": "v1",
+            "kind": "PersistentVolumeClaim",
+            "metadata": {"name": DATA_VOLUME},
+            "spec": {
+                "accessModes": ["ReadWriteOnce"],
+                "storageClassName": store.spec.storage.storage_class_name,
+                "resources": {"requests": {"storage": size}},
+            },
+        }])
+    });
+    let spec = json!({
+        "replicas": 1,
+        "serviceName": store.name,
+        // Under the default policy, a pod that never became ready is not replaced when its template is corrected.
+        "podManagementPolicy": "Parallel",
+        "updateStrategy": {"type": "RollingUpdate", "rollingUpdate": {"partition": 0}},
+        // Claims that are to go with the store are owned by the store, so that deleting this object loses nothing.
+        "persistentVolumeClaimRetentionPolicy": {"whenDeleted": "Retain", "whenScaled": "Retain"},
+        "selector": {"matchLabels": selector(store)},
+        "template": template,
+        "volumeClaimTemplates": claims,
+    });
+    let body = json!({"metadata": {"labels": selector(store)}, "spec": spec});
+    Child::new(store, Kind::StatefulSet, store.stateful_set_name(), body)
+}
+
+/// What an up-to-date pod is annotated with.
+pub fn pod_revision(store: &Store, defaults: &StoreDefaults) -> String {
+    digest(pod_template(store, defaults))
+}
+
+/// Whether `claim` was made from the store's claim template, and is not just labelled like one that was.
+pub fn is_own_claim(store: &Store, claim: &str) -> bool {
+    let replica = claim.strip_prefix(&format!("{DATA_VOLUME}-{}-", store.stateful_set_name()));
+    replica.is_some_and(|replica| replica.parse::<u32>().is_ok())
+}
+
+/// Kubernetes also puts these labels on the claims.
+fn selector(store: &Store) -> Value {
+    json!({STORE_LABEL: store.name, SHARD_LABEL: SHARD.to_string()})
+}
+
+fn pod_template(store: &Store, defaults: &StoreDefaults) -> Value {
+    let pod = &store.spec.pod;
+    let StoreContainer { mut container, mut volumes } = container::build(store, defaults, DATA_VOLUME);
+    if store.spec.storage.ephemeral {
+        volumes.push(json!({"name": DATA_VOLUME, "emptyDir": {}}));
+    }
+    // A store is healthy while it replays, so no replay is too long for the liveness probe.
+    let probe = |path: &str, period_seconds: u32| {
+        let request = json!({"path": path, "port": OPS_PORT});
+        json!({"httpGet": request, "periodSeconds": period_seconds, "timeoutSeconds": 5, "failureThreshold": 6})
+    };
+    container["livenessProbe"] = probe("/-/healthy", 10);
+    container["readinessProbe"] = probe("/-/ready", 2);
+
+    let mut security = json!({"runAsNonRoot": true, "seccompProfile": {"type": "RuntimeDefault"}});
+    let identity = json!({
+        "runAsUser": defaults.run_as_user,
+        "runAsGroup": defaults.fs_group,
+        "fsGroup": defaults.fs_group,
+        "fsGroupChangePolicy": "OnRootMismatch",
+    });
+    overlay(&mut security, &pod.security_context.as_ref().map_or(identity, |own| json!(own)));
+
+    let mut pod_labels = json!(pod.labels);
+    overlay(&mut pod_labels, &labels(store));
+    overlay(&mut pod_labels, &selector(store));
+    let mut template = json!({
+        "metadata": {"labels": pod_labels, "annotations": pod.annotations},
+        "spec": {
+            "containers": [container],
+            "volumes": volumes,
+            "securityContext": security,
+            "terminationGracePeriodSeconds": GRACE_SECONDS,
+            "automountServiceAccountToken": false,
+            "enableServiceLinks": false,
+            "imagePullSecrets": pod.image_pull_secrets,
+            "nodeSelector": pod.node_selector,
+            "tolerations": pod.tolerations,
+            "affinity": pod.affinity,
+            "topologySpreadConstraints": pod.topology_spread_constraints,
+            "priorityClassName": pod.priority_class_name,
+            "serviceAccountName": pod.service_account_name,
+        },
+    });
+    drop_nulls(&mut template);
+    template
+}
+
+#[cfg(test)]
+mod tests {
+    use k8s_openapi::api::apps::v1::StatefulSet;
+
+    use super::*;
+    use crate::fixtures::{assert_is, defaults, store};
+
+    fn spec_of(spec: Value) -> Value {
+        let object = build(&store(spec), &defaults()).object;
+        assert_is::<StatefulSet>(&object);
+        object["spec"].clone()
+    }
+
+    #[test]
+    fn live_fields_and_the_claim_size_restart_no_pod() {
+        let changed = json!({
+            "coalescing": {"maxBatchRequests": 7}, "chunks": {"floatEncoding": "xor2"}, "retention": {"time": "1d"},
+            "storage": {"size": "1Ti", "whenDeleted": "Delete"}, "auth": {"secretName": "mine"},
+        });
+        assert_eq!(spec_of(changed)["template"], spec_of(json!({}))["template"]);
+    }
+
+    #[test]
+    fn pods_are_annotated_with_a_revision_that_follows_their_template() {
+        let revision = |spec: Value| pod_revision(&store(spec), &defaults());
+        assert_eq!(
+            spec_of(json!({}))["template"]["metadata"]["annotations"][POD_REVISION_ANNOTATION],
+            revision(json!({}))
+        );
+        assert_ne!(revision(json!({"pod": {"image": "other:2"}})), revision(json!({})));
+    }
+
+    #[test]
+    fn the_user_and_group_can_be_left_to_the_platform() {
+        let assigned = StoreDefaults { run_as_user: None, fs_group: None, ..defaults() };
+        let by_chart = build(&store(json!({})), &assigned).object["spec"].take();
+        for spec in [by_chart, spec_of(json!({"pod": {"securityContext": {}}}))] {
+            assert_eq!(spec["template"]["spec"]["securityContext"]["runAsNonRoot"], true);
+            assert!(
+                ["\"runAsUser\"", "\"runAsGroup\"", "\"fsGroup\""]
+                    .iter()
+                    .all(|field| !spec.to_string().contains(field))
+            );
+        }
+    }
+
+    #[test]
+    fn every_pod_option_reaches_the_template_and_cannot_change_the_selector() {
+        let scheduling = json!({
+            "imagePullSecrets": [{"name": "pull"}], "nodeSelector": {"disk": "ssd"}, "tolerations": [{"key": "k"}],
+            "affinity": {"podAffinity": {}}, "priorityClassName": "high", "serviceAccountName": "mine",
+            "topologySpreadConstraints": [{"maxSkew": 1, "topologyKey": "zone", "whenUnsatisfiable": "DoNotSchedule"}],
+        });
+        let of_container = json!({
+            "image": "other:2", "imagePullPolicy": "Never", "env": [{"name": "A", "value": "b"}],
+            "resources": {"limits": {"memory": "1Gi"}},
+        });
+        let mut pod = json!({"labels": {"x": "y", STORE_LABEL: "other"}, "annotations": {"p": "q"}});
+        overlay(&mut pod, &scheduling);
+        overlay(&mut pod, &of_container);
+        let template = spec_of(json!({"pod": pod}))["template"].take();
+        for (given, place) in [(scheduling, &template["spec"]), (of_container, &template["spec"]["containers"][0])] {
+            given.as_object().unwrap().iter().for_each(|(name, value)| assert_eq!(&place[name], value, "{name}"));
+        }
+        let metadata = &template["metadata"];
+        assert_eq!(
+            [&metadata["labels"]["x"], &metadata["labels"][STORE_LABEL], &metadata["annotations"]["p"]],
+            ["y", "a", "q"]
+        );
+    }
+
+    #[test]
+    fn an_ephemeral_store_has_no_claim() {
+        let spec = spec_of(json!({"storage": {"ephemeral": true}}));
+        assert!(spec["volumeClaimTemplates"].is_null());
+        assert_eq!(spec["template"]["spec"]["volumes"][2], json!({"name": "data", "emptyDir": {}}));
+    }
+}

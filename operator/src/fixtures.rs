@@ -1,0 +1,49 @@
+//! Inputs for unit tests.
+
+use serde::{Serialize, de::DeserializeOwned};
+use serde_json::{Value, json};
+
+use crate::{
+    api::{Object, encode_bytes},
+    options::StoreDefaults,
+    store::Store,
+};
+
+pub fn object(value: Value) -> Object {
+    serde_json::from_value(value).unwrap()
+}
+
+/// The store `a` in the namespace `team`, as a deploy tool would have labelled it.
+pub fn store(spec: Value) -> Store {
+    let metadata = json!({
+        "name": "a", "namespace": "team", "uid": "1234",
+        "labels": {"app.kubernetes.io/instance": "tracked"},
+        "annotations": {"argocd.argoproj.io/tracking-id": "tracked"},
+    });
+    Store::parse(&object(json!({"metadata": metadata, "spec": spec}))).unwrap()
+}
+
+pub fn sidecar_store() -> Store {
+    store(json!({"mode": "Sidecar", "storage": {"volumeName": "db"}}))
+}
+
+pub fn defaults() -> StoreDefaults {
+    StoreDefaults {
+        image: "tenantstore:1".into(),
+        image_pull_policy: "IfNotPresent".into(),
+        run_as_user: Some(65532),
+        fs_group: Some(65532),
+        bind_address: [0, 0, 0, 0].into(),
+        cluster_domain: "cluster.local".into(),
+    }
+}
+
+pub fn secret(entries: &[(&str, &str)]) -> Object {
+    let data: Value = entries.iter().map(|(key, text)| (*key, encode_bytes(text))).collect();
+    object(json!({"metadata": {"name": "mine"}, "data": data}))
+}
+
+/// Fails if `value` has a field that the Kubernetes type lacks.
+pub fn assert_is<T: Serialize + DeserializeOwned>(value: &Value) {
+    assert_eq!(&json!(serde_json::from_value::<T>(value.clone()).unwrap()), value);
+}

@@ -1,0 +1,29 @@
+//! Labels, annotations and names that users and running pods rely on.
+
+/// On children and injected pods: the store that they belong to.
+pub const STORE_LABEL: &str = "tenantstore.dev/store";
+/// On a Standalone store's StatefulSets, pods and claims: the shard's number.
+pub const SHARD_LABEL: &str = "tenantstore.dev/shard";
+/// On a user's pod: the Sidecar store that it asks for.
+pub const INJECT_LABEL: &str = "tenantstore.dev/inject";
+
+/// On a child: a digest of what the operator last applied.
+pub const APPLIED_ANNOTATION: &str = "tenantstore.dev/applied";
+/// On a pod: a digest of the settings that only a new pod can change.
+pub const POD_REVISION_ANNOTATION: &str = "tenantstore.dev/pod-revision";
+/// On a pod: changed to make the kubelet refresh the pod's files.
+pub const REFRESH_ANNOTATION: &str = "tenantstore.dev/refresh";
+
+/// The store's container, in both modes.
+pub const CONTAINER: &str = "tenantstore";
+/// The container's data port.
+pub const DATA_PORT: &str = "tenantstore";
+/// The container's operations port.
+pub const OPS_PORT: &str = "tenantstore-ops";
+/// The operator's name as a field manager and as a source of events.
+pub const MANAGER: &str = "tenantstore-operator";
+
+/// A short name for some content, the same in every process.
+pub fn digest(content: impl ToString) -> String {
+    hex::encode(&aws_lc_rs::digest::digest(&aws_lc_rs::digest::SHA256, content.to_string().as_bytes()).as_ref()[..8])
+}

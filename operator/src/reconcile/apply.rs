@@ -1,0 +1,192 @@
+//! Brings a store's children and claims to what the builders want.
+
+use std::sync::Arc;
+
+use kube::{ResourceExt, api::DeleteParams};
+use serde_json::json;
+use tenantstore_crds::Mode;
+
+use super::{
+    Context, Memory, claims, drift,
+    status::{Finding, Reason},
+};
+use crate::{
+    api::{ApiError, Kind, Object, Objects},
+    cache::CHILD_KINDS,
+    children::{
+        Child, config_map,
+        credentials::{Credentials, Sources},
+        secrets, service, stateful_set,
+    },
+    names::{STORE_LABEL, digest},
+    store::Store,
+};
+
+#[derive(Default)]
+pub struct Applied {
+    /// What the user has to mend before the store can match its spec.
+    pub obstacles: Vec<Finding>,
+    /// Changes whenever a file that the pods mount does.
+    pub files_revision: Option<String>,
+}
+
+pub async fn children(context: &Context, store: &Store, memory: &mut Memory) -> Result<Applied, ApiError> {
+    let mut pass = Pass { context, store, memory, wanted: Vec::new(), obstacles: Vec::new() };
+    pass.ensure(config_map::build(store)).await?;
+    let secret_versions = pass.ensure_secrets().await?;
+    if store.spec.mode == Mode::Standalone {
+        pass.ensure(service::build(store)).await?;
+        // Pods that could not mount their files must not replace ones that work.
+        if pass.obstacles.is_empty() {
+            pass.ensure(stateful_set::build(store, &context.defaults)).await?;
+        }
+    }
+    if pass.obstacles.is_empty() {
+        pass.remove_orphans().await?;
+    }
+    pass.update_claims().await?;
+    let files_revision = digest(json!([config_map::revision(store), secret_versions]));
+    Ok(Applied { obstacles: pass.obstacles, files_revision: Some(files_revision) })
+}
+
+struct Pass<'a> {
+    context: &'a Context,
+    store: &'a Store,
+    memory: &'a mut Memory,
+    wanted: Vec<(Kind, String)>,
+    obstacles: Vec<Finding>,
+}
+
+impl<'a> Pass<'a> {
+    fn objects(&self, kind: Kind) -> Objects<'a> {
+        self.context.cluster.objects(kind, Some(&self.store.namespace))
+    }
+
+    /// The cache misses an object that is very new, has lost its label or is someone else's, so a miss is checked.
+    async fn find(&self, kind: Kind, name: Option<&str>) -> Result<Option<Arc<Object>>, ApiError> {
+        let Some(name) = name else { return Ok(None) };
+        match self.context.cache.of(self.store, kind).into_iter().find(|object| object.name_any() == name) {
+            Some(object) => Ok(Some(object)),
+            None => Ok(self.objects(kind).get(name).await?.map(Arc::new)),
+        }
+    }
+
+    async fn ensure(&mut self, child: Child) -> Result<(), ApiError> {
+        let live = self.find(child.kind, Some(&child.name)).await?;
+        self.ensure_over(child, live.as_deref()).await.map(drop)
+    }
+
+    /// Applies `child` unless `live` already matches it, and returns the object's version.
+    async fn ensure_over(&mut self, child: Child, live: Option<&Object>) -> Result<Option<String>, ApiError> {
+        let Child { kind, name, mut object } = child;
+        let (key, content) = ((kind, name.clone()), digest(&object));
+        self.wanted.push(key.clone());
+        if let Some(live) = live {
+            if !belongs_to(live, self.store) {
+                let message =
+                    format!("the {} {name} exists and is not this store's; rename one of the two", kind.name());
+                self.obstacles.push(Finding::new(Reason::NameConflict, message));
+                return Ok(None);
+            }
+            let version = live.resource_version();
+            // An admission policy may rewrite a field for good, and then applying again would change nothing.
+            let just_applied =
+                self.memory.applied.get(&key) == Some(&(content.clone(), version.clone().unwrap_or_default()));
+            if live.metadata.deletion_timestamp.is_some() || just_applied || drift::satisfies(&json!(live), &object) {
+                return Ok(version);
+            }
+            if kind == Kind::StatefulSet && claims::template_differs(&live.data, &object) {
+                // The template is immutable. The pods keep running, and the next look creates their new owner.
+                self.objects(kind).delete(live, DeleteParams::orphan()).await?;
+                return Ok(None);
+            }
+            if kind == Kind::Secret {
+                // Its tokens came from `live`. If that was stale, writing them would undo a rotation.
+                object["metadata"]["resourceVersion"] = version.into();
+            }
+        }
+        let version = self.objects(kind).apply(&name, &object).await?.resource_version();
+        self.memory.applied.insert(key, (content, version.clone().unwrap_or_default()));
+        Ok(version)
+    }
+
+    /// Returns the versions of the Secrets that the pods mount.
+    async fn ensure_secrets(&mut self) -> Result<Vec<Option<String>>, ApiError> {
+        let (store, standalone) = (self.store, self.store.spec.mode == Mode::Standalone);
+        let connection = self.find(Kind::Secret, Some(&store.connection_secret_name())).await?;
+        let admin = self.find(Kind::Secret, standalone.then(|| store.admin_secret_name()).as_deref()).await?;
+        let auth = self.find(Kind::Secret, store.spec.auth.secret_name.as_deref()).await?;
+        let tls = self.find(Kind::Secret, store.spec.tls.secret_name.as_deref()).await?;
+        let sources = Sources {
+            connection: connection.as_deref(),
+            admin: admin.as_deref(),
+            auth: auth.as_deref(),
+            tls: tls.as_deref(),
+        };
+
+        let mut versions = vec![sources.tls.and_then(Object::resource_version)];
+        match Credentials::resolve(store, &sources) {
+            Ok(credentials) => {
+                for secret in secrets::build(store, &self.context.defaults, &credentials) {
+                    let live =
+                        if secret.name == store.admin_secret_name() { sources.admin } else { sources.connection };
+                    versions.push(self.ensure_over(secret, live).await?);
+                }
+            }
+            Err(error) => self.obstacles.push(Finding::new(Reason::SecretUnusable, error)),
+        }
+        Ok(versions)
+    }
+
+    async fn remove_orphans(&self) -> Result<(), ApiError> {
+        for kind in CHILD_KINDS {
+            for object in self.context.cache.of(self.store, kind) {
+                let controlled = object
+                    .owner_references()
+                    .iter()
+                    .any(|owner| owner.uid == self.store.uid && owner.controller == Some(true));
+                if controlled
+                    && object.metadata.deletion_timestamp.is_none()
+                    && !self.wanted.contains(&(kind, object.name_any()))
+                {
+                    self.objects(kind).delete(&object, DeleteParams::background()).await?;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    async fn update_claims(&mut self) -> Result<(), ApiError> {
+        for claim in self.context.cache.of(self.store, Kind::Claim) {
+            let name = claim.name_any();
+            if !stateful_set::is_own_claim(self.store, &name) || claim.metadata.deletion_timestamp.is_some() {
+                continue;
+            }
+            if let Some(patch) = claims::ownership_patch(self.store, &claim) {
+                self.objects(Kind::Claim).merge(&name, &patch).await?;
+            }
+            let Some(patch) = claims::growth_patch(self.store, &claim) else {
+                self.obstacles.extend(claims::failed_expansion(&claim));
+                continue;
+            };
+            let class = match claim.data["spec"]["storageClassName"].as_str().filter(|class| !class.is_empty()) {
+                Some(class) => self.context.cluster.objects(Kind::StorageClass, None).get(class).await?,
+                None => None,
+            };
+            match claims::refused_expansion(&claim, class.as_ref()) {
+                Some(obstacle) => self.obstacles.push(obstacle),
+                None => drop(self.objects(Kind::Claim).merge(&name, &patch).await?),
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Either mark is enough: a restore from backup drops owner references, and an edit may drop the label.
+fn belongs_to(object: &Object, store: &Store) -> bool {
+    object.labels().get(STORE_LABEL) == Some(&store.name)
+        || object
+            .owner_references()
+            .iter()
+            .any(|owner| owner.kind == Kind::TenantStore.name() && owner.name == store.name)
+}

@@ -1,0 +1,159 @@
+//! One look at one store: read, apply what differs, remove orphans, ask the pods, write the status.
+//!
+//! A store that is as it should be causes no write. There are no finalizers: children go by their owner references,
+//! so deleting a store or its namespace never waits for the operator.
+
+mod apply;
+mod claims;
+mod drift;
+mod events;
+pub mod pods;
+mod refresh;
+mod status;
+
+use std::{
+    collections::HashMap,
+    time::{Duration, Instant},
+};
+
+use futures::future::join_all;
+use jiff::Timestamp;
+use kube::ResourceExt;
+use serde::Deserialize;
+use serde_json::json;
+use tenantstore_crds::{Mode, TenantStoreStatus};
+
+use self::{
+    apply::Applied,
+    pods::StorePod,
+    status::{Finding, Observation, Reason},
+};
+use crate::{
+    api::{ApiError, Cluster, Kind, Object},
+    cache::Cache,
+    children::{config_map, stateful_set},
+    names::REFRESH_ANNOTATION,
+    options::StoreDefaults,
+    store::Store,
+    webhook::sidecar,
+};
+
+/// How often a settled store's pods are asked how they are, and the user's Secrets are read.
+const SETTLED_INTERVAL: Duration = Duration::from_secs(15);
+const SHORTEST_INTERVAL: Duration = Duration::from_millis(500);
+
+pub struct Context {
+    pub cluster: Cluster,
+    pub cache: Cache,
+    pub defaults: StoreDefaults,
+    /// This replica's name, for events.
+    pub identity: String,
+}
+
+/// What is remembered of a store between looks. Losing it costs time, never correctness.
+#[derive(Default)]
+pub struct Memory {
+    pub failures: u32,
+    /// For each child, what was last applied and the version that resulted.
+    applied: HashMap<(Kind, String), (String, String)>,
+    /// The versions of the store and its pods, and when they were first seen.
+    last_change: Option<(Vec<Option<String>>, Instant)>,
+}
+
+/// Returns the time until the next look.
+pub async fn reconcile(context: &Context, object: &Object, memory: &mut Memory) -> Result<Duration, ApiError> {
+    if object.metadata.deletion_timestamp.is_some() {
+        return Ok(SETTLED_INTERVAL);
+    }
+    let previous = TenantStoreStatus::deserialize(&object.data["status"]).unwrap_or_default();
+    let generation = object.metadata.generation;
+    let store = match Store::parse(object) {
+        Ok(store) => store,
+        Err(error) => {
+            let status = status::unreadable(&error, &previous, generation, Timestamp::now());
+            write_status(context, object, &previous, &status).await?;
+            return Ok(SETTLED_INTERVAL);
+        }
+    };
+
+    let outcome =
+        if store.spec.paused { Ok(Applied::default()) } else { apply::children(context, &store, memory).await };
+    let (applied, failure) = match outcome {
+        Ok(applied) => (applied, None),
+        Err(error) if error.is_stale() => return Err(error),
+        Err(error) => {
+            let obstacle = Finding::new(Reason::ApplyFailed, &error);
+            (Applied { obstacles: vec![obstacle], files_revision: None }, Some(error))
+        }
+    };
+
+    let cached_pods = context.cache.of(&store, Kind::Pod);
+    let pods =
+        join_all(cached_pods.iter().filter_map(|pod| StorePod::new(&store, pod)).map(StorePod::with_report)).await;
+    let config_revision = config_map::revision(&store);
+    let mut refreshing = false;
+    if let Some(files_revision) = &applied.files_revision {
+        for pod in &pods {
+            let step = refresh::next_step(pod, files_revision, &config_revision, Timestamp::now());
+            refreshing |= step != refresh::Step::Done;
+            if let refresh::Step::Annotate(value) = step {
+                let patch = json!({"metadata": {"annotations": {REFRESH_ANNOTATION: value}}});
+                context.cluster.objects(Kind::Pod, Some(&store.namespace)).merge(&pod.name, &patch).await?;
+            }
+        }
+    }
+
+    let pod_revision = match store.spec.mode {
+        Mode::Standalone => stateful_set::pod_revision(&store, &context.defaults),
+        Mode::Sidecar => sidecar::pod_revision(&store, &context.defaults),
+    };
+    let observation = Observation {
+        store: &store,
+        pods: &pods,
+        obstacles: &applied.obstacles,
+        config_revision: &config_revision,
+        pod_revision: &pod_revision,
+    };
+    let status = observation.status(store.endpoints(&context.defaults), &previous, generation, Timestamp::now());
+    write_status(context, object, &previous, &status).await?;
+    if let Some(error) = failure {
+        return Err(error);
+    }
+
+    let versions = cached_pods.iter().map(|pod| pod.resource_version()).chain([object.resource_version()]).collect();
+    let quiet_for = memory.time_since_change(versions);
+    // A pod's replay or reload causes no event, so it is polled: briskly after a change, then ever less often.
+    let waiting = refreshing || !status::is_settled(&status);
+    Ok(if waiting { (quiet_for / 4).clamp(SHORTEST_INTERVAL, SETTLED_INTERVAL) } else { SETTLED_INTERVAL })
+}
+
+impl Memory {
+    fn time_since_change(&mut self, versions: Vec<Option<String>>) -> Duration {
+        self.last_change.take_if(|(seen, _)| *seen != versions);
+        self.last_change.get_or_insert_with(|| (versions, Instant::now())).1.elapsed()
+    }
+}
+
+async fn write_status(
+    context: &Context,
+    object: &Object,
+    previous: &TenantStoreStatus,
+    status: &TenantStoreStatus,
+) -> Result<(), ApiError> {
+    if status == previous {
+        return Ok(());
+    }
+    let resource = Kind::TenantStore.resource();
+    // With the version, a look at a stale copy fails here instead of repeating its events.
+    let metadata = json!({"resourceVersion": object.resource_version()});
+    let body =
+        json!({"apiVersion": resource.api_version, "kind": resource.kind, "metadata": metadata, "status": status});
+    let namespace = object.metadata.namespace.as_deref();
+    context.cluster.objects(Kind::TenantStore, namespace).apply_status(&object.name_any(), &body).await?;
+    for event in events::for_changes(object, previous, status, &context.identity, Timestamp::now()) {
+        if let Err(error) = context.cluster.objects(Kind::Event, namespace).create(&event).await {
+            tracing::warn!(%error, "an event was lost");
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,244 @@
+//! Turns what was observed into a store's status.
+
+use std::fmt::Display;
+
+use jiff::Timestamp;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
+use tenantstore_crds::{Endpoint, Mode, PodCounts, StoreState, StoreStatus, TenantStoreStatus};
+
+use super::pods::StorePod;
+use crate::store::Store;
+
+const READY: &str = "Ready";
+const CONFIG_APPLIED: &str = "ConfigApplied";
+pub const DEGRADED: &str = "Degraded";
+
+/// What an Event's note may hold.
+const MAX_MESSAGE_BYTES: usize = 1024;
+const MOST_PODS_NAMED: usize = 10;
+
+/// The reasons of conditions and Events. The names are public: `docs/resource.md` lists them.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Reason {
+    PodsReady,
+    NoPods,
+    PodsNotReady,
+    RollingOut,
+    Applied,
+    Propagating,
+    PodUnreachable,
+    ConfigRejected,
+    FieldsIgnored,
+    Paused,
+    Healthy,
+    SidecarMissing,
+    PodFailing,
+    StoreProblem,
+    SecretUnusable,
+    NameConflict,
+    VolumeNotExpandable,
+    ApplyFailed,
+    SpecUnreadable,
+}
+
+#[derive(Debug, Clone)]
+pub struct Finding {
+    pub reason: Reason,
+    pub message: String,
+}
+
+impl Finding {
+    pub fn new(reason: Reason, message: impl Display) -> Self {
+        let mut message = message.to_string();
+        message.truncate(message.floor_char_boundary(MAX_MESSAGE_BYTES));
+        Self { reason, message }
+    }
+}
+
+/// `Ok` when a condition is as the user wants it.
+type Verdict = Result<Finding, Finding>;
+
+pub struct Observation<'a> {
+    pub store: &'a Store,
+    pub pods: &'a [StorePod],
+    pub obstacles: &'a [Finding],
+    pub config_revision: &'a str,
+    pub pod_revision: &'a str,
+}
+
+impl Observation<'_> {
+    pub fn status(
+        &self,
+        endpoints: Vec<Endpoint>,
+        previous: &TenantStoreStatus,
+        generation: Option<i64>,
+        now: Timestamp,
+    ) -> TenantStoreStatus {
+        let count = |counts: &dyn Fn(&StorePod) -> bool| self.pods.iter().filter(|pod| counts(pod)).count() as i32;
+        TenantStoreStatus {
+            observed_generation: generation,
+            conditions: conditions([self.ready(), self.config_applied(), self.health()], previous, generation, now),
+            endpoints,
+            pods: PodCounts {
+                total: count(&|_| true),
+                ready: count(&|pod| self.is_ready(pod)),
+                outdated: count(&|pod| self.is_outdated(pod)),
+                missing_sidecar: count(&|pod| !pod.has_store),
+            },
+        }
+    }
+
+    fn standalone(&self) -> bool {
+        self.store.spec.mode == Mode::Standalone
+    }
+
+    /// A sidecar has no readiness probe, so only its own word counts.
+    fn is_ready(&self, pod: &StorePod) -> bool {
+        let says_ready = pod.report.as_ref().map(|report| report.state == StoreState::Ready);
+        if self.standalone() { pod.container_ready && says_ready != Some(false) } else { says_ready == Some(true) }
+    }
+
+    fn is_outdated(&self, pod: &StorePod) -> bool {
+        pod.has_store && pod.pod_revision.as_deref() != Some(self.pod_revision)
+    }
+
+    /// Fails with the names of the pods that match, after `text`.
+    fn no_pod(&self, reason: Reason, text: &str, matches: impl Fn(&StorePod) -> bool) -> Result<(), Finding> {
+        let names: Vec<&str> = self.pods.iter().filter(|pod| matches(pod)).map(|pod| pod.name.as_str()).collect();
+        let (named, rest) = names.split_at(names.len().min(MOST_PODS_NAMED));
+        let more = if rest.is_empty() { String::new() } else { format!(" and {} more", rest.len()) };
+        if names.is_empty() { Ok(()) } else { Err(Finding::new(reason, format!("{text}: {}{more}", named.join(", ")))) }
+    }
+
+    /// Fails with the first thing that `complaint` finds to say about a pod.
+    fn no_complaint(&self, reason: Reason, complaint: impl Fn(&StorePod) -> Option<String>) -> Result<(), Finding> {
+        let first = self.pods.iter().find_map(|pod| Some(format!("the pod {} {}", pod.name, complaint(pod)?)));
+        first.map_or(Ok(()), |message| Err(Finding::new(reason, message)))
+    }
+
+    fn no_missing_sidecar(&self) -> Result<(), Finding> {
+        self.no_pod(Reason::SidecarMissing, "created without the sidecar, and need to be recreated", |pod| {
+            !pod.has_store
+        })
+    }
+
+    fn no_rejected_config(&self) -> Result<(), Finding> {
+        self.no_complaint(Reason::ConfigRejected, |pod| {
+            // A sidecar that has never had settings is only waiting for its ConfigMap.
+            let report = pod.report.as_ref().filter(|report| report.revision.is_some())?;
+            Some(format!("refuses its settings: {}", report.config_error.as_ref()?))
+        })
+    }
+
+    /// With no pod, a store is as good as its children. A Standalone one is still waiting for its pod.
+    fn without_pods(&self, reason: Reason) -> Verdict {
+        match self.obstacles.first() {
+            Some(obstacle) => Err(obstacle.clone()),
+            None if self.standalone() => {
+                let owner = self.store.stateful_set_name();
+                Err(Finding::new(
+                    reason,
+                    format!("waiting for a pod; if none comes, see the events of the StatefulSet {owner}"),
+                ))
+            }
+            None => Ok(Finding::new(Reason::NoPods, "no pod asks for this store yet")),
+        }
+    }
+
+    fn ready(&self) -> Verdict {
+        if self.pods.is_empty() {
+            return self.without_pods(Reason::PodsNotReady);
+        }
+        self.no_missing_sidecar()?;
+        if self.standalone() && !self.store.spec.paused && self.obstacles.is_empty() {
+            self.no_pod(Reason::RollingOut, "about to be replaced", |pod| self.is_outdated(pod))?;
+        }
+        self.no_pod(Reason::PodsNotReady, "not serving", |pod| !self.is_ready(pod))?;
+        Ok(Finding::new(Reason::PodsReady, "every pod serves"))
+    }
+
+    fn config_applied(&self) -> Verdict {
+        let is_current = |report: &StoreStatus| report.revision.as_deref() == Some(self.config_revision);
+        let is_behind = |pod: &StorePod| pod.has_store && !pod.report.as_ref().is_some_and(is_current);
+        if self.store.spec.paused && (self.pods.is_empty() || self.pods.iter().any(is_behind)) {
+            return Err(Finding::new(Reason::Paused, "nothing is applied while spec.paused is set"));
+        }
+        if self.pods.is_empty() {
+            return self.without_pods(Reason::Propagating);
+        }
+        self.no_missing_sidecar()?;
+        self.no_rejected_config()?;
+        self.no_pod(Reason::PodUnreachable, "no answer on the operations port", |pod| {
+            pod.container_ready && pod.report.is_none()
+        })?;
+        self.no_pod(Reason::Propagating, "not yet running these settings", is_behind)?;
+        self.no_complaint(Reason::FieldsIgnored, |pod| {
+            let StoreStatus { version, ignored_fields, .. } = pod.report.as_ref()?;
+            (!ignored_fields.is_empty())
+                .then(|| format!("runs version {version}, which ignores {}", ignored_fields.join(", ")))
+        })?;
+        Ok(Finding::new(Reason::Applied, "every pod runs these settings"))
+    }
+
+    fn health(&self) -> Verdict {
+        if let Some(obstacle) = self.obstacles.first() {
+            return Err(obstacle.clone());
+        }
+        self.no_missing_sidecar()?;
+        self.no_complaint(Reason::PodFailing, |pod| pod.failure.map(str::to_owned))?;
+        self.no_rejected_config()?;
+        self.no_complaint(Reason::StoreProblem, |pod| {
+            let problems = &pod.report.as_ref()?.problems;
+            (!problems.is_empty()).then(|| format!("reports: {}", problems.join("; ")))
+        })?;
+        Ok(Finding::new(Reason::Healthy, "nothing is wrong"))
+    }
+}
+
+/// The status of a store whose spec only a newer operator understands. Its children are left as they are.
+pub fn unreadable(
+    error: &serde_json::Error,
+    previous: &TenantStoreStatus,
+    generation: Option<i64>,
+    now: Timestamp,
+) -> TenantStoreStatus {
+    let finding =
+        Finding::new(Reason::SpecUnreadable, format!("this version of the operator cannot read the spec: {error}"));
+    let conditions = conditions(std::array::from_fn(|_| Err(finding.clone())), previous, generation, now);
+    TenantStoreStatus { observed_generation: generation, conditions, ..previous.clone() }
+}
+
+fn conditions(
+    verdicts: [Verdict; 3],
+    previous: &TenantStoreStatus,
+    generation: Option<i64>,
+    now: Timestamp,
+) -> Vec<Condition> {
+    // The API keeps whole seconds.
+    let now = Time(Timestamp::from_second(now.as_second()).unwrap_or(now));
+    let condition = |(kind, verdict): (&str, Verdict)| {
+        let status = if verdict.is_ok() != (kind == DEGRADED) { "True" } else { "False" };
+        let (Ok(finding) | Err(finding)) = verdict;
+        let unchanged = previous.conditions.iter().find(|old| old.type_ == kind && old.status == status);
+        Condition {
+            type_: kind.to_owned(),
+            status: status.to_owned(),
+            reason: format!("{:?}", finding.reason),
+            message: finding.message,
+            observed_generation: generation,
+            last_transition_time: unchanged.map_or(&now, |old| &old.last_transition_time).clone(),
+        }
+    };
+    [READY, CONFIG_APPLIED, DEGRADED].into_iter().zip(verdicts).map(condition).collect()
+}
+
+pub fn is_good(condition: &Condition) -> bool {
+    (condition.status == "True") != (condition.type_ == DEGRADED)
+}
+
+pub fn is_settled(status: &TenantStoreStatus) -> bool {
+    status.conditions.iter().all(is_good)
+}
+
+#[cfg(test)]
+mod tests;

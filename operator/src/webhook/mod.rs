@@ -1,0 +1,114 @@
+//! The admission webhook that gives labelled pods their sidecar.
+//!
+//! It reads the store from the API server for each pod, so a replica that does not lead needs no cache, and a pod that
+//! is created right after its store still finds it.
+
+mod certificate;
+pub mod sidecar;
+
+use std::{sync::Arc, time::Duration};
+
+use anyhow::{Context as _, ensure};
+use axum::{
+    Json, Router,
+    extract::{DefaultBodyLimit, State},
+    routing::post,
+};
+use hyper::server::conn::http1;
+use hyper_util::{rt::TokioIo, service::TowerToHyperService};
+use kube::{
+    ResourceExt,
+    core::admission::{AdmissionRequest, AdmissionResponse, AdmissionReview},
+};
+use serde_json::json;
+use tokio::{net::TcpListener, sync::Semaphore};
+use tokio_rustls::TlsAcceptor;
+
+pub use self::certificate::{Certificate, keep_certificate};
+use crate::{
+    api::{Cluster, Kind, Object},
+    names::INJECT_LABEL,
+    options::Options,
+    store::Store,
+};
+
+const MAX_CONNECTIONS: usize = 256;
+/// The API server's limit on an object, with room for the review around it.
+const MAX_REVIEW_BYTES: usize = 4 << 20;
+const CONNECTION_TIMEOUT: Duration = Duration::from_secs(30);
+
+pub async fn serve(listener: TcpListener, certificate: Certificate, cluster: Cluster, options: Arc<Options>) {
+    let routes = Router::new()
+        .route("/inject", post(review))
+        .layer(DefaultBodyLimit::max(MAX_REVIEW_BYTES))
+        .with_state((cluster, options));
+    let slots = Arc::new(Semaphore::new(MAX_CONNECTIONS));
+    while let Ok(slot) = slots.clone().acquire_owned().await {
+        let stream = match listener.accept().await {
+            Ok((stream, _)) => stream,
+            Err(error) => {
+                tracing::warn!(%error, "cannot accept a webhook connection");
+                tokio::time::sleep(Duration::from_secs(1)).await;
+                continue;
+            }
+        };
+        let Some(tls) = certificate.borrow().clone() else { continue };
+        let service = TowerToHyperService::new(routes.clone());
+        // One review per connection: a kept one could lead to a replica that has gone, and the pod would lose its sidecar.
+        let exchange = async move {
+            let stream = TokioIo::new(TlsAcceptor::from(tls).accept(stream).await?);
+            anyhow::Ok(http1::Builder::new().keep_alive(false).serve_connection(stream, service).await?)
+        };
+        tokio::spawn(async move {
+            if let Ok(Err(error)) = tokio::time::timeout(CONNECTION_TIMEOUT, exchange).await {
+                tracing::debug!(%error, "a webhook connection failed");
+            }
+            drop(slot);
+        });
+    }
+}
+
+async fn review(
+    State((cluster, options)): State<(Cluster, Arc<Options>)>,
+    Json(review): Json<AdmissionReview<Object>>,
+) -> Json<AdmissionReview<Object>> {
+    let request: AdmissionRequest<Object> = match review.try_into() {
+        Ok(request) => request,
+        Err(error) => return Json(AdmissionResponse::invalid(error).into_review()),
+    };
+    let (result, response) = match inject(&cluster, &options, &request).await {
+        Ok(response) => ("injected", response),
+        Err(error) => {
+            let message = format!("no tenantstore sidecar was added: {error:#}");
+            tracing::warn!(namespace = request.namespace, pod = request.name, message);
+            let mut response = AdmissionResponse::from(&request);
+            if options.require_injection {
+                ("refused", response.deny(message))
+            } else {
+                response.warnings = Some(vec![message]);
+                ("skipped", response)
+            }
+        }
+    };
+    cluster.metrics.injections.get_or_create(&[("result", result)]).inc();
+    Json(response.into_review())
+}
+
+async fn inject(
+    cluster: &Cluster,
+    options: &Options,
+    request: &AdmissionRequest<Object>,
+) -> anyhow::Result<AdmissionResponse> {
+    let pod = request.object.as_ref().context("the request holds no pod")?;
+    let name = pod.labels().get(INJECT_LABEL).with_context(|| format!("the pod has no label {INJECT_LABEL}"))?;
+    let namespace = request.namespace.as_deref().unwrap_or_default();
+    // Admission comes before validation, so the label could hold anything, and it is about to become part of a URL.
+    let is_name =
+        |text: &str| !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'-');
+    ensure!(is_name(name) && is_name(namespace), "the label {INJECT_LABEL} must be the name of a TenantStore");
+
+    let found = cluster.objects(Kind::TenantStore, Some(namespace)).get(name).await?;
+    let store = Store::parse(&found.with_context(|| format!("the namespace has no TenantStore {name}"))?)?;
+    let patch = sidecar::patch(&store, &options.stores, &json!(pod))?;
+    Ok(AdmissionResponse::from(request).with_patch(patch)?)
+}
