@@ -135,7 +135,9 @@ fn a_file_that_is_not_one_store_is_refused_with_the_cause() {
 fn the_examples_are_valid() {
     let examples = fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/examples")).unwrap();
     let manifests = examples.map(|entry| entry.unwrap().path()).filter(|path| path.extension().unwrap() == "yaml");
-    assert_eq!(manifests.map(|path| accept(&fs::read_to_string(path).unwrap())).count(), 3);
+    let mut tenants: Vec<_> = manifests.map(|path| accept(&fs::read_to_string(path).unwrap()).tenant).collect();
+    tenants.sort();
+    assert_eq!(tenants, ["history", "metrics", "payments"]);
 }
 
 #[test]

@@ -119,6 +119,7 @@ mod tests {
             read_token: Some("1e3".into()),
             admin_token: Some("admin-secret".into()),
             authority: Some("-----BEGIN\nabc\n".into()),
+            ..Credentials::default()
         }
     }
 

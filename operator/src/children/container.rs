@@ -8,6 +8,7 @@ use tenantstore_crds::Mode;
 use super::{
     config_map,
     credentials::{ADMIN_TOKEN, CA_CERTIFICATE, CERTIFICATE, PRIVATE_KEY, READ_TOKEN, WRITE_TOKEN},
+    secrets,
 };
 use crate::{
     names::{CONTAINER, DATA_PORT, OPS_PORT},
@@ -48,14 +49,9 @@ pub fn build(store: &Store, defaults: &StoreDefaults, data_volume: &str) -> Stor
     if sidecar {
         args.push("--stay-up".to_owned());
     } else {
-        let mut tokens = vec![(store.admin_secret_name(), ADMIN_TOKEN)];
-        if spec.needs_tokens() {
-            tokens.extend([WRITE_TOKEN, READ_TOKEN].map(|key| (store.connection_secret_name(), key)));
-        }
-        args.extend(tokens.iter().map(|(_, key)| format!("--{key}-file={FILES}/tokens/{key}")));
-        let sources =
-            tokens.iter().map(|(name, key)| json!({"secret": {"name": name, "items": [{"key": key, "path": key}]}}));
-        mount("tokens", json!({"projected": {"sources": sources.collect::<Value>()}}));
+        let keys: &[&str] = if spec.needs_tokens() { &[ADMIN_TOKEN, WRITE_TOKEN, READ_TOKEN] } else { &[ADMIN_TOKEN] };
+        args.extend(keys.iter().map(|key| format!("--{key}-file={FILES}/tokens/{}", secrets::accepted_key(key))));
+        mount("tokens", json!({"secret": {"secretName": store.admin_secret_name()}}));
     }
     if let Some(name) = &spec.tls.secret_name {
         mount("tls", json!({"secret": {"secretName": name}}));

@@ -1,7 +1,8 @@
 //! Works out a store's tokens and trust from the Secrets that exist.
 //!
 //! A generated token lives only in the store's own Secrets. Whatever is found there is kept, so editing or removing a
-//! key is how a token is rotated. Nothing here implements `Debug`, which keeps tokens out of logs.
+//! key is how a token is rotated. A second token under `extra-KEY` is accepted too, so that senders can move over
+//! without a refused push. Nothing here implements `Debug`, which keeps tokens out of logs.
 
 use tenantstore_crds::Mode;
 
@@ -33,6 +34,8 @@ pub struct Credentials {
     pub write_token: Option<String>,
     pub read_token: Option<String>,
     pub admin_token: Option<String>,
+    /// By the key of its token, the file of all tokens that a role accepts.
+    pub accepted: Vec<(&'static str, String)>,
     /// What clients should trust, in PEM. `None` leaves them to their system's roots.
     pub authority: Option<String>,
 }
@@ -52,19 +55,23 @@ impl Credentials {
             return Ok(credentials);
         }
         let given = store.spec.auth.secret_name.as_deref().map(|name| Given::new(name, sources.auth)).transpose()?;
-        let kept = |own: Option<&Object>, key| {
-            own.and_then(|secret| as_token(&secret_text(secret, key)?)).unwrap_or_else(new_token)
+        let mut token = |key, own: Option<&Object>| {
+            let in_own = |key: &str| as_token(&secret_text(own?, key)?);
+            let extra_key = format!("extra-{key}");
+            let (token, extra) = match given.as_ref().filter(|given| key != ADMIN_TOKEN || given.text(key).is_ok()) {
+                Some(given) => {
+                    (given.token(key)?, given.text(&extra_key).is_ok().then(|| given.token(&extra_key)).transpose()?)
+                }
+                None => (in_own(key).unwrap_or_else(new_token), in_own(&extra_key)),
+            };
+            credentials.accepted.push((key, format!("{token}\n{}", extra.unwrap_or_default())));
+            Ok(Some(token))
         };
         if store.spec.needs_tokens() {
-            let token =
-                |key| given.as_ref().map_or_else(|| Ok(kept(sources.connection, key)), |given| given.token(key));
-            credentials.write_token = Some(token(WRITE_TOKEN)?);
-            credentials.read_token = Some(token(READ_TOKEN)?);
+            credentials.write_token = token(WRITE_TOKEN, sources.connection)?;
+            credentials.read_token = token(READ_TOKEN, sources.connection)?;
         }
-        credentials.admin_token = Some(match &given {
-            Some(given) if given.text(ADMIN_TOKEN).is_ok() => given.token(ADMIN_TOKEN)?,
-            _ => kept(sources.admin, ADMIN_TOKEN),
-        });
+        credentials.admin_token = token(ADMIN_TOKEN, sources.admin)?;
 
         if let Some(name) = &store.spec.tls.secret_name {
             let tls = Given::new(name, sources.tls)?;
@@ -136,6 +143,19 @@ mod tests {
         assert_eq!(credentials.write_token.as_deref(), Some("kept"));
         assert_eq!(credentials.read_token.as_ref().map(String::len), Some(64));
         assert_ne!(credentials.read_token, credentials.admin_token);
+    }
+
+    #[test]
+    fn an_extra_token_is_accepted_but_not_handed_out() {
+        let tokens = secret(&[(WRITE_TOKEN, "new"), ("extra-write-token", "old\n"), (READ_TOKEN, "r")]);
+        for (spec, sources) in [
+            (json!({}), Sources { connection: Some(&tokens), ..Sources::default() }),
+            (json!({"auth": {"secretName": "mine"}}), Sources { auth: Some(&tokens), ..Sources::default() }),
+        ] {
+            let credentials = Credentials::resolve(&store(spec), &sources).unwrap();
+            assert_eq!(credentials.write_token.as_deref(), Some("new"));
+            assert_eq!(credentials.accepted[..2], [(WRITE_TOKEN, "new\nold".into()), (READ_TOKEN, "r\n".into())]);
+        }
     }
 
     #[test]

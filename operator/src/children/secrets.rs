@@ -1,4 +1,5 @@
-//! The Secrets `NAME-connection`, for a store's users, and `NAME-admin`, for whoever runs it.
+//! The Secrets `NAME-connection`, for a store's users, and `NAME-admin`, for whoever runs it. The second also holds
+//! the token files that the pods mount.
 
 use serde_json::{Value, json};
 
@@ -12,6 +13,10 @@ use crate::{
     options::StoreDefaults,
     store::Store,
 };
+
+pub fn accepted_key(token_key: &str) -> String {
+    format!("accepted-{token_key}s")
+}
 
 pub fn build(store: &Store, defaults: &StoreDefaults, credentials: &Credentials) -> Vec<Child> {
     let secret = |name, entries: &[(&str, Option<String>)]| {
@@ -32,7 +37,10 @@ pub fn build(store: &Store, defaults: &StoreDefaults, credentials: &Credentials)
         ],
     )];
     if credentials.admin_token.is_some() {
-        secrets.push(secret(store.admin_secret_name(), &[(ADMIN_TOKEN, credentials.admin_token.clone())]));
+        let files: Vec<_> = credentials.accepted.iter().map(|(key, tokens)| (accepted_key(key), tokens)).collect();
+        let mut entries = vec![(ADMIN_TOKEN, credentials.admin_token.clone())];
+        entries.extend(files.iter().map(|(key, tokens)| (key.as_str(), Some(tokens.to_string()))));
+        secrets.push(secret(store.admin_secret_name(), &entries));
     }
     secrets
 }
