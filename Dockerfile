@@ -1,0 +1,24 @@
+ARG BUILDER=rust:1.95-bookworm
+ARG BASE=debian:bookworm-slim
+
+FROM ${BUILDER} AS build
+WORKDIR /src
+COPY . .
+# Dependencies stay built in the cache mounts. Our own sources are touched, because cargo goes by modification times
+# and the cache may come from another checkout. jemalloc fixes its page size when built, and arm64 kernels use up to 64 KiB.
+RUN --mount=type=cache,id=tenantstore-target,target=/target,sharing=locked \
+    --mount=type=cache,id=tenantstore-registry,target=/usr/local/cargo/registry,sharing=locked \
+    find . -type f -exec touch {} + \
+    && if [ "$(uname -m)" = aarch64 ]; then export JEMALLOC_SYS_WITH_LG_PAGE=16; fi \
+    && cargo build --release --locked --target-dir /target -p tenantstore -p tenantstore-operator \
+    && install -d /out/bin /out/data \
+    && install -s /target/release/tenantstore /target/release/tenantstore-operator /out/bin
+
+FROM ${BASE}
+COPY --from=build /out/bin/ /usr/local/bin/
+COPY --from=build --chown=65532:65532 /out/data /data
+USER 65532:65532
+WORKDIR /data
+EXPOSE 9201
+ENTRYPOINT ["/usr/local/bin/tenantstore"]
+CMD ["serve", "--data-dir=/data/tenantstore", "--listen=0.0.0.0:9201"]

@@ -1,0 +1,34 @@
+# Every cargo command here selects the whole workspace. Selecting one package would change the dependencies' features,
+# and build them all again.
+TARGET := $(or $(CARGO_TARGET_DIR),target)
+CHART := charts/tenantstore
+CRD := $(CHART)/files/crd.yaml
+SCRIPTS := .ci/run .ci/tool e2e/cluster e2e/peers e2e/run
+WITH_CLUSTER_TESTS := --features tenantstore-cluster-tests/cluster
+
+.PHONY: test e2e lint crd definition
+
+## Runs every test that needs no cluster.
+test:
+	cargo build --locked --workspace --all-targets
+	cargo test --locked --workspace --no-fail-fast
+
+## Runs the cluster tests. See docs/testing.md.
+e2e:
+	e2e/run
+
+lint: definition
+	cargo fmt --all --check
+	cargo clippy --locked --workspace --all-targets $(WITH_CLUSTER_TESTS) -- -D warnings
+	cargo check --locked --workspace --all-targets
+	.ci/tool helm lint --strict $(CHART)
+	.ci/tool helm lint --strict $(CHART) --values e2e/kubernetes/every-option.yaml
+	.ci/tool shellcheck $(SCRIPTS)
+	$(TARGET)/debug/examples/definition | diff -u $(CRD) - || { echo "$(CRD) is out of date: run 'make crd'"; exit 1; }
+
+## Regenerates the CustomResourceDefinition from the Rust types.
+crd: definition
+	$(TARGET)/debug/examples/definition >$(CRD)
+
+definition:
+	cargo build --locked --workspace --example definition

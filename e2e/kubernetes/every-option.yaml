@@ -1,0 +1,20 @@
+# Values that turn on each optional part of the chart, for `helm lint` and the rendering tests.
+watchNamespaces: [team-a, "123"]
+runAsUser: null
+fsGroup: null
+bindAddress: "::"
+imagePullSecrets: [{name: pull}]
+webhook:
+  failurePolicy: Fail
+  certManager:
+    enabled: true
+podMonitor:
+  enabled: true
+  labels: {release: monitoring}
+podLabels: {team: platform}
+podAnnotations: {note: "a: b"}
+nodeSelector: {kubernetes.io/os: linux}
+tolerations: [{operator: Exists}]
+affinity:
+  podAntiAffinity: {}
+priorityClassName: system-cluster-critical

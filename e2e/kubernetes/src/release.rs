@@ -1,0 +1,57 @@
+//! The Helm release of the operator.
+
+use std::sync::Once;
+
+use crate::{Namespace, eventually, expect_eq, helm, items, namespace::create, repository_path, run, setting};
+
+/// The name of the release, and of its Deployment, Lease and webhook configuration.
+pub const NAME: &str = "tenantstore";
+const NAMESPACE: &str = "e2e-tenantstore";
+
+/// The operator's namespace. Like the tests' own, it enforces Pod Security `restricted`.
+pub fn namespace() -> Namespace {
+    Namespace::lasting(NAMESPACE)
+}
+
+/// The path of the chart.
+pub fn chart() -> String {
+    repository_path("charts/tenantstore")
+}
+
+/// Installs the chart with its defaults, once for all tests of this program.
+pub fn install_once() {
+    static INSTALLED: Once = Once::new();
+    INSTALLED.call_once(|| install(&chart(), ""));
+}
+
+/// Installs or upgrades with the given flags, and waits until only the new pods are left.
+pub fn install(chart: &str, flags: &str) {
+    create(NAMESPACE);
+    let image = setting("E2E_IMAGE");
+    let (repository, tag) = image.rsplit_once(':').expect("E2E_IMAGE has a tag");
+    let image_flags = format!("--set-string image.repository={repository},image.tag={tag}");
+    run(helm(&format!("upgrade --install --reset-values --wait -n {NAMESPACE} {image_flags} {flags} {NAME}"))
+        .arg(chart));
+    let wanted = namespace().get(&format!("deployment/{NAME}"))["spec"]["replicas"].take();
+    eventually("the old operator pods to go", || expect_eq(pods().len() as u64, wanted.as_u64().unwrap_or_default()));
+}
+
+/// Uninstalls the chart, and waits until its pods are gone.
+pub fn uninstall() {
+    run(&mut helm(&format!("uninstall --wait -n {NAMESPACE} {NAME}")));
+    eventually("the operator pods to go", || expect_eq(pods().len(), 0));
+}
+
+/// The names of the operator's pods.
+pub fn pods() -> Vec<String> {
+    let pods = namespace().get("pods");
+    items(&pods["items"]).iter().filter_map(|pod| pod["metadata"]["name"].as_str()).map(str::to_owned).collect()
+}
+
+/// The pod that holds the lease, once an existing one does.
+pub fn leader() -> String {
+    eventually("a leader", || {
+        let holder = namespace().try_get(&format!("lease/{NAME}"))?["spec"]["holderIdentity"].take();
+        pods().into_iter().find(|pod| holder == **pod).ok_or(format!("the holder is {holder}"))
+    })
+}

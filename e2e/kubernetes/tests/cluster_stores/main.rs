@@ -1,0 +1,9 @@
+//! Tests of stores. They share one operator and run side by side, each in a namespace of its own.
+
+mod chart;
+mod day_two;
+mod live;
+mod security;
+mod sidecar;
+mod standalone;
+mod validation;

@@ -1,0 +1,124 @@
+//! A store inside a Prometheus pod.
+
+use serde_json::{Value, json};
+use tenantstore_cluster_tests::{Client, Namespace, Prometheus, eventually, expect_eq, items, metric, now_seconds};
+
+fn on_the_claim() -> Value {
+    json!({"mode": "Sidecar", "storage": {"volumeName": "db"}})
+}
+
+/// Starts a Prometheus with the generated configuration and pod labels. `more` continues its `remote_write` entry.
+fn prometheus_with_sidecar<'a>(namespace: &'a Namespace, more: &str) -> Prometheus<'a> {
+    namespace.create_store("history", on_the_claim());
+    let fields: Value =
+        serde_saphyr::from_str(&namespace.secret("history-connection", "prometheus-operator.yaml")).unwrap();
+    let config = format!("{}{}{more}", Prometheus::SCRAPING, namespace.secret("history-connection", "prometheus.yaml"));
+    let prometheus = Prometheus::start(namespace, "main", &config, fields["podMetadata"]["labels"].clone(), None);
+    namespace.await_reason("history", "Ready", "PodsReady");
+    prometheus
+}
+
+#[test]
+fn prometheus_sees_each_series_once_and_keeps_its_history_when_its_tsdb_is_wiped() {
+    let namespace = Namespace::new("sidecar");
+    let prometheus = prometheus_with_sidecar(&namespace, "");
+    let pod = namespace.get("pod/main-0");
+    assert_eq!(pod["metadata"]["labels"]["tenantstore.dev/store"], "history");
+    assert_eq!(
+        [&pod["spec"]["initContainers"][0]["name"], &pod["spec"]["initContainers"][0]["restartPolicy"]],
+        ["tenantstore", "Always"]
+    );
+    assert!(namespace.fetch("main-0", 9201, "/-/ready").is_err(), "the data port must not be reachable from outside");
+    // Only the pod is touched, so a deploy tool or another operator has nothing to restore.
+    assert!(!namespace.get("statefulset/main")["spec"]["template"]["spec"].to_string().contains("tenantstore"));
+
+    let time = prometheus.await_scrapes();
+    let client = Client::connect(&namespace, "main-0", 9201);
+    eventually("the samples to be in both Prometheus and the store", || {
+        let newest_ms =
+            client.read("", "up").iter().flat_map(|series| &series.chunks).map(|chunk| chunk.max_time_ms).max();
+        expect_eq(newest_ms > Some((time * 1000.0) as i64), true)
+    });
+    let before = prometheus.fingerprint(time).unwrap();
+    for promql in ["up", "up{job='self'}"] {
+        let series = prometheus.query(promql, time).unwrap();
+        assert_eq!(series.len(), 1, "{series:?}");
+        assert_eq!(series[0]["metric"], json!({"__name__": "up", "job": "self", "instance": "127.0.0.1:9090"}));
+    }
+
+    namespace.replace_pod("main-0");
+    eventually("the history", || expect_eq(&prometheus.fingerprint(time)?, &before));
+    prometheus.await_scrapes();
+    eventually("the new TSDB to have samples, and no old ones", || {
+        let own = namespace.fetch("main-0", 9090, "/metrics")?;
+        let oldest = metric(&own, "prometheus_tsdb_lowest_timestamp_seconds", "");
+        expect_eq(time < oldest && oldest < now_seconds(), true)
+    });
+    assert_eq!(prometheus.query("rate(up[1h])", now_seconds()).unwrap().len(), 1);
+}
+
+#[test]
+fn the_sidecar_stops_last_and_takes_what_prometheus_flushes_on_shutdown() {
+    let namespace = Namespace::new("flush");
+    let send_only_on_shutdown =
+        "  queue_config: {batch_send_deadline: 1h, max_samples_per_send: 200000, capacity: 200000}\n";
+    let prometheus = prometheus_with_sidecar(&namespace, send_only_on_shutdown);
+    let time = prometheus.await_scrapes();
+    let before = prometheus.fingerprint(time).unwrap();
+    assert!(Client::connect(&namespace, "main-0", 9201).read("", "up").is_empty());
+    namespace.replace_pod("main-0");
+    eventually("the flushed samples", || expect_eq(&prometheus.fingerprint(time)?, &before));
+}
+
+#[test]
+fn a_store_that_cannot_open_its_data_leaves_its_pod_ready_and_says_so() {
+    let namespace = Namespace::new("broken");
+    namespace.create_store("a", on_the_claim());
+    let mut pod = Prometheus::idle_pod("p", json!({"tenantstore.dev/inject": "a"}));
+    // The kubelet always mounts this kind of volume read-only.
+    pod["spec"]["volumes"] = json!([{"name": "db", "downwardAPI": {}}]);
+    namespace.apply(&pod);
+    let pod = namespace.ready_pod("p", &Value::Null);
+    let message = eventually("the cause", || {
+        let message = namespace.await_reason("a", "Degraded", "StoreProblem");
+        if message.contains("/data/tenantstore") { Ok(message) } else { Err(message) }
+    });
+    assert!(message.contains("the pod p reports"), "{message}");
+    namespace.await_reason("a", "Ready", "PodsNotReady");
+    namespace.assert_undisturbed(&pod);
+}
+
+#[test]
+fn a_pod_starts_before_its_config_map_exists_and_is_counted_when_it_needs_a_restart() {
+    let namespace = Namespace::new("outdated");
+    namespace.apply(&Namespace::store_manifest(
+        "a",
+        json!({"mode": "Sidecar", "storage": {"ephemeral": true}, "paused": true}),
+    ));
+    let manifest = Prometheus::idle_pod("p", json!({"tenantstore.dev/inject": "a"}));
+    namespace.apply(&manifest);
+    let pod = namespace.ready_pod("p", &Value::Null);
+    assert!(namespace.try_get("configmap/a-config").is_err());
+
+    namespace.edit_store("a", json!({"paused": false, "port": 9301, "outOfOrderWindow": "5m"}));
+    let counts = |outdated| json!({"total": 1, "ready": 1, "outdated": outdated, "missingSidecar": 0});
+    assert_eq!(namespace.settled("a")["status"]["pods"], counts(1));
+    assert_eq!(namespace.settings_in("p")["outOfOrderWindow"], "5m");
+    namespace.assert_undisturbed(&pod);
+
+    namespace.run("delete pod/p");
+    namespace.apply(&manifest);
+    eventually("the new pod to be up to date", || {
+        expect_eq(&namespace.check_settled("a")?["status"]["pods"], &counts(0))
+    });
+}
+
+#[test]
+fn a_pod_that_cannot_have_the_sidecar_is_admitted_unchanged() {
+    let namespace = Namespace::new("skipped");
+    namespace.create_store("a", on_the_claim());
+    for labels in [json!({}), json!({"tenantstore.dev/inject": "absent"}), json!({"tenantstore.dev/inject": "a"})] {
+        let pod = namespace.dry_run(&Prometheus::idle_pod("p", labels)).unwrap();
+        assert!(items(&pod["spec"]["initContainers"]).is_empty());
+    }
+}
