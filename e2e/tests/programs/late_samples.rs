@@ -2,7 +2,7 @@
 
 use tenantstore_chunks::ResetHint;
 use tenantstore_e2e::messages::{Histogram, TimeSeries};
-use tenantstore_e2e::{Api, Prometheus, ReadKind, Store};
+use tenantstore_e2e::{Api, Prometheus, ReadKind, Store, eventually};
 
 use crate::fixtures::{MINUTE, histogram, metric, minutes_ago, stored_floats};
 
@@ -44,14 +44,15 @@ fn counts_40_40_10_30_hold_one_reset_in_whatever_order_they_arrive() {
 
 #[test]
 fn a_late_sample_of_a_series_that_left_memory_and_came_back_survives_restarts_and_checkpoints() {
-    let (mut store, start_ms) = (Store::start(), minutes_ago(30));
-    let samples: Vec<_> = (0..4).map(|step| (start_ms + step * MINUTE, step as f64)).collect();
-    let write = |index: usize| store.write([TimeSeries::floats(&[("__name__", "m")], [samples[index]])]).expect(204);
-    write(1);
-    store.flush();
-    assert_eq!(store.metric("tenantstore_head_series"), 0.0);
-    for index in [3, 2, 0] {
-        write(index);
+    let (mut store, recent_ms) = (Store::start(), minutes_ago(30));
+    let samples = [(minutes_ago(300), 0.0), (recent_ms, 1.0), (recent_ms + MINUTE, 2.0), (recent_ms + 2 * MINUTE, 3.0)];
+    let write = |name, sample| store.write([TimeSeries::floats(&[("__name__", name)], [sample])]).expect(204);
+    write("m", samples[0]);
+    // This closes the old range, so it becomes a block and its series is no longer needed.
+    write("other", samples[1]);
+    eventually("the idle series has left", || (store.metric("tenantstore_head_series") == 1.0).then_some(()));
+    for index in [3, 2, 1] {
+        write("m", samples[index]);
     }
 
     // A clean stop writes a checkpoint.
@@ -59,6 +60,6 @@ fn a_late_sample_of_a_series_that_left_memory_and_came_back_survives_restarts_an
     let (crash, stop) = (Store::crash_and_restart, Store::stop_and_restart);
     for (index, step) in [crash, stop, crash, stop, flush, crash].into_iter().enumerate() {
         step(&mut store);
-        assert_eq!(stored_floats(&store), [("__name__=m".to_owned(), samples.clone())], "after step {index}");
+        assert_eq!(stored_floats(&store)[0], ("__name__=m".to_owned(), samples.to_vec()), "after step {index}");
     }
 }
