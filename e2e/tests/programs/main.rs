@@ -1,8 +1,10 @@
 //! `tenantstore` as a process, with real senders and readers.
 
+mod blocks;
 mod differential;
 mod fixtures;
 mod late_samples;
+mod matchers;
 mod readers;
 mod remote_read;
 mod remote_write;
