@@ -181,7 +181,7 @@ impl<'a> Judge<'a> {
 
     #[inline]
     fn accept(&mut self, id: SeriesId, sample: &ListedSample<Target>, value: SampleValue<'_>, late: bool) {
-        let as_histogram = !late && value == SampleValue::Float(STALE_NAN_BITS) && self.pack_stale_histogram(id);
+        let as_histogram = value == SampleValue::Float(STALE_NAN_BITS) && self.pack_stale_histogram(id);
         let Workspace { changes, newest, packed, .. } = self.work;
         if !late {
             newest[id.slot()] = changes.samples.len() as u32;

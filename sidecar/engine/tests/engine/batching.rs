@@ -1,0 +1,57 @@
+//! Any batching of any pushes gives the answers, counters and data of separate commits.
+
+use crate::support::*;
+use crate::traffic::*;
+use fastrand::Rng;
+use tenantstore_engine::{Outcome, Reason, Stats};
+
+fn counters(stats: Stats) -> impl PartialEq + std::fmt::Debug {
+    (
+        stats.samples_appended,
+        stats.samples_late,
+        stats.exemplars_appended,
+        stats.discarded,
+        stats.head_chunks,
+        stats.head_range,
+    )
+}
+
+#[test]
+fn any_batching_equals_separate_commits() {
+    let (mut seen_reasons, mut merged_pushes) = (Vec::new(), 0);
+    for seed in 0..400 {
+        let rng = &mut Rng::with_seed(seed);
+        let (mut settings, requests) = (random_settings(rng), random_requests(rng, 40));
+        settings.coalescing.max_requests = [2, 5, 128][rng.usize(..3)];
+        settings.coalescing.max_samples = [4, 20, 20_000][rng.usize(..3)];
+        settings.coalescing.max_bytes = rng.bool().then_some(300);
+        let (separate, batched) = (Rig::new(settings.clone()), Rig::new(settings));
+        [&separate, &batched].iter().for_each(|rig| rig.clock.set(T0 + 100 * HOUR));
+
+        let commit_alone = |request: &Request| separate.engine.commit(request.prepare(&separate)).wait().unwrap();
+        let expected: Vec<Outcome> = requests.iter().map(commit_alone).collect();
+
+        // Some pushes are prepared long before their commit, when none of their series exists yet.
+        let early: Vec<_> =
+            requests.iter().map(|request| (rng.u8(..4) == 0).then(|| request.prepare(&batched))).collect();
+        let mut pushes =
+            early.into_iter().zip(&requests).map(|(early, request)| early.unwrap_or_else(|| request.prepare(&batched)));
+        let (mut answers, mut plugs) = (Vec::new(), 0);
+        while answers.len() < requests.len() {
+            answers.extend(batched.batch(pushes.by_ref().take(rng.usize(1..25))));
+            plugs += 1;
+        }
+
+        assert_eq!(answers, expected, "seed {seed}");
+        let (stats, expected_stats) = (batched.engine.stats(), separate.engine.stats());
+        assert_eq!((stats.pushes - plugs, expected_stats.commits), (40, 40), "seed {seed}");
+        merged_pushes += stats.pushes - stats.commits;
+        assert_eq!(counters(stats), counters(expected_stats), "seed {seed}");
+        assert_eq!(contents(&batched), contents(&separate), "seed {seed}");
+        assert_eq!(contents(&batched.after_power_loss()), contents(&separate), "seed {seed}, replayed");
+        seen_reasons.extend(answers.iter().flat_map(reasons).map(|(reason, _)| reason));
+    }
+    assert!(merged_pushes > 5000, "only {merged_pushes} pushes shared a commit");
+    let unseen: Vec<_> = Reason::ALL.iter().filter(|reason| !seen_reasons.contains(reason)).collect();
+    assert_eq!(unseen, [&Reason::InvalidEntry], "only a decoder reports that one");
+}

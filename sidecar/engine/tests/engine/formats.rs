@@ -1,0 +1,94 @@
+//! A data folder of each format version, which every later release must open whole.
+
+use crate::support::*;
+use std::fs;
+use std::path::Path;
+use std::sync::Arc;
+use tenantstore_chunks::{FloatEncoding, STALE_NAN_BITS, TimeRange};
+use tenantstore_engine::fs::FileSystem;
+use tenantstore_engine::sim::{ManualClock, SimFs};
+use tenantstore_engine::{LabelSet, MatchKind, MetricKind, PushOptions, Settings, verify};
+
+fn fixture_settings() -> Settings {
+    settings(|settings| (settings.samples_per_chunk, settings.float_encoding) = (8, FloatEncoding::Xor2))
+}
+
+/// Pushes one of each kind of thing that the files can hold.
+fn write_round(rig: &Rig, round: i64) {
+    let (base_ms, own, help) = (T0 + round * 10 * MINUTE, format!("round,größe={round}"), format!("help {round}"));
+    for step in 0..20 {
+        let time_ms = base_ms + step * 1000;
+        rig.write(&[
+            ("counter,job=a", Point { start_ms: T0 - 5, ..float(time_ms, (round * 100 + step) as f64) }),
+            ("latency", histogram(time_ms, (round * 100 + step) as u64)),
+            (&own, float(time_ms, 0.1 * step as f64)),
+        ]);
+    }
+    let stale = float(base_ms + MINUTE, f64::from_bits(STALE_NAN_BITS));
+    rig.write(&[("counter,job=a", float(base_ms + 1, -1.0)), ("latency", histogram(base_ms + 1, 7)), (&own, stale)]);
+    let push = rig.build(PushOptions::default(), |push| {
+        push.series(&raw_labels("latency"));
+        push.exemplar(&[(b"trace", help.as_bytes())], 0.25, base_ms);
+        push.metadata(None, MetricKind::Histogram, help.as_bytes(), b"seconds");
+    });
+    rig.engine.commit(push).wait().unwrap();
+}
+
+/// Leaves one round in a block with a tombstone, one in the checkpoint and its chunk file, and one in the log.
+/// The committed folders hold this history, so it must never change.
+fn write_history() -> Rig {
+    let rig = Rig::new(fixture_settings());
+    write_round(&rig, 0);
+    let counter = [selector(&[("job", MatchKind::Equal, "a")])];
+    rig.engine.delete(&counter, TimeRange::new(T0 + 3000, T0 + 5000), &LabelSet::default()).unwrap();
+    rig.engine.apply_settings(settings(|settings| settings.samples_per_chunk = 8));
+    write_round(&rig, 1);
+    let rig = rig.after_close();
+    write_round(&rig, 2);
+    rig
+}
+
+fn load(from: &Path, fs: &SimFs, to: &Path) {
+    fs.create_dir(to).unwrap();
+    for entry in fs::read_dir(from).unwrap().map(Result::unwrap) {
+        let (from, to) = (entry.path(), to.join(entry.file_name()));
+        if from.is_dir() {
+            load(&from, fs, &to)
+        } else {
+            fs.create(&to).unwrap().write_at(0, &fs::read(from).unwrap()).unwrap()
+        }
+    }
+}
+
+fn save(fs: &SimFs, from: &Path, to: &Path) {
+    fs::create_dir(to).unwrap();
+    for entry in fs.list(from).unwrap() {
+        let (from, to) = (from.join(&entry.name), to.join(&entry.name));
+        if entry.is_dir { save(fs, &from, &to) } else { fs::write(to, fs.map(&from).unwrap()).unwrap() }
+    }
+}
+
+#[test]
+fn the_folder_of_every_format_version_opens_whole_and_takes_more() {
+    let fixtures = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/formats");
+    // A new format version adds its folder this way. An existing one is never written again.
+    if let Some(name) = std::env::var_os("TENANTSTORE_ADD_FORMAT") {
+        save(&write_history().fs, Path::new(DIR), &fixtures.join(name));
+    }
+    let everything_in = |rig: &Rig| (rig.dump(), rig.engine.exemplars(&everything()), rig.engine.metadata(None));
+    let folders: Vec<_> = fs::read_dir(&fixtures).unwrap().map(|entry| entry.unwrap().path()).collect();
+    assert!(folders.contains(&fixtures.join("1")));
+    for folder in folders {
+        let (fs, fresh) = (SimFs::new(1), write_history());
+        load(&folder, &fs, Path::new(DIR));
+        assert_eq!(verify(Path::new(DIR), &fs, &mut |_| ()).unwrap().damage, [], "{folder:?}");
+        let old = Rig::open(fs, Arc::new(ManualClock::new(T0 + HOUR)), fixture_settings()).unwrap();
+        assert_eq!(everything_in(&old), everything_in(&fresh), "{folder:?}");
+        assert_eq!(old.dump().iter().map(|(_, points)| points.len()).collect::<Vec<_>>(), [60, 63, 21, 21, 21]);
+        for rig in [&old, &fresh] {
+            write_round(rig, 3);
+            rig.engine.flush().and_then(|()| rig.engine.maintain()).unwrap();
+        }
+        assert_eq!((everything_in(&old), old.engine.problems()), (everything_in(&fresh), vec![]), "{folder:?}");
+    }
+}

@@ -1,0 +1,14 @@
+//! The engine through its public interface.
+
+mod append_rules;
+mod batching;
+mod coalescing;
+mod durability;
+mod exemplars;
+mod formats;
+mod lifecycle;
+mod pushes;
+mod reads;
+mod recovery;
+mod support;
+mod traffic;
