@@ -6,7 +6,7 @@ use crate::config::Config;
 use anyhow::{Context, Result, ensure};
 use std::fs;
 use std::io::{self, Write};
-use tenantstore_engine::{Engine, Environment, Maintenance};
+use tenantstore_engine::{Engine, Environment, LeftBehind, Maintenance};
 
 pub(crate) fn import(options: &ImportOptions) -> Result<Finding> {
     let source = &options.source;
@@ -36,5 +36,6 @@ pub(crate) fn import(options: &ImportOptions) -> Result<Finding> {
     left.iter().try_for_each(|item| writeln!(out, "left behind: {item}"))?;
     let blocks = counted(imported.len() as u64, "block");
     writeln!(out, "Imported {blocks}; {} already present, {} left behind.", present.len(), left.len())?;
-    Ok(Finding::Sound)
+    let has_damage = left.iter().any(|item| matches!(item, LeftBehind::Damaged(..)));
+    Ok(if has_damage { Finding::Damaged } else { Finding::Sound })
 }

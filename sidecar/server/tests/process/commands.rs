@@ -54,7 +54,7 @@ fn dump_tells_a_closed_pipe_from_a_full_disk() {
 }
 
 #[test]
-fn verify_and_dump_name_a_damaged_file() {
+fn verify_import_and_dump_name_a_damaged_file() {
     let folder = stopped_store();
     assert!(folder.run(0, &["verify"]).stdout.ends_with("no damage.\n"));
 
@@ -64,6 +64,7 @@ fn verify_and_dump_name_a_damaged_file() {
     fs::write(&file, bytes).unwrap();
     let name = file.strip_prefix(folder.path("")).unwrap().to_str().unwrap();
     assert!(folder.run(3, &["verify"]).stdout.contains(name));
+    assert!(folder.run(3, &["import", "data", "--data-dir=other"]).stdout.contains(name));
     let dumped = folder.run(3, &["dump"]);
     assert!(dumped.stderr.contains(name), "{}", dumped.stderr);
     assert_eq!(dumped.stdout, format!("{{__name__=\"b\"}} +Inf {}\n", at(2)));
