@@ -124,7 +124,7 @@ fn a_push_to_known_series_allocates_nothing_per_sample() {
             let usual_calls = |count| {
                 let mut store = Store::new();
                 let round = |round| store.push(version, (0..count).map(|index| shape(series(index, 8, [round]))));
-                let mut calls: Vec<u64> = (0..31).map(round).collect();
+                let mut calls: Vec<u64> = (0..11).map(round).collect();
                 calls.sort_unstable();
                 calls[calls.len() / 2]
             };

@@ -3,6 +3,7 @@
 mod connection;
 mod hint;
 mod listen;
+mod nudge;
 mod reload;
 mod tls;
 
@@ -14,6 +15,7 @@ use crate::tokens::Tokens;
 use anyhow::{Context, Result};
 use connection::Drain;
 use listen::Port;
+use nudge::Nudger;
 use reload::Reloader;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use std::path::PathBuf;
@@ -96,6 +98,7 @@ pub(crate) struct Server {
     open_failure: oneshot::Receiver<anyhow::Error>,
     /// Dropping them closes the ports.
     _listeners: JoinSet<()>,
+    _nudger: Nudger,
 }
 
 impl Server {
@@ -136,7 +139,7 @@ impl Server {
                 let _ = report.send(error);
             }
         })?;
-        Ok(Self { address: data_address, store, drain, open_failure, _listeners: listeners })
+        Ok(Self { address: data_address, store, drain, open_failure, _listeners: listeners, _nudger: Nudger::start()? })
     }
 
     /// Serves until `stop` resolves. The ports stay open to the end, so that late requests are told to retry.

@@ -37,6 +37,17 @@ fn acknowledged_samples_survive_every_kind_of_end() {
 }
 
 #[test]
+fn a_request_that_never_ends_does_not_prevent_a_clean_stop() {
+    let folder = Folder::new();
+    let mut store = folder.serve(&[]);
+    let mut stuck = store.connect();
+    stuck.send(b"POST /api/v1/write HTTP/1.1\r\nExpect: 100-continue\r\nContent-Length: 9\r\n\r\n").unwrap();
+    stuck.receive().unwrap().expect(100);
+    store.process.stop_by(Signal::TERM);
+    assert_eq!(store.process.logged("cutting off the requests that are still running").len(), 1);
+}
+
+#[test]
 fn a_second_process_on_the_folder_is_refused() {
     let (folder, other) = (Folder::new(), Folder::new());
     let store = folder.serve(&[]);
