@@ -3,6 +3,7 @@
 //! The engine assumes no more than this:
 //!
 //! - Bytes written to a file survive a crash once [`File::sync`] has returned. Until then any part of them may be lost.
+//!   A sector of 512 bytes is written whole: it keeps the writes up to some moment, and loses those after it.
 //! - After a failed sync, the bytes written before it may be lost even if a later sync succeeds, unless they are
 //!   written again.
 //! - A created, renamed, linked or removed entry survives a crash once its folder is synced. A rename is atomic.

@@ -82,7 +82,7 @@ impl SimFs {
     }
 
     /// Ends the process as [`kill`](Self::kill) does, and loses any part of what was not synced: writes are dropped
-    /// or torn, in any order, and each change of an entry is kept or not.
+    /// or torn by sector, and each change of an entry is kept or not.
     pub fn power_loss(&self) -> SimFs {
         self.restart(Tree::lose_power)
     }

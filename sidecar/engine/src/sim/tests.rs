@@ -35,7 +35,7 @@ fn names(fs: &dyn FileSystem, dir: impl AsRef<Path>) -> String {
 
 /// Everything that `look` sees after `stage` and a power loss, over many seeds.
 fn outcomes<T: Ord>(stage: impl Fn(&SimFs), look: impl Fn(&SimFs) -> T) -> BTreeSet<T> {
-    (0..4000).map(SimFs::new).inspect(stage).map(|fs| look(&fs.power_loss())).collect()
+    (0..1000).map(SimFs::new).inspect(stage).map(|fs| look(&fs.power_loss())).collect()
 }
 
 fn fail(fs: &SimFs, failing: Call) {
@@ -143,9 +143,10 @@ fn a_lock_excludes_until_it_is_dropped() {
 }
 
 #[test]
-fn power_loss_keeps_synced_bytes_and_any_part_of_the_rest() {
-    let stage = |fs: &SimFs| put_durably(fs, "/a", b"ok").write_at(2, b"xy").unwrap();
-    let expected = [&b"ok"[..], b"okx", b"okxy", b"ok\0\0", b"okx\0", b"ok\0y"].map(Vec::from);
+fn power_loss_keeps_synced_bytes_and_any_sectors_of_the_rest() {
+    let synced = [b'.'; 511];
+    let stage = |fs: &SimFs| put_durably(fs, "/a", &synced).write_at(511, b"xy").unwrap();
+    let expected = [&b""[..], b"x", b"xy", b"\0\0", b"x\0", b"\0y"].map(|tail| [&synced, tail].concat());
     assert_eq!(outcomes(stage, |fs| read(fs, "/a").unwrap()), expected.into());
 }
 

@@ -1,0 +1,297 @@
+//! One seeded life of a data folder.
+
+use crate::faults::{CALLS, Crash, Disk, Fault, SyncKind};
+use crate::model::Model;
+use crate::samples::{self, HOUR_MS, MINUTE_MS, Place, START_MS, Tag, data_dir};
+use crate::traffic::Traffic;
+use fastrand::Rng;
+use std::collections::BTreeMap;
+use std::fmt::Display;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+use tenantstore_chunks::{FloatEncoding, TimeRange};
+use tenantstore_engine::fs::FileSystem;
+use tenantstore_engine::sim::ManualClock;
+use tenantstore_engine::{Clock, Durability, Engine, Environment, LabelSet, Settings, SizeLimit, verify};
+
+type Verdict = Result<(), String>;
+
+pub struct Run {
+    pub disk: Disk,
+    pub is_traced: bool,
+    rng: Rng,
+    clock: Arc<ManualClock>,
+    settings: Settings,
+    traffic: Traffic,
+    model: Model,
+    /// Each finished snapshot that no power loss has tested yet, and what it must hold.
+    snapshots: Vec<(PathBuf, Model)>,
+    /// One step in this many sets a fault.
+    fault_odds: u8,
+    /// The strikes before the previous step. The syncing thread may report a fault one step late.
+    strikes_excused: [u64; 2],
+    counts: BTreeMap<String, u64>,
+}
+
+fn pick<T: Copy>(rng: &mut Rng, choices: &[T]) -> T {
+    choices[rng.usize(..choices.len())]
+}
+
+impl Run {
+    pub fn new(seed: u64, taken_out: Option<SyncKind>) -> Self {
+        // The names of blocks come from this thread's generator.
+        fastrand::seed(seed);
+        let (mut rng, mut settings) = (Rng::with_seed(seed), Settings::default());
+        settings.durability = pick(&mut rng, &[Durability::Fsync, Durability::Fsync, Durability::Buffered]);
+        settings.out_of_order_window = Duration::from_hours(pick(&mut rng, &[0, 1, 1, 5]));
+        settings.retention.time = Duration::from_hours(pick(&mut rng, &[8, 100, 1000]));
+        settings.retention.size = SizeLimit::Bytes(if rng.u8(..10) == 0 { 12_000 } else { u64::MAX });
+        Self {
+            disk: Disk::new(rng.u64(..), taken_out),
+            is_traced: false,
+            clock: Arc::new(ManualClock::new(START_MS)),
+            settings,
+            traffic: Traffic::default(),
+            model: Model::default(),
+            snapshots: Vec::new(),
+            fault_odds: pick(&mut rng, &[3, 6, 20]),
+            strikes_excused: [0; 2],
+            counts: BTreeMap::new(),
+            rng,
+        }
+    }
+
+    /// How often each fault struck and each kind of work was done.
+    pub fn events(&self) -> BTreeMap<String, u64> {
+        self.disk.strikes().into_iter().chain(self.counts.clone()).collect()
+    }
+
+    pub fn play(&mut self) -> Verdict {
+        self.disk.trace(self.is_traced);
+        self.change_settings();
+        let mut engine = self.restart(None)?;
+        for _ in 0..pick(&mut self.rng, &[20, 30, 40, 90]) {
+            let is_closed = self.step(&engine)?;
+            if is_closed || self.disk.has_crashed() {
+                engine = self.restart(Some(engine))?;
+            }
+        }
+
+        // Once the faults end, everything works again, lasts, and in the end expires.
+        self.fault_odds = 0;
+        self.disk.fill(None);
+        self.disk.crash(Crash::PowerLoss);
+        let engine = self.restart(Some(engine))?;
+        for _ in 0..2 {
+            self.clock.advance(2000 * HOUR_MS);
+            engine.maintain().map_err(|error| format!("the last maintenance failed: {error}"))?;
+        }
+        match (samples::read(&engine, TimeRange::ALL, false)?.len(), engine.problems()) {
+            (0, problems) if problems.is_empty() => Ok(()),
+            (left, problems) => Err(format!("{left} samples outlived retention, with the problems {problems:?}")),
+        }
+    }
+
+    /// Does one thing, and says whether the engine is closed after it.
+    fn step(&mut self, engine: &Engine) -> Result<bool, String> {
+        self.strikes_excused = [self.strikes_excused[1], self.disk.strike_count()];
+        if self.disk.is_full && self.rng.u8(..4) == 0 {
+            self.disk.fill(None);
+        }
+        let choice = self.rng.u8(..100);
+        self.maybe_arm(if choice < 60 { 2 } else { 7 });
+        match choice {
+            0..35 => {
+                let minutes = pick(&mut self.rng, &[1, 5, 10, 10, 30, 30, 60, 120]) * if choice == 0 { 5 } else { 1 };
+                self.clock.advance(minutes * MINUTE_MS);
+                let push = self.traffic.scrape(self.clock.now_ms(), &mut self.rng);
+                self.push(engine, &push)?;
+            }
+            35..48 => {
+                let push = self.traffic.late(self.window_ms(), &mut self.rng);
+                self.push(engine, &push)?;
+            }
+            48..60 => {
+                let push = self.traffic.retry(&mut self.rng);
+                self.push(engine, &push)?;
+            }
+            60..72 => self.maintain(engine)?,
+            72..76 => {
+                if self.outcome("flush", engine.flush())?.is_some() {
+                    self.model.make_durable();
+                }
+            }
+            76..81 => {
+                let (series, range) = ([(); 2].map(|()| self.traffic.any_series(&mut self.rng)), self.any_range());
+                let deleted = engine.delete(&samples::selector(&series), range, &LabelSet::default());
+                let deleted = self.outcome(format_args!("delete {series:?} {range:?}"), deleted)?;
+                self.model.delete(&series, range, deleted.is_some());
+            }
+            81..83 => _ = self.outcome("clean tombstones", engine.clean_tombstones())?,
+            83..85 => {
+                if let Some(name) = self.outcome("snapshot", engine.snapshot(true))? {
+                    self.snapshots.push((data_dir().join("snapshots").join(name), self.model.clone()));
+                }
+            }
+            85..87 => {
+                self.change_settings();
+                engine.apply_settings(self.settings.clone());
+            }
+            87..88 => self.disk.fill(Some(self.rng.u64(..3000))),
+            88..91 => {
+                if self.outcome("close", engine.close())?.is_some() {
+                    self.model.make_durable();
+                }
+                return Ok(true);
+            }
+            91..95 => self.disk.crash(pick(&mut self.rng, &[Crash::Kill, Crash::PowerLoss])),
+            _ => {
+                let range = self.any_range();
+                self.model.check(&samples::read(engine, range, self.rng.bool())?, range)?;
+            }
+        }
+        Ok(false)
+    }
+
+    /// May set a fault within the next 2^`reach` calls.
+    fn maybe_arm(&mut self, reach: u32) {
+        let rng = &mut self.rng;
+        if self.fault_odds > 0 && rng.u8(..self.fault_odds) == 0 {
+            let crash = pick(rng, &[None, None, Some(Crash::Kill), Some(Crash::PowerLoss)]);
+            let errors = if crash.is_some() { pick(rng, &[0, 0, 1]) } else { pick(rng, &[1, 1, 1, 2, 9]) };
+            // Aiming at one kind of call gives the rare kinds their share.
+            let aim = (reach > 2 && rng.bool()).then(|| pick(rng, &CALLS));
+            let within = 1 << if aim.is_some() { rng.u32(..4) } else { rng.u32(reach / 2..=reach) };
+            self.disk.arm(Fault { aim, spared: rng.u32(..within), errors, crash });
+        }
+    }
+
+    fn change_settings(&mut self) {
+        let (rng, settings) = (&mut self.rng, &mut self.settings);
+        settings.float_encoding = pick(rng, &[FloatEncoding::Xor, FloatEncoding::Xor2]);
+        settings.samples_per_chunk = pick(rng, &[3, 10, 120]);
+        settings.coalescing.enabled = rng.u8(..4) > 0;
+        if rng.u8(..4) == 0 {
+            settings.durability = pick(rng, &[Durability::Fsync, Durability::Buffered]);
+        }
+    }
+
+    fn window_ms(&self) -> i64 {
+        self.settings.out_of_order_window.as_millis() as i64
+    }
+
+    fn any_range(&mut self) -> TimeRange {
+        let mut minutes = || (self.rng.i64(0..1200) >> self.rng.u32(..5)) * MINUTE_MS;
+        let min_ms = self.clock.now_ms() - minutes();
+        let range = TimeRange::new(min_ms, min_ms + minutes());
+        pick(&mut self.rng, &[range, range, range, TimeRange::ALL])
+    }
+
+    fn environment(&self) -> Environment {
+        samples::environment(&self.disk.fs, &self.clock)
+    }
+
+    fn count(&mut self, event: &str, count: u64) {
+        *self.counts.entry(event.to_owned()).or_default() += count;
+    }
+
+    /// A call may fail only if a fault struck.
+    fn outcome<T>(&self, what: impl Display, result: Result<T, impl Display>) -> Result<Option<T>, String> {
+        if self.is_traced {
+            let verdict = result.as_ref().map_or_else(ToString::to_string, |_| "ok".into());
+            println!("at start + {} ms, {what}: {verdict}", self.clock.now_ms() - START_MS);
+        }
+        let is_excused =
+            self.disk.is_full || self.disk.has_crashed() || self.disk.strike_count() > self.strikes_excused[0];
+        match result {
+            Err(error) if !is_excused => Err(format!("{what} failed without a fault: {error}")),
+            result => Ok(result.ok()),
+        }
+    }
+
+    fn push(&mut self, engine: &Engine, push: &[(Place, Tag)]) -> Verdict {
+        let durability = self.settings.durability;
+        let outcome = self.outcome(format_args!("{durability:?} push {push:?}"), samples::push(engine, push))?;
+        let refused =
+            outcome.map(|outcome| push.len() - (outcome.floats_written() + outcome.histograms_written()) as usize);
+        self.count("samples acknowledged", refused.map_or(0, |refused| push.len() - refused) as u64);
+        self.model.push(push, self.window_ms(), refused.map(|refused| (durability, refused)))
+    }
+
+    fn maintain(&mut self, engine: &Engine) -> Verdict {
+        let expired = engine.stats().blocks_expired;
+        let succeeded = self.outcome("maintain", engine.maintain())?.is_some();
+        if !succeeded || engine.stats().blocks_expired > expired {
+            let by_time_ms = self.clock.now_ms() - self.settings.retention.time.as_millis() as i64;
+            let is_limited = self.settings.retention.size != SizeLimit::Bytes(u64::MAX);
+            self.model.may_expire(if is_limited { i64::MAX } else { by_time_ms });
+        }
+        Ok(())
+    }
+
+    /// Opens the folder again, as often as faults make that necessary, and checks all that it holds.
+    fn restart(&mut self, old: Option<Engine>) -> Result<Engine, String> {
+        if let Some(old) = old {
+            no_damage(&old)?;
+            let stats = old.stats();
+            self.count("late samples", stats.samples_late);
+            self.count("flushes", stats.flushes);
+            self.count("checkpoints", stats.checkpoints);
+            self.count("compactions", stats.compactions);
+            self.count("blocks expired", stats.blocks_expired);
+        }
+        let mut has_lost_power = false;
+        loop {
+            let crash = self.disk.reboot();
+            if crash == Some(Crash::PowerLoss) {
+                has_lost_power = true;
+                self.model.lose_power();
+                self.inspect()?;
+            }
+            self.strikes_excused = [self.disk.strike_count(); 2];
+            self.maybe_arm(6);
+            let opened = Engine::open(data_dir(), self.settings.clone(), self.environment());
+            match self.outcome(format_args!("open after {crash:?}"), opened)? {
+                Some(engine) if !self.disk.has_crashed() => {
+                    let found = samples::read(&engine, TimeRange::ALL, self.rng.bool())?;
+                    no_damage(&engine)?;
+                    self.model.check(&found, TimeRange::ALL)?;
+                    if has_lost_power {
+                        self.model.settle(&found);
+                    }
+                    self.count("starts", 1);
+                    return Ok(engine);
+                }
+                _ => self.count("failed starts", 1),
+            }
+            if self.disk.is_full && !self.disk.has_crashed() {
+                self.disk.fill(None);
+            }
+        }
+    }
+
+    /// Looks at what a power loss left, with the tools that change nothing.
+    fn inspect(&mut self) -> Verdict {
+        self.disk.arm(Fault::default());
+        if self.rng.u8(..3) == 0 && self.disk.fs.list(data_dir()).is_ok() {
+            let report = verify(data_dir(), &self.disk.fs, &mut |_| {}).map_err(|error| format!("verify: {error}"))?;
+            report.damage.first().map_or(Ok(()), |damage| Err(format!("verify took a crash for damage: {damage}")))?;
+        }
+        for (dir, model) in std::mem::take(&mut self.snapshots) {
+            let checked =
+                Engine::open_read_only(&dir, self.environment()).map_err(|error| error.to_string()).and_then(|copy| {
+                    model.check(&samples::read(&copy, TimeRange::ALL, false)?, TimeRange::ALL).and(no_damage(&copy))
+                });
+            checked.map_err(|problem| format!("in a snapshot: {problem}"))?;
+        }
+        Ok(())
+    }
+}
+
+fn no_damage(engine: &Engine) -> Verdict {
+    match engine.stats().damage_reports {
+        0 => Ok(()),
+        _ => Err(format!("a crash was taken for damage: {:?}", engine.problems())),
+    }
+}

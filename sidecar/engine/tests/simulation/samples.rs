@@ -1,0 +1,114 @@
+//! Samples that are made from a number and checked against it, and how they get in and out of an engine.
+
+use std::collections::BTreeMap;
+use std::convert::Infallible;
+use std::path::Path;
+use std::sync::Arc;
+use tenantstore_chunks::*;
+use tenantstore_engine::sim::{ManualClock, SimFs};
+use tenantstore_engine::*;
+
+pub const MINUTE_MS: i64 = 60_000;
+pub const HOUR_MS: i64 = 60 * MINUTE_MS;
+/// The start of a block's range.
+pub const START_MS: i64 = 480_000 * HOUR_MS;
+
+/// A series' number and a time.
+pub type Place = (u32, i64);
+/// Tells a sample from every other that was sent.
+pub type Tag = u32;
+pub type Contents = BTreeMap<Place, Tag>;
+
+pub fn data_dir() -> &'static Path {
+    Path::new("/data")
+}
+
+pub fn environment(fs: &SimFs, clock: &Arc<ManualClock>) -> Environment {
+    Environment { fs: Arc::new(fs.clone()), clock: clock.clone(), maintenance: Maintenance::Manual }
+}
+
+/// Of five series, two have floats, two have a kind of histogram each, and one keeps changing its type.
+fn histogram(series: u32, tag: Tag) -> Option<Histogram> {
+    let (kind, count): (_, fn(u32) -> Count) = match if series % 5 == 4 { 1 + tag / 7 % 3 } else { series % 5 } {
+        2 => (CountKind::Integer, |n| Count::integer(n.into())),
+        3 => (CountKind::Float, |n| Count::float(n.into())),
+        _ => return None,
+    };
+    // The counts are reset now and then.
+    let counts = [1 + tag % 50, 1 + tag / 9];
+    let positive = Buckets { spans: vec![Span { offset: -1, length: 2 }], counts: counts.map(count).into() };
+    Some(Histogram { kind, count: count(counts[0] + counts[1]), sum: tag.into(), positive, ..Histogram::default() })
+}
+
+fn start_ms(series: u32, tag: Tag) -> i64 {
+    if series % 5 == 1 { (tag / 20).into() } else { 0 }
+}
+
+fn tag_of(series: u32, sample: Sample<'_>) -> Result<Tag, String> {
+    let (number, read) = match sample.value {
+        Value::Float(number) => (number, None),
+        Value::Histogram(read) => (read.sum, Some(Histogram { hint: ResetHint::Unknown, ..read.clone() })),
+    };
+    let tag = number as Tag;
+    // Only XOR2 keeps the start.
+    let is_whole = f64::from(tag) == number
+        && read == histogram(series, tag)
+        && [0, start_ms(series, tag)].contains(&sample.start_ms);
+    if is_whole { Ok(tag) } else { Err(format!("series {series} has a sample that nobody sent: {sample:?}")) }
+}
+
+fn labels(series: u32) -> [(&'static str, String); 3] {
+    [("__name__", format!("m{}", series % 3)), ("id", series.to_string()), ("pod", format!("p{}", series / 2))]
+}
+
+pub fn selector(series: &[u32]) -> Vec<Vec<Matcher>> {
+    series.iter().map(|series| vec![Matcher::new(MatchKind::Equal, "id", &series.to_string()).unwrap()]).collect()
+}
+
+pub fn push(engine: &Engine, samples: &[(Place, Tag)]) -> Result<Outcome, Unavailable> {
+    let entries: Vec<_> = samples.chunk_by(|a, b| a.0.0 == b.0.0).map(|run| (labels(run[0].0.0), run)).collect();
+    let Ok(push) = engine.prepare(PushOptions::default(), |push| {
+        for (labels, run) in &entries {
+            push.series(&labels.each_ref().map(|(name, value)| (name.as_bytes(), value.as_bytes())));
+            for &((series, time_ms), tag) in *run {
+                let histogram = histogram(series, tag);
+                let value = histogram.as_ref().map_or(Value::Float(tag.into()), Value::Histogram);
+                push.sample(Sample { time_ms, start_ms: start_ms(series, tag), value });
+            }
+        }
+        Ok::<_, Infallible>(())
+    });
+    engine.commit(push).wait()
+}
+
+/// Everything within `range`, read as samples or as chunks.
+pub fn read(engine: &Engine, range: TimeRange, as_chunks: bool) -> Result<Contents, String> {
+    let (mut selection, mut scratch) = (engine.select(Query::new(vec![], range)), ReadScratch::default());
+    let (mut contents, mut seen) = (Contents::new(), Vec::new());
+    while let Some(mut found) = selection.next(&mut scratch).map_err(|error| error.to_string())? {
+        let series = found.labels().get("id").and_then(|id| id.parse().ok()).unwrap_or(u32::MAX);
+        let expected = labels(series);
+        if !found.labels().iter().eq(expected.iter().map(|(name, value)| (*name, &**value))) || seen.contains(&series) {
+            return Err(format!("the series {:?} is invented or repeated", found.labels()));
+        }
+        seen.push(series);
+        let mut samples = Vec::new();
+        let visit = |sample: Sample<'_>| samples.push((sample.time_ms, tag_of(series, sample)));
+        if as_chunks {
+            let (_, chunks) = found.chunks(FloatEncoding::Xor).map_err(|error| error.to_string())?;
+            if !chunks.iter().is_sorted_by(|a, b| a.range.max_ms < b.range.min_ms) {
+                return Err(format!("the chunks of series {series} overlap"));
+            }
+            Merger::default().for_each(chunks, range, visit).map_err(|error| error.to_string())?;
+        } else {
+            found.for_each(visit).map_err(|error| error.to_string())?;
+        }
+        if !samples.is_sorted_by(|a, b| a.0 < b.0) || samples.iter().any(|(time_ms, _)| !range.contains(*time_ms)) {
+            return Err(format!("the samples of series {series} are out of order or of range"));
+        }
+        for (time_ms, tag) in samples {
+            contents.insert((series, time_ms), tag?);
+        }
+    }
+    Ok(contents)
+}
