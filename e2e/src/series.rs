@@ -78,7 +78,8 @@ impl Series {
         for chunk in &series.chunks {
             list.clear();
             list.push(chunk.view().expect("a known chunk encoding"));
-            merger.for_each(&list, range, |sample| points.push(sample.into())).expect("a valid chunk");
+            let decoded = merger.for_each(&list, range, |sample| points.push(sample.into()));
+            decoded.unwrap_or_else(|error| panic!("{error}, in this chunk of {labels:?}: {chunk:?}"));
         }
         Self { labels, points }
     }
