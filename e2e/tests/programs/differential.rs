@@ -3,10 +3,10 @@
 use fastrand::Rng;
 use serde_json::{Value, json};
 use tenantstore_e2e::messages::{LabelMatcher, Query, v2};
-use tenantstore_e2e::{Api, Prometheus, ReadKind, Reading, Series, Store, everything};
+use tenantstore_e2e::{Api, Prometheus, ReadKind, Reading, Store, everything};
 
 use crate::fixtures::{assert_same_series, comparable, minutes_ago};
-use crate::traffic::{self, NAMES, STEP_MS, STEPS};
+use crate::traffic::{self, CUSTOM_BOUNDS, CUSTOM_SCHEMA, NAMES, STEP_MS, STEPS};
 
 #[test]
 fn a_store_set_to_xor_answers_random_traffic_as_prometheus_does() {
@@ -65,26 +65,26 @@ fn compare_reads(rng: &mut Rng, store: &Api, prometheus: &Api, start_ms: i64) {
 }
 
 /// Returns whether the query selects anything.
+///
+/// Prometheus's sampled read is the reference for both of ours: around late histograms, 3.5 streams chunks whose stated
+/// times are not those of their samples.
 fn compare_samples(store: &Api, prometheus: &Api, query: Query) -> bool {
-    let expected = comparable(prometheus.read(ReadKind::Streamed, query.clone()));
+    let mut expected = comparable(prometheus.read(ReadKind::Sampled, query.clone()));
+    for point in expected.iter_mut().flat_map(|series| &mut series.points) {
+        // The sampled read of 3.5 leaves out the bounds of custom buckets.
+        if let Reading::Histogram(histogram) = &mut point.value
+            && histogram.schema == CUSTOM_SCHEMA
+            && histogram.custom_bounds.is_empty()
+        {
+            histogram.custom_bounds = CUSTOM_BOUNDS.to_vec();
+        }
+    }
     for kind in ReadKind::ALL {
         let (ours, context) = (store.read(kind, query.clone()), format!("{kind:?} {query:?}"));
         assert!(ours.is_sorted_by(|earlier, later| earlier.labels < later.labels), "{context}");
         assert_same_series(&comparable(ours), &expected, &context);
     }
-    // Prometheus 3.5 forgets custom bucket bounds in a sampled read. Apart from that its two answers are one.
-    let (selects, sampled) = (!expected.is_empty(), comparable(prometheus.read(ReadKind::Sampled, query.clone())));
-    assert_same_series(&without_bounds(sampled), &without_bounds(expected), &format!("Prometheus's own {query:?}"));
-    selects
-}
-
-fn without_bounds(mut all: Vec<Series>) -> Vec<Series> {
-    for point in all.iter_mut().flat_map(|series| &mut series.points) {
-        if let Reading::Histogram(histogram) = &mut point.value {
-            histogram.custom_bounds.clear();
-        }
-    }
-    all
+    !expected.is_empty()
 }
 
 /// Over all time only: for a narrower range these routes may return more than it holds, and Prometheus does.

@@ -15,6 +15,9 @@ pub const STEPS: i64 = 300;
 pub const STEP_MS: i64 = 8_000;
 const SERIES: usize = 40;
 
+pub const CUSTOM_SCHEMA: i32 = -53;
+pub const CUSTOM_BOUNDS: [f64; 8] = [-1.0, 0.0, 0.005, 1.0 / 3.0, 2.5, 60.0, 1e6, 1e300];
+
 pub const NAMES: [&str; 4] = ["__name__", "kiln", "site", "窯.zone"];
 const VALUES: [&str; 12] =
     ["north", "North", "northeast", "south", "a.b", "a+b", "a\nb", "7", "٣", "été", "ÉTÉ", "{a}"];
@@ -88,7 +91,9 @@ impl Source {
             }
             Kind::Integer => counter,
             Kind::Gauge => Histogram { reset_hint: 3, ..histogram(time_ms, &[rng.i64(0..9), rng.i64(0..9), 1]) },
-            Kind::CustomBuckets => Histogram { schema: -53, custom_values: (1..9).map(f64::from).collect(), ..counter },
+            Kind::CustomBuckets => {
+                Histogram { schema: CUSTOM_SCHEMA, custom_values: CUSTOM_BOUNDS.to_vec(), ..counter }
+            }
             Kind::FloatCounts => Histogram {
                 count: Some(HistogramCount::Float(counter.sum + 1.5)),
                 zero_count: Some(ZeroCount::Float(0.5)),
