@@ -5,8 +5,10 @@ use serde_json::{Value, json};
 use tenantstore_e2e::messages::{LabelMatcher, Query, v2};
 use tenantstore_e2e::{Api, Prometheus, ReadKind, Reading, Store, everything};
 
-use crate::fixtures::{assert_same_series, comparable, minutes_ago};
+use crate::fixtures::{MINUTE, assert_same_series, comparable, minutes_ago};
 use crate::traffic::{self, CUSTOM_BOUNDS, CUSTOM_SCHEMA, NAMES, STEP_MS, STEPS};
+
+const BLOCK_MS: i64 = 120 * MINUTE;
 
 #[test]
 fn a_store_set_to_xor_answers_random_traffic_as_prometheus_does() {
@@ -21,7 +23,9 @@ fn a_store_set_to_xor2_and_short_chunks_answers_random_traffic_as_prometheus_doe
 fn compare(seed: u64, spec: Value) {
     let mut store = Store::with_spec(spec);
     let prometheus = Prometheus::start("storage: { tsdb: { out_of_order_time_window: 1h } }");
-    let (mut rng, start_ms) = (Rng::with_seed(seed), minutes_ago(45));
+    // Whatever the time of day, the middle of the traffic is where one 2 h block ends and the next begins.
+    let boundary_ms = minutes_ago(30) / BLOCK_MS * BLOCK_MS;
+    let (mut rng, start_ms) = (Rng::with_seed(seed), boundary_ms - STEPS / 2 * STEP_MS);
     println!("seed {seed}, from {start_ms}, against Prometheus {:?}", prometheus.version());
 
     let mut refused = 0;

@@ -4,7 +4,7 @@ use std::io::{BufRead, BufReader, Read};
 use std::thread;
 use std::time::Duration;
 
-use tenantstore_e2e::messages::{ChunkedReadResponse, Message, TimeSeries};
+use tenantstore_e2e::messages::{ChunkedReadResponse, Message, TimeSeries, WriteRequest};
 use tenantstore_e2e::{Api, ReadKind, Store};
 
 use crate::fixtures::{metric, minutes_ago};
@@ -12,6 +12,28 @@ use crate::fixtures::{metric, minutes_ago};
 const SERIES: usize = 1_000_000;
 const SERIES_PER_PUSH: usize = 10_000;
 const HEAP_BUDGET: u64 = 64_000_000;
+
+/// The values of the labels `a` and `b` of the series at this place in the answer.
+fn labels(index: usize) -> [String; 2] {
+    [format!("{:03}", index / 1000), format!("{:03}", index % 1000)]
+}
+
+/// Writes every series, in another order than that of the answer. Patching the placeholders of one encoded entry takes
+/// a fraction of the time of encoding a million in a debug build.
+fn load(store: &Api, template: TimeSeries) {
+    let mut entry = WriteRequest::new([template]).encode_to_vec();
+    let places = [b"AAA", b"BBB"].map(|placeholder| entry.windows(3).position(|bytes| bytes == placeholder).unwrap());
+    for first in (0..SERIES).step_by(SERIES_PER_PUSH) {
+        let mut message = Vec::new();
+        for index in first..first + SERIES_PER_PUSH {
+            let [a, b] = labels(index * 7919 % SERIES);
+            entry[places[0]..][..3].copy_from_slice(a.as_bytes());
+            entry[places[1]..][..3].copy_from_slice(b.as_bytes());
+            message.extend_from_slice(&entry);
+        }
+        store.post(Api::WRITE, &Api::HEADERS, &snap::raw::Encoder::new().compress_vec(&message).unwrap()).expect(204);
+    }
+}
 
 /// Replaces `message` with that of the next frame, if there is one.
 fn read_frame(body: &mut impl BufRead, message: &mut Vec<u8>) -> Option<()> {
@@ -32,16 +54,9 @@ fn read_frame(body: &mut impl BufRead, message: &mut Vec<u8>) -> Option<()> {
 #[test]
 fn a_million_series_stream_to_a_slow_client_in_under_64_mb_while_writes_flow() {
     let (store, time_ms) = (Store::start(), minutes_ago(5));
-    let labels = |index: usize| [format!("{:03}", index / 1000), format!("{:03}", index % 1000)];
     let padding = "p".repeat(80);
-    for push in 0..SERIES / SERIES_PER_PUSH {
-        let entries = (0..SERIES_PER_PUSH).map(|entry| {
-            // Not in the order of the answer.
-            let [a, b] = labels((push * SERIES_PER_PUSH + entry) * 7919 % SERIES);
-            TimeSeries::floats(&[("__name__", "wide"), ("a", &a), ("b", &b), ("c", &padding)], [(time_ms, 1.0)])
-        });
-        store.write(entries).expect(204);
-    }
+    let template = [("__name__", "wide"), ("a", "AAA"), ("b", "BBB"), ("c", &padding)];
+    load(&store, TimeSeries::floats(&template, [(time_ms, 1.0)]));
 
     let heap_before = store.process.heap_bytes();
     let (mut heap_peak, mut pushes) = (heap_before, 0);
