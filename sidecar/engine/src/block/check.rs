@@ -42,20 +42,21 @@ impl From<Damage> for Halt {
 }
 
 impl Block {
-    /// Returns the first flaw of each file. `advance` hears how many thousandths are done, and may end the check.
+    /// Returns what the block holds, or the first flaw of each file. `advance` hears how many thousandths are done, and
+    /// may end the check.
     pub(crate) fn check(
         &self,
         advance: &mut dyn FnMut(u64) -> Result<(), StorageError>,
-    ) -> Result<Vec<Flaw>, StorageError> {
+    ) -> Result<Result<Stats, Vec<Flaw>>, StorageError> {
         let (index, segments) = (&self.files.index, self.files.segments.files());
         let framing = segments.iter().map(check_frames).chain([check_sections(index)]);
         let flaws: Vec<Flaw> = framing.filter_map(Result::err).map(Flaw::Damage).collect();
         if !flaws.is_empty() {
-            return Ok(flaws);
+            return Ok(Err(flaws));
         }
         match Contents::new(self).check(advance) {
-            Ok(()) => Ok(Vec::new()),
-            Err(Halt::Flaw(flaw)) => Ok(vec![flaw]),
+            Ok(stats) => Ok(Ok(stats)),
+            Err(Halt::Flaw(flaw)) => Ok(Err(vec![flaw])),
             Err(Halt::Asked(error)) => Err(error),
         }
     }
@@ -124,7 +125,7 @@ impl<'b> Contents<'b> {
         }
     }
 
-    fn check(mut self, advance: &mut dyn FnMut(u64) -> Result<(), StorageError>) -> Result<(), Halt> {
+    fn check(mut self, advance: &mut dyn FnMut(u64) -> Result<(), StorageError>) -> Result<Stats, Halt> {
         let index = &self.block.files.index;
         let (mut labels, mut previous) = (Vec::new(), Vec::new());
         for entry in index.all_series() {
@@ -148,7 +149,8 @@ impl<'b> Contents<'b> {
             self.tombstones += self.block.tombstones.of(entry.id()).len() as u64;
         }
         self.check_postings()?;
-        Ok(self.check_totals()?)
+        self.check_totals()?;
+        Ok(self.stats)
     }
 
     fn check_chunks(&mut self, entry: &SeriesEntry<'_>) -> Result<(), Halt> {
@@ -197,13 +199,8 @@ impl<'b> Contents<'b> {
         if self.tombstones != self.block.tombstones.len() {
             return Err(Damage::new(&dir.join(TOMBSTONES_FILE), 0, "a tombstone names no series"));
         }
-        // Other programs may leave out a figure, which then reads as 0.
-        let totals = |stats: Stats| [stats.num_series, stats.num_chunks, stats.num_samples];
-        if totals(meta.stats())
-            .into_iter()
-            .zip(totals(self.stats))
-            .any(|(stated, found)| stated != 0 && stated != found)
-        {
+        // Nothing that is read depends on the statistics, so those of other programs are not held against a block.
+        if meta.is_ours() && meta.stats() != self.stats {
             return Err(Damage::new(&Block::meta_path(dir), 0, "its statistics differ from what the block holds"));
         }
         Ok(())

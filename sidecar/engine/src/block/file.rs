@@ -64,7 +64,8 @@ impl MappedFile {
     }
 }
 
-/// Takes fields off the front of some bytes. `None` means that they are too few, or malformed.
+/// Takes fields off the front of some bytes. `None` means that they are too few, or malformed. Unlike the cursor for
+/// the engine's own files it carries no error, because it runs for every label that is read.
 #[derive(Clone, Copy)]
 pub(super) struct Reader<'a>(pub(super) &'a [u8]);
 
@@ -129,37 +130,10 @@ impl<'a> Reader<'a> {
     }
 }
 
-/// The counterpart of [`Reader`].
-pub(super) trait Put {
-    fn put_unsigned(&mut self, value: u64);
-    fn put_signed(&mut self, value: i64);
-    fn put_text(&mut self, text: &str);
-    /// Appends the checksum of the bytes from `start` on.
-    fn put_checksum(&mut self, start: usize);
-}
-
-impl Put for Vec<u8> {
-    #[inline]
-    fn put_unsigned(&mut self, value: u64) {
-        let last = value.checked_ilog2().unwrap_or(0) / 7;
-        self.extend((0..last).map(|group| (value >> (7 * group)) as u8 | 0x80));
-        self.push((value >> (7 * last)) as u8);
-    }
-
-    #[inline]
-    fn put_signed(&mut self, value: i64) {
-        self.put_unsigned(if value < 0 { !(value << 1) } else { value << 1 } as u64);
-    }
-
-    fn put_text(&mut self, text: &str) {
-        self.put_unsigned(text.len() as u64);
-        self.extend_from_slice(text.as_bytes());
-    }
-
-    fn put_checksum(&mut self, start: usize) {
-        let sum = checksum(&self[start..]);
-        self.extend(sum.to_be_bytes());
-    }
+/// Appends the checksum of the bytes from `start` on.
+pub(super) fn put_checksum(bytes: &mut Vec<u8>, start: usize) {
+    let sum = checksum(&bytes[start..]);
+    bytes.extend(sum.to_be_bytes());
 }
 
 /// A section that holds a count and then that many entries of any length, with marks to find them by.

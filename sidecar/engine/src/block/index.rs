@@ -1,6 +1,6 @@
 //! The index file: symbols, series, postings lists, the table of those lists, and a table of contents.
 
-use super::file::{MappedFile, Put, Reader};
+use super::file::{MappedFile, Reader, put_checksum};
 use super::pairs::{Pair, Pairs};
 use super::series::{self, SeriesEntry};
 use super::symbols::Symbols;
@@ -43,7 +43,7 @@ impl Toc {
     pub(super) fn encode(&self) -> Vec<u8> {
         let offsets = [self.symbols, self.series, self.label_indices, self.label_table, self.lists, self.pairs];
         let mut bytes = offsets.map(u64::to_be_bytes).concat();
-        bytes.put_checksum(0);
+        put_checksum(&mut bytes, 0);
         bytes
     }
 

@@ -55,11 +55,11 @@ impl From<Id> for String {
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 pub(crate) struct Stats {
-    pub(crate) num_samples: u64,
+    num_samples: u64,
     num_float_samples: u64,
     num_histogram_samples: u64,
     pub(crate) num_series: u64,
-    pub(crate) num_chunks: u64,
+    num_chunks: u64,
 }
 
 impl Stats {
@@ -137,9 +137,14 @@ impl Meta {
     }
 
     /// For an imported copy. Its parents are dropped, because it replaces nothing here.
-    pub(crate) fn adopted(&self, sequence: u64) -> Self {
+    pub(crate) fn adopted(&self, sequence: u64, stats: Stats) -> Self {
         let compaction = Compaction { parents: Vec::new(), ..self.compaction.clone() };
-        Self { compaction, tenantstore: Some(Extension { version: EXTENSION_VERSION, sequence }), ..self.clone() }
+        Self {
+            stats,
+            compaction,
+            tenantstore: Some(Extension { version: EXTENSION_VERSION, sequence }),
+            ..self.clone()
+        }
     }
 
     pub(super) fn with_contents(self, range: TimeRange, stats: Stats) -> Self {

@@ -1,7 +1,8 @@
 //! The postings offset table: every label pair of a block, sorted, with the place of its list of series.
 
-use super::file::{MappedFile, Put, Reader, Table};
+use super::file::{MappedFile, Reader, Table};
 use crate::Damage;
+use crate::codec::Put;
 
 /// 16 KiB at most.
 const MAX_MARKS: u32 = 4096;
@@ -23,10 +24,10 @@ impl<'a> Pair<'a> {
     }
 
     pub(super) fn write(&self, out: &mut Vec<u8>) {
-        out.put_unsigned(STRINGS_PER_ENTRY);
-        out.put_text(self.name);
-        out.put_text(self.value);
-        out.put_unsigned(self.list_offset);
+        out.put_uvarint(STRINGS_PER_ENTRY);
+        out.put_bytes(self.name.as_bytes());
+        out.put_bytes(self.value.as_bytes());
+        out.put_uvarint(self.list_offset);
     }
 
     fn key(self) -> (&'a str, &'a str) {

@@ -1,8 +1,9 @@
 //! The numbered files under `chunks/`. After a header, each chunk is a length, an encoding, the data and a checksum.
 
-use super::file::{MappedFile, Put};
+use super::file::{MappedFile, put_checksum};
 use super::output::Output;
 use super::series::ChunkMeta;
+use crate::codec::Put;
 use crate::damage::IoContext;
 use crate::fs::FileSystem;
 use crate::{Damage, StorageError};
@@ -117,11 +118,11 @@ impl SegmentWriter {
 
     pub(super) fn add(&mut self, fs: &dyn FileSystem, chunk: ChunkView<'_>) -> Result<ChunkPlace, StorageError> {
         self.frame.clear();
-        self.frame.put_unsigned(chunk.data.len() as u64);
+        self.frame.put_uvarint(chunk.data.len() as u64);
         let body = self.frame.len();
         self.frame.push(chunk.encoding as u8);
         self.frame.extend_from_slice(chunk.data);
-        self.frame.put_checksum(body);
+        put_checksum(&mut self.frame, body);
         let written = self.output.len();
         if written > HEADER.len() as u64 && written + self.frame.len() as u64 > MAX_SEGMENT_BYTES {
             self.segment += 1;

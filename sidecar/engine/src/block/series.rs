@@ -1,8 +1,9 @@
 //! A series' entry in the index: its labels as symbol ids, and the times and places of its chunks.
 
-use super::file::{MappedFile, Put, Reader};
+use super::file::{MappedFile, Reader};
 use super::segments::ChunkPlace;
 use crate::Damage;
+use crate::codec::Put;
 use tenantstore_chunks::TimeRange;
 
 /// Entries start at multiples of this, and a series' id is its offset divided by it.
@@ -95,20 +96,20 @@ fn read_chunks(mut reader: Reader<'_>, mut visit: impl FnMut(ChunkMeta)) -> Opti
 
 /// Appends the body of an entry, which is what lies between its length and its checksum.
 pub(super) fn write_body(labels: &[(u32, u32)], chunks: &[ChunkMeta], out: &mut Vec<u8>) {
-    out.put_unsigned(labels.len() as u64);
+    out.put_uvarint(labels.len() as u64);
     for &(name, value) in labels {
-        out.put_unsigned(name.into());
-        out.put_unsigned(value.into());
+        out.put_uvarint(name.into());
+        out.put_uvarint(value.into());
     }
-    out.put_unsigned(chunks.len() as u64);
+    out.put_uvarint(chunks.len() as u64);
     if let Some(first) = chunks.first() {
-        out.put_signed(first.range.min_ms);
-        out.put_unsigned(first.range.max_ms.abs_diff(first.range.min_ms));
-        out.put_unsigned(first.place.0);
+        out.put_varint(first.range.min_ms);
+        out.put_uvarint(first.range.max_ms.abs_diff(first.range.min_ms));
+        out.put_uvarint(first.place.0);
     }
     for [previous, chunk] in chunks.array_windows() {
-        out.put_unsigned(chunk.range.min_ms.abs_diff(previous.range.max_ms));
-        out.put_unsigned(chunk.range.max_ms.abs_diff(chunk.range.min_ms));
-        out.put_signed(chunk.place.0.wrapping_sub(previous.place.0) as i64);
+        out.put_uvarint(chunk.range.min_ms.abs_diff(previous.range.max_ms));
+        out.put_uvarint(chunk.range.max_ms.abs_diff(chunk.range.min_ms));
+        out.put_varint(chunk.place.0.wrapping_sub(previous.place.0) as i64);
     }
 }

@@ -4,7 +4,7 @@
 //! It holds groups: a key of 8 bytes, a count of 4, and that many series ids of 4. Ids rise from run to run, so the
 //! list of a key is its groups joined in the order of their runs.
 
-use super::file::{MappedFile, Put, Reader};
+use super::file::{MappedFile, Reader, put_checksum};
 use super::output::Output;
 use crate::StorageError;
 use crate::damage::IoContext;
@@ -45,7 +45,7 @@ impl PostingsSorter {
     pub(super) fn add(&mut self, fs: &dyn FileSystem, label: Label, series: u32) -> Result<(), StorageError> {
         if self.pending.len() == RUN_LENGTH {
             self.sort_run();
-            self.run.put_checksum(0);
+            put_checksum(&mut self.run, 0);
             let scratch = match &mut self.scratch {
                 Some(scratch) => scratch,
                 none => none.insert(Output::create(fs, self.path.clone())?),

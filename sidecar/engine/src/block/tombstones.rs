@@ -1,7 +1,8 @@
 //! The `tombstones` file: the deleted times of each series.
 
-use super::file::{CUT_SHORT, MappedFile, Put, Reader};
+use super::file::{CUT_SHORT, MappedFile, Reader, put_checksum};
 use crate::Damage;
+use crate::codec::Put;
 use tenantstore_chunks::TimeRange;
 
 /// The magic number and the version.
@@ -54,11 +55,11 @@ impl Tombstones {
     pub(super) fn encode(&self) -> Vec<u8> {
         let mut bytes = HEADER.to_vec();
         for (series, range) in self.iter() {
-            bytes.put_unsigned(series.into());
-            bytes.put_signed(range.min_ms);
-            bytes.put_signed(range.max_ms);
+            bytes.put_uvarint(series.into());
+            bytes.put_varint(range.min_ms);
+            bytes.put_varint(range.max_ms);
         }
-        bytes.put_checksum(HEADER.len());
+        put_checksum(&mut bytes, HEADER.len());
         bytes
     }
 

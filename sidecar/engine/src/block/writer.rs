@@ -1,6 +1,6 @@
 //! Writes a block as a stream, in memory that does not depend on its size.
 
-use super::file::{Put, checksum};
+use super::file::checksum;
 use super::index::{self, Toc};
 use super::meta::{Meta, Stats};
 use super::output::{Output, TableWriter, write_file};
@@ -11,6 +11,7 @@ use super::sorter::{PostingsSorter, SortedPostings};
 use super::staging::Staging;
 use super::symbols::Symbols;
 use super::{CHUNKS_DIR, INDEX_FILE, META_FILE, TOMBSTONES_FILE, Tombstones};
+use crate::codec::Put;
 use crate::damage::IoContext;
 use crate::{LabelSet, StorageError};
 use crc_fast::{CrcAlgorithm, Digest};
@@ -89,7 +90,7 @@ impl BlockWriter {
         }
         symbol.clone_into(self.last_symbol.get_or_insert_default());
         self.body.clear();
-        self.body.put_text(symbol);
+        self.body.put_bytes(symbol.as_bytes());
         self.symbol_table.add(&mut self.index, &self.body)
     }
 
@@ -108,7 +109,7 @@ impl BlockWriter {
         self.body.clear();
         series::write_body(&self.labels, &self.chunks, &mut self.body);
         let length = self.body.len();
-        self.body.put_unsigned(length as u64);
+        self.body.put_uvarint(length as u64);
         let (body, length) = self.body.split_at(length);
         [length, body, &checksum(body).to_be_bytes()].iter().try_for_each(|part| self.index.write(part))?;
 

@@ -151,22 +151,23 @@ impl Catalog {
         advance: &mut dyn FnMut(u64) -> Result<(), StorageError>,
     ) -> Result<Option<LeftBehind>, StorageError> {
         let (dir, bytes) = (block.dir().to_owned(), block.bytes());
-        match block.check(&mut |thousandths| advance(bytes * thousandths / 2000))?.into_iter().next() {
-            Some(Flaw::Damage(damage)) => return Ok(Some(LeftBehind::Damaged(dir, damage))),
-            Some(Flaw::Encoding(number, _)) => return Ok(Some(LeftBehind::UnknownEncoding(dir, number))),
-            None => self.ensure_room("import", block, bytes)?,
-        }
+        let stats = match block.check(&mut |thousandths| advance(bytes * thousandths / 2000))? {
+            Ok(stats) => stats,
+            Err(flaws) => {
+                return Ok(flaws.into_iter().next().map(|flaw| match flaw {
+                    Flaw::Damage(damage) => LeftBehind::Damaged(dir, damage),
+                    Flaw::Encoding(number, _) => LeftBehind::UnknownEncoding(dir, number),
+                }));
+            }
+        };
+        self.ensure_room("import", block, bytes)?;
+        let meta = block.meta().adopted(state.next_sequence(), stats);
         let staging = self.folder.staging(self.new_id());
         let mut copied = 0;
-        block.copy_into(
-            self.folder.fs(),
-            staging.path(),
-            &block.meta().adopted(state.next_sequence()),
-            &mut |part| {
-                copied += part;
-                advance((bytes + copied) / 2)
-            },
-        )?;
+        block.copy_into(self.folder.fs(), staging.path(), &meta, &mut |part| {
+            copied += part;
+            advance((bytes + copied) / 2)
+        })?;
         self.install(state, staging, block.meta().id()).map(|()| None)
     }
 }

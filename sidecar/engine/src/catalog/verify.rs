@@ -18,7 +18,7 @@ pub(crate) fn verify(
     for id in folder::block_ids(&fs.list(dir).context("list", dir)?) {
         match open::open_block(fs, dir, id) {
             Ok(block) => {
-                damage.extend(block.check(&mut |_| Ok(()))?.into_iter().map(Flaw::into_damage));
+                damage.extend(block.check(&mut |_| Ok(()))?.err().into_iter().flatten().map(Flaw::into_damage));
                 block.file_lengths().for_each(&mut *on_file);
             }
             Err(StorageError::Damaged(found)) => damage.push(found),

@@ -7,7 +7,7 @@ use regex_syntax::hir::{ClassUnicodeRange, Look};
 /// How many forms a class or a product of choices may expand to. Branches that are written out are not limited.
 const MAX_EXPANSION: usize = 256;
 /// How many bytes of text the expansion of one pattern may copy.
-const MAX_COPIED_BYTES: usize = 4 << 20;
+const MAX_COPIED_BYTES: usize = 16 << 20;
 /// With more affixes than this to try in turn, an automaton is faster.
 const MAX_AFFIXES: usize = 8;
 

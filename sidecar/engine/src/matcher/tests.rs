@@ -106,9 +106,9 @@ fn common_patterns_take_a_fast_path() {
     for pattern in ["api.*", ".+_total", ".*err.*", "(?i)api.+", "(?i).*_total", "(a|b)-.*|c"] {
         assert!(shortcut(pattern).starts_with("Some(Affixes"), "{pattern}");
     }
-    let hosts: Vec<String> = (0..10_000).map(|number| format!(r"host-{number}\.example")).collect();
-    let matcher = regex(&format!("({})", hosts.join("|"))).unwrap();
-    assert_eq!(matcher.pattern().values().map(<[String]>::len), Some(10_000));
+    let hosts: Vec<String> = (0..100_000).map(|number| format!(r"host-{number}\.example")).collect();
+    let matcher = regex(&format!("^({})$", hosts.join("|"))).unwrap();
+    assert_eq!(matcher.pattern().values().map(<[String]>::len), Some(100_000));
     assert_eq!(regex(r"^node_(cpu|core)\d+").unwrap().pattern().prefix(), "node_c");
 }
 

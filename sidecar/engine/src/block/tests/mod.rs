@@ -103,7 +103,7 @@ fn read(block: &Block) -> Samples {
 }
 
 fn flaws(block: &Block) -> Vec<Damage> {
-    block.check(&mut |_| Ok(())).unwrap().into_iter().map(Flaw::into_damage).collect()
+    block.check(&mut |_| Ok(())).unwrap().err().into_iter().flatten().map(Flaw::into_damage).collect()
 }
 
 fn few_samples() -> Samples {

@@ -56,7 +56,8 @@ fn what_is_left_behind_is_named_with_its_reason() {
     edit_file(&store.fs, &flipped.join("chunks/000001"), |bytes| bytes[12] ^= 1);
     let foreign_meta = |block: &Path, version: u32| {
         let text = format!(
-            r#"{{"ulid": "{}", "minTime": 0, "maxTime": 36000000, "version": {version}, "thanos": {{"labels": {{}}}}}}"#,
+            r#"{{"ulid": "{}", "minTime": 0, "maxTime": 36000000, "version": {version},
+                "stats": {{"numSeries": 9}}, "thanos": {{"labels": {{}}}}}}"#,
             name(block)
         );
         edit_file(&store.fs, &block.join("meta.json"), |bytes| *bytes = text.into_bytes());

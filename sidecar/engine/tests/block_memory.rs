@@ -1,0 +1,96 @@
+//! The heap that blocks take does not follow their number of series. Alone in its binary, to count the whole heap.
+
+use std::alloc::{GlobalAlloc, Layout, System};
+use std::convert::Infallible;
+use std::path::Path;
+use std::sync::atomic::{AtomicIsize, Ordering::Relaxed};
+use tenantstore_chunks::{Sample, TimeRange};
+use tenantstore_engine::{
+    Clock, Engine, Environment, Maintenance, MatchKind, Matcher, PushOptions, Query, ReadScratch, Settings, SystemClock,
+};
+
+/// Tracks the bytes in use and their peak.
+struct Gauge {
+    bytes: AtomicIsize,
+    peak: AtomicIsize,
+}
+
+#[global_allocator]
+static HEAP: Gauge = Gauge { bytes: AtomicIsize::new(0), peak: AtomicIsize::new(0) };
+
+impl Gauge {
+    fn add(&self, bytes: isize) {
+        self.peak.fetch_max(self.bytes.fetch_add(bytes, Relaxed) + bytes, Relaxed);
+    }
+
+    /// What `work` took at most, and what it kept.
+    fn measure(&self, work: impl FnOnce()) -> (isize, isize) {
+        let before = self.bytes.load(Relaxed);
+        self.peak.store(before, Relaxed);
+        work();
+        (self.peak.load(Relaxed) - before, self.bytes.load(Relaxed) - before)
+    }
+}
+
+// SAFETY: every call goes to the system's allocator as it came.
+unsafe impl GlobalAlloc for Gauge {
+    unsafe fn dealloc(&self, memory: *mut u8, layout: Layout) {
+        self.add(-layout.size().cast_signed());
+        // SAFETY: the caller keeps the same contract.
+        unsafe { System.dealloc(memory, layout) }
+    }
+
+    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
+        self.add(layout.size().cast_signed());
+        // SAFETY: the caller keeps the same contract.
+        unsafe { System.alloc(layout) }
+    }
+}
+
+fn open(dir: &Path) -> Engine {
+    let environment = Environment { maintenance: Maintenance::Manual, ..Environment::default() };
+    Engine::open(dir, Settings::default(), environment).unwrap()
+}
+
+/// Writes two blocks that overlap.
+fn write_blocks(dir: &Path, series: usize) {
+    let (engine, start_ms) = (open(dir), (SystemClock.now_ms() / 7_200_000 - 1) * 7_200_000);
+    let ids: Vec<String> = (0..series).map(|id| format!("{id:07}")).collect();
+    for times in [[0, 2], [1, 3]] {
+        for batch in ids.chunks(5000) {
+            let Ok(push) = engine.prepare(PushOptions::default(), |push| {
+                for id in batch.iter().map(String::as_bytes) {
+                    push.series(&[(b"__name__", b"up"), (b"id", id), (b"pod", &id[..6]), (b"shard", &id[6..])]);
+                    times.into_iter().for_each(|step| push.sample(Sample::float(start_ms + step, 1.0)));
+                }
+                Ok::<_, Infallible>(())
+            });
+            assert!(engine.commit(push).wait().unwrap().refusals().is_empty());
+        }
+        engine.flush().unwrap();
+    }
+}
+
+#[test]
+fn importing_merging_and_reading_blocks_take_a_heap_that_does_not_follow_their_series() {
+    let [small, large] = [55_000, 165_000].map(|series| {
+        let [source, target] = [(); 2].map(|()| tempfile::tempdir().unwrap());
+        write_blocks(source.path(), series);
+        let engine = open(target.path());
+        let (import_peak, _) = HEAP.measure(|| drop(engine.import(source.path(), &mut |_| ()).unwrap()));
+        assert_eq!(engine.stats().blocks, 2);
+        let (merge_peak, _) = HEAP.measure(|| engine.maintain().unwrap());
+        assert_eq!(engine.stats().blocks, 1);
+
+        let selector = vec![Matcher::new(MatchKind::Equal, "id", "0054321").unwrap()];
+        let (_, kept_by_read) = HEAP.measure(|| {
+            let (mut selection, mut samples) = (engine.select(Query::new(vec![selector.clone()], TimeRange::ALL)), 0);
+            selection.next(&mut ReadScratch::default()).unwrap().unwrap().for_each(|_| samples += 1).unwrap();
+            assert_eq!(samples, 4);
+        });
+        println!("{series} series: import {import_peak}, merge {merge_peak}, kept after a read {kept_by_read} bytes");
+        assert!(import_peak < 3 << 20 && merge_peak < 12 << 20 && kept_by_read < 90 << 10);
+        import_peak + merge_peak
+    });
+    assert!(large < small + small / 10, "three times the series took {large} bytes instead of {small}");
+}
