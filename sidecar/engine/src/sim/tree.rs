@@ -210,10 +210,10 @@ impl Tree {
         }
     }
 
-    /// Makes durable what the calls up to `through` changed in `folder`.
+    /// Makes durable what the calls up to `through` changed in `folder`. A move belongs to the folder that it leads to.
     pub fn sync(&mut self, folder: &FolderRef, through: u64) {
         self.persist(|step| {
-            step.call <= through && step.changes.iter().any(|(slot, _)| Arc::ptr_eq(&slot.folder, folder))
+            step.call <= through && step.changes.last().is_some_and(|(slot, _)| Arc::ptr_eq(&slot.folder, folder))
         });
     }
 

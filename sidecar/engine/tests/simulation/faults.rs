@@ -43,6 +43,8 @@ pub struct Fault {
     pub crash: Option<Crash>,
 }
 
+type Work = Box<dyn FnOnce() + Send>;
+
 #[derive(Default)]
 struct State {
     coming: Fault,
@@ -51,11 +53,23 @@ struct State {
     strikes: BTreeMap<String, u64>,
     syncs: BTreeSet<SyncKind>,
     is_traced: bool,
+    /// Work to do in the middle of upkeep, and the calls to let pass first.
+    interruption: Option<(u32, Work)>,
 }
 
 impl State {
     fn crash(&mut self, fs: &SimFs, crash: Crash) {
         self.ended.get_or_insert_with(|| (crash, if crash == Crash::Kill { fs.kill() } else { fs.power_loss() }));
+    }
+
+    fn due_work(&mut self, path: &Path) -> Option<Work> {
+        // Only while the log itself is being changed may a push have to wait for upkeep.
+        let (spared, _) = self.interruption.as_mut().filter(|_| !path.starts_with("/data/log"))?;
+        match spared.checked_sub(1) {
+            Some(fewer) => *spared = fewer,
+            None => return self.interruption.take().map(|(_, work)| work),
+        }
+        None
     }
 
     fn before(&mut self, fs: &SimFs, call: Call, path: &Path) -> io::Result<()> {
@@ -99,7 +113,11 @@ impl Disk {
 
     fn attach(&self) {
         let (fs, state) = (self.fs.clone(), Arc::clone(&self.state));
-        self.fs.set_hook(move |call, path| state.lock().before(&fs, call, path));
+        self.fs.set_hook(move |call, path| {
+            let work = state.lock().due_work(path);
+            work.into_iter().for_each(|work| work());
+            state.lock().before(&fs, call, path)
+        });
         if let Some(kind) = self.taken_out.clone() {
             self.fs.ignore_syncs(move |call, path| SyncKind::of(call, path) == kind);
         }
@@ -112,6 +130,21 @@ impl Disk {
     /// Replaces the fault that is to come.
     pub fn arm(&self, fault: Fault) {
         self.state.lock().coming = fault;
+    }
+
+    /// Runs `upkeep`, and holds it at one of its calls, after `spared` others, while `work` runs. This stages the race
+    /// between the two with no second thread. There is no result of `work` if `upkeep` makes too few calls.
+    pub fn interrupt<U, W: Send + 'static>(
+        &self,
+        upkeep: impl FnOnce() -> U,
+        spared: u32,
+        work: impl FnOnce() -> W + Send + 'static,
+    ) -> (U, Option<W>) {
+        let (sender, done) = std::sync::mpsc::channel();
+        self.state.lock().interruption = Some((spared, Box::new(move || sender.send(work()).unwrap())));
+        let result = upkeep();
+        self.state.lock().interruption = None;
+        (result, done.try_recv().ok())
     }
 
     /// Leaves only `free_bytes` of room, or plenty again.

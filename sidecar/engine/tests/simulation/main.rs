@@ -46,7 +46,15 @@ fn no_acknowledged_sample_is_lost_and_none_is_invented() {
 
     if seeds.count() >= DEFAULT_SEEDS.count() {
         let faults = CALLS.iter().flat_map(|call| ["error", "crash"].map(|fault| format!("{fault} at {call:?}")));
-        let work = ["late samples", "flushes", "checkpoints", "compactions", "blocks expired", "failed starts"];
+        let work = [
+            "late samples",
+            "flushes",
+            "checkpoints",
+            "compactions",
+            "blocks expired",
+            "failed starts",
+            "interruptions",
+        ];
         for event in faults.chain(work.map(String::from)) {
             assert!(events.get(&event).is_some_and(|count| *count > 0), "no run had {event}");
         }
@@ -64,6 +72,8 @@ fn taking_out_any_kind_of_sync_is_noticed() {
     assert!(kinds.len() >= 12, "{kinds:#?}");
     let is_noticed = |kind: &SyncKind| {
         let failure = (0..400).find_map(|seed| Some((seed, Run::new(seed, Some(kind.clone())).play().err()?)));
+        // The same run must pass with the sync in place.
+        let failure = failure.filter(|(seed, _)| Run::new(*seed, None).play().is_ok());
         failure.inspect(|(seed, problem)| println!("without {kind:?}, seed {seed}: {problem}")).is_some()
     };
     kinds.retain(|kind| !is_noticed(kind));

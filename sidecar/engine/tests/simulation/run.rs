@@ -13,9 +13,17 @@ use std::time::Duration;
 use tenantstore_chunks::{FloatEncoding, TimeRange};
 use tenantstore_engine::fs::FileSystem;
 use tenantstore_engine::sim::ManualClock;
-use tenantstore_engine::{Clock, Durability, Engine, Environment, LabelSet, Settings, SizeLimit, verify};
+use tenantstore_engine::{
+    Clock, Durability, Engine, Environment, LabelSet, Outcome, Settings, SizeLimit, Unavailable, verify,
+};
 
 type Verdict = Result<(), String>;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+enum Upkeep {
+    Maintain,
+    Flush,
+}
 
 pub struct Run {
     pub disk: Disk,
@@ -94,7 +102,7 @@ impl Run {
     }
 
     /// Does one thing, and says whether the engine is closed after it.
-    fn step(&mut self, engine: &Engine) -> Result<bool, String> {
+    fn step(&mut self, engine: &Arc<Engine>) -> Result<bool, String> {
         self.strikes_excused = [self.strikes_excused[1], self.disk.strike_count()];
         if self.disk.is_full && self.rng.u8(..4) == 0 {
             self.disk.fill(None);
@@ -116,12 +124,8 @@ impl Run {
                 let push = self.traffic.retry(&mut self.rng);
                 self.push(engine, &push)?;
             }
-            60..72 => self.maintain(engine)?,
-            72..76 => {
-                if self.outcome("flush", engine.flush())?.is_some() {
-                    self.model.make_durable();
-                }
-            }
+            60..72 => self.upkeep(engine, Upkeep::Maintain)?,
+            72..76 => self.upkeep(engine, Upkeep::Flush)?,
             76..81 => {
                 let (series, range) = ([(); 2].map(|()| self.traffic.any_series(&mut self.rng)), self.any_range());
                 let deleted = engine.delete(&samples::selector(&series), range, &LabelSet::default());
@@ -211,27 +215,44 @@ impl Run {
     }
 
     fn push(&mut self, engine: &Engine, push: &[(Place, Tag)]) -> Verdict {
+        self.answered(push, samples::push(engine, push))
+    }
+
+    fn answered(&mut self, push: &[(Place, Tag)], answer: Result<Outcome, Unavailable>) -> Verdict {
         let durability = self.settings.durability;
-        let outcome = self.outcome(format_args!("{durability:?} push {push:?}"), samples::push(engine, push))?;
+        let outcome = self.outcome(format_args!("{durability:?} push {push:?}"), answer)?;
         let refused =
             outcome.map(|outcome| push.len() - (outcome.floats_written() + outcome.histograms_written()) as usize);
         self.count("samples acknowledged", refused.map_or(0, |refused| push.len() - refused) as u64);
         self.model.push(push, self.window_ms(), refused.map(|refused| (durability, refused)))
     }
 
-    fn maintain(&mut self, engine: &Engine) -> Verdict {
-        let expired = engine.stats().blocks_expired;
-        let succeeded = self.outcome("maintain", engine.maintain())?.is_some();
-        if !succeeded || engine.stats().blocks_expired > expired {
+    /// Does upkeep, often with a push and a read in the middle of it.
+    fn upkeep(&mut self, engine: &Arc<Engine>, kind: Upkeep) -> Verdict {
+        let mut push = self.traffic.late(self.window_ms(), &mut self.rng);
+        push.extend(self.traffic.scrape(self.clock.now_ms() + MINUTE_MS, &mut self.rng));
+        let (expired, spared) = (engine.stats().blocks_expired, self.rng.u32(..160) >> self.rng.u32(..4));
+        let (shared, as_chunks) = (Arc::clone(engine), self.rng.bool());
+        let traffic = move || (samples::push(&shared, &push), push, samples::read(&shared, TimeRange::ALL, as_chunks));
+        let work = || if kind == Upkeep::Flush { engine.flush() } else { engine.maintain() };
+        let (result, interruption) = self.disk.interrupt(work, spared, traffic);
+
+        let succeeded = self.outcome(format_args!("{kind:?}"), result)?.is_some();
+        if kind == Upkeep::Flush && succeeded {
+            self.model.make_durable();
+        }
+        let found = interruption.map(|(answer, push, found)| self.answered(&push, answer).and(found)).transpose()?;
+        if kind == Upkeep::Maintain && (!succeeded || engine.stats().blocks_expired > expired) {
             let by_time_ms = self.clock.now_ms() - self.settings.retention.time.as_millis() as i64;
             let is_limited = self.settings.retention.size != SizeLimit::Bytes(u64::MAX);
             self.model.may_expire(if is_limited { i64::MAX } else { by_time_ms });
         }
-        Ok(())
+        self.count("interruptions", found.is_some().into());
+        found.map_or(Ok(()), |found| self.model.check(&found, TimeRange::ALL))
     }
 
     /// Opens the folder again, as often as faults make that necessary, and checks all that it holds.
-    fn restart(&mut self, old: Option<Engine>) -> Result<Engine, String> {
+    fn restart(&mut self, old: Option<Arc<Engine>>) -> Result<Arc<Engine>, String> {
         if let Some(old) = old {
             no_damage(&old)?;
             let stats = old.stats();
@@ -261,7 +282,7 @@ impl Run {
                         self.model.settle(&found);
                     }
                     self.count("starts", 1);
-                    return Ok(engine);
+                    return Ok(Arc::new(engine));
                 }
                 _ => self.count("failed starts", 1),
             }
