@@ -116,7 +116,7 @@ impl Model {
         }
     }
 
-    /// Retention may have removed the blocks before `time_ms`, and with them a sample that hid one in the head.
+    /// Retention may have removed what lies before `time_ms`, also a sample that hid a later one.
     pub fn may_expire(&mut self, time_ms: i64) {
         for (_, slot) in self.slots.iter_mut().filter(|(place, _)| place.1 < time_ms) {
             slot.may_be_removed();

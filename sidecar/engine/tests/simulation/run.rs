@@ -242,10 +242,11 @@ impl Run {
             self.model.make_durable();
         }
         let found = interruption.map(|(answer, push, found)| self.answered(&push, answer).and(found)).transpose()?;
-        if kind == Upkeep::Maintain && (!succeeded || engine.stats().blocks_expired > expired) {
+        if kind == Upkeep::Maintain {
             let by_time_ms = self.clock.now_ms() - self.settings.retention.time.as_millis() as i64;
             let is_limited = self.settings.retention.size != SizeLimit::Bytes(u64::MAX);
-            self.model.may_expire(if is_limited { i64::MAX } else { by_time_ms });
+            let by_size = is_limited && (!succeeded || engine.stats().blocks_expired > expired);
+            self.model.may_expire(if by_size { i64::MAX } else { by_time_ms });
         }
         self.count("interruptions", found.is_some().into());
         found.map_or(Ok(()), |found| self.model.check(&found, TimeRange::ALL))
