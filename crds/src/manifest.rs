@@ -51,7 +51,20 @@ impl fmt::Display for Problem {
 ///
 /// The text may hold several documents, or a `List`, of which exactly one is a `TenantStore`.
 pub fn parse_manifest(text: &str, unknown: UnknownFields) -> Result<StoreConfig, ManifestError> {
-    let mut document = find_store(text).map_err(|message| ManifestError(vec![Problem::new("", message)]))?;
+    read_manifest(text, unknown).map_err(|mut problems| {
+        // It comes with text that was pasted from a web page, and looks like any other space.
+        if let Some(index) = text.lines().position(|line| line.contains('\u{a0}')) {
+            problems.push(Problem::new(
+                "",
+                format!("Line {} has a no-break space (U+00A0), which YAML takes as a letter", index + 1),
+            ));
+        }
+        ManifestError(problems)
+    })
+}
+
+fn read_manifest(text: &str, unknown: UnknownFields) -> Result<StoreConfig, Vec<Problem>> {
+    let mut document = find_store(text).map_err(|message| vec![Problem::new("", message)])?;
     let mut shape = ShapeCheck::new(unknown);
     shape.check("", &mut document, &document_schema());
     let mut problems = shape.problems;
@@ -68,7 +81,7 @@ pub fn parse_manifest(text: &str, unknown: UnknownFields) -> Result<StoreConfig,
         problems.push(Problem::new("metadata.name", rules::NAME_MESSAGE));
     }
     if !problems.is_empty() {
-        return Err(ManifestError(problems));
+        return Err(problems);
     }
     Ok(StoreConfig {
         ignored_fields: shape.ignored_fields,
@@ -83,20 +96,21 @@ fn find_store(text: &str) -> Result<Value, String> {
     let documents: Vec<Value> =
         serde_saphyr::from_str_multiple_with_options(text.trim_start_matches('\u{feff}'), options)
             .map_err(|error| format!("not valid YAML or JSON: {error}"))?;
-    let mut stores = documents
+    let (mut stores, others): (Vec<_>, Vec<_>) = documents
         .into_iter()
         .flat_map(|mut document| match document.get_mut("items") {
             Some(Value::Array(items)) => std::mem::take(items),
             _ => vec![document],
         })
-        .filter(|document| document["kind"] == *TenantStore::kind(&()));
-    match (stores.next(), stores.count()) {
-        (Some(store), 0) => Ok(store),
-        (Some(_), others) => Err(format!("found {} TenantStores, but a store takes one", others + 1)),
-        (None, _) => Err(format!(
-            "found no document with `apiVersion: {}` and `kind: TenantStore`",
-            TenantStore::api_version(&())
-        )),
+        .partition(|document| document["kind"] == *TenantStore::kind(&()));
+    match stores.len() {
+        1 => Ok(stores.remove(0)),
+        0 => {
+            let kinds: Vec<_> = others.iter().filter_map(|document| document["kind"].as_str()).take(5).collect();
+            let instead = if kinds.is_empty() { String::new() } else { format!(", only the kinds {kinds:?}") };
+            Err(format!("found no document with `kind: TenantStore`{instead}"))
+        }
+        count => Err(format!("found {count} TenantStores, but a store takes one")),
     }
 }
 

@@ -118,6 +118,8 @@ fn a_file_that_is_not_one_store_is_refused_with_the_cause() {
     for (text, cause) in [
         (String::new(), "found no document"),
         ("just words".into(), "found no document"),
+        (store.replace("TenantStore", "Tenantstore"), "only the kinds [\"Tenantstore\"]"),
+        (store.replace("spec: ", "spec:\u{a0}"), "Line 5 has a no-break space"),
         ("a: [".into(), "not valid YAML"),
         (format!("{store}spec: {{}}\n"), "not valid YAML"),
         (format!("{store}---\n{store}"), "found 2 TenantStores"),
@@ -127,7 +129,7 @@ fn a_file_that_is_not_one_store_is_refused_with_the_cause() {
         (manifest(&"a".repeat(41), "{}"), "metadata.name: "),
     ] {
         let error = refuse(&text);
-        assert!(error.starts_with(cause), "{text}: {error}");
+        assert!(error.contains(cause), "{text}: {error}");
     }
 }
 

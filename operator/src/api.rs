@@ -83,13 +83,13 @@ pub struct ApiError {
     kind: Kind,
     name: String,
     cause: String,
-    code: Option<u16>,
+    stale: bool,
 }
 
 impl ApiError {
-    /// Whether the object changed or went away since it was read, so that a fresh look is all that is needed.
+    /// Whether the object changed, went away or is going with its namespace, so that only a fresh look is needed.
     pub fn is_stale(&self) -> bool {
-        matches!(self.code, Some(404 | 409))
+        self.stale
     }
 }
 
@@ -171,13 +171,18 @@ impl Objects<'_> {
         name: &str,
         request: impl Future<Output = kube::Result<T>>,
     ) -> Result<T, ApiError> {
-        let (cause, code) = match tokio::time::timeout(CALL_TIMEOUT, Box::pin(request)).await {
+        let (cause, stale) = match tokio::time::timeout(CALL_TIMEOUT, Box::pin(request)).await {
             Ok(Ok(answer)) => return Ok(answer),
-            Ok(Err(kube::Error::Api(status))) => (status.message, Some(status.code)),
-            Ok(Err(error)) => (error.to_string(), None),
-            Err(_) => ("the API server did not answer".into(), None),
+            Ok(Err(kube::Error::Api(status))) => {
+                let mut causes = status.details.iter().flat_map(|details| &details.causes);
+                let stale =
+                    matches!(status.code, 404 | 409) || causes.any(|cause| cause.reason == "NamespaceTerminating");
+                (status.message, stale)
+            }
+            Ok(Err(error)) => (error.to_string(), false),
+            Err(_) => ("the API server did not answer".into(), false),
         };
-        Err(ApiError { verb, kind: self.kind, name: name.to_owned(), cause, code })
+        Err(ApiError { verb, kind: self.kind, name: name.to_owned(), cause, stale })
     }
 }
 

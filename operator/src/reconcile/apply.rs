@@ -92,7 +92,7 @@ impl<'a> Pass<'a> {
             // An admission policy may rewrite a field for good, and then applying again would change nothing.
             let just_applied =
                 self.memory.applied.get(&key) == Some(&(content.clone(), version.clone().unwrap_or_default()));
-            if live.metadata.deletion_timestamp.is_some() || just_applied || drift::satisfies(&json!(live), &object) {
+            if live.metadata.deletion_timestamp.is_some() || just_applied || drift::is_as_wanted(live, &object) {
                 return Ok(version);
             }
             if kind == Kind::StatefulSet && claims::template_differs(&live.data, &object) {

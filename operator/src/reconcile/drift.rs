@@ -3,14 +3,25 @@
 //! What others add is not drift: the API server's defaults, a restart annotation, a policy's extra container. A field
 //! that the operator stops wanting is caught by the digest that every child is annotated with.
 
-use serde_json::Value;
+use serde_json::{Value, json};
+
+use crate::api::Object;
 
 /// Maps in which an extra entry changes the meaning of the rest.
 const EXACT_MAPS: [&str; 2] = ["selector", "nodeSelector"];
 /// Maps of quantities, which the API server respells.
 const QUANTITY_MAPS: [&str; 2] = ["requests", "limits"];
 
-pub fn satisfies(live: &Value, wanted: &Value) -> bool {
+pub fn is_as_wanted(live: &Object, wanted: &Value) -> bool {
+    let mut live = json!(live);
+    // An object that came in a list, as all do after a restart, does not state its type.
+    for field in ["apiVersion", "kind"] {
+        live[field] = wanted[field].clone();
+    }
+    satisfies(&live, wanted)
+}
+
+fn satisfies(live: &Value, wanted: &Value) -> bool {
     match (live, wanted) {
         (Value::Object(_) | Value::Null, Value::Object(fields)) => fields.iter().all(|(name, field)| {
             let live = &live[name];
@@ -55,9 +66,8 @@ pub fn amount(quantity: &Value) -> Option<f64> {
 
 #[cfg(test)]
 mod tests {
-    use serde_json::json;
-
     use super::*;
+    use crate::fixtures::object;
 
     fn wanted() -> Value {
         json!({
@@ -85,6 +95,12 @@ mod tests {
     #[test]
     fn defaults_additions_and_respelt_quantities_are_not_drift() {
         assert!(satisfies(&stored(), &wanted()));
+    }
+
+    #[test]
+    fn a_listed_object_that_lacks_its_type_is_not_drift() {
+        let wanted = json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "a"}, "data": {"k": "v"}});
+        assert!(is_as_wanted(&object(json!({"metadata": {"name": "a"}, "data": {"k": "v"}})), &wanted));
     }
 
     #[test]

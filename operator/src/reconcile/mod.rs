@@ -151,7 +151,9 @@ async fn write_status(
     let namespace = object.metadata.namespace.as_deref();
     context.cluster.objects(Kind::TenantStore, namespace).apply_status(&object.name_any(), &body).await?;
     for event in events::for_changes(object, previous, status, &context.identity, Timestamp::now()) {
-        if let Err(error) = context.cluster.objects(Kind::Event, namespace).create(&event).await {
+        if let Err(error) = context.cluster.objects(Kind::Event, namespace).create(&event).await
+            && !error.is_stale()
+        {
             tracing::warn!(%error, "an event was lost");
         }
     }

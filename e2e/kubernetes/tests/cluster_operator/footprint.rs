@@ -57,7 +57,19 @@ fn a_hundred_stores_settle_in_thirty_seconds_in_little_memory_and_then_cause_no_
         thread::sleep(Duration::from_secs(4));
         expect_eq(leader_metric("api_writes_total"), before)
     });
-    let applies = || metric(&run(&mut kubectl("get --raw /metrics")), "apiserver_request_total", "verb=\"APPLY\"");
+    let applies = || {
+        let exposition = run(&mut kubectl("get --raw /metrics"));
+        let of_stores = |line: &&str| {
+            ["tenantstores", "configmaps", "secrets", "services", "statefulsets"]
+                .iter()
+                .any(|resource| line.contains(resource))
+        };
+        metric(
+            &exposition.lines().filter(of_stores).collect::<Vec<_>>().join("\n"),
+            "apiserver_request_total",
+            "verb=\"APPLY\"",
+        )
+    };
     let applies_before = applies();
     assert!(applies_before >= 300.0);
     operator.run("delete pods --all");

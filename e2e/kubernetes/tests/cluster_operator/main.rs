@@ -1,8 +1,9 @@
-//! Tests that stop, change or measure the operator. They take turns.
+//! Tests that stop, change or time the operator. They take turns.
 
 mod availability;
 mod footprint;
 mod lifecycle;
+mod live;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 

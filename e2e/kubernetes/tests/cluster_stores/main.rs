@@ -2,7 +2,6 @@
 
 mod chart;
 mod day_two;
-mod live;
 mod security;
 mod sidecar;
 mod standalone;

@@ -150,6 +150,6 @@ fn prometheus_connects_with_a_client_certificate_and_certificates_rotate_without
     within(ROTATION, "the new certificates", || expect_eq(connect(&second, &all).push(&token, "pushed", [1]), 204));
     let old_client = json!({"ca.crt": second["ca.crt"], "tls.crt": first["tls.crt"], "tls.key": first["tls.key"]});
     assert_eq!(connect(&old_client, &all).push(&token, "pushed", [2]), 0);
-    assert_eq!(second["ca.crt"], namespace.secret("a-connection", "ca.crt"));
+    eventually("the new authority", || expect_eq(&second["ca.crt"], &namespace.secret("a-connection", "ca.crt")));
     namespace.assert_undisturbed(&pod);
 }

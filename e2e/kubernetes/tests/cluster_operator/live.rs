@@ -7,13 +7,15 @@ use std::{
 };
 
 use serde_json::{Value, json};
-use tenantstore_cluster_tests::{Client, Namespace, PATIENCE, Prometheus, eventually, expect_eq, within};
+use tenantstore_cluster_tests::{Client, Namespace, PATIENCE, eventually, expect_eq, within};
+
+use crate::{injects, labelled_pod, sidecar_spec, take_turn};
 
 const SERIES_PER_PUSH: u32 = 20;
 const XOR: i32 = 1;
 const XOR2: i32 = 4;
 
-fn change_under_load(namespace: &Namespace, pod_name: &str, write_token: &str, read_token: &str) {
+fn change_under_load(namespace: &Namespace, store: &str, pod_name: &str, write_token: &str, read_token: &str) {
     let pod = namespace.ready_pod(pod_name, &Value::Null);
     let client = Client::connect(namespace, pod_name, 9201);
     let (pushes, stop, started) = (AtomicU32::new(0), AtomicBool::new(false), Instant::now());
@@ -32,9 +34,10 @@ fn change_under_load(namespace: &Namespace, pod_name: &str, write_token: &str, r
             });
         }
         await_more_pushes();
-        namespace.edit_store("a", json!({"coalescing": {"maxBatchRequests": 2}, "chunks": {"floatEncoding": "xor2"}}));
+        namespace
+            .edit_store(store, json!({"coalescing": {"maxBatchRequests": 2}, "chunks": {"floatEncoding": "xor2"}}));
         let edited = Instant::now();
-        within(Duration::from_secs(10), "ConfigApplied", || namespace.check_settled("a"));
+        within(Duration::from_secs(10), "ConfigApplied", || namespace.check_settled(store));
         println!("the change was applied after {:?}", edited.elapsed());
         let settings = namespace.settings_in(pod_name);
         assert_eq!(settings["coalescing"]["maxBatchRequests"], 2);
@@ -57,17 +60,20 @@ fn change_under_load(namespace: &Namespace, pod_name: &str, write_token: &str, r
 
 #[test]
 fn a_standalone_store_takes_new_settings_within_ten_seconds_with_no_restart_and_no_failed_push() {
+    let _turn = take_turn();
     let namespace = Namespace::new("live");
     namespace.create_store("a", json!({}));
     let [write, read] = ["write-token", "read-token"].map(|key| namespace.secret("a-connection", key));
-    change_under_load(&namespace, "a-s0-0", &write, &read);
+    change_under_load(&namespace, "a", "a-s0-0", &write, &read);
 }
 
 #[test]
 fn a_sidecar_takes_new_settings_within_ten_seconds_with_no_restart_and_no_failed_push() {
+    let _turn = take_turn();
     let namespace = Namespace::new("live-sidecar");
-    namespace.create_store("a", json!({"mode": "Sidecar", "storage": {"ephemeral": true}}));
-    namespace.apply(&Prometheus::idle_pod("p", json!({"tenantstore.dev/inject": "a"})));
-    namespace.await_reason("a", "Ready", "PodsReady");
-    change_under_load(&namespace, "p", "", "");
+    namespace.create_store("sidecar", sidecar_spec());
+    eventually("injection", || injects(&namespace));
+    namespace.apply(&labelled_pod("p"));
+    namespace.await_reason("sidecar", "Ready", "PodsReady");
+    change_under_load(&namespace, "sidecar", "p", "", "");
 }
