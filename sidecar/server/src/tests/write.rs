@@ -81,13 +81,20 @@ fn a_leader_that_disconnects_strands_nobody() {
 }
 
 #[test]
-fn a_client_that_leaves_while_its_push_waits_is_let_go() {
+fn a_client_that_leaves_while_its_push_is_queued_stores_nothing() {
     let server = Setup::default().start();
-    let hold = Hold::new(&server.disk, Call::Sync);
-    let mut leaver = server.begin(&Request::push([floats("a", &[(at(0), 1.0)])]));
+    let hold = Hold::new(&server.disk, Call::Write);
+    let mut leader = server.begin(&Request::push([floats("a", &[(at(0), 1.0)])]));
     hold.wait_for_call();
+    let mut leaver = server.begin(&Request::push([floats("b", &[(at(0), 1.0)])]));
+    assert!(leaver.stays_silent());
     leaver.0.get_ref().shutdown(std::net::Shutdown::Write).unwrap();
     assert_eq!(leaver.receive().err().map(|error| error.kind()), Some(io::ErrorKind::UnexpectedEof));
+
+    drop(hold);
+    leader.receive().unwrap().expect(204);
+    server.push("b", &[(at(1), 2.0)]).expect(204);
+    assert_eq!(server.samples("b"), [(at(1), 2.0)]);
 }
 
 #[test]
