@@ -15,7 +15,6 @@ use parking_lot::{Mutex, MutexGuard};
 use std::fmt;
 use std::path::Path;
 use std::sync::Arc;
-use std::time::Duration;
 use tenantstore_chunks::TimeRange;
 
 /// Who flushes, checkpoints, compacts and applies retention.
@@ -212,14 +211,9 @@ impl Engine {
     }
 
     /// Hides the samples in `range` of the series that match any selector, durably. Later pushes are not affected.
-    pub fn delete(
-        &self,
-        selectors: &[Vec<Matcher>],
-        range: TimeRange,
-        external_labels: &LabelSet,
-    ) -> Result<(), StorageError> {
+    pub fn delete(&self, selectors: &[Vec<Matcher>], range: TimeRange) -> Result<(), StorageError> {
         let _blocks = self.lock_blocks_with(range)?;
-        self.store.catalog.delete(selectors, range, external_labels)
+        self.store.catalog.delete(selectors, range, &LabelSet::default())
     }
 
     /// Rewrites the blocks that have deleted samples, to free their space.
@@ -236,8 +230,6 @@ impl Engine {
 
     /// Does all background work that is due. A job that fails holds up no other; the first error is returned.
     pub fn maintain(&self) -> Result<(), StorageError> {
-        let store = &*self.store;
-        store.check_running()?;
-        upkeep::spill(store).and(upkeep::tend_head(store, Duration::from_secs(3600))).and(upkeep::tend_blocks(store))
+        self.store.check_running().and_then(|()| upkeep::tend_all(&self.store))
     }
 }

@@ -92,8 +92,12 @@ pub(crate) fn recover(
     let mut replayed = log::replay(fs, &log_names, first_segment, apply, damaged)?;
     // If log files are gone, a new record must still not look like one that the checkpoint has seen.
     replayed.next_segment = replayed.next_segment.max(replay.loaded.furthest.segment + 1);
+    // Nor may a new series inherit the checkpoint's exemplars of a lost one.
+    if checkpoint::slots_are_plausible(replay.index, replay.loaded.exemplar_slots).is_ok() {
+        replay.index.reserve(replay.loaded.exemplar_slots);
+    }
     if replay.orphans > 0 {
-        tracing::error!(samples = replay.orphans, "dropped samples whose series was in a damaged record");
+        tracing::error!(samples = replay.orphans, "dropped samples whose series was only in damaged records");
     }
     data.newest_ms = data.newest_ms.max(summary.and_then(|summary| summary.newest_ms));
     data.exemplars.retain_series(|id| index.contains(id));

@@ -5,6 +5,7 @@ use crate::commit::commit_batch;
 use crate::damage::{IoContext, StorageError};
 use crate::store::Store;
 use crate::upkeep::{self, Signal};
+use std::ops::Range;
 use std::sync::Arc;
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
@@ -14,6 +15,8 @@ const BLOCKS_INTERVAL: Duration = Duration::from_secs(2);
 const SPILL_INTERVAL: Duration = Duration::from_secs(10);
 /// After a failure, which is most often a full disk.
 const RETRY_INTERVAL: Duration = Duration::from_secs(2);
+/// Each attempt at a flush or a checkpoint starts a file, so those back off up to this.
+const LONGEST_HEAD_RETRY: Duration = Duration::from_secs(120);
 
 /// Dropping it stops the store and joins the threads.
 pub(crate) struct Threads {
@@ -29,12 +32,13 @@ impl Threads {
             .spawn("commit", |store| store.coalescer.serve(|backlog, runner| commit_batch(store, backlog, runner)))?;
         threads.spawn("log-sync", |store| store.log.serve())?;
         if maintenance == Maintenance::Background {
-            threads.repeat("spill", Duration::ZERO, |store| {
+            threads.repeat("spill", Duration::ZERO..RETRY_INTERVAL, |store| {
                 store.spill_wanted.wait(SPILL_INTERVAL);
                 store.check_running().and_then(|()| upkeep::spill(store))
             })?;
-            threads.repeat("head", HEAD_INTERVAL, |store| upkeep::tend_head(store, HEAD_INTERVAL))?;
-            threads.repeat("blocks", BLOCKS_INTERVAL, upkeep::tend_blocks)?;
+            threads
+                .repeat("head", HEAD_INTERVAL..LONGEST_HEAD_RETRY, |store| upkeep::tend_head(store, HEAD_INTERVAL))?;
+            threads.repeat("blocks", BLOCKS_INTERVAL..RETRY_INTERVAL, upkeep::tend_blocks)?;
         }
         Ok(threads)
     }
@@ -46,19 +50,21 @@ impl Threads {
         Ok(())
     }
 
-    /// Runs `job` after each pause until the store stops. The job records its own failures.
+    /// Runs `job` after each pause until the store stops. The pause grows towards the end of `pauses` while it fails.
     fn repeat(
         &mut self,
         name: &str,
-        pause: Duration,
+        pauses: Range<Duration>,
         job: fn(&Store) -> Result<(), StorageError>,
     ) -> Result<(), StorageError> {
         let stop = Arc::<Signal>::default();
         self.stop_signals.push(stop.clone());
         self.spawn(name, move |store| {
+            let mut pause = pauses.start;
             stop.wait(pause);
             while !store.refuses_pushes() {
-                stop.wait(if job(store).is_ok() { pause } else { RETRY_INTERVAL });
+                pause = if job(store).is_ok() { pauses.start } else { (2 * pause).clamp(RETRY_INTERVAL, pauses.end) };
+                stop.wait(pause);
             }
         })
     }

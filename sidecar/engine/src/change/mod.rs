@@ -59,6 +59,13 @@ impl Changes {
         self.metadata.iter().for_each(|entry| entry.encode(out));
     }
 
+    /// Encodes changes that create the same series, and do nothing else.
+    pub(crate) fn encode_definitions(&self, out: &mut Vec<u8>) {
+        self.definitions.encode(out);
+        // No samples, exemplars or metadata.
+        out.extend_from_slice(&[0; 3]);
+    }
+
     /// Replaces the contents.
     pub(crate) fn decode(&mut self, mut cursor: Cursor<'_>) -> Result<(), Malformed> {
         self.clear();

@@ -1,6 +1,6 @@
 //! Fills an empty head from a checkpoint.
 
-use super::{EXEMPLARS, METADATA, SERIES, SUMMARY, Summary, position};
+use super::{EXEMPLARS, METADATA, OUTLINE, SUMMARY, Summary, TIPS, position};
 use crate::change::{Definitions, ExemplarList, FamilyMetadata, SeriesId};
 use crate::codec::{Cursor, Malformed};
 use crate::damage::Damage;
@@ -14,6 +14,8 @@ use std::path::Path;
 pub(crate) struct Loaded {
     slices: Vec<LogPosition>,
     pub(crate) exemplars: LogPosition,
+    /// One more than the highest series number among the exemplars.
+    pub(crate) exemplar_slots: usize,
     /// The furthest of them all.
     pub(crate) furthest: LogPosition,
 }
@@ -51,10 +53,11 @@ pub(crate) fn load(
         let loaded = match frame.payload.and_then(<[u8]>::split_first) {
             Some((&EXEMPLARS, contents)) => loader.exemplars(Cursor(contents), max_exemplars),
             Some((&METADATA, contents)) => loader.metadata(Cursor(contents)),
-            Some((&SERIES, contents)) => loader.series(Cursor(contents)),
+            Some((&OUTLINE, contents)) => loader.outline(Cursor(contents)),
+            Some((&TIPS, contents)) => loader.tips(Cursor(contents)),
             Some((&SUMMARY, contents)) => Summary::decode(Cursor(contents)).map(|_| summaries += 1),
             Some(_) => Err(Malformed::Record("a record has an unknown type")),
-            None => Err(Malformed::Record("a record fails its checksum, and what it held is lost")),
+            None => Err(Malformed::Record("a record fails its checksum")),
         };
         if let Err(problem) = loaded {
             intact = false;
@@ -73,6 +76,7 @@ struct Loader<'a> {
     index: &'a mut Index,
     data: &'a mut Data,
     loaded: Loaded,
+    /// Those of the last outline.
     definitions: Definitions,
 }
 
@@ -81,6 +85,7 @@ impl Loader<'_> {
         let (seen, mut list) = (position(&mut cursor)?, ExemplarList::default());
         list.decode(&mut cursor)?;
         self.loaded.exemplars = seen;
+        self.loaded.exemplar_slots = list.iter().map(|(series, _)| series.slot() + 1).max().unwrap_or(0);
         list.iter().for_each(|(series, exemplar)| self.data.exemplars.store(series, exemplar, capacity));
         cursor.finish()
     }
@@ -92,21 +97,30 @@ impl Loader<'_> {
         cursor.finish()
     }
 
-    fn series(&mut self, mut cursor: Cursor<'_>) -> Result<(), Malformed> {
-        let (slice, seen) = (cursor.u32()? as usize, position(&mut cursor)?);
-        self.definitions.decode(&mut cursor)?;
-        if slice < self.loaded.slices.len() || self.definitions.iter().any(|(id, _)| id.slot() / SLICE_SERIES != slice)
-        {
+    fn outline(&mut self, mut cursor: Cursor<'_>) -> Result<(), Malformed> {
+        let (slice, seen, mut definitions) = (cursor.u32()? as usize, position(&mut cursor)?, Definitions::default());
+        if slice + 1 == self.loaded.slices.len() {
+            return Ok(());
+        }
+        definitions.decode(&mut cursor)?;
+        if slice < self.loaded.slices.len() || definitions.iter().any(|(id, _)| id.slot() / SLICE_SERIES != slice) {
             return Err(Malformed::Record("a series is in the wrong record"));
         }
         slots_are_plausible(self.index, slice * SLICE_SERIES)?;
         self.index.reserve(slice * SLICE_SERIES);
         self.loaded.slices.resize(slice, LogPosition::default());
         self.loaded.slices.push(seen);
-        Head::define(self.index, self.data, &self.definitions, |_| true);
-        for (id, _) in self.definitions.iter() {
-            self.data.restore(id, &mut cursor)?;
+        Head::define(self.index, self.data, &definitions, |_| true);
+        self.definitions = definitions;
+        self.definitions.iter().try_for_each(|(id, _)| self.data.restore_chain(id, &mut cursor))?;
+        cursor.finish()
+    }
+
+    fn tips(&mut self, mut cursor: Cursor<'_>) -> Result<(), Malformed> {
+        if cursor.u32()? as usize + 1 != self.loaded.slices.len() {
+            return Err(Malformed::Record("the series of a record are unknown"));
         }
+        std::mem::take(&mut self.definitions).iter().try_for_each(|(id, _)| self.data.restore_tip(id, &mut cursor))?;
         cursor.finish()
     }
 }

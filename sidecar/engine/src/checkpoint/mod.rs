@@ -1,7 +1,7 @@
 //! The head's state in one file, so that a restart replays only the log after it.
 //!
 //! Commits go on while it is written. Each record says how much of the log it reflects, and replay skips that much for
-//! the series in it. Records stand alone, so damage costs only the one that it hits.
+//! the series in it. A damaged record costs no more than the samples that it holds itself.
 
 mod load;
 mod write;
@@ -25,8 +25,12 @@ pub(crate) fn draft_path(data_dir: &Path) -> PathBuf {
 /// The first byte of each kind of record.
 const EXEMPLARS: u8 = 1;
 const METADATA: u8 = 2;
-const SERIES: u8 = 3;
-const SUMMARY: u8 = 4;
+/// The labels of a slice of series, and where their full chunks are. It is written twice, because their samples in the
+/// chunk files and in the log depend on it.
+const OUTLINE: u8 = 3;
+/// What those series hold on the heap.
+const TIPS: u8 = 4;
+const SUMMARY: u8 = 5;
 
 fn put_position(out: &mut Vec<u8>, position: LogPosition) {
     out.put_uvarint(position.segment.into());

@@ -1,6 +1,6 @@
 //! Writes a checkpoint while commits go on.
 
-use super::{EXEMPLARS, METADATA, SERIES, SUMMARY, Summary, draft_path, path, put_position};
+use super::{EXEMPLARS, METADATA, OUTLINE, SUMMARY, Summary, TIPS, draft_path, path, put_position};
 use crate::change::{Definitions, ExemplarList, SeriesId};
 use crate::codec::Put;
 use crate::damage::{IoContext, StorageError};
@@ -66,16 +66,17 @@ pub(crate) fn write(store: &Store) -> Result<(Summary, u64), StorageError> {
 
 fn write_draft(store: &Store) -> Result<(Summary, u64), StorageError> {
     let (head, path) = (&store.head, draft_path(&store.dir));
-    let first_segment = store.log.start_segment()?;
-    // A commit may have written to the previous segment and not yet reached the head.
-    drop(store.committer.lock());
+    let first_segment = store.log.start_segment(|| store.committer.lock())?;
     let file = store.fs.create(&path).context("create", &path)?;
     let mut draft = Draft { path, file, buffer: FileKind::Checkpoint.header().to_vec(), written: 0, synced: 0 };
     draft.record(EXEMPLARS, |out| put_exemplars(head, out))?;
     draft.record(METADATA, |out| put_metadata(head, out))?;
     let mut slices = Slices::default();
     for slice in (0..).take_while(|slice| slice * SLICE_SERIES < head.index.read().slots()) {
-        draft.record(SERIES, |out| slices.put(head, slice, out))?;
+        slices.capture(head, slice);
+        for (kind, contents) in [(OUTLINE, &slices.outline), (OUTLINE, &slices.outline), (TIPS, &slices.tips)] {
+            draft.record(kind, |out| out.extend_from_slice(contents))?;
+        }
     }
     let summary = {
         let mut data = head.data.write();
@@ -114,14 +115,17 @@ fn put_metadata(head: &Head, out: &mut Vec<u8>) {
 struct Slices {
     definitions: Definitions,
     references: HashMap<PairId, u32>,
-    states: Vec<u8>,
+    chains: Vec<u8>,
+    outline: Vec<u8>,
+    tips: Vec<u8>,
 }
 
 impl Slices {
-    fn put(&mut self, head: &Head, slice: usize, out: &mut Vec<u8>) {
+    fn capture(&mut self, head: &Head, slice: usize) {
         self.definitions.clear();
         self.references.clear();
-        self.states.clear();
+        [&mut self.chains, &mut self.outline, &mut self.tips].into_iter().for_each(Vec::clear);
+        self.tips.put_count(slice);
         let (index, first) = (head.index.read(), slice * SLICE_SERIES);
         let ids = (first as u32..(first + SLICE_SERIES) as u32).map(SeriesId).filter(|&id| index.contains(id));
         for id in ids.clone() {
@@ -136,12 +140,12 @@ impl Slices {
         }
         // The index is still held, so no commit has created a series in between.
         let data = head.data.read();
-        ids.for_each(|id| data.save(id, &mut self.states));
+        ids.for_each(|id| data.save(id, &mut self.chains, &mut self.tips));
         let applied = data.applied;
         drop((index, data));
-        out.put_count(slice);
-        put_position(out, applied);
-        self.definitions.encode(out);
-        out.extend_from_slice(&self.states);
+        self.outline.put_count(slice);
+        put_position(&mut self.outline, applied);
+        self.definitions.encode(&mut self.outline);
+        self.outline.extend_from_slice(&self.chains);
     }
 }

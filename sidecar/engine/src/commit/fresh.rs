@@ -64,6 +64,7 @@ impl FreshSeries {
             definitions.add_reference(reference);
         }
         let id = index.next_id(position);
+        assert!(!index.contains(id), "a new series must not take the number of another");
         definitions.end_series(id);
         let rehash = |&position: &usize| hash_labels(hasher, definitions.labels(position));
         self.series.insert_unique(hash_labels(hasher, labels), position, rehash);

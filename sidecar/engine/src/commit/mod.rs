@@ -114,7 +114,7 @@ impl Committer {
         let changes = &self.work.changes;
         self.exemplar_verdicts.clear();
         if !changes.is_empty() {
-            let end = store.log.append(|out| changes.encode(out)).map_err(Unavailable::Storage)?;
+            let end = store.log.append(changes).map_err(Unavailable::Storage)?;
             let judged = |verdict| self.exemplar_verdicts.push(verdict);
             if store.head.apply(changes, end, settings.apply_rules(), judged) >= SPILL_BYTES {
                 store.spill_wanted.raise();

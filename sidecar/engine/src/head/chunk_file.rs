@@ -10,6 +10,7 @@ use crate::format::{HEADER_BYTES, NumberedFiles, checksum};
 use bytes::Bytes;
 use std::collections::BTreeMap;
 use std::num::NonZeroU64;
+use std::sync::{Arc, OnceLock};
 use tenantstore_chunks::{ChunkView, Encoding, TimeRange};
 
 /// Where a full chunk lies: 32 bits of file number, then 32 bits of offset. Later chunks have higher references.
@@ -43,6 +44,7 @@ const RECORD_HEADER_BYTES: usize = 33;
 /// The header of one record.
 #[derive(Debug, Clone, Copy)]
 pub(super) struct Record {
+    series: SeriesId,
     pub(super) previous: Option<ChunkRef>,
     pub(super) range: TimeRange,
     encoding: Encoding,
@@ -77,15 +79,13 @@ impl Record {
     pub(super) fn read(bytes: &[u8], wanted: impl FnOnce(SeriesId) -> bool) -> Option<Self> {
         let word = |at: usize| bytes.get(at..)?.first_chunk().copied().map(u32::from_le_bytes);
         let long = |at: usize| bytes.get(at..)?.first_chunk().copied().map(u64::from_le_bytes);
-        if !wanted(SeriesId(word(4)?)) {
-            return None;
-        }
+        let series = Some(SeriesId(word(4)?)).filter(|&series| wanted(series))?;
         let (min_ms, data_bytes) = (long(16)? as i64, word(28)? as usize);
         let range = TimeRange::new(min_ms, min_ms.checked_add(word(24)?.into())?);
         let encoding = Encoding::try_from(*bytes.get(32)?).ok()?;
         (Window::of(range.min_ms) == Window::of(range.max_ms)
             && checksum(bytes.get(4..RECORD_HEADER_BYTES + data_bytes)?) == word(0)?)
-        .then_some(Self { previous: ChunkRef::from_bits(long(8)?), range, encoding, data_bytes })
+        .then_some(Self { series, previous: ChunkRef::from_bits(long(8)?), range, encoding, data_bytes })
     }
 
     /// The chunk, given the bytes that this header was read from.
@@ -94,8 +94,8 @@ impl Record {
     }
 }
 
-/// Goes through a file. Yields the window of each intact record, and the offset at which each damaged stretch starts.
-pub(crate) fn scan(file: &[u8]) -> impl Iterator<Item = Result<Window, usize>> {
+/// Goes through a file. Yields the offset of each record and of each damaged stretch, with the record.
+fn records(file: &[u8]) -> impl Iterator<Item = (usize, Option<Record>)> {
     let mut offset = HEADER_BYTES;
     let read = |offset: usize| Record::read(&file[offset..], |_| true);
     std::iter::from_fn(move || {
@@ -105,8 +105,13 @@ pub(crate) fn scan(file: &[u8]) -> impl Iterator<Item = Result<Window, usize>> {
             Some(record) => start + RECORD_HEADER_BYTES + record.data_bytes,
             None => (start + 1..file.len()).find(|&next| read(next).is_some()).unwrap_or(file.len()),
         };
-        Some(record.map(|record| Window::of(record.range.min_ms)).ok_or(start))
+        Some((start, record))
     })
+}
+
+/// The window of each intact record of a file, and the offset at which each damaged stretch starts.
+pub(crate) fn scan(file: &[u8]) -> impl Iterator<Item = Result<Window, usize>> {
+    records(file).map(|(offset, record)| record.map(|record| Window::of(record.range.min_ms)).ok_or(offset))
 }
 
 pub(crate) const BAD_CHUNK: &str = "a chunk fails its checksum";
@@ -124,10 +129,16 @@ pub(crate) struct MappedFile {
 #[derive(Debug)]
 pub(super) struct Shelf {
     pub(super) names: NumberedFiles,
-    pub(super) files: Vec<MappedFile>,
+    files: Vec<MappedFile>,
+    /// Every intact record, sorted. It is built when damage first breaks a chain.
+    by_series: OnceLock<Vec<(SeriesId, ChunkRef)>>,
 }
 
 impl Shelf {
+    pub(super) fn new(names: NumberedFiles, files: &[MappedFile]) -> Arc<Self> {
+        Arc::new(Self { names, files: files.to_vec(), by_series: OnceLock::new() })
+    }
+
     fn file(&self, number: u32) -> Option<&MappedFile> {
         self.files.binary_search_by_key(&number, |file| file.number).ok().map(|position| &self.files[position])
     }
@@ -162,10 +173,18 @@ impl Shelf {
     /// of its chunks were flushed before it was evicted, so none of them is live.
     #[cold]
     fn search_before(&self, series: SeriesId, damaged: ChunkRef) -> Option<ChunkRef> {
-        self.files.iter().rev().filter(|file| file.number <= damaged.file()).find_map(|file| {
-            let end = if file.number == damaged.file() { damaged.offset() } else { usize::MAX };
-            let holds = |&offset: &usize| Record::read(&file.bytes[offset..], |own| own == series).is_some();
-            ChunkRef::new(file.number, (HEADER_BYTES..end.min(file.bytes.len())).rev().find(holds)?)
-        })
+        let by_series = self.by_series.get_or_init(|| {
+            let mut all = Vec::new();
+            for file in &self.files {
+                let entry = |(offset, record): (usize, Option<Record>)| {
+                    Some((record?.series, ChunkRef::new(file.number, offset)?))
+                };
+                all.extend(records(&file.bytes).filter_map(entry));
+            }
+            all.sort_unstable();
+            all
+        });
+        let earlier = &by_series[..by_series.partition_point(|&entry| entry < (series, damaged))];
+        earlier.last().filter(|(own, _)| *own == series).map(|&(_, at)| at)
     }
 }

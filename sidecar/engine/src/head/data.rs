@@ -1,5 +1,6 @@
 //! The samples of all series: appending, and cutting chunks.
 
+use super::chunk_file::ChunkRef;
 use super::exemplars::ExemplarStore;
 use super::paged::Paged;
 use super::series::{Series, Tip};
@@ -7,7 +8,7 @@ use super::spool::Spool;
 use super::window::{Hull, Window};
 use crate::Clock;
 use crate::change::{ListedSample, SampleList, SampleValue, SeriesId};
-use crate::codec::{Cursor, Malformed};
+use crate::codec::{Cursor, Malformed, Put};
 use crate::log::LogPosition;
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -244,16 +245,25 @@ impl Data {
         self.hulls[id.slot()] = Hull::default();
     }
 
-    pub(crate) fn save(&self, id: SeriesId, out: &mut Vec<u8>) {
-        self.series[id.slot()].save(self.hulls[id.slot()], out);
+    /// Appends a series' two entries in a checkpoint.
+    pub(crate) fn save(&self, id: SeriesId, chains: &mut Vec<u8>, tips: &mut Vec<u8>) {
+        let (series, hull) = (&self.series[id.slot()], self.hulls[id.slot()]);
+        chains.put_uvarint(ChunkRef::bits(series.chain));
+        chains.put_varint(hull.min_ms);
+        chains.put_varint(hull.max_ms.wrapping_sub(hull.min_ms));
+        series.save(tips);
     }
 
-    /// Reads what [`Self::save`] wrote.
-    pub(crate) fn restore(&mut self, id: SeriesId, cursor: &mut Cursor<'_>) -> Result<(), Malformed> {
-        let (series, hull) = Series::restore(cursor)?;
-        self.remove(id);
-        self.hulls[id.slot()] = hull;
-        self.oldest_ms = self.oldest_ms.min(hull.min_ms);
+    pub(crate) fn restore_chain(&mut self, id: SeriesId, cursor: &mut Cursor<'_>) -> Result<(), Malformed> {
+        let (chain, min_ms) = (ChunkRef::from_bits(cursor.uvarint()?), cursor.varint()?);
+        self.hulls[id.slot()] = Hull { min_ms, max_ms: min_ms.wrapping_add(cursor.varint()?) };
+        self.series[id.slot()].chain = chain;
+        self.oldest_ms = self.oldest_ms.min(min_ms);
+        Ok(())
+    }
+
+    pub(crate) fn restore_tip(&mut self, id: SeriesId, cursor: &mut Cursor<'_>) -> Result<(), Malformed> {
+        let series = Series::restore(cursor, self.series[id.slot()].chain)?;
         self.newest_ms = self.newest_ms.max(series.newest_ms());
         self.open_chunks += u64::from(series.open().is_some());
         for time_ms in series.open().map(OpenChunk::last_ms).into_iter().chain(series.late_times()) {

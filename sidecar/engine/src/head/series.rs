@@ -4,7 +4,7 @@
 //! That is the order of arrival, because an in-order sample is newer than all that came before it.
 
 use super::chunk_file::ChunkRef;
-use super::window::{Hull, Window};
+use super::window::Window;
 use crate::change::{SampleList, SampleValue, SeriesId};
 use crate::codec::{Cursor, Malformed, Put};
 use tenantstore_chunks::{ChunkCutter, ChunkList, FloatEncoding, Histogram, OpenChunk};
@@ -91,8 +91,8 @@ impl Series {
         }
     }
 
-    /// Appends the series' entry in a checkpoint.
-    pub(super) fn save(&self, hull: Hull, out: &mut Vec<u8>) {
+    /// Appends what the series holds on the heap, for a checkpoint.
+    pub(super) fn save(&self, out: &mut Vec<u8>) {
         let extra = if self.extra.is_some() { HAS_EXTRA } else { 0 };
         match &self.tip {
             Tip::None => out.push(TIP_NONE | extra),
@@ -106,16 +106,13 @@ impl Series {
                 out.extend_from_slice(&float_bits.to_le_bytes());
             }
         }
-        out.put_uvarint(ChunkRef::bits(self.chain));
-        out.put_varint(hull.min_ms);
-        out.put_varint(hull.max_ms.wrapping_sub(hull.min_ms));
         if let Some(extra) = &self.extra {
             out.put_bytes(&extra.newest_histogram);
             extra.late.encode(out);
         }
     }
 
-    pub(super) fn restore(cursor: &mut Cursor<'_>) -> Result<(Self, Hull), Malformed> {
+    pub(super) fn restore(cursor: &mut Cursor<'_>, chain: Option<ChunkRef>) -> Result<Self, Malformed> {
         let tag = cursor.byte()?;
         let tip = match tag & !HAS_EXTRA {
             TIP_NONE => Tip::None,
@@ -123,8 +120,6 @@ impl Series {
             TIP_CLOSED => Tip::Closed { time_ms: cursor.varint()?, float_bits: u64::from_le_bytes(cursor.array()?) },
             _ => return Err(Malformed::Record("a series has an unknown state")),
         };
-        let (chain, min_ms) = (ChunkRef::from_bits(cursor.uvarint()?), cursor.varint()?);
-        let hull = Hull { min_ms, max_ms: min_ms.wrapping_add(cursor.varint()?) };
         let mut series = Self { tip, chain, extra: None };
         if tag & HAS_EXTRA != 0 {
             let extra = series.extra.insert(Box::default());
@@ -137,6 +132,6 @@ impl Series {
         if !series.late_times().is_sorted_by(|a, b| a < b) {
             return Err(Malformed::Record("late samples are out of order"));
         }
-        Ok((series, hull))
+        Ok(series)
     }
 }

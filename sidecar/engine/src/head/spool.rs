@@ -53,7 +53,7 @@ pub(crate) struct Spool {
 impl Spool {
     /// Goes on after `files`, in a new one.
     pub(crate) fn new(names: NumberedFiles, files: Vec<MappedFile>, next_file: u32) -> Self {
-        let shelf = Arc::new(Shelf { names, files: files.clone() });
+        let shelf = Shelf::new(names, &files);
         Self {
             files,
             shelf,
@@ -161,7 +161,7 @@ impl Spool {
     }
 
     fn renew_shelf(&mut self) {
-        self.shelf = Arc::new(Shelf { names: self.shelf.names.clone(), files: self.files.clone() });
+        self.shelf = Shelf::new(self.shelf.names.clone(), &self.files);
     }
 
     pub(super) fn queued_pieces(&self) -> usize {

@@ -6,6 +6,7 @@
 mod replay;
 mod segment;
 
+use crate::change::Changes;
 use crate::codec::Put;
 use crate::commit::Reply;
 use crate::damage::{IoContext, StorageError};
@@ -137,8 +138,8 @@ impl Log {
         self.state.lock().last_error.clone()
     }
 
-    /// Writes a record whose contents `fill` appends, and returns where it ends. A failure leaves no record.
-    pub(crate) fn append(&self, fill: impl FnOnce(&mut Vec<u8>)) -> Result<LogPosition, Arc<StorageError>> {
+    /// Writes the records of a commit at once, and returns where they end. A failure leaves none of them.
+    pub(crate) fn append(&self, changes: &Changes) -> Result<LogPosition, Arc<StorageError>> {
         let mut record = self.record.lock();
         let state = self.state.lock();
         let (Some(segment), None) = (state.segment.clone(), &state.fault) else {
@@ -147,11 +148,19 @@ impl Log {
         let (offset, lag) = (state.written(), state.unsynced.len());
         drop(state);
         record.clear();
-        let framed = put_frame(&mut record, offset, |out| {
-            // Tells replay which earlier bytes were durable, and so cannot have been torn by a crash.
-            out.put_count(lag);
-            fill(out);
-        });
+        let mut put = |encode: fn(&Changes, &mut Vec<u8>)| {
+            let before = record.len();
+            put_frame(&mut record, offset + before as u64, |out| {
+                // Tells replay which earlier bytes were durable, and so cannot have been torn by a crash.
+                out.put_count(lag + before);
+                encode(changes, out);
+            })
+        };
+        let mut framed = put(Changes::encode);
+        if !changes.definitions.is_empty() {
+            // All later samples of these series depend on their labels, so one damaged record must not lose those.
+            framed = framed.and_then(|()| put(Changes::encode_definitions));
+        }
         if let Err(error) = framed.context("write", &self.names.dir).and_then(|()| segment.write_at(offset, &record)) {
             // The repair truncates again and syncs, but a process that is killed before then must leave no record.
             let _ = segment.truncate(offset);
@@ -272,7 +281,8 @@ impl Log {
     }
 
     /// Sends later records to a segment that has none yet, and returns its number. One thread at a time may call it.
-    pub(crate) fn start_segment(&self) -> Result<u32, Arc<StorageError>> {
+    /// `pause_commits` gives a guard under which no commit runs, so that none waits for the sync here on an async thread.
+    pub(crate) fn start_segment<G>(&self, pause_commits: impl FnOnce() -> G) -> Result<u32, Arc<StorageError>> {
         self.repair()?;
         let state = self.state.lock();
         let (number, is_empty) = (state.number, state.written() == HEADER_BYTES as u64);
@@ -282,6 +292,7 @@ impl Log {
         }
         let next = Segment::create(&*self.fs, &self.names, number + 1)?;
         // Only the last segment that has records may end torn, so this one must be durable before the next gets any.
+        let _paused = pause_commits();
         let _record = self.record.lock();
         self.sync()?;
         let _syncing = self.syncing.lock();

@@ -6,6 +6,7 @@ use crate::codec::{Cursor, Malformed};
 use crate::damage::{Damage, IoContext, StorageError};
 use crate::format::{FileKind, Frame, Frames, HEADER_BYTES, NumberedFiles};
 use crate::fs::FileSystem;
+use std::path::Path;
 
 /// The end of a log that has been read.
 #[derive(Debug)]
@@ -53,21 +54,24 @@ pub(crate) fn replay(
     mut apply: impl FnMut(LogPosition, Cursor<'_>) -> Result<(), Malformed>,
     damaged: &mut dyn FnMut(Damage),
 ) -> Result<Replayed, StorageError> {
+    // One file is mapped at a time, because a checkpoint that keeps failing leaves many.
+    let map = |path: &Path| fs.map(path).context("map", path);
     let mut segments = Vec::new();
     for number in names.list(fs)?.into_iter().filter(|&number| Some(number) >= first) {
         let path = names.path(number);
-        let file = fs.map(&path).context("map", &path)?;
+        let file = map(&path)?;
         FileKind::Log.check_header(&path, &file)?.into_iter().for_each(&mut *damaged);
-        segments.push((number, file));
+        segments.push((number, file.len()));
     }
     let mut expected = first.or(segments.first().map(|(number, _)| *number)).unwrap_or(1);
     if first.is_some() && segments.is_empty() {
         damaged(Damage::new(&names.path(expected), 0, "the file is missing"));
     }
-    let last = segments.iter().rfind(|(_, file)| file.len() > HEADER_BYTES).map(|(number, _)| *number);
+    let last = segments.iter().rfind(|(_, length)| *length > HEADER_BYTES).map(|(number, _)| *number);
     let mut replayed = Replayed { next_segment: last.map_or(expected, |last| last + 1), bytes: 0, tail: None };
-    for (segment, file) in segments {
+    for (segment, _) in segments {
         let path = names.path(segment);
+        let file = map(&path)?;
         if segment != expected {
             damaged(Damage::new(&names.path(expected), 0, "the file is missing"));
         }
@@ -89,7 +93,7 @@ pub(crate) fn replay(
                         end = start;
                         break;
                     }
-                    Err(Malformed::Record("a record fails its checksum, and its samples are lost"))
+                    Err(Malformed::Record("a record fails its checksum"))
                 }
             };
             applied.unwrap_or_else(|problem| damaged(Damage::new(&path, start as u64, problem)));

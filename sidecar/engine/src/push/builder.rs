@@ -93,12 +93,18 @@ pub(crate) fn prepare<'a, E>(
 }
 
 impl<'a> PushBuilder<'_, 'a> {
-    /// Starts an entry. The labels may come in any order; those with an empty value are left out.
+    /// Lets a waiting commit through now and then, however the request is shaped.
     #[inline]
-    pub fn series(&mut self, labels: &[(&'a [u8], &'a [u8])]) {
+    fn step(&mut self) {
         if self.index.step() {
             self.scratch.lookup.forget();
         }
+    }
+
+    /// Starts an entry. The labels may come in any order; those with an empty value are left out.
+    #[inline]
+    pub fn series(&mut self, labels: &[(&'a [u8], &'a [u8])]) {
+        self.step();
         self.metric_name = lookup::metric_name(labels);
         self.entry = match self.scratch.lookup.find(&self.index, labels.iter().copied()) {
             Some(id) => Entry::Valid(Target(id.0)),
@@ -137,6 +143,7 @@ impl<'a> PushBuilder<'_, 'a> {
     /// Adds a sample to the current entry.
     #[inline]
     pub fn sample(&mut self, sample: Sample<'_>) {
+        self.step();
         match (&self.entry, sample.value) {
             (&Entry::Valid(target), Value::Float(value)) if sample.time_ms <= self.latest_ms => {
                 let value = SampleValue::Float(value.to_bits());
@@ -174,6 +181,7 @@ impl<'a> PushBuilder<'_, 'a> {
 
     /// Adds an exemplar to the current entry. It is kept only if the series has a stored sample.
     pub fn exemplar(&mut self, labels: &[(&[u8], &[u8])], value: f64, time_ms: i64) {
+        self.step();
         let Entry::Valid(target) = self.entry else {
             return self.outcome.refuse(Reason::ExemplarDropped, 1, || example(None, "the series was refused"));
         };
@@ -210,6 +218,7 @@ impl<'a> PushBuilder<'_, 'a> {
     /// Describes a metric family: the named one, or that of the current entry.
     #[inline]
     pub fn metadata(&mut self, family: Option<&'a [u8]>, kind: MetricKind, help: &'a [u8], unit: &'a [u8]) {
+        self.step();
         if kind == MetricKind::Unknown && help.is_empty() && unit.is_empty() {
             return;
         }

@@ -251,5 +251,7 @@ impl Series<'_> {
 
 /// A chunk passed its checksum and is malformed all the same, so whatever wrote it was wrong.
 fn undecodable(store: &Store, problem: DecodeError) -> StorageError {
-    Damage::new(&store.dir, 0, format_args!("a chunk cannot be decoded: {problem}")).into()
+    let damage = Damage::new(&store.dir, 0, format_args!("a chunk cannot be decoded: {problem}"));
+    store.reports.report(damage.clone());
+    damage.into()
 }

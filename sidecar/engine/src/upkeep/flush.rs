@@ -8,7 +8,7 @@ use crate::format::NumberedFiles;
 use crate::head::{Gatherer, Head, Index, PairId, Window, Yielding};
 use crate::query::{Order, head_series};
 use crate::store::Store;
-use tenantstore_chunks::{ChunkList, FloatEncoding, MergeOptions, Merger};
+use tenantstore_chunks::{ChunkList, FloatEncoding, MergeOptions, Merger, TimeRange};
 
 /// The caller holds the locks on block work and on the head's upkeep, so no series is evicted meanwhile.
 ///
@@ -41,6 +41,16 @@ pub(super) fn flush_window(store: &Store, window: Window) -> Result<(), StorageE
     store.catalog.publish(writer)?;
     head.release_window(window, end_file, &store.reports);
     store.counters.lock().flushes += 1;
+    Ok(())
+}
+
+/// Forgets a window that is past retention.
+pub(super) fn drop_window(store: &Store, window: Window) -> Result<(), StorageError> {
+    let end_file = store.head.close_window(window);
+    store.head.spill(&*store.fs)?;
+    store.head.release_window(window, end_file, &store.reports);
+    let TimeRange { min_ms, max_ms } = window.range();
+    tracing::warn!(min_ms, max_ms, "dropped samples from the head that are older than retention.time");
     Ok(())
 }
 

@@ -1,7 +1,7 @@
 //! When the head is flushed, checkpointed and rid of idle series.
 
-use super::flush::flush_window;
-use super::set_aside;
+use super::flush::{drop_window, flush_window};
+use super::{expiry_ms, set_aside};
 use crate::change::SeriesId;
 use crate::checkpoint;
 use crate::commit::IN_ORDER_LAG_MS;
@@ -28,6 +28,9 @@ const METADATA_LIFE_MS: i64 = 24 * HOUR_MS;
 /// keeps the cost per sample constant. This is the floor for small heads.
 const MIN_LOG_BYTES: u64 = 16 << 20;
 
+/// A backfill can make thousands of windows due at once. Checkpoints, retention and compaction get a turn after these.
+const WINDOWS_PER_ROUND: usize = 16;
+
 /// The state of the work that only one thread does at a time.
 #[derive(Debug)]
 pub(crate) struct HeadUpkeep {
@@ -46,7 +49,7 @@ fn oldest_accepted_ms(store: &Store, data: &Data) -> i64 {
     data.newest_ms.unwrap_or(i64::MIN).saturating_sub(lag_ms)
 }
 
-/// The windows that can take no more samples, and those that the wall clock has left behind.
+/// The oldest of the windows that can take no more samples, and those that the wall clock has left behind.
 pub(super) fn due_windows(store: &Store) -> Vec<Window> {
     let (data, now_ms) = (store.head.data.read(), store.clock.now_ms());
     let wait_ms = millis(store.settings().out_of_order_window).clamp(IN_ORDER_LAG_MS, MAX_WAIT_FOR_LATE_MS);
@@ -57,7 +60,7 @@ pub(super) fn due_windows(store: &Store) -> Vec<Window> {
         let left_behind = end_ms < now_ms.saturating_sub(wait_ms + GATHER_OLD_SAMPLES_MS);
         end_ms < closed_ms || (left_behind && now_ms.saturating_sub(since_ms) >= GATHER_OLD_SAMPLES_MS)
     };
-    data.windows().into_iter().filter(is_due).map(|(window, _)| window).collect()
+    data.windows().into_iter().filter(is_due).map(|(window, _)| window).take(WINDOWS_PER_ROUND).collect()
 }
 
 impl HeadUpkeep {
@@ -69,24 +72,33 @@ impl HeadUpkeep {
         self.checkpoint_bytes
     }
 
-    /// Writes windows to blocks. The caller holds the lock on block work.
-    pub(super) fn flush(
+    /// Takes a window out of the head by `method`. The caller holds the lock on block work.
+    fn take_window(
         &mut self,
         store: &Store,
-        windows: impl IntoIterator<Item = Window>,
+        window: Window,
+        method: fn(&Store, Window) -> Result<(), StorageError>,
     ) -> Result<(), StorageError> {
-        for window in windows {
-            store.check_running()?;
-            flush_window(store, window)?;
-            (self.checkpoint_outdated, self.searched_ms) = (true, None);
-        }
+        store.check_running()?;
+        method(store, window)?;
+        (self.checkpoint_outdated, self.searched_ms) = (true, None);
         Ok(())
+    }
+
+    /// Writes the due windows to blocks, except those that retention would remove at once.
+    pub(super) fn flush_due(&mut self, store: &Store) -> Result<(), StorageError> {
+        due_windows(store).into_iter().try_for_each(|window| {
+            let expired = window.range().max_ms < expiry_ms(store);
+            self.take_window(store, window, if expired { drop_window } else { flush_window })
+        })
     }
 
     /// Moves all that the head has in the windows of `range` to blocks, for good.
     pub(crate) fn flush_range(&mut self, store: &Store, range: TimeRange) -> Result<(), StorageError> {
         let windows = store.head.data.read().windows().into_keys();
-        self.flush(store, windows.filter(|window| window.range().overlaps(range)))?;
+        for window in windows.filter(|window| window.range().overlaps(range)) {
+            self.take_window(store, window, flush_window)?;
+        }
         self.checkpoint_if_log_exceeds(store, u64::MAX)
     }
 
@@ -102,7 +114,11 @@ impl HeadUpkeep {
         let (fs, log_bytes) = (&*store.fs, store.log.totals().bytes);
         let (summary, size) = checkpoint::write(store)?;
         (self.checkpoint_bytes, self.checkpoint_outdated) = (size, false);
-        store.head.index.write().reuse_vacancies();
+        {
+            // A running commit has picked numbers from the list as it is, and has yet to take them off.
+            let _paused = store.committer.lock();
+            store.head.index.write().reuse_vacancies();
+        }
         {
             let mut counters = store.counters.lock();
             counters.checkpoints += 1;

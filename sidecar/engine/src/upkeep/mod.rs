@@ -69,13 +69,23 @@ pub(crate) fn tend_head(store: &Store, patience: Duration) -> Result<(), Storage
     if head::due_windows(store).is_empty() {
         store.failures.lock().remove(&Job::Flush);
     } else if let Some(_blocks) = store.block_work.try_lock_for(patience) {
-        flushed = track(store, Job::Flush, store.head_upkeep.lock().flush(store, head::due_windows(store)));
+        flushed = track(store, Job::Flush, store.head_upkeep.lock().flush_due(store));
     }
     let mut upkeep = store.head_upkeep.lock();
     store.check_running()?;
     let checkpointed = track(store, Job::Checkpoint, upkeep.checkpoint_if_due(store));
     upkeep.evict(store);
     flushed.and(checkpointed)
+}
+
+/// Does all that is due, on the caller's thread.
+pub(crate) fn tend_all(store: &Store) -> Result<(), StorageError> {
+    loop {
+        spill(store).and(tend_head(store, Duration::from_secs(3600))).and(tend_blocks(store))?;
+        if head::due_windows(store).is_empty() {
+            return Ok(());
+        }
+    }
 }
 
 /// Applies retention and merges blocks until nothing is due.

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use tenantstore_chunks::{FloatEncoding, STALE_NAN_BITS, TimeRange};
 use tenantstore_engine::fs::FileSystem;
 use tenantstore_engine::sim::{ManualClock, SimFs};
-use tenantstore_engine::{LabelSet, MatchKind, MetricKind, PushOptions, Settings, verify};
+use tenantstore_engine::{MatchKind, MetricKind, PushOptions, Settings, verify};
 
 fn fixture_settings() -> Settings {
     settings(|settings| (settings.samples_per_chunk, settings.float_encoding) = (8, FloatEncoding::Xor2))
@@ -40,7 +40,7 @@ fn write_history() -> Rig {
     let rig = Rig::new(fixture_settings());
     write_round(&rig, 0);
     let counter = [selector(&[("job", MatchKind::Equal, "a")])];
-    rig.engine.delete(&counter, TimeRange::new(T0 + 3000, T0 + 5000), &LabelSet::default()).unwrap();
+    rig.engine.delete(&counter, TimeRange::new(T0 + 3000, T0 + 5000)).unwrap();
     rig.engine.apply_settings(settings(|settings| settings.samples_per_chunk = 8));
     write_round(&rig, 1);
     let rig = rig.after_close();

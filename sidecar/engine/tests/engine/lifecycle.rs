@@ -9,7 +9,7 @@ use std::thread;
 use tenantstore_chunks::TimeRange;
 use tenantstore_engine::fs::FileSystem;
 use tenantstore_engine::sim::{Call, ManualClock, SimFs};
-use tenantstore_engine::{Engine, Environment, LabelSet, Maintenance, MatchKind, Reason, SizeLimit};
+use tenantstore_engine::{Engine, Environment, Maintenance, MatchKind, Reason, SizeLimit};
 
 /// Moves the clock and the head to `time_ms` with a sample of the series `tick`, and does what is due.
 fn tick(rig: &Rig, time_ms: i64) {
@@ -194,6 +194,44 @@ fn a_series_is_not_evicted_under_a_prepared_push() {
     assert_eq!((rig.numbers("a")[1], rig.numbers("b")[1]), ((20 * HOUR, 2.0), (20 * HOUR, 3.0)));
 }
 
+/// A checkpoint frees the numbers of evicted series. It once did so between a commit's choice of a number and its use,
+/// which left that number on the free list and gave the next series' samples to its owner.
+#[test]
+fn a_checkpoint_that_ends_in_the_middle_of_a_commit_gives_no_number_out_twice() {
+    let rig = Rig::new(window(60));
+    rig.write(&["second", "first,n=1", "first,n=2", "tick"].map(|series| (series, float(T0, 1.0))));
+    rig.clock.set(T0 + 5 * HOUR);
+    rig.write(&[("second", float(T0 + 5 * HOUR, 1.0))]);
+    [5, 10].into_iter().for_each(|hours| tick(&rig, T0 + hours * HOUR));
+    let (before, now_ms) = (rig.engine.stats(), T0 + 10 * HOUR);
+    assert_eq!(before.head_series, 1);
+
+    let checkpoint = rig.hold_where(|call, path| call == Call::Rename && path.to_string_lossy().contains("checkpoint"));
+    thread::scope(|scope| {
+        scope.spawn(|| rig.engine.flush().unwrap());
+        checkpoint.wait();
+        let write = rig.hold(Call::Write, "log");
+        scope.spawn(|| rig.write(&[("new,n=0", float(now_ms, 0.0))]));
+        write.wait();
+        drop(checkpoint);
+        // The checkpoint must wait for the commit. This is its chance not to.
+        thread::sleep(std::time::Duration::from_millis(300));
+    });
+    (1..5).for_each(|n| rig.write(&[(format!("new,n={n}"), float(now_ms + n, n as f64))]));
+    let rig = rig.after_power_loss();
+    (0..5).for_each(|n| assert_eq!(rig.numbers(&format!("new,n={n}")), [(10 * HOUR + n, n as f64)]));
+}
+
+#[test]
+fn a_backfill_is_flushed_in_rounds_and_what_is_past_retention_makes_no_block() {
+    let rig = Rig::new(window(60));
+    rig.write(&(-300..=0).map(|step| ("a", float(T0 + step * 2 * HOUR, 1.0))).collect::<Vec<_>>());
+    rig.engine.maintain().unwrap();
+    let stats = rig.engine.stats();
+    assert_eq!((stats.flushes, stats.checkpoints), (179, 19));
+    assert_eq!(rig.numbers("a").len(), 181 - stats.blocks_expired as usize);
+}
+
 #[test]
 fn deleted_samples_stay_deleted_and_later_ones_are_not_hidden() {
     let rig = Rig::new(window(60));
@@ -201,7 +239,7 @@ fn deleted_samples_stay_deleted_and_later_ones_are_not_hidden() {
         &(0..5).flat_map(|step| [("a", float(T0 + step, 1.0)), ("b", float(T0 + step, 1.0))]).collect::<Vec<_>>(),
     );
     let only_a = [selector(&[("__name__", MatchKind::Equal, "a")])];
-    rig.engine.delete(&only_a, TimeRange::new(T0 + 1, T0 + 3), &LabelSet::default()).unwrap();
+    rig.engine.delete(&only_a, TimeRange::new(T0 + 1, T0 + 3)).unwrap();
     rig.write(&[("a", float(T0 + 2, 2.0))]);
     let rig = rig.after_power_loss();
     for step in [Engine::flush, Engine::clean_tombstones, Engine::maintain] {

@@ -78,7 +78,7 @@ fn commits_in_the_middle_of_a_checkpoint_are_replayed_for_just_the_series_that_m
     thread::scope(|scope| {
         scope.spawn(|| {
             let nothing = [selector(&[])];
-            rig.engine.delete(&nothing, tenantstore_chunks::TimeRange::new(T0, T0), &Default::default()).unwrap();
+            rig.engine.delete(&nothing, tenantstore_chunks::TimeRange::new(T0, T0)).unwrap();
             rig.fs.clear_hook();
         });
         while paused.recv().is_ok() {
@@ -150,16 +150,46 @@ fn a_torn_tail_is_cut_silently_and_other_damage_is_reported_with_both_sides_kept
     }
 }
 
+/// Spoils the first `copies` places where the series `lost` is named.
+fn spoil_name(file: &mut [u8], copies: usize) {
+    let places: Vec<usize> = (0..file.len()).filter(|&at| file[at..].starts_with(b"lost")).collect();
+    assert_eq!(places.len(), 2);
+    places[..copies].iter().for_each(|&at| file[at] ^= 1);
+}
+
 #[test]
-fn the_samples_of_a_series_whose_definition_is_lost_go_to_no_other() {
-    let rig = Rig::new(window(60));
-    for (series, step) in [("kept", 0), ("lost", 0), ("lost", 1), ("kept", 1)] {
-        rig.write(&[(series, float(T0 + step, 1.0))]);
+fn a_series_outlives_one_damaged_definition_and_after_two_its_samples_go_to_no_other() {
+    for (copies, expected) in [(1, vec![(1, 1.0)]), (2, vec![])] {
+        let rig = Rig::new(window(60));
+        for (series, step) in [("kept", 0), ("lost", 0), ("lost", 1), ("kept", 1)] {
+            rig.write(&[(series, float(T0 + step, 1.0))]);
+        }
+        let rig = restart_after_edit(rig, LOG, |log| spoil_name(log, copies));
+        rig.write(&[("new", float(T0 - 1, 2.0))]);
+        let rig = rig.after_power_loss();
+        assert_eq!(
+            (rig.numbers("lost"), rig.numbers("new"), rig.numbers("kept").len()),
+            (expected, vec![(-1, 2.0)], 2)
+        );
     }
-    let rig = restart_after_edit(rig, LOG, |log| *log.iter_mut().rfind(|byte| **byte == b'l').unwrap() ^= 1);
-    rig.write(&[("new", float(T0 - 1, 2.0))]);
-    let rig = rig.after_power_loss();
-    assert_eq!((rig.names(everything()), rig.numbers("new")), (vec!["kept".into(), "new".into()], vec![(-1, 2.0)]));
+}
+
+#[test]
+fn a_flipped_byte_in_the_checkpoint_costs_no_sample_that_is_stored_elsewhere() {
+    for offset in 0.. {
+        let rig = Rig::new(settings(|settings| settings.samples_per_chunk = 2));
+        rig.write(&(0..3).map(|step| ("a", float(T0 + step, 1.0))).collect::<Vec<_>>());
+        let rig = rig.after_close();
+        rig.write(&[("a", float(T0 + 3, 1.0))]);
+        if offset == rig.fs.map(Path::new("/data/checkpoint")).unwrap().len() {
+            return assert!(offset > 100);
+        }
+        let rig = restart_after_edit(rig, "/data/checkpoint", |file| file[offset] ^= 8);
+        let times: Vec<i64> = rig.numbers("a").into_iter().map(|(time_ms, _)| time_ms).collect();
+        // The third sample was in the open chunk.
+        assert!(times == [0, 1, 2, 3] || times == [0, 1, 3], "offset {offset}: {times:?}");
+        assert!(rig.engine.problems()[0].starts_with("/data/checkpoint is damaged"), "offset {offset}");
+    }
 }
 
 #[test]

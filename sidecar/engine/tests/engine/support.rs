@@ -232,10 +232,14 @@ impl Rig {
 
     /// Stops the next such call on a file with this extension.
     pub fn hold(&self, held: Call, extension: &'static str) -> Hold {
+        self.hold_where(move |call, path| call == held && has_extension(path, extension))
+    }
+
+    pub fn hold_where(&self, held: impl Fn(Call, &Path) -> bool + Send + Sync + 'static) -> Hold {
         let ((entered, has_entered), (release, released)) = (channel(), channel());
         let once = Mutex::new(Some((entered, released)));
         self.fs.set_hook(move |call, path| {
-            let channels = once.lock().unwrap().take_if(|_| call == held && has_extension(path, extension));
+            let channels = once.lock().unwrap().take_if(|_| held(call, path));
             channels.map_or(Ok(()), |(entered, released): (Sender<()>, Receiver<io::Result<()>>)| {
                 entered.send(()).unwrap();
                 released.recv().unwrap_or(Ok(()))

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use tenantstore_chunks::TimeRange;
 use tenantstore_engine::fs::FileSystem;
 use tenantstore_engine::sim::{ManualClock, SimFs};
-use tenantstore_engine::{Engine, LabelSet, Settings, verify};
+use tenantstore_engine::{Engine, Settings, verify};
 
 const SERIES: u32 = 5;
 const CHUNK_SAMPLES: u16 = 4;
@@ -57,7 +57,7 @@ impl Folder {
         let (engine, deleted) = (open(), TimeRange::new(START_MS + MINUTE_MS, START_MS + 5 * MINUTE_MS));
         BLOCKS.into_iter().for_each(|minutes| scrape(&engine, minutes));
         engine.flush().unwrap();
-        engine.delete(&samples::selector(&[1, 2]), deleted, &LabelSet::default()).unwrap();
+        engine.delete(&samples::selector(&[1, 2]), deleted).unwrap();
         scrape(&engine, CHECKPOINT);
         engine.close().unwrap();
         scrape(&open(), LOG);

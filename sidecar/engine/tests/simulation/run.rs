@@ -13,9 +13,7 @@ use std::time::Duration;
 use tenantstore_chunks::{FloatEncoding, TimeRange};
 use tenantstore_engine::fs::FileSystem;
 use tenantstore_engine::sim::ManualClock;
-use tenantstore_engine::{
-    Clock, Durability, Engine, Environment, LabelSet, Outcome, Settings, SizeLimit, Unavailable, verify,
-};
+use tenantstore_engine::{Clock, Durability, Engine, Environment, Outcome, Settings, SizeLimit, Unavailable, verify};
 
 type Verdict = Result<(), String>;
 
@@ -128,7 +126,7 @@ impl Run {
             72..76 => self.upkeep(engine, Upkeep::Flush)?,
             76..81 => {
                 let (series, range) = ([(); 2].map(|()| self.traffic.any_series(&mut self.rng)), self.any_range());
-                let deleted = engine.delete(&samples::selector(&series), range, &LabelSet::default());
+                let deleted = engine.delete(&samples::selector(&series), range);
                 let deleted = self.outcome(format_args!("delete {series:?} {range:?}"), deleted)?;
                 self.model.delete(&series, range, deleted.is_some());
             }

@@ -24,10 +24,10 @@ pub(super) async fn snapshot(State(shared): SharedState, params: Params) -> Resu
 
 pub(super) async fn delete_series(State(shared): SharedState, params: Params) -> Result<StatusCode, Failure> {
     params.require_selector()?;
-    let (engine, config) = shared.serving()?;
+    let (engine, _) = shared.serving()?;
     let work = blocking(move |_| {
         let (selectors, range) = (params.selectors()?, params.ordered_range()?);
-        engine.delete(&selectors, range, &config.external_labels)?;
+        engine.delete(&selectors, range)?;
         tracing::info!(?selectors, start_ms = range.min_ms, end_ms = range.max_ms, "deleted series");
         Ok(StatusCode::NO_CONTENT)
     });
