@@ -10,7 +10,7 @@ use crate::query::{self, Cardinality, Query, Selection, SeriesExemplars};
 use crate::settings::millis;
 use crate::store::{Access, FolderLock, Store};
 use crate::threads::Threads;
-use crate::{Clock, LabelSet, Matcher, Settings, Stats, StorageError, SystemClock, upkeep};
+use crate::{Clock, Matcher, Settings, Stats, StorageError, SystemClock, upkeep};
 use parking_lot::{Mutex, MutexGuard};
 use std::fmt;
 use std::path::Path;
@@ -213,7 +213,7 @@ impl Engine {
     /// Hides the samples in `range` of the series that match any selector, durably. Later pushes are not affected.
     pub fn delete(&self, selectors: &[Vec<Matcher>], range: TimeRange) -> Result<(), StorageError> {
         let _blocks = self.lock_blocks_with(range)?;
-        self.store.catalog.delete(selectors, range, &LabelSet::default())
+        self.store.catalog.delete(selectors, range)
     }
 
     /// Rewrites the blocks that have deleted samples, to free their space.

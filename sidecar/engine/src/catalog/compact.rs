@@ -58,7 +58,7 @@ impl Catalog {
         match writer.finish(Meta::merged(id, &parents))? {
             Some(staging) => self.install(state, staging, id)?,
             // Every sample is deleted, so it does not matter which inputs a crash leaves.
-            None => parents.iter().try_for_each(|parent| self.remove(state, parent.id()))?,
+            None => self.remove(state, &Vec::from_iter(parents.iter().map(|parent| parent.id())))?,
         }
         self.folder.settle(&mut state.unsettled).map(|()| None)
     }

@@ -8,17 +8,12 @@ use tenantstore_chunks::TimeRange;
 impl Catalog {
     /// Durably hides the samples in `range` of the selected series. After an error some blocks may be done, and a
     /// retry does the rest. A block whose index is damaged fails the call, but not before the others are done.
-    pub(crate) fn delete(
-        &self,
-        selectors: &[Vec<Matcher>],
-        range: TimeRange,
-        external: &LabelSet,
-    ) -> Result<(), StorageError> {
+    pub(crate) fn delete(&self, selectors: &[Vec<Matcher>], range: TimeRange) -> Result<(), StorageError> {
         let mut state = self.begin()?;
         let mut outcome = Ok(());
         // Last rank first, so that an interruption never uncovers a sample that another block was hiding.
         for block in self.blocks().iter().rev().filter(|block| block.range().overlaps(range)) {
-            match extended_tombstones(block, selectors, range, external) {
+            match extended_tombstones(block, selectors, range) {
                 Ok(tombstones) if tombstones == *block.tombstones() => {}
                 Ok(tombstones) => {
                     let changed = block.with_tombstones(self.folder.fs(), tombstones)?;
@@ -51,13 +46,8 @@ impl Catalog {
     }
 }
 
-fn extended_tombstones(
-    block: &Block,
-    selectors: &[Vec<Matcher>],
-    range: TimeRange,
-    external: &LabelSet,
-) -> Result<Tombstones, Damage> {
-    let selected = postings::resolve(&mut block.postings(), selectors, external)?;
+fn extended_tombstones(block: &Block, selectors: &[Vec<Matcher>], range: TimeRange) -> Result<Tombstones, Damage> {
+    let selected = postings::resolve(&mut block.postings(), selectors, &LabelSet::default())?;
     let within = TimeRange::new(range.min_ms.max(block.range().min_ms), range.max_ms.min(block.range().max_ms));
     let affected = selected.iter().filter(|&series| block.overlaps(series, range).unwrap_or(true));
     Ok(block.tombstones().iter().chain(affected.map(|series| (series, within))).collect())

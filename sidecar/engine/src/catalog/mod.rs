@@ -110,16 +110,19 @@ impl Catalog {
     fn replace(&self, old: &[Ulid], new: Option<Block>) {
         let before = self.blocks();
         let kept = before.iter().filter(|block| !old.contains(&block.meta().id())).cloned();
-        let mut blocks: Vec<Arc<Block>> = kept.chain(new.map(Arc::new)).collect();
-        blocks.sort_by_cached_key(|block| block.meta().rank());
+        let mut blocks: Vec<Arc<Block>> = kept.collect();
+        if let Some(new) = new {
+            let rank = new.meta().rank();
+            blocks.insert(blocks.partition_point(|block| block.meta().rank() < rank), Arc::new(new));
+        }
         *self.blocks.lock() = blocks.into();
     }
 
-    /// Hides a block from reads, and removes it durably.
-    fn remove(&self, state: &mut State, id: Ulid) -> Result<(), StorageError> {
-        self.replace(&[id], None);
-        state.unmergeable.retain(|other| *other != id);
-        state.unsettled.remove_later(id);
+    /// Hides blocks from reads, and removes them durably. A crash may leave any of them.
+    fn remove(&self, state: &mut State, ids: &[Ulid]) -> Result<(), StorageError> {
+        self.replace(ids, None);
+        state.unmergeable.retain(|id| !ids.contains(id));
+        ids.iter().for_each(|&id| state.unsettled.remove_later(id));
         self.folder.settle(&mut state.unsettled)
     }
 

@@ -34,10 +34,27 @@ pub(super) struct Limits {
 pub(super) fn next_merge(blocks: &[Candidate], limits: Limits) -> Option<Vec<usize>> {
     let fits = |group: &Vec<usize>| group.iter().map(|&at| blocks[at].rewrite_bytes).sum::<u64>() <= limits.room_bytes;
     let mergeable = || (0..blocks.len()).filter(|&at| blocks[at].is_mergeable);
-    let overlapping = mergeable().map(|first| overlapping_group(blocks, first)).filter(|group| group.len() > 1);
-    let levelled = std::iter::once_with(|| levelled_groups(blocks, limits)).flatten();
+    let alone = standing_alone(blocks);
+    let overlapping = mergeable()
+        .filter(|&at| !alone[at])
+        .map(|first| overlapping_group(blocks, first))
+        .filter(|group| group.len() > 1);
+    let levelled = std::iter::once_with(|| levelled_groups(blocks, &alone, limits)).flatten();
     let wasteful = mergeable().filter(|&at| blocks[at].has_many_tombstones).map(|at| vec![at]);
     overlapping.chain(levelled).chain(wasteful).find(fits)
+}
+
+/// For each block, whether it overlaps no other.
+fn standing_alone(blocks: &[Candidate]) -> Vec<bool> {
+    let mut by_start: Vec<(usize, TimeRange)> = blocks.iter().map(|block| block.range).enumerate().collect();
+    by_start.sort_by_key(|(_, range)| range.min_ms);
+    let (mut alone, mut reached_ms) = (vec![false; blocks.len()], None);
+    for (position, &(at, range)) in by_start.iter().enumerate() {
+        let ends_before_next = by_start.get(position + 1).is_none_or(|(_, next)| range.max_ms < next.min_ms);
+        alone[at] = reached_ms < Some(range.min_ms) && ends_before_next;
+        reached_ms = reached_ms.max(Some(range.max_ms));
+    }
+    alone
 }
 
 /// `first` and the later blocks that overlap it or each other. A merge moves its inputs down to the rank of the last,
@@ -58,11 +75,10 @@ fn overlapping_group(blocks: &[Candidate], first: usize) -> Vec<usize> {
 
 /// The blocks of each window that a later block has closed, narrow and old windows first. Only blocks that overlap no
 /// other take part, so their rank decides nothing.
-fn levelled_groups(blocks: &[Candidate], limits: Limits) -> Vec<Vec<usize>> {
+fn levelled_groups(blocks: &[Candidate], alone: &[bool], limits: Limits) -> Vec<Vec<usize>> {
     let starts = blocks.iter().map(|block| block.range.min_ms);
     let Some(latest_start) = starts.filter(|&start| start <= limits.now_ms).max() else { return Vec::new() };
-    let stands_alone = |at: usize| blocks.iter().filter(|other| other.range.overlaps(blocks[at].range)).count() == 1;
-    let eligible: Vec<usize> = (0..blocks.len()).filter(|&at| blocks[at].is_mergeable && stands_alone(at)).collect();
+    let eligible: Vec<usize> = (0..blocks.len()).filter(|&at| blocks[at].is_mergeable && alone[at]).collect();
     let widest = (limits.retention.as_millis() / 10).max(WIDTHS_MS[0] as u128);
 
     let mut windows = BTreeMap::<(i64, i64), Vec<usize>>::new();

@@ -105,6 +105,20 @@ fn retention_removes_the_oldest_by_time_and_by_size_on_a_full_volume() {
 }
 
 #[test]
+fn retention_of_many_blocks_gives_up_when_the_store_stops() {
+    let store = Store::new(1);
+    (0..100).for_each(|hour| drop(store.publish(&["a"], hour..hour + 1, 1.0)));
+    let stopping = Arc::clone(&store.catalog.stopping);
+    store.fs.set_hook(move |_, _| {
+        stopping.store(true, Ordering::Relaxed);
+        Ok(())
+    });
+    assert!(matches!(store.catalog.expire(i64::MAX, u64::MAX), Err(StorageError::Stopping)));
+    assert_eq!(store.read(), samples(&["a"], 64..100, 1.0));
+    store.assert_tidy();
+}
+
+#[test]
 fn retention_never_uncovers_a_sample_that_lost() {
     let store = Store::new(1);
     store.publish(&["a"], 0..2, 1.0);

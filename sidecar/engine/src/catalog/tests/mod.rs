@@ -7,7 +7,7 @@ use super::*;
 use crate::block::tests::{Samples, fill, labels, read_into};
 use crate::fs::FileSystem;
 use crate::sim::{ManualClock, SimFs};
-use crate::{Damage, LabelSet, MatchKind, Matcher};
+use crate::{Damage, MatchKind, Matcher};
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -83,7 +83,7 @@ impl Store {
 
     fn delete(&self, series: &str, range: TimeRange) -> Result<(), StorageError> {
         let selector = vec![Matcher::new(MatchKind::Equal, "s", series).unwrap()];
-        self.catalog.delete(&[selector], range, &LabelSet::default())
+        self.catalog.delete(&[selector], range)
     }
 
     /// Returns the number of rounds.
