@@ -9,6 +9,8 @@ use regex_syntax::hir::{Class, Hir, Look, Repetition};
 const MAX_BYTES: usize = 16 << 20;
 /// About what one node of the engine's own tree takes. A letter that ignores case is a node of its own.
 const NODE_BYTES: usize = 160;
+/// An allowance for the cache that matching fills.
+const CACHE_BYTES: usize = 32 << 10;
 
 #[derive(Debug)]
 pub(super) struct Automaton(Regex);
@@ -19,6 +21,10 @@ impl Automaton {
         let anchored = Hir::concat(vec![Hir::look(Look::Start), lower(tree, &mut budget)?, Hir::look(Look::End)]);
         let config = Regex::config().nfa_size_limit(Some(MAX_BYTES)).auto_prefilter(false).onepass(false);
         Regex::builder().configure(config).build_from_hir(&anchored).map(Self).map_err(|_| Problem::TooLarge)
+    }
+
+    pub(super) fn heap_bytes(&self) -> usize {
+        self.0.memory_usage() + CACHE_BYTES
     }
 
     pub(super) fn matches(&self, value: &str) -> bool {

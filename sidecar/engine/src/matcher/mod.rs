@@ -100,6 +100,16 @@ impl Matcher {
         self.0.pattern.matches(value) == matches!(self.0.kind, MatchKind::Equal | MatchKind::Regex)
     }
 
+    /// About how much heap it takes. A short pattern can take megabytes.
+    pub fn heap_bytes(&self) -> usize {
+        let Compiled { name, value, pattern, .. } = &*self.0;
+        let test_bytes = match &pattern.test {
+            Test::Shortcut(shortcut) => shortcut.heap_bytes(),
+            Test::Automaton(automaton) => automaton.heap_bytes(),
+        };
+        size_of::<Compiled>() + name.len() + value.len() + pattern.prefix.len() + test_bytes
+    }
+
     pub(crate) fn pattern(&self) -> &Pattern {
         &self.0.pattern
     }

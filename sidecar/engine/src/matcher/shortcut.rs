@@ -125,6 +125,16 @@ impl Form {
 }
 
 impl Shortcut {
+    pub(super) fn heap_bytes(&self) -> usize {
+        match self {
+            Self::Anything | Self::NonEmpty => 0,
+            Self::OneOf(values) | Self::OneOfAnyCase(values) => {
+                values.iter().map(|value| size_of::<String>() + value.len()).sum()
+            }
+            Self::Affixes(forms) => forms.iter().map(|form| size_of::<Form>() + form.text.len()).sum(),
+        }
+    }
+
     pub(super) fn find(tree: &Node) -> Option<Self> {
         let forms = expand(tree, Edges { start: true, end: true }, &mut { MAX_COPIED_BYTES })?;
         let has_case = |case| forms.iter().any(|form| form.case == case);

@@ -35,6 +35,10 @@ pub(crate) enum Cause {
     MatcherType(i32),
     #[error("there are more than {0} labels in one set")]
     TooManyLabels(u32),
+    #[error("a histogram has more than {0} buckets, spans or bounds in one list")]
+    TooManyBuckets(u32),
+    #[error("there are more than {0} symbols")]
+    TooManySymbols(u32),
     #[error("there are more than {0} queries and matchers")]
     TooManyMatchers(u32),
 }

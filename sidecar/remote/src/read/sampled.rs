@@ -69,7 +69,14 @@ impl SampledResponse {
             for part in [&self.scratch, &self.labels, &self.floats, &self.histograms] {
                 self.block.write(part);
             }
+            self.floats.clear();
+            self.histograms.clear();
         }
+    }
+
+    /// The size so far before compression, with the samples of the current series.
+    pub fn byte_len(&self) -> usize {
+        self.block.decoded_len() + self.floats.len() + self.histograms.len()
     }
 
     /// The body of the response, in snappy's block format.

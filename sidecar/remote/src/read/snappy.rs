@@ -55,6 +55,10 @@ impl BlockWriter {
         Mark { element_offset: self.elements.len(), decoded_offset: self.decoded_len }
     }
 
+    pub(super) fn decoded_len(&self) -> usize {
+        self.decoded_len
+    }
+
     pub(super) fn len_since(&self, mark: Mark) -> usize {
         self.decoded_len - mark.decoded_offset
     }

@@ -4,9 +4,9 @@ use std::mem;
 
 use tenantstore_chunks::{Count, CountKind, Histogram, ResetHint, Sample, Span, Value};
 
-use super::release_if_large;
+use super::{MAX_BUCKETS, release_if_large};
 use crate::WriteVersion;
-use crate::protobuf::decode::{Fault, Field, Fields, unzigzag};
+use crate::protobuf::decode::{Cause, Fault, Field, Fields, unzigzag};
 
 /// Decodes one histogram after another into the same buffers.
 #[derive(Default)]
@@ -37,15 +37,15 @@ impl HistogramDecoder {
                 5 => histogram.zero_threshold = field.double()?,
                 6 => zero_count = (CountKind::Integer, Count::integer(field.uint64()?)),
                 7 => zero_count = (CountKind::Float, Count::float(field.double()?)),
-                8 => histogram.negative.spans.push(span(field.bytes()?)?),
+                8 => add_span(&field, &mut histogram.negative.spans)?,
                 9 => add_deltas(&field, &mut histogram.negative.counts)?,
-                10 => field.doubles(|count| negative_floats.push(Count::float(count)))?,
-                11 => histogram.positive.spans.push(span(field.bytes()?)?),
+                10 => add_doubles(&field, negative_floats, Count::float)?,
+                11 => add_span(&field, &mut histogram.positive.spans)?,
                 12 => add_deltas(&field, &mut histogram.positive.counts)?,
-                13 => field.doubles(|count| positive_floats.push(Count::float(count)))?,
+                13 => add_doubles(&field, positive_floats, Count::float)?,
                 14 => histogram.hint = hint(field.int32()?),
                 15 => time_ms = field.int64()?,
-                16 => field.doubles(|bound| histogram.custom_bounds.push(bound))?,
+                16 => add_doubles(&field, &mut histogram.custom_bounds, |bound| bound)?,
                 17 => start_ms = field.int64()?,
                 _ => {}
             }
@@ -78,8 +78,30 @@ fn add_deltas(field: &Field<'_>, counts: &mut Vec<Count>) -> Result<(), Fault> {
     let mut running = counts.last().map_or(0, |count| count.as_integer());
     field.varints(|delta| {
         running = running.wrapping_add_signed(unzigzag(delta));
-        counts.push(Count::integer(running));
-    })
+        push_bounded(counts, Count::integer(running));
+    })?;
+    check_length(field, counts)
+}
+
+fn add_doubles<T>(field: &Field<'_>, list: &mut Vec<T>, convert: impl Fn(f64) -> T) -> Result<(), Fault> {
+    field.doubles(|value| push_bounded(list, convert(value)))?;
+    check_length(field, list)
+}
+
+fn add_span(field: &Field<'_>, spans: &mut Vec<Span>) -> Result<(), Fault> {
+    spans.push(span(field.bytes()?)?);
+    check_length(field, spans)
+}
+
+/// Stops one past the bound, which is enough for [`check_length`] to fail.
+fn push_bounded<T>(list: &mut Vec<T>, item: T) {
+    if list.len() <= MAX_BUCKETS as usize {
+        list.push(item);
+    }
+}
+
+fn check_length<T>(field: &Field<'_>, list: &[T]) -> Result<(), Fault> {
+    if list.len() > MAX_BUCKETS as usize { Err(field.fault(Cause::TooManyBuckets(MAX_BUCKETS))) } else { Ok(()) }
 }
 
 fn span(message: &[u8]) -> Result<Span, Fault> {

@@ -19,6 +19,10 @@ use crate::{Malformed, WriteVersion};
 
 /// Far above any real series. A label can take 2 bytes on the wire and takes 32 here, so there has to be a bound.
 const MAX_LABELS: u32 = 1 << 16;
+/// For each list of a histogram. A bucket can take 1 byte on the wire, takes 8 here, and stays with its series.
+const MAX_BUCKETS: u32 = 1 << 16;
+/// A symbol can take 2 bytes on the wire and takes 16 here.
+const MAX_SYMBOLS: u32 = 1 << 22;
 /// A scanner keeps no buffer larger than this, so one huge request does not cost memory for good.
 const KEPT_BYTES: usize = 1 << 20;
 

@@ -2,7 +2,7 @@
 
 use tenantstore_remote::WriteScanner;
 use tenantstore_remote::WriteVersion::{self, V1, V2};
-use tenantstore_remote::messages::{Label, Message, TimeSeries, WriteRequest, v2};
+use tenantstore_remote::messages::{BucketSpan, Histogram, Label, Message, TimeSeries, WriteRequest, v2};
 
 use crate::events::{Event, Recorder, record};
 
@@ -87,5 +87,37 @@ fn the_labels_of_one_entry_are_bounded() {
             assert_eq!(error.is_none(), accepted, "{version:?} with {labels} labels");
             assert!(error.is_none_or(|error| error.contains("more than 65536 labels")));
         }
+    }
+}
+
+#[test]
+fn every_list_of_a_histogram_is_bounded() {
+    for (length, accepted) in [(65_536, true), (65_537, false)] {
+        let (spans, empty) = (vec![BucketSpan::default(); length], Histogram::default);
+        for histogram in [
+            Histogram { positive_deltas: vec![0; length], ..empty() },
+            Histogram { negative_deltas: vec![0; length], ..empty() },
+            Histogram { positive_counts: vec![0.0; length], ..empty() },
+            Histogram { negative_counts: vec![0.0; length], ..empty() },
+            Histogram { positive_spans: spans.clone(), ..empty() },
+            Histogram { negative_spans: spans.clone(), ..empty() },
+            Histogram { custom_values: vec![0.0; length], ..empty() },
+        ] {
+            let request = WriteRequest::new([TimeSeries::histograms(&[("__name__", "h")], [histogram])]);
+            let error = scan(V1, &request.encode_to_vec()).err();
+            assert_eq!(error.is_none(), accepted);
+            assert!(error.is_none_or(|error| error.contains("more than 65536 buckets")));
+        }
+    }
+}
+
+#[test]
+fn the_table_of_symbols_is_bounded() {
+    let empty_symbol = v2::Request { symbols: vec![Vec::new()], timeseries: Vec::new() }.encode_to_vec();
+    assert!(scan(V2, &empty_symbol.repeat(1 << 22)).is_ok());
+    let too_many = empty_symbol.repeat((1 << 22) + 1);
+    // An unknown field first takes the scanner off its fast path.
+    for message in [[&[0x78, 0], &too_many[..]].concat(), too_many] {
+        assert!(scan(V2, &message).err().unwrap().contains("more than 4194304 symbols"));
     }
 }

@@ -25,8 +25,8 @@ pub(super) async fn snapshot(State(shared): SharedState, params: Params) -> Resu
 pub(super) async fn delete_series(State(shared): SharedState, params: Params) -> Result<StatusCode, Failure> {
     params.require_selector()?;
     let (engine, _) = shared.serving()?;
-    let work = blocking(move |_| {
-        let (selectors, range) = (params.selectors()?, params.ordered_range()?);
+    let work = blocking(move |interest| {
+        let (selectors, range) = (params.selectors(&interest.compiler())?, params.ordered_range()?);
         engine.delete(&selectors, range)?;
         tracing::info!(?selectors, start_ms = range.min_ms, end_ms = range.max_ms, "deleted series");
         Ok(StatusCode::NO_CONTENT)

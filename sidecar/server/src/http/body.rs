@@ -11,10 +11,13 @@ use std::fmt::Display;
 const MAX_RESERVED_BYTES: usize = 1 << 20;
 
 /// The whole body. One that came in a single piece, as small ones do, is not copied.
-pub(super) async fn collect(body: impl Body<Data = Bytes, Error: Display> + Unpin) -> Result<Bytes, Failure> {
+pub(super) async fn collect(
+    body: impl Body<Data = Bytes, Error: Display> + Unpin,
+    limit: usize,
+) -> Result<Bytes, Failure> {
     let declared = usize::try_from(body.size_hint().lower()).unwrap_or(usize::MAX);
     let (mut whole, mut joined) = (None, Vec::new());
-    receive(body, |piece| {
+    receive(body, limit, |piece| {
         if piece.len() == declared && joined.is_empty() && whole.is_none() {
             whole = Some(piece);
         } else {
@@ -28,17 +31,18 @@ pub(super) async fn collect(body: impl Body<Data = Bytes, Error: Display> + Unpi
 
 /// Reads and drops the body of a refused request, so that the connection can carry the client's next one.
 pub(super) async fn discard(body: impl Body<Data = Bytes, Error: Display> + Unpin, failure: Failure) -> Failure {
-    if receive(body, drop).await.is_ok() { failure } else { failure.closing() }
+    if receive(body, MAX_REQUEST_BYTES, drop).await.is_ok() { failure } else { failure.closing() }
 }
 
 async fn receive(
     mut body: impl Body<Data = Bytes, Error: Display> + Unpin,
+    limit: usize,
     mut take: impl FnMut(Bytes),
 ) -> Result<(), Failure> {
     let mut received = 0_u64;
     loop {
-        if received.saturating_add(body.size_hint().lower()) > MAX_REQUEST_BYTES as u64 {
-            return Err(Failure::too_large().closing());
+        if received.saturating_add(body.size_hint().lower()) > limit as u64 {
+            return Err(Failure::too_large(limit).closing());
         }
         if body.is_end_stream() {
             return Ok(());

@@ -45,11 +45,9 @@ impl Failure {
         Self::new(StatusCode::INTERNAL_SERVER_ERROR, message)
     }
 
-    pub(super) fn too_large() -> Self {
-        let message = format!(
-            "the request is larger than {MAX_REQUEST_BYTES} bytes, as sent or decoded (limits.maxRequestBytes); \
-             send fewer samples at a time"
-        );
+    pub(super) fn too_large(limit: usize) -> Self {
+        let advice = if limit == MAX_REQUEST_BYTES { " (limits.maxRequestBytes); send less at a time" } else { "" };
+        let message = format!("the request is larger than {limit} bytes, as sent or decoded{advice}");
         Self::new(StatusCode::PAYLOAD_TOO_LARGE, message)
     }
 
@@ -124,7 +122,7 @@ impl From<Malformed> for Failure {
 
 impl From<BodyError> for Failure {
     fn from(error: BodyError) -> Self {
-        if matches!(error, BodyError::TooLarge { .. }) { Self::too_large() } else { Self::bad_request(error) }
+        if let BodyError::TooLarge { limit } = error { Self::too_large(limit) } else { Self::bad_request(error) }
     }
 }
 

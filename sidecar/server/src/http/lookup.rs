@@ -4,8 +4,7 @@ use super::SharedState;
 use super::envelope::{self, Labels};
 use super::failure::Failure;
 use super::params::Params;
-use super::stream::{self, Rest, Source};
-use super::work::blocking;
+use super::stream::{Rest, Source};
 use crate::syntax;
 use axum::extract::rejection::PathRejection;
 use axum::extract::{Path, State};
@@ -15,7 +14,10 @@ use tenantstore_engine::{Exemplar, Query, ReadScratch, Selection};
 
 pub(super) async fn label_names(State(shared): SharedState, params: Params) -> Result<Response, Failure> {
     let ((engine, config), limit) = (shared.serving()?, params.limit()?);
-    shared.reads.run(move |_| envelope::list(&engine.label_names(&params.series_query(&config)?)?, limit)).await
+    shared
+        .reads
+        .run(move |interest| envelope::list(&engine.label_names(&params.series_query(&config, interest)?)?, limit))
+        .await
 }
 
 pub(super) async fn label_values(
@@ -24,18 +26,23 @@ pub(super) async fn label_values(
     params: Params,
 ) -> Result<Response, Failure> {
     let name = name.ok().map(|Path(name)| syntax::unescape_name(&name).into_owned()).filter(|name| !name.is_empty());
-    let name = name.ok_or_else(|| Failure::bad_request("invalid label name: it is empty, or not UTF-8"))?;
+    let name = name.ok_or_else(|| Failure::bad_request("the label name in the path is empty, or not UTF-8"))?;
     let ((engine, config), limit) = (shared.serving()?, params.limit()?);
-    shared.reads.run(move |_| envelope::list(&engine.label_values(&name, &params.series_query(&config)?)?, limit)).await
+    shared
+        .reads
+        .run(move |interest| {
+            envelope::list(&engine.label_values(&name, &params.series_query(&config, interest)?)?, limit)
+        })
+        .await
 }
 
 pub(super) async fn series(State(shared): SharedState, params: Params) -> Result<Response, Failure> {
     params.require_selector()?;
     let ((engine, config), limit) = (shared.serving()?, params.limit()?);
-    let turn = shared.reads.wait().await?;
-    let selection = blocking(move |_| Ok(engine.select(params.series_query(&config)?))).await?;
+    let selection =
+        shared.reads.run(move |interest| Ok(engine.select(params.series_query(&config, interest)?))).await?;
     let list = SeriesList { selection, scratch: ReadScratch::default(), written: 0, limit };
-    stream::respond(envelope::JSON_TYPE, list, turn).await
+    shared.streams.respond(envelope::JSON_TYPE, list).await
 }
 
 struct SeriesList {
@@ -96,11 +103,13 @@ impl<'a> From<&'a Exemplar> for ExemplarJson<'a> {
 
 pub(super) async fn exemplars(State(shared): SharedState, params: Params) -> Result<Response, Failure> {
     let (engine, config) = shared.serving()?;
-    let work = shared.reads.run(move |_| {
+    let work = shared.reads.run(move |interest| {
         let (range, limit) = (params.ordered_range()?, params.limit()?);
-        let mut selectors = params.selectors()?;
+        let compiler = interest.compiler();
+        let mut selectors = params.selectors(&compiler)?;
         if let Some(expression) = params.get("query").or(selectors.is_empty().then_some("")) {
-            selectors.extend(syntax::selectors_in(expression).map_err(|error| Params::invalid("query", error))?);
+            selectors
+                .extend(syntax::selectors_in(expression, &compiler).map_err(|error| Params::invalid("query", error))?);
         }
         let mut query = Query::new(selectors, range);
         query.external_labels = config.external_labels.clone();

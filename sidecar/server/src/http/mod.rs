@@ -22,7 +22,7 @@ mod work;
 mod write;
 
 use crate::config::Config;
-use crate::limits::{MAX_CONCURRENT_READS, MAX_LARGE_PUSHES};
+use crate::limits::{MAX_CONCURRENT_READS, MAX_LARGE_PUSHES, MAX_OPEN_STREAMS, MAX_READ_STALL};
 use crate::logging::Throttle;
 use crate::store::Store;
 use axum::Router;
@@ -37,6 +37,7 @@ use metrics::RequestCounts;
 use route::Route;
 use std::net::SocketAddr;
 use std::sync::Arc;
+use stream::Streams;
 use tenantstore_engine::Engine;
 use tower_service::Service;
 use work::Turns;
@@ -46,6 +47,7 @@ struct Shared {
     store: Arc<Store>,
     requests: RequestCounts,
     reads: Turns,
+    streams: Streams,
     large_pushes: Turns,
     refused_pushes: Throttle,
     failed_requests: Throttle,
@@ -68,10 +70,12 @@ pub(crate) struct Api {
 
 impl Api {
     pub(crate) fn new(store: Arc<Store>) -> Self {
+        let reads = Turns::new(MAX_CONCURRENT_READS);
         let shared = Arc::new(Shared {
             store,
             requests: RequestCounts::new(),
-            reads: Turns::new(MAX_CONCURRENT_READS),
+            streams: Streams::new(reads.clone(), MAX_OPEN_STREAMS, MAX_READ_STALL),
+            reads,
             large_pushes: Turns::new(MAX_LARGE_PUSHES),
             refused_pushes: Throttle::default(),
             failed_requests: Throttle::default(),

@@ -1,19 +1,20 @@
 //! Answers of any size in bounded memory.
 //!
 //! A blocking thread writes one batch and is given back. The next is written while the client takes the last, and
-//! no further ahead, so a slow client costs a few batches and no thread.
+//! no further ahead, so a slow client costs a few batches, no thread and no other read's turn.
 
 use super::failure::Failure;
-use super::work::{Turn, blocking};
-use crate::limits::MAX_READ_STALL;
+use super::work::Turns;
 use axum::body::Body;
 use axum::http::header::CONTENT_TYPE;
 use axum::response::{IntoResponse, Response};
 use bytes::Bytes;
 use hyper::body::Frame;
 use std::pin::Pin;
+use std::sync::Arc;
 use std::task::{Context, Poll, ready};
-use tokio::sync::mpsc;
+use std::time::Duration;
+use tokio::sync::{Semaphore, mpsc};
 use tokio::time::timeout;
 
 /// A batch ends with the item that takes it past this size.
@@ -38,12 +39,13 @@ struct Batch {
 
 struct Producer<S> {
     source: S,
-    _turn: Turn,
+    turns: Turns,
 }
 
 impl<S: Source> Producer<S> {
     async fn write_batch(mut self, capacity: usize) -> Result<(Self, Batch), Failure> {
-        let work = blocking(move |interest| {
+        let turns = self.turns.clone();
+        let work = turns.run(move |interest| {
             let (mut out, mut rest) = (Vec::with_capacity(capacity), Rest::More);
             while rest == Rest::More && out.len() < BATCH_BYTES {
                 interest.check()?;
@@ -55,9 +57,9 @@ impl<S: Source> Producer<S> {
     }
 
     /// Sends batches up to the last, unless the client leaves.
-    async fn run(mut self, batches: mpsc::Sender<Batch>) -> Result<(), Failure> {
+    async fn run(mut self, batches: mpsc::Sender<Batch>, max_stall: Duration) -> Result<(), Failure> {
         loop {
-            let room = timeout(MAX_READ_STALL, batches.reserve()).await;
+            let room = timeout(max_stall, batches.reserve()).await;
             let Ok(room) = room.map_err(|_| Failure::unavailable("the client stopped reading"))? else { return Ok(()) };
             let (producer, batch) = self.write_batch(BATCH_BYTES + BATCH_BYTES / 8).await?;
             let rest = batch.rest;
@@ -70,23 +72,39 @@ impl<S: Source> Producer<S> {
     }
 }
 
-/// A failure within the first batch is returned, and becomes the status. A later one aborts the connection, because
-/// a client would take a body that ends cleanly for the whole answer.
-pub(super) async fn respond(content_type: &'static str, source: impl Source, turn: Turn) -> Result<Response, Failure> {
-    let (producer, first) = Producer { source, _turn: turn }.write_batch(0).await?;
-    let body = match first.rest {
-        Rest::Nothing => Body::from(first.bytes),
-        Rest::More => {
-            let (sender, later) = mpsc::channel(1);
-            tokio::spawn(async {
-                if let Err(failure) = producer.run(sender).await {
-                    tracing::warn!(reason = failure.message, "aborted an answer in mid-stream");
-                }
-            });
-            Body::new(Batches { first: Some(first), later, ended: false })
-        }
-    };
-    Ok(([(CONTENT_TYPE, content_type)], body).into_response())
+pub(super) struct Streams {
+    /// One is taken for each batch.
+    turns: Turns,
+    open: Arc<Semaphore>,
+    max_stall: Duration,
+}
+
+impl Streams {
+    pub(super) fn new(turns: Turns, max_open: usize, max_stall: Duration) -> Self {
+        Self { turns, open: Arc::new(Semaphore::new(max_open)), max_stall }
+    }
+
+    /// A failure within the first batch is returned, and becomes the status. A later one aborts the connection, because
+    /// a client would take a body that ends cleanly for the whole answer.
+    pub(super) async fn respond(&self, content_type: &'static str, source: impl Source) -> Result<Response, Failure> {
+        let (producer, first) = Producer { source, turns: self.turns.clone() }.write_batch(0).await?;
+        let body = match first.rest {
+            Rest::Nothing => Body::from(first.bytes),
+            Rest::More => {
+                let place = self.open.clone().try_acquire_owned();
+                let place = place.map_err(|_| Failure::unavailable("too many streamed answers are under way"))?;
+                let ((sender, later), max_stall) = (mpsc::channel(1), self.max_stall);
+                tokio::spawn(async move {
+                    if let Err(failure) = producer.run(sender, max_stall).await {
+                        tracing::warn!(reason = failure.message, "gave up an answer in mid-stream");
+                    }
+                    drop(place);
+                });
+                Body::new(Batches { first: Some(first), later, ended: false })
+            }
+        };
+        Ok(([(CONTENT_TYPE, content_type)], body).into_response())
+    }
 }
 
 struct Batches {
@@ -128,9 +146,8 @@ impl hyper::body::Body for Batches {
 mod tests {
     use super::*;
     use crate::http::Api;
-    use crate::http::work::Turns;
-    use crate::tests::{Request, Setup, TestServer};
-    use axum::extract::Path;
+    use crate::tests::{Request, Setup, TestServer, wait_until};
+    use axum::extract::{Path, State};
     use axum::routing::get;
     use std::io::Read;
 
@@ -147,17 +164,44 @@ mod tests {
         }
     }
 
-    /// Serves `/ITEMS`, an answer that fails after so many items.
-    fn failing_server() -> TestServer {
+    /// Serves `/ITEMS`, an answer that fails after so many items, as one stream at a time.
+    fn serving<const MAX_STALL_MS: u64>() -> TestServer {
         let mut setup = Setup::default();
         setup.api = |store| {
-            let handler = async |Path(items)| {
-                let turn = Turns::new(1).wait().await.unwrap();
-                respond("text/plain", FailsAfter(items), turn).await.unwrap_or_else(Failure::into_text)
+            let handler = async |State(streams): State<Arc<Streams>>, Path(items)| {
+                streams.respond("text/plain", FailsAfter(items)).await.unwrap_or_else(Failure::into_text)
             };
-            Api { data: axum::Router::new().route("/{items}", get(handler)), ..Api::new(store) }
+            let streams = Arc::new(Streams::new(Turns::new(1), 1, Duration::from_millis(MAX_STALL_MS)));
+            Api { data: axum::Router::new().route("/{items}", get(handler)).with_state(streams), ..Api::new(store) }
         };
         setup.start()
+    }
+
+    fn failing_server() -> TestServer {
+        serving::<600_000>()
+    }
+
+    fn endless() -> Request {
+        Request::get(&format!("/{}", usize::MAX))
+    }
+
+    #[test]
+    fn a_stream_past_the_bound_is_refused_until_a_client_leaves() {
+        let server = failing_server();
+        let mut first = server.begin(&endless());
+        first.receive_head().unwrap().expect(200);
+        server.begin(&endless()).receive_head().unwrap().expect(503);
+        drop(first);
+        wait_until("there is room", || server.begin(&endless()).receive_head().unwrap().status == 200);
+    }
+
+    #[test]
+    fn a_stalled_stream_frees_its_place_and_never_ends_cleanly() {
+        let server = serving::<1000>();
+        let mut stalled = server.begin(&endless());
+        let mut response = stalled.receive_head().unwrap().expect(200);
+        wait_until("there is room", || server.begin(&endless()).receive_head().unwrap().status == 200);
+        assert!(stalled.receive_body(&mut response).is_err());
     }
 
     #[test]

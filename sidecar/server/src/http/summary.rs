@@ -35,7 +35,7 @@ pub(super) async fn metadata(State(shared): SharedState, params: Params) -> Resu
 pub(super) async fn tsdb_status(State(shared): SharedState, params: Params) -> Result<Response, Failure> {
     let top = params.integer("limit")?.unwrap_or(DEFAULT_TOP);
     if !(1..=MAX_TOP).contains(&top) {
-        return Err(Params::invalid("limit", format_args!("limit must be a positive number, at most {MAX_TOP}")));
+        return Err(Params::invalid("limit", format_args!("give a count from 1 to {MAX_TOP}")));
     }
     let (engine, _) = shared.serving()?;
     let work = shared.reads.run(move |_| {

@@ -1,30 +1,25 @@
 //! Runs work that blocks, off the async threads and a bounded number at a time.
 
 use super::failure::Failure;
+use crate::syntax::Compiler;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
-use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+use tokio::sync::Semaphore;
 
+#[derive(Clone)]
 pub(super) struct Turns(Arc<Semaphore>);
-
-/// The right to run. It travels with the work, which can outlast a request whose client has left.
-pub(super) type Turn = OwnedSemaphorePermit;
 
 impl Turns {
     pub(super) fn new(at_once: usize) -> Self {
         Self(Arc::new(Semaphore::new(at_once)))
     }
 
-    pub(super) async fn wait(&self) -> Result<Turn, Failure> {
-        self.0.clone().acquire_owned().await.map_err(Failure::internal)
-    }
-
-    /// Waits for a turn, and then is [`blocking`].
+    /// Waits for a turn, and then is [`blocking`]. The work keeps the turn even if its client leaves.
     pub(super) async fn run<T: Send + 'static>(
         &self,
         work: impl FnOnce(&Interest) -> Result<T, Failure> + Send + 'static,
     ) -> Result<T, Failure> {
-        let turn = self.wait().await?;
+        let turn = self.0.clone().acquire_owned().await.map_err(Failure::internal)?;
         blocking(move |interest| {
             let _turn = turn;
             work(interest)
@@ -40,8 +35,17 @@ pub(super) struct Interest {
 }
 
 impl Interest {
+    /// A compiler for the request's matchers, which stops when the client leaves.
+    pub(super) fn compiler(&self) -> Compiler<'_> {
+        Compiler::new(|| self.is_lost())
+    }
+
+    fn is_lost(&self) -> bool {
+        self.lost.load(Ordering::Relaxed)
+    }
+
     pub(super) fn check(&self) -> Result<(), Failure> {
-        if self.lost.load(Ordering::Relaxed) { Err(Failure::unavailable("the client has left")) } else { Ok(()) }
+        if self.is_lost() { Err(Failure::unavailable("the client has left")) } else { Ok(()) }
     }
 }
 

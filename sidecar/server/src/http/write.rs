@@ -118,7 +118,7 @@ fn admit<'s>(
 /// When the client disconnects, hyper drops this future and with it the ticket.
 async fn store(shared: &Shared, engine: &Arc<Engine>, format: Format, body: Incoming) -> Result<Outcome, Failure> {
     let ticket = {
-        let body = body::collect(body).await?;
+        let body = body::collect(body, MAX_REQUEST_BYTES).await?;
         match DECODER.with_borrow_mut(|decoder| decoder.prepare(engine, format, &body, MAX_INLINE_BYTES)) {
             Ok(push) => engine.commit(push),
             Err(failure) if failure.status == StatusCode::PAYLOAD_TOO_LARGE => {

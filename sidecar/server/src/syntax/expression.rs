@@ -2,9 +2,9 @@
 //!
 //! This reads words and brackets, not the grammar, so functions and operators need not be known.
 
-use super::SyntaxError;
 use super::scanner::Scanner;
 use super::selector::{Selector, finish_selector, selects_by_value};
+use super::{Compiler, SyntaxError};
 
 /// Keywords that may have a list of label names after them.
 const GROUPINGS: [&str; 6] = ["by", "without", "on", "ignoring", "group_left", "group_right"];
@@ -29,8 +29,8 @@ const AGGREGATIONS: [&str; 14] = [
     "topk",
 ];
 
-pub(crate) fn selectors_in(expression: &str) -> Result<Vec<Selector>, SyntaxError> {
-    let mut scanner = Scanner::new(expression);
+pub(crate) fn selectors_in(expression: &str, compiler: &Compiler<'_>) -> Result<Vec<Selector>, SyntaxError> {
+    let mut scanner = Scanner::new(expression, compiler);
     if scanner.peek().is_none() {
         return Err(scanner.expected("an expression"));
     }
@@ -42,7 +42,7 @@ pub(crate) fn selectors_in(expression: &str) -> Result<Vec<Selector>, SyntaxErro
         } else if word.map_or(next == '{', |word| is_metric(word, scanner.peek())) {
             let selector = finish_selector(&mut scanner, word)?;
             if !selects_by_value(&selector) {
-                return Err(scanner.error("a selector must contain at least one non-empty matcher"));
+                return Err(scanner.error("a selector needs a matcher that an absent label fails"));
             }
             selectors.push(selector);
         } else if word.is_none() && scanner.string()?.is_none() {
@@ -101,6 +101,10 @@ mod tests {
     use super::super::parse_selector;
     use super::super::selector::tests::describe;
     use super::*;
+
+    fn selectors_in(expression: &str) -> Result<Vec<Selector>, SyntaxError> {
+        super::selectors_in(expression, &Compiler::new(|| false))
+    }
 
     #[test]
     fn selectors_are_told_from_functions_keywords_labels_and_strings() {

@@ -1,16 +1,17 @@
 //! PromQL's words and strings.
 
-use super::SyntaxError;
+use super::{Compiler, SyntaxError};
 use std::fmt::Display;
 
 pub(super) struct Scanner<'a> {
     text: &'a str,
     rest: &'a str,
+    pub(super) compiler: &'a Compiler<'a>,
 }
 
 impl<'a> Scanner<'a> {
-    pub(super) fn new(text: &'a str) -> Self {
-        Self { text, rest: text }
+    pub(super) fn new(text: &'a str, compiler: &'a Compiler<'a>) -> Self {
+        Self { text, rest: text, compiler }
     }
 
     /// An error at the present position.

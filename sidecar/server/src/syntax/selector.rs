@@ -3,8 +3,8 @@
 //! The `promql-parser` crate is not used: it compiles each pattern in Rust's syntax while it parses, and so refuses
 //! patterns that Prometheus accepts, such as `\Qa.b\E`.
 
-use super::SyntaxError;
 use super::scanner::Scanner;
+use super::{Compiler, SyntaxError};
 use tenantstore_engine::{MatchKind, Matcher};
 
 /// Matchers that must all hold.
@@ -18,7 +18,12 @@ const OPERATORS: [(&str, MatchKind); 4] =
 
 /// Parses text that is one selector and nothing else.
 pub(crate) fn parse_selector(text: &str) -> Result<Selector, SyntaxError> {
-    let mut scanner = Scanner::new(text);
+    parse_selector_with(text, &Compiler::new(|| false))
+}
+
+/// As [`parse_selector`], for one of the selectors of a request.
+pub(crate) fn parse_selector_with(text: &str, compiler: &Compiler<'_>) -> Result<Selector, SyntaxError> {
+    let mut scanner = Scanner::new(text, compiler);
     let metric = scanner.word();
     if metric.is_none() && scanner.peek() != Some('{') {
         return Err(scanner.expected("a metric name or '{'"));
@@ -67,7 +72,7 @@ fn matcher(scanner: &mut Scanner<'_>) -> Result<Matcher, SyntaxError> {
 }
 
 fn compile(scanner: &Scanner<'_>, kind: MatchKind, name: &str, value: &str) -> Result<Matcher, SyntaxError> {
-    Matcher::new(kind, name, value).map_err(|invalid| scanner.error(invalid))
+    scanner.compiler.compile(kind, name, value).map_err(|invalid| scanner.error(invalid))
 }
 
 #[cfg(test)]

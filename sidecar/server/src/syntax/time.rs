@@ -16,9 +16,9 @@ pub(crate) fn parse_time_ms(text: &str) -> Result<i64, SyntaxError> {
         (EARLIEST, _) => Ok(i64::MIN),
         (LATEST, _) => Ok(i64::MAX),
         (_, Ok(time)) => Ok(time.as_nanosecond().div_euclid(1_000_000) as i64),
-        (_, Err(_)) => Err(SyntaxError(format!(
-            "cannot parse {text:?} to a valid timestamp; use Unix seconds or a form like 2026-01-31T12:00:00Z"
-        ))),
+        (_, Err(_)) => {
+            Err(SyntaxError(format!("{text:?} is not a time; use Unix seconds or a form like 2026-01-31T12:00:00Z")))
+        }
     }
 }
 

@@ -80,3 +80,12 @@ fn a_deletion_that_is_unclear_deletes_nothing() {
     }
     assert_eq!(server.samples("a").len(), 3);
 }
+
+/// Every series would match an external label.
+#[test]
+fn a_deletion_does_not_see_external_labels() {
+    let server = Setup::default().spec("{externalLabels: {region: eu}}").start();
+    server.push("a", &[(at(0), 1.0)]).expect(204);
+    server.call(&admin("tsdb/delete_series", &[("match[]", r#"{region="eu"}"#)])).expect(204);
+    assert_eq!(server.samples("a").len(), 1);
+}

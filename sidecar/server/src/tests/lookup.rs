@@ -153,25 +153,34 @@ fn status_describes_the_head_and_the_build() {
 fn bad_parameters_are_named() {
     let server = filled(Setup::default());
     for (route, params, problem) in [
-        ("series", &[][..], "no match[] parameter provided"),
-        ("series", &[("match[]", "up{")], r#"invalid parameter "match[]": parse error at character 4"#),
-        ("series", &[("match[]", "up"), ("match[]", r#"{job=~".*"}"#)], "at least one non-empty matcher"),
-        ("labels", &[("match[]", "{}")], "at least one non-empty matcher"),
-        ("labels", &[("start", "yesterday")], r#"invalid parameter "start": cannot parse "yesterday""#),
-        ("label/a/values", &[("end", "NaN")], r#"invalid parameter "end""#),
-        ("labels", &[("limit", "-1")], "limit must be non-negative"),
-        ("labels", &[("limit", "1.5")], r#"invalid parameter "limit""#),
-        ("label/U__/values", &[], "invalid label name"),
-        ("label/%ff/values", &[], "invalid label name"),
+        ("series", &[][..], "at least one match[]"),
+        ("series", &[("match[]", "up{")], "parameter match[]: parse error at character 4"),
+        ("series", &[("match[]", "up"), ("match[]", r#"{job=~".*"}"#)], "an absent label fails"),
+        ("labels", &[("match[]", "{}")], "an absent label fails"),
+        ("labels", &[("start", "yesterday")], r#"parameter start: "yesterday" is not a time"#),
+        ("label/a/values", &[("end", "NaN")], "parameter end"),
+        ("labels", &[("limit", "-1")], "0 for no limit"),
+        ("labels", &[("limit", "1.5")], "parameter limit"),
+        ("label/U__/values", &[], "label name in the path"),
+        ("label/%ff/values", &[], "label name in the path"),
         ("metadata", &[("limit_per_metric", "x")], "limit_per_metric"),
-        ("query_exemplars", &[], r#"invalid parameter "query""#),
+        ("query_exemplars", &[], "parameter query"),
         ("query_exemplars", &[("query", "rate(up[5m]")], "expected ')'"),
-        ("query_exemplars", &[("query", "up"), ("start", "5"), ("end", "1")], "must not be before start"),
-        ("status/tsdb", &[("limit", "0")], "positive number"),
-        ("status/tsdb", &[("limit", "10001")], "at most 10000"),
+        ("query_exemplars", &[("query", "up"), ("start", "5"), ("end", "1")], "start is later than end"),
+        ("status/tsdb", &[("limit", "0")], "from 1 to 10000"),
+        ("status/tsdb", &[("limit", "10001")], "from 1 to 10000"),
     ] {
         let answer = ask(&server, route, params);
         assert_eq!([&answer["status"], &answer["errorType"]], ["error", "bad_data"], "{route} {params:?}");
         assert!(answer["error"].as_str().unwrap().contains(problem), "{answer}");
     }
+}
+
+#[test]
+fn a_form_is_bounded_in_size_and_in_parameters() {
+    let server = Setup::default().start();
+    let post = |params: &[(&str, &str)]| server.call(&Request::form("/api/v1/labels", params));
+    post(&vec![("a", ""); 10_000]).expect(200);
+    assert!(post(&vec![("a", ""); 10_001]).expect(400).text().contains("at most 10000 parameters"));
+    post(&[("a", &"x".repeat(2 << 20))]).expect(413);
 }

@@ -129,8 +129,9 @@ fn a_bad_request_gets_a_status_and_no_frame() {
     }
 }
 
+/// Prometheus opens the reads of all selectors of a query before it consumes any.
 #[test]
-fn stalled_readers_hold_up_no_push_and_give_their_turn_back_when_they_leave() {
+fn unread_streams_hold_up_no_push_and_no_other_read() {
     let server = Setup::default().start();
     let series =
         (0..100).map(|n| TimeSeries::floats(&[("__name__", "m"), ("n", &format!("{n:4000}"))], [(at(0), 1.0)]));
@@ -141,15 +142,30 @@ fn stalled_readers_hold_up_no_push_and_give_their_turn_back_when_they_leave() {
         let mut connection = server.begin(&wide);
         (connection.receive_head().unwrap().expect(200), connection)
     };
-    let mut stalled: Vec<_> = (0..MAX_CONCURRENT_READS).map(stall).collect();
+    let mut stalled: Vec<_> = (0..MAX_CONCURRENT_READS + 4).map(stall).collect();
 
     server.push("a", &[(at(0), 1.0)]).expect(204);
-    let mut queued = server.begin(&Request::get("/api/v1/labels"));
-    assert!(queued.stays_silent());
-    stalled.truncate(1);
-    queued.receive().unwrap().expect(200);
+    server.get("/api/v1/labels").expect(200);
 
     let (mut response, mut connection) = stalled.remove(0);
     connection.receive_body(&mut response).unwrap();
     assert_eq!(from_frames(&response.body).unwrap().len(), 100 * 100);
+}
+
+#[test]
+fn the_matchers_of_a_request_share_one_budget() {
+    let server = Setup::default().start();
+    let one_read = Query::new(0, 1, [LabelMatcher::new(LabelMatcher::REGEX, "a", "a{3}b+c")]);
+    let selector = r#"{a=~"a{3}b+c"}"#;
+    let requests = |count| {
+        [
+            Request::read(ReadRequest::STREAMED, vec![one_read.clone(); count]),
+            Request::form("/api/v1/labels", &vec![("match[]", selector); count]),
+            Request::form("/api/v1/query_exemplars", &[("query", &vec![selector; count].join(" or "))]),
+        ]
+    };
+    for (modest, greedy) in requests(100).into_iter().zip(requests(5000)) {
+        server.call(&modest).expect(200);
+        assert!(server.call(&greedy).expect(400).text().contains("over 64 MiB together"));
+    }
 }
