@@ -196,6 +196,8 @@ impl Engine {
     /// Locks the blocks, and moves all that the head has in the two-hour ranges that `range` touches into them.
     fn lock_blocks_with(&self, range: TimeRange) -> Result<MutexGuard<'_, ()>, StorageError> {
         let blocks = self.lock_blocks()?;
+        // A failed write may have left a whole record, which a restart would replay on top of a deletion.
+        self.store.log.repair()?;
         self.store.head_upkeep.lock().flush_range(&self.store, range).map(|()| blocks)
     }
 

@@ -2,7 +2,6 @@
 
 use bytes::Bytes;
 use fastrand::Rng;
-use std::collections::BTreeSet;
 use std::sync::Arc;
 
 const SECTOR_BYTES: usize = 512;
@@ -48,16 +47,14 @@ impl Change {
     }
 }
 
-/// The parts of a write that survive. A sector is written whole, so one that `missed` a write has no later one.
-fn tear(mut offset: usize, mut bytes: &[u8], missed: &mut BTreeSet<usize>, luck: Luck, rng: &mut Rng) -> Vec<Change> {
+/// The parts of a write that survive. It tears between sectors.
+fn tear(mut offset: usize, mut bytes: &[u8], luck: Luck, rng: &mut Rng) -> Vec<Change> {
     let mut parts = Vec::new();
     while !bytes.is_empty() {
         let in_sector = (SECTOR_BYTES - offset % SECTOR_BYTES).min(bytes.len());
         let (part, rest) = bytes.split_at(in_sector);
-        if luck.keeps(rng) && !missed.contains(&(offset / SECTOR_BYTES)) {
+        if luck.keeps(rng) {
             parts.push(Change::Write { offset, bytes: part.to_vec() });
-        } else {
-            missed.insert(offset / SECTOR_BYTES);
         }
         (offset, bytes) = (offset + part.len(), rest);
     }
@@ -97,8 +94,12 @@ impl Contents {
 
     pub fn write(&mut self, call: u64, offset: usize, bytes: &[u8]) {
         if !bytes.is_empty() {
-            self.change(call, Change::Grow(offset + bytes.len()));
-            self.change(call, Change::Write { offset, bytes: bytes.to_vec() });
+            let end = offset + bytes.len();
+            self.change(call, Change::Grow(end));
+            Arc::make_mut(&mut self.cached)[offset..end].copy_from_slice(bytes);
+            // What goes to the disk is each touched sector, whole and as it stands now.
+            let sectors = offset - offset % SECTOR_BYTES..end.next_multiple_of(SECTOR_BYTES).min(self.len());
+            self.unsynced.push((call, Change::Write { offset: sectors.start, bytes: self.cached[sectors].to_vec() }));
         }
     }
 
@@ -114,10 +115,10 @@ impl Contents {
 
     /// Forgets some unsynced bytes, as Linux does when it cannot write them back. They still read as written.
     pub fn fail_sync(&mut self, rng: &mut Rng) {
-        let (luck, mut missed) = (Luck::draw(rng), BTreeSet::new());
+        let luck = Luck::draw(rng);
         for (call, change) in std::mem::take(&mut self.unsynced) {
             let left = match change {
-                Change::Write { offset, bytes } => tear(offset, &bytes, &mut missed, luck, rng),
+                Change::Write { offset, bytes } => tear(offset, &bytes, luck, rng),
                 length => vec![length],
             };
             self.unsynced.extend(left.into_iter().map(|change| (call, change)));
@@ -125,10 +126,10 @@ impl Contents {
     }
 
     pub fn lose_power(&mut self, rng: &mut Rng) {
-        let (data_luck, length_luck, mut missed) = (Luck::draw(rng), Luck::draw(rng), BTreeSet::new());
+        let (data_luck, length_luck) = (Luck::draw(rng), Luck::draw(rng));
         for (_, change) in self.unsynced.drain(..) {
             let kept = match change {
-                Change::Write { offset, bytes } => tear(offset, &bytes, &mut missed, data_luck, rng),
+                Change::Write { offset, bytes } => tear(offset, &bytes, data_luck, rng),
                 length => Vec::from_iter(length_luck.keeps(rng).then_some(length)),
             };
             kept.iter().for_each(|change| change.apply(&mut self.durable));

@@ -193,15 +193,18 @@ fn bytes_before_a_failed_sync_may_be_lost_unless_written_again() {
     for (again, expected) in [(false, &[*b"\0b", *b"ab"][..]), (true, &[*b"ab"])] {
         let stage = |fs: &SimFs| {
             let file = put_durably(fs, "/a", b"");
-            file.write_at(0, b"a").unwrap();
+            file.write_at(511, b"a").unwrap();
             fail(fs, Call::Sync);
             file.sync().unwrap_err();
             fs.clear_hook();
-            if again { file.write_at(0, b"ab") } else { file.write_at(1, b"b") }.unwrap();
+            if again { file.write_at(511, b"ab") } else { file.write_at(512, b"b") }.unwrap();
             file.sync().unwrap();
-            assert_eq!(read(fs, "/a").unwrap(), b"ab");
+            assert_eq!(read(fs, "/a").unwrap()[511..], *b"ab");
         };
-        assert_eq!(outcomes(stage, |fs| read(fs, "/a").unwrap()), expected.iter().map(Vec::from).collect());
+        assert_eq!(
+            outcomes(stage, |fs| read(fs, "/a").unwrap().split_off(511)),
+            expected.iter().map(Vec::from).collect()
+        );
     }
 }
 

@@ -6,6 +6,7 @@
 mod faults;
 mod flips;
 mod model;
+mod regressions;
 mod run;
 mod samples;
 mod traffic;

@@ -13,7 +13,9 @@ use std::time::Duration;
 use tenantstore_chunks::{FloatEncoding, TimeRange};
 use tenantstore_engine::fs::FileSystem;
 use tenantstore_engine::sim::ManualClock;
-use tenantstore_engine::{Clock, Durability, Engine, Environment, Outcome, Settings, SizeLimit, Unavailable, verify};
+use tenantstore_engine::{
+    Clock, Durability, Engine, Environment, Outcome, Settings, SizeLimit, Stats, Unavailable, verify,
+};
 
 type Verdict = Result<(), String>;
 
@@ -229,7 +231,9 @@ impl Run {
     fn upkeep(&mut self, engine: &Arc<Engine>, kind: Upkeep) -> Verdict {
         let mut push = self.traffic.late(self.window_ms(), &mut self.rng);
         push.extend(self.traffic.scrape(self.clock.now_ms() + MINUTE_MS, &mut self.rng));
-        let (expired, spared) = (engine.stats().blocks_expired, self.rng.u32(..160) >> self.rng.u32(..4));
+        // A round of retention that fails may have removed blocks too.
+        let removals = |stats: Stats| stats.blocks_expired + stats.maintenance_failures;
+        let (before, spared) = (removals(engine.stats()), self.rng.u32(..160) >> self.rng.u32(..4));
         let (shared, as_chunks) = (Arc::clone(engine), self.rng.bool());
         let traffic = move || (samples::push(&shared, &push), push, samples::read(&shared, TimeRange::ALL, as_chunks));
         let work = || if kind == Upkeep::Flush { engine.flush() } else { engine.maintain() };
@@ -243,7 +247,7 @@ impl Run {
         if kind == Upkeep::Maintain {
             let by_time_ms = self.clock.now_ms() - self.settings.retention.time.as_millis() as i64;
             let is_limited = self.settings.retention.size != SizeLimit::Bytes(u64::MAX);
-            let by_size = is_limited && (!succeeded || engine.stats().blocks_expired > expired);
+            let by_size = is_limited && removals(engine.stats()) > before;
             self.model.may_expire(if by_size { i64::MAX } else { by_time_ms });
         }
         self.count("interruptions", found.is_some().into());

@@ -1,0 +1,27 @@
+//! Faults that seeded runs found, staged directly so that they do not depend on a seed.
+
+use crate::samples::{self, START_MS, data_dir, environment};
+use std::io;
+use std::sync::Arc;
+use tenantstore_chunks::TimeRange;
+use tenantstore_engine::sim::{Call, ManualClock, SimFs};
+use tenantstore_engine::{Engine, Settings};
+
+/// A failed write left its whole record in the log, a deletion did not see it, and a restart replayed it.
+#[test]
+fn a_failed_push_does_not_come_back_after_its_series_is_deleted() {
+    // The seed decides how much of the failed write is stored.
+    for seed in 0..20 {
+        let (fs, clock) = (SimFs::new(seed), Arc::new(ManualClock::new(START_MS)));
+        let open = |fs: &SimFs| Engine::open(data_dir(), Settings::default(), environment(fs, &clock)).unwrap();
+        let engine = open(&fs);
+        fs.set_hook(|call, _| match call {
+            Call::Write | Call::Truncate => Err(io::Error::other("staged")),
+            _ => Ok(()),
+        });
+        assert!(samples::push(&engine, &[((0, START_MS), 1)]).is_err());
+        fs.clear_hook();
+        engine.delete(&samples::selector(&[0]), TimeRange::ALL).unwrap();
+        assert_eq!(samples::read(&open(&fs.kill()), TimeRange::ALL, false), Ok([].into()), "seed {seed}");
+    }
+}
