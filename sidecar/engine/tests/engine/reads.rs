@@ -12,7 +12,7 @@ const NAMES: [&str; 4] = ["A", "a", "b", "c"];
 const VALUES: [&str; 3] = ["1", "10", "2"];
 
 fn random_labels(rng: &mut Rng) -> Vec<(&'static str, &'static str)> {
-    NAMES.into_iter().filter_map(|name| rng.bool().then(|| (name, VALUES[rng.usize(..3)]))).collect()
+    NAMES.into_iter().filter_map(|name| Some((name, *VALUES.get(rng.usize(..6))?))).collect()
 }
 
 fn random_query(rng: &mut Rng) -> Query {

@@ -79,7 +79,8 @@ pub fn raw_labels(series: &str) -> Vec<(&[u8], &[u8])> {
 
 /// The reverse of [`raw_labels`].
 pub fn series_name(labels: &LabelSet) -> String {
-    let part = |(name, value)| if name == "__name__" { format!("{value}") } else { format!("{name}={value}") };
+    let part =
+        |(name, value): (&str, &str)| if name == "__name__" { value.to_owned() } else { format!("{name}={value}") };
     labels.iter().map(part).collect::<Vec<_>>().join(",")
 }
 
