@@ -98,7 +98,13 @@ pub async fn reconcile(context: &Context, object: &Object, memory: &mut Memory) 
             refreshing |= step != refresh::Step::Done;
             if let refresh::Step::Annotate(value) = step {
                 let patch = json!({"metadata": {"annotations": {REFRESH_ANNOTATION: value}}});
-                context.cluster.objects(Kind::Pod, Some(&store.namespace)).merge(&pod.name, &patch).await?;
+                let annotated =
+                    context.cluster.objects(Kind::Pod, Some(&store.namespace)).merge(&pod.name, &patch).await;
+                if let Err(error) = annotated
+                    && !error.is_stale()
+                {
+                    tracing::warn!(%error, "the pod gets its files when the kubelet next looks");
+                }
             }
         }
     }
