@@ -90,3 +90,16 @@ fn the_webhooks_certificate_is_replaced_without_a_missed_pod() {
         expect_eq(&served, &wanted)
     });
 }
+
+#[test]
+fn the_strict_policy_refuses_a_pod_whose_store_is_missing_and_says_why() {
+    let _turn = take_turn();
+    let namespace = Namespace::new("strict");
+    release::install(&release::chart(), "--set webhook.failurePolicy=Fail");
+    eventually("the refusal", || {
+        let error = namespace.dry_run(&labelled_pod("p")).err().unwrap_or_default();
+        if error.contains("the namespace has no TenantStore sidecar") { Ok(()) } else { Err(error) }
+    });
+    namespace.apply(&Namespace::store_manifest("sidecar", sidecar_spec()));
+    eventually("injection", || injects(&namespace));
+}
