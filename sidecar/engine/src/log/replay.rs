@@ -16,6 +16,8 @@ pub(crate) struct Replayed {
     /// The size of the records.
     pub(crate) bytes: u64,
     tail: Option<Tail>,
+    /// The segments after the tail. They read as empty, but the truncation that made them so may not be durable.
+    empty: Vec<u32>,
 }
 
 /// The end of the last segment that has records, from where nothing shows that it was synced.
@@ -30,6 +32,9 @@ impl Replayed {
     /// Cuts off what a crash tore, and makes the rest durable. A killed process leaves records that were never
     /// synced, and a retry of one is about to be acknowledged as a repeat.
     pub(crate) fn settle(&self, fs: &dyn FileSystem, names: &NumberedFiles) -> Result<(), StorageError> {
+        for &segment in &self.empty {
+            Segment::open(fs, names, segment)?.settle(fs, HEADER_BYTES as u64, &[])?;
+        }
         let Some(Tail { segment, offset, bytes }) = &self.tail else { return Ok(()) };
         Segment::open(fs, names, *segment)?.settle(fs, *offset, bytes)
     }
@@ -68,7 +73,9 @@ pub(crate) fn replay(
         damaged(Damage::new(&names.path(expected), 0, "the file is missing"));
     }
     let last = segments.iter().rfind(|(_, length)| *length > HEADER_BYTES).map(|(number, _)| *number);
-    let mut replayed = Replayed { next_segment: last.map_or(expected, |last| last + 1), bytes: 0, tail: None };
+    let empty = segments.iter().filter(|&&(number, length)| Some(number) > last && length == HEADER_BYTES);
+    let empty = empty.map(|(number, _)| *number).collect();
+    let mut replayed = Replayed { next_segment: last.map_or(expected, |last| last + 1), bytes: 0, tail: None, empty };
     for (segment, _) in segments {
         let path = names.path(segment);
         let file = map(&path)?;
