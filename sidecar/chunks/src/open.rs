@@ -63,7 +63,7 @@ impl OpenChunk {
     /// Adds `sample`, and rewrites the chunk first if a histogram brings new buckets. Only XOR2 keeps `start_ms`.
     ///
     /// Returns `false` and changes nothing if the sample needs a new chunk: it has another type, its counters were
-    /// reset, its layout does not fit, it is not later than the last, or the chunk [is oversize](Self::is_oversize).
+    /// reset, its layout does not fit, it is not later than the last, or the chunk has reached its size limit.
     #[inline]
     pub fn append(&mut self, sample: Sample<'_>) -> bool {
         let (Encoder::Xor(encoder), Value::Float(value)) = (&mut self.0, sample.value) else {
@@ -90,7 +90,7 @@ impl OpenChunk {
 
     /// Whether it takes no more samples: floats past 1,005 bytes, or histograms past 1,024 bytes and 10 samples.
     #[inline]
-    pub fn is_oversize(&self) -> bool {
+    fn is_oversize(&self) -> bool {
         on_encoder!(self, encoder => encoder.is_oversize())
     }
 

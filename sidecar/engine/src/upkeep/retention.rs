@@ -44,7 +44,9 @@ pub(super) fn expire(store: &Store, reserved_bytes: u64) -> Result<(), StorageEr
     for folder in [NumberedFiles::log(dir).dir, NumberedFiles::chunks(dir).dir, dir.join(DAMAGED_DIR)] {
         other_bytes += folder_bytes(fs, &folder, true)?;
     }
-    let expired = store.catalog.expire(expiry_ms(store), limit.saturating_sub(other_bytes))?;
-    store.counters.lock().blocks_expired += expired;
-    Ok(())
+    let before = store.catalog.blocks().len();
+    let expired = store.catalog.expire(expiry_ms(store), limit.saturating_sub(other_bytes));
+    // A round that fails may have removed some.
+    store.counters.lock().blocks_expired += before.saturating_sub(store.catalog.blocks().len()) as u64;
+    expired.map(drop)
 }
