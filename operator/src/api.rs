@@ -136,6 +136,12 @@ impl Objects<'_> {
             .await
     }
 
+    /// Fails if [`Self::apply`] would, and changes nothing.
+    pub async fn rehearse(&self, name: &str, object: &Value) -> Result<(), ApiError> {
+        let (params, patch) = (PatchParams::apply(MANAGER).force().dry_run(), Patch::Apply(object));
+        self.call("apply", name, self.api.patch(name, &params, &patch)).await.map(drop)
+    }
+
     pub async fn apply_status(&self, name: &str, object: &Value) -> Result<Object, ApiError> {
         let (params, patch) = (PatchParams::apply(MANAGER).force(), Patch::Apply(object));
         self.write("write the status of", name, self.api.patch_status(name, &params, &patch)).await

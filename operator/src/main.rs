@@ -12,6 +12,7 @@ mod leader;
 mod metrics;
 mod names;
 mod options;
+mod quantity;
 mod reconcile;
 mod store;
 mod webhook;

@@ -50,10 +50,16 @@ pub fn pod_revision(store: &Store, defaults: &StoreDefaults) -> String {
     digest(pod_template(store, defaults))
 }
 
-/// Whether `claim` was made from the store's claim template, and is not just labelled like one that was.
+/// The name of a pod's claim.
+pub fn claim_of(pod: &str) -> String {
+    format!("{DATA_VOLUME}-{pod}")
+}
+
+/// Whether `claim` was made from the store's claim template, and is not just labelled like one that was. A store
+/// without a template has none, although an earlier store of its name may have left some.
 pub fn is_own_claim(store: &Store, claim: &str) -> bool {
-    let replica = claim.strip_prefix(&format!("{DATA_VOLUME}-{}-", store.stateful_set_name()));
-    replica.is_some_and(|replica| replica.parse::<u32>().is_ok())
+    let replica = claim.strip_prefix(&(claim_of(&store.stateful_set_name()) + "-"));
+    store.spec.claim_size().is_some() && replica.is_some_and(|replica| replica.parse::<u32>().is_ok())
 }
 
 /// Kubernetes also puts these labels on the claims.
@@ -182,6 +188,8 @@ mod tests {
 
     #[test]
     fn an_ephemeral_store_has_no_claim() {
+        assert!(is_own_claim(&store(json!({})), "data-a-s0-0"));
+        assert!(!is_own_claim(&store(json!({"storage": {"ephemeral": true}})), "data-a-s0-0"));
         let spec = spec_of(json!({"storage": {"ephemeral": true}}));
         assert!(spec["volumeClaimTemplates"].is_null());
         assert_eq!(spec["template"]["spec"]["volumes"][2], json!({"name": "data", "emptyDir": {}}));

@@ -20,6 +20,7 @@ use crate::{
     },
     names::{STORE_LABEL, digest},
     store::Store,
+    webhook::checks,
 };
 
 #[derive(Default)]
@@ -32,6 +33,11 @@ pub struct Applied {
 
 pub async fn children(context: &Context, store: &Store, memory: &mut Memory) -> Result<Applied, ApiError> {
     let mut pass = Pass { context, store, memory, wanted: Vec::new(), obstacles: Vec::new() };
+    // First, so that no other failure can leave a claim to be deleted against the spec's word.
+    pass.update_claim_owners().await?;
+    if store.spec.paused {
+        return Ok(Applied::default());
+    }
     pass.ensure(config_map::build(store)).await?;
     let secret_versions = pass.ensure_secrets().await?;
     if store.spec.mode == Mode::Standalone {
@@ -40,11 +46,13 @@ pub async fn children(context: &Context, store: &Store, memory: &mut Memory) -> 
         if pass.obstacles.is_empty() {
             pass.ensure(stateful_set::build(store, &context.defaults)).await?;
         }
+    } else if let Err(error) = checks::check(&store.spec.pod) {
+        pass.obstacles.push(Finding::new(Reason::PodOptionInvalid, format!("new pods get no sidecar: {error}")));
     }
     if pass.obstacles.is_empty() {
         pass.remove_orphans().await?;
     }
-    pass.update_claims().await?;
+    pass.grow_claims().await?;
     let files_revision = digest(json!([config_map::revision(store), secret_versions]));
     Ok(Applied { obstacles: pass.obstacles, files_revision: Some(files_revision) })
 }
@@ -73,7 +81,19 @@ impl<'a> Pass<'a> {
 
     async fn ensure(&mut self, child: Child) -> Result<(), ApiError> {
         let live = self.find(child.kind, Some(&child.name)).await?;
+        if self.is_a_strangers(child.kind, live.as_deref()) {
+            return Ok(());
+        }
         self.ensure_over(child, live.as_deref()).await.map(drop)
+    }
+
+    /// Reports an object that has a child's name and is not the store's.
+    fn is_a_strangers(&mut self, kind: Kind, live: Option<&Object>) -> bool {
+        let Some(foreign) = live.filter(|live| !belongs_to(live, self.store)) else { return false };
+        let message =
+            format!("the {} {} exists and is not this store's; rename one of the two", kind.name(), foreign.name_any());
+        self.obstacles.push(Finding::new(Reason::NameConflict, message));
+        true
     }
 
     /// Applies `child` unless `live` already matches it, and returns the object's version.
@@ -82,12 +102,6 @@ impl<'a> Pass<'a> {
         let (key, content) = ((kind, name.clone()), digest(&object));
         self.wanted.push(key.clone());
         if let Some(live) = live {
-            if !belongs_to(live, self.store) {
-                let message =
-                    format!("the {} {name} exists and is not this store's; rename one of the two", kind.name());
-                self.obstacles.push(Finding::new(Reason::NameConflict, message));
-                return Ok(None);
-            }
             let version = live.resource_version();
             // An admission policy may rewrite a field for good, and then applying again would change nothing.
             let just_applied =
@@ -96,7 +110,10 @@ impl<'a> Pass<'a> {
                 return Ok(version);
             }
             if kind == Kind::StatefulSet && claims::template_differs(&live.data, &object) {
-                // The template is immutable. The pods keep running, and the next look creates their new owner.
+                // The template is immutable. The pods keep running, and the next look creates their new owner,
+                // so the rest of that object must be known to be valid.
+                object["spec"]["volumeClaimTemplates"] = live.data["spec"]["volumeClaimTemplates"].clone();
+                self.objects(kind).rehearse(&name, &object).await?;
                 self.objects(kind).delete(live, DeleteParams::orphan()).await?;
                 return Ok(None);
             }
@@ -115,6 +132,12 @@ impl<'a> Pass<'a> {
         let (store, standalone) = (self.store, self.store.spec.mode == Mode::Standalone);
         let connection = self.find(Kind::Secret, Some(&store.connection_secret_name())).await?;
         let admin = self.find(Kind::Secret, standalone.then(|| store.admin_secret_name()).as_deref()).await?;
+        // Tokens are neither taken from a stranger's Secret nor made when they could not be kept.
+        if self.is_a_strangers(Kind::Secret, connection.as_deref())
+            || self.is_a_strangers(Kind::Secret, admin.as_deref())
+        {
+            return Ok(Vec::new());
+        }
         let auth = self.find(Kind::Secret, store.spec.auth.secret_name.as_deref()).await?;
         let tls = self.find(Kind::Secret, store.spec.tls.secret_name.as_deref()).await?;
         let sources = Sources {
@@ -156,15 +179,40 @@ impl<'a> Pass<'a> {
         Ok(())
     }
 
-    async fn update_claims(&mut self) -> Result<(), ApiError> {
-        for claim in self.context.cache.of(self.store, Kind::Claim) {
+    fn own_claims(&self) -> Vec<Arc<Object>> {
+        let mut claims = self.context.cache.of(self.store, Kind::Claim);
+        claims.retain(|claim| stateful_set::is_own_claim(self.store, &claim.name_any()));
+        claims
+    }
+
+    async fn update_claim_owners(&self) -> Result<(), ApiError> {
+        for claim in self.own_claims().iter().filter(|claim| claim.metadata.deletion_timestamp.is_none()) {
+            if let Some(patch) = claims::ownership_patch(self.store, claim) {
+                self.objects(Kind::Claim).merge(&claim.name_any(), &patch).await?;
+            }
+        }
+        Ok(())
+    }
+
+    async fn grow_claims(&mut self) -> Result<(), ApiError> {
+        let own_claims = self.own_claims();
+        if own_claims.is_empty() && self.store.spec.claim_size().is_some() {
+            // A StatefulSet mounts a claim that was made beforehand, but does not label it.
+            let pods = self.context.cache.of(self.store, Kind::Pod);
+            let mounted = pods
+                .iter()
+                .filter(|pod| pod.data["phase"] == "Running")
+                .map(|pod| stateful_set::claim_of(&pod.name_any()));
+            for name in mounted.filter(|name| stateful_set::is_own_claim(self.store, name)) {
+                let message = format!(
+                    "label the claim {name} with {STORE_LABEL}={}; until then, storage.size and whenDeleted do not apply to it",
+                    self.store.name
+                );
+                self.obstacles.push(Finding::new(Reason::ClaimUnlabelled, message));
+            }
+        }
+        for claim in own_claims {
             let name = claim.name_any();
-            if !stateful_set::is_own_claim(self.store, &name) || claim.metadata.deletion_timestamp.is_some() {
-                continue;
-            }
-            if let Some(patch) = claims::ownership_patch(self.store, &claim) {
-                self.objects(Kind::Claim).merge(&name, &patch).await?;
-            }
             let Some(patch) = claims::growth_patch(self.store, &claim) else {
                 self.obstacles.extend(claims::failed_expansion(&claim));
                 continue;

@@ -4,12 +4,10 @@ use kube::ResourceExt;
 use serde_json::{Value, json};
 use tenantstore_crds::ClaimPolicy;
 
-use super::{
-    drift::amount,
-    status::{Finding, Reason},
-};
+use super::status::{Finding, Reason};
 use crate::{
     api::{Kind, Object, items},
+    quantity::amount,
     store::Store,
 };
 
@@ -23,12 +21,13 @@ pub fn template_differs(live: &Value, wanted: &Value) -> bool {
     requested(live) != requested(wanted) || live["spec"]["storageClassName"] != wanted["spec"]["storageClassName"]
 }
 
-/// Makes the store an owner of the claim exactly when the claim is to be deleted with it.
+/// Makes the store an owner of the claim exactly when the claim is to be deleted with it. A paused store takes no
+/// claim, but still lets one go: that can only save data.
 pub fn ownership_patch(store: &Store, claim: &Object) -> Option<Value> {
     let (stores, others): (Vec<_>, Vec<_>) =
         claim.owner_references().iter().partition(|owner| owner.kind == Kind::TenantStore.name());
     let wanted = (store.spec.storage.when_deleted == ClaimPolicy::Delete).then_some(&store.uid);
-    if stores.iter().map(|owner| &owner.uid).eq(wanted) {
+    if stores.iter().map(|owner| &owner.uid).eq(wanted) || (store.spec.paused && wanted.is_some()) {
         return None;
     }
     let owners: Value =
@@ -99,6 +98,14 @@ mod tests {
         assert_eq!([ownership_patch(&keeping, &free), ownership_patch(&deleting, &owned)], [None, None]);
         assert_eq!(ownership_patch(&deleting, &free).unwrap()["metadata"]["ownerReferences"], owned_by);
         assert_eq!(ownership_patch(&keeping, &owned).unwrap()["metadata"]["ownerReferences"], json!([other]));
+    }
+
+    #[test]
+    fn a_paused_store_lets_a_claim_go_but_takes_none() {
+        let paused = |policy| store(json!({"paused": true, "storage": {"whenDeleted": policy}}));
+        let owned = claim("1Gi", json!({}), json!([paused("Retain").owner_reference(false)]));
+        assert_eq!(ownership_patch(&paused("Retain"), &owned).unwrap()["metadata"]["ownerReferences"], json!([]));
+        assert_eq!(ownership_patch(&paused("Delete"), &claim("1Gi", json!({}), json!([]))), None);
     }
 
     #[test]

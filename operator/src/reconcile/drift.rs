@@ -5,7 +5,7 @@
 
 use serde_json::{Value, json};
 
-use crate::api::Object;
+use crate::{api::Object, quantity::amount};
 
 /// Maps in which an extra entry changes the meaning of the rest.
 const EXACT_MAPS: [&str; 2] = ["selector", "nodeSelector"];
@@ -47,21 +47,6 @@ fn satisfies(live: &Value, wanted: &Value) -> bool {
 
 fn same_quantity(live: &Value, wanted: &Value) -> bool {
     live == wanted || matches!((amount(live), amount(wanted)), (Some(a), Some(b)) if (a - b).abs() <= b * 1e-12)
-}
-
-/// The number that a quantity stands for. Unlike a size, it may be a fraction, as CPU is.
-pub fn amount(quantity: &Value) -> Option<f64> {
-    let text = quantity.as_str()?;
-    let number = text.trim_end_matches(char::is_alphabetic);
-    let factor = match &text[number.len()..] {
-        "" => 1.0,
-        "m" => 1e-3,
-        unit => {
-            let power = "KMGTPE".find(unit.chars().next()?.to_ascii_uppercase())? as i32 + 1;
-            if unit.ends_with('i') { 1024f64 } else { 1000f64 }.powi(power)
-        }
-    };
-    Some(number.parse::<f64>().ok()? * factor)
 }
 
 #[cfg(test)]

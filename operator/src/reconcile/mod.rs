@@ -76,8 +76,7 @@ pub async fn reconcile(context: &Context, object: &Object, memory: &mut Memory) 
         }
     };
 
-    let outcome =
-        if store.spec.paused { Ok(Applied::default()) } else { apply::children(context, &store, memory).await };
+    let outcome = apply::children(context, &store, memory).await;
     let (applied, failure) = match outcome {
         Ok(applied) => (applied, None),
         Err(error) if error.is_stale() => return Err(error),

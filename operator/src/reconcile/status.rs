@@ -37,6 +37,8 @@ pub enum Reason {
     SecretUnusable,
     NameConflict,
     VolumeNotExpandable,
+    ClaimUnlabelled,
+    PodOptionInvalid,
     ApplyFailed,
     SpecUnreadable,
 }

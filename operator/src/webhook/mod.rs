@@ -4,6 +4,7 @@
 //! is created right after its store still finds it.
 
 mod certificate;
+pub mod checks;
 pub mod sidecar;
 
 use std::{sync::Arc, time::Duration};

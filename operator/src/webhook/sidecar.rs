@@ -7,6 +7,7 @@ use json_patch::{AddOperation, Patch, PatchOperation, jsonptr::PointerBuf};
 use serde_json::{Value, json};
 use tenantstore_crds::Mode;
 
+use super::checks::{self, BadPodOption};
 use crate::{
     api::{items, named},
     children::{
@@ -28,6 +29,8 @@ pub enum CannotInject {
     NoDataVolume(String),
     #[error("the pod already has a container or a volume named {0}")]
     NameTaken(String),
+    #[error("the TenantStore has a mistake in {0}")]
+    BadOption(BadPodOption),
 }
 
 /// What an up-to-date pod is annotated with.
@@ -48,6 +51,7 @@ pub fn patch(store: &Store, defaults: &StoreDefaults, pod: &Value) -> Result<Pat
     if named(&spec["containers"], CONTAINER).is_some() {
         return Err(CannotInject::NameTaken(CONTAINER.to_owned()));
     }
+    checks::check(&store.spec.pod).map_err(CannotInject::BadOption)?;
     let data = data_volume(store);
     let StoreContainer { mut container, mut volumes } = container::build(store, defaults, data);
     if store.spec.storage.ephemeral {
@@ -58,6 +62,14 @@ pub fn patch(store: &Store, defaults: &StoreDefaults, pod: &Value) -> Result<Pat
     container["restartPolicy"] = "Always".into();
     set_identity(&mut container["securityContext"], store, defaults, spec);
     drop_nulls(&mut container);
+    // A missing Secret or ConfigMap would keep the container from starting, and with it the pod.
+    for variable in container.get_mut("env").and_then(Value::as_array_mut).into_iter().flatten() {
+        for source in ["/valueFrom/secretKeyRef", "/valueFrom/configMapKeyRef"] {
+            if let Some(reference) = variable.pointer_mut(source) {
+                reference["optional"] = true.into();
+            }
+        }
+    }
 
     let mut additions = Additions { pod: pod.clone(), operations: Vec::new() };
     // After the init containers that prepare the volume. Before other sidecars, so that it stops after them too.
@@ -233,6 +245,18 @@ mod tests {
         assert_eq!(refusal(&sidecar_store(), &pod), CannotInject::NameTaken("tenantstore-config".into()));
         pod["spec"]["volumes"] = json!([]);
         assert_eq!(refusal(&sidecar_store(), &pod), CannotInject::NoDataVolume("db".into()));
+    }
+
+    #[test]
+    fn a_mistake_in_the_stores_options_cannot_stop_the_pod() {
+        let with = |options| store(json!({"mode": "Sidecar", "storage": {"volumeName": "db"}, "pod": options}));
+        let refused = patch(&with(json!({"labels": {"not a label": "x"}})), &defaults(), &prometheus_pod());
+        assert!(matches!(refused, Err(CannotInject::BadOption(_))));
+        for source in ["secretKeyRef", "configMapKeyRef"] {
+            let env = json!([{"name": "A", "valueFrom": {source: {"name": "absent", "key": "k"}}}]);
+            let pod = injected(&with(json!({"env": env})), prometheus_pod());
+            assert_eq!(pod["spec"]["initContainers"][0]["env"][0]["valueFrom"][source]["optional"], true);
+        }
     }
 
     #[test]

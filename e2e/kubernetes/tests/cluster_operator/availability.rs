@@ -37,6 +37,7 @@ fn the_lease_of_a_leader_that_died_without_a_word_is_taken_over_in_thirty_second
     let lease = format!("lease/{}", release::NAME);
     release::namespace().patch(&lease, &json!({"spec": {"holderIdentity": "on-a-lost-node"}}));
     let lost = Instant::now();
+    within(Duration::from_secs(30), "injection without a leader", || injects(&namespace));
     release::leader();
     namespace.edit_store("sidecar", json!({"outOfOrderWindow": "5m"}));
     namespace.settled("sidecar");

@@ -29,6 +29,14 @@ fn a_hundred_stores_settle_in_thirty_seconds_in_little_memory_and_then_cause_no_
     namespace.apply(&labelled_pod("p"));
     namespace.await_reason("sidecar", "Ready", "PodsReady");
 
+    // An operator that cached other people's Secrets could not hold these within its bound.
+    let filler = json!({"filler": "x".repeat(1_000_000)});
+    for batch in 0..5 {
+        let secret = |number| json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": format!("big-{batch}-{number}")}, "stringData": filler});
+        let list = json!({"apiVersion": "v1", "kind": "List", "items": (0..10).map(secret).collect::<Value>()});
+        try_run(&mut namespace.kubectl("create --validate=false -f -"), &list.to_string()).unwrap();
+    }
+
     let stores: Vec<Value> =
         (0..100).map(|number| Namespace::store_manifest(&format!("s{number}"), sidecar_spec())).collect();
     let started = Instant::now();

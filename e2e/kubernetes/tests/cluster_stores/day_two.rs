@@ -1,7 +1,7 @@
 //! Growth, deletion, repair and mistakes.
 
 use serde_json::{Value, json};
-use tenantstore_cluster_tests::{Client, Namespace, eventually, expect_eq, items};
+use tenantstore_cluster_tests::{Client, Namespace, Prometheus, eventually, expect_eq, items};
 
 const CLAIM: &str = "pvc/data-a-s0-0";
 
@@ -131,4 +131,85 @@ fn a_bad_rollout_is_reported_and_recovers_when_the_spec_is_corrected() {
     namespace.edit_store("a", json!({"pod": null}));
     namespace.settled("a");
     Client::assert_seeded(&namespace, "a");
+}
+
+#[test]
+fn a_store_that_is_stuck_or_paused_keeps_its_stateful_set_and_still_lets_its_claim_go() {
+    let namespace = Namespace::new("stuck");
+    namespace.create_store("a", json!({"storage": {"whenDeleted": "Delete"}}));
+    let set = namespace.uid("statefulset/a-s0");
+    let await_owners = |count: usize| {
+        eventually("the claim's owners", || {
+            expect_eq(items(&namespace.get(CLAIM)["metadata"]["ownerReferences"]).len(), count)
+        });
+    };
+    namespace.edit_store("a", json!({"storage": {"size": "11Gi"}, "pod": {"labels": {"not a label": "x"}}}));
+    namespace.await_reason("a", "Degraded", "ApplyFailed");
+    assert_eq!(namespace.uid("statefulset/a-s0"), set);
+    for paused in [false, true] {
+        namespace.edit_store("a", json!({"storage": {"whenDeleted": "Delete"}}));
+        await_owners(1);
+        namespace.edit_store("a", json!({"storage": {"whenDeleted": "Retain"}, "paused": paused}));
+        await_owners(0);
+    }
+
+    // A later store of that name which mounts no claim does not take this one.
+    namespace.run("delete tstore/a");
+    namespace.await_gone("pod/a-s0-0");
+    namespace.create_store("a", json!({"mode": "Sidecar", "storage": {"ephemeral": true, "whenDeleted": "Delete"}}));
+    assert!(namespace.get(CLAIM)["metadata"]["ownerReferences"].is_null());
+}
+
+#[test]
+fn a_claim_made_beforehand_is_used_and_managed_once_it_is_labelled() {
+    let namespace = Namespace::new("beforehand");
+    let spec = json!({"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "10Gi"}}});
+    namespace.apply(&json!({"apiVersion": "v1", "kind": "PersistentVolumeClaim", "metadata": {"name": "data-a-s0-0"}, "spec": spec}));
+    namespace.apply(&Namespace::store_manifest("a", json!({"storage": {"whenDeleted": "Delete"}})));
+    assert!(
+        namespace.await_reason("a", "Degraded", "ClaimUnlabelled").contains("data-a-s0-0 with tenantstore.dev/store=a")
+    );
+    namespace.run(&format!("label {CLAIM} tenantstore.dev/store=a"));
+    let store = namespace.settled("a");
+    assert_eq!(namespace.get(CLAIM)["metadata"]["ownerReferences"][0]["uid"], store["metadata"]["uid"]);
+}
+
+#[test]
+fn a_strangers_secret_gives_no_tokens_and_none_are_made_meanwhile() {
+    let namespace = Namespace::new("stranger");
+    namespace.apply_secret("a-connection", json!({"write-token": "theirs"}));
+    namespace.apply(&Namespace::store_manifest("a", json!({"storage": {"ephemeral": true}})));
+    assert!(namespace.await_reason("a", "Degraded", "NameConflict").contains("Secret a-connection"));
+    assert!(namespace.try_get("secret/a-admin").is_err());
+    assert_eq!(namespace.secret("a-connection", "write-token"), "theirs");
+}
+
+#[test]
+fn a_policy_that_refuses_pod_updates_does_not_freeze_the_status() {
+    let namespace = Namespace::new("policy");
+    let policy = |kind: &str, spec: Value| {
+        // Owned by the namespace, it goes with it.
+        let uid = namespace.uid(&format!("namespace/{}", namespace.name));
+        let owner = json!({"apiVersion": "v1", "kind": "Namespace", "name": namespace.name, "uid": uid});
+        let metadata = json!({"name": namespace.name, "ownerReferences": [owner]});
+        namespace.apply(
+            &json!({"apiVersion": "admissionregistration.k8s.io/v1", "kind": kind, "metadata": metadata, "spec": spec}),
+        );
+    };
+    let constraints = json!({
+        "namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": namespace.name}},
+        "resourceRules": [{"apiGroups": [""], "apiVersions": ["v1"], "resources": ["pods"], "operations": ["UPDATE"]}],
+    });
+    policy(
+        "ValidatingAdmissionPolicy",
+        json!({"matchConstraints": constraints, "validations": [{"expression": "false"}]}),
+    );
+    policy("ValidatingAdmissionPolicyBinding", json!({"policyName": namespace.name, "validationActions": ["Deny"]}));
+    namespace.apply(&Prometheus::idle_pod("probe", json!({})));
+    eventually("the policy", || {
+        expect_eq(namespace.try_patch("pod/probe", &json!({"metadata": {"labels": {"a": "b"}}})).is_err(), true)
+    });
+
+    namespace.create_store("a", json!({"storage": {"ephemeral": true}}));
+    assert!(namespace.get("pod/a-s0-0")["metadata"]["annotations"]["tenantstore.dev/refresh"].is_null());
 }

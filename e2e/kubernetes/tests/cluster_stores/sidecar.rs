@@ -122,3 +122,40 @@ fn a_pod_that_cannot_have_the_sidecar_is_admitted_unchanged() {
         assert!(items(&pod["spec"]["initContainers"]).is_empty());
     }
 }
+
+#[test]
+fn a_mistake_in_the_stores_pod_options_is_reported_and_stops_no_pod() {
+    let namespace = Namespace::new("mistake");
+    let env = json!([{"name": "A", "valueFrom": {"secretKeyRef": {"name": "absent", "key": "k"}}}]);
+    namespace.create_store("a", json!({"mode": "Sidecar", "storage": {"ephemeral": true}, "pod": {"env": env}}));
+    let pod = |name| Prometheus::idle_pod(name, json!({"tenantstore.dev/inject": "a"}));
+    namespace.apply(&pod("p"));
+    namespace.await_reason("a", "Ready", "PodsReady");
+
+    namespace.edit_store("a", json!({"pod": {"resources": {"requests": {"cpu": 2}, "limits": {"cpu": 1}}}}));
+    assert!(namespace.await_reason("a", "Degraded", "PodOptionInvalid").contains("spec.pod.resources.requests.cpu"));
+    assert!(items(&namespace.dry_run(&pod("q")).unwrap()["spec"]["initContainers"]).is_empty());
+}
+
+#[test]
+fn prometheus_scrapes_while_its_store_is_not_ready_and_the_store_then_catches_up() {
+    let namespace = Namespace::new("waiting");
+    namespace.create_store("history", on_the_claim());
+    let config = format!("{}{}", Prometheus::SCRAPING, namespace.secret("history-connection", "writer.yaml"));
+    // Without its settings the store stays in the state that it has during a replay, for as long as the test likes.
+    namespace.edit_store("history", json!({"paused": true}));
+    namespace.await_reason("history", "ConfigApplied", "Paused");
+    namespace.run("delete configmap/history-config");
+    let prometheus = Prometheus::start(&namespace, "main", &config, json!({"tenantstore.dev/inject": "history"}), None);
+    let time = prometheus.await_scrapes();
+    let client = Client::connect(&namespace, "main-0", 9201);
+    assert_eq!(client.push("", "m", [0]), 503);
+
+    namespace.edit_store("history", json!({"paused": false}));
+    namespace.settled("history");
+    eventually("the samples from before", || {
+        let oldest_ms =
+            client.read("", "up").iter().flat_map(|series| &series.chunks).map(|chunk| chunk.min_time_ms).min();
+        expect_eq(oldest_ms.is_some_and(|oldest_ms| oldest_ms < (time * 1000.0) as i64), true)
+    });
+}
