@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, time::Duration};
 
 use serde::{Serialize, Serializer};
 
-use crate::{Durability, FloatEncoding, Mode, Period, RetentionSize, Size, TenantStoreSpec};
+use crate::{BucketLayout, Durability, FloatEncoding, Limits, Mode, Period, RetentionSize, Size, TenantStoreSpec};
 
 /// What a store takes from its manifest.
 #[derive(Debug, Clone, PartialEq)]
@@ -14,6 +14,8 @@ pub struct StoreConfig {
     pub tenant: String,
     /// Where the store runs.
     pub mode: Mode,
+    /// Where finished blocks are uploaded.
+    pub bucket: Option<BucketSettings>,
     /// The settings that may change while it runs.
     pub live: LiveSettings,
     /// Paths of the fields skipped under [`UnknownFields::Ignore`](crate::UnknownFields::Ignore).
@@ -27,6 +29,7 @@ impl StoreConfig {
         Self {
             tenant: spec.tenant.as_deref().unwrap_or(name).to_owned(),
             mode: spec.mode,
+            bucket: spec.bucket.url.clone().map(|url| BucketSettings { url, layout: spec.bucket.layout }),
             live: LiveSettings::from(spec),
             ignored_fields: Vec::new(),
             revision: None,
@@ -38,6 +41,16 @@ impl Default for StoreConfig {
     fn default() -> Self {
         Self::new("default", &TenantStoreSpec::default())
     }
+}
+
+/// Where finished blocks are uploaded.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct BucketSettings {
+    /// The bucket and prefix.
+    pub url: String,
+    /// Which system reads it.
+    pub layout: BucketLayout,
 }
 
 /// The live fields of [`TenantStoreSpec`]. It serializes in the spec's shape.
@@ -60,6 +73,8 @@ pub struct LiveSettings {
     pub external_labels: BTreeMap<String, String>,
     /// Names of the external labels of a Prometheus that reads back what it writes.
     pub sender_labels: Vec<String>,
+    /// What the store accepts from writers and readers.
+    pub limits: Limits,
 }
 
 /// How concurrent pushes share commits.
@@ -126,6 +141,7 @@ impl From<&TenantStoreSpec> for LiveSettings {
             },
             external_labels: spec.external_labels.clone(),
             sender_labels: spec.sender_labels.clone(),
+            limits: spec.limits.clone(),
         }
     }
 }

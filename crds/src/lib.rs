@@ -5,6 +5,7 @@
 
 mod config;
 mod definition;
+mod limits;
 mod manifest;
 mod report;
 mod rules;
@@ -13,13 +14,14 @@ mod spec;
 mod status;
 mod units;
 
-pub use config::{ChunkSettings, CoalescingSettings, LiveSettings, RetentionSettings, StoreConfig};
+pub use config::{BucketSettings, ChunkSettings, CoalescingSettings, LiveSettings, RetentionSettings, StoreConfig};
 pub use definition::definition;
+pub use limits::Limits;
 pub use manifest::{ManifestError, UnknownFields, parse_manifest};
 pub use report::{StoreState, StoreStatus};
 pub use spec::{
-    Auth, AuthMode, Chunks, ClaimPolicy, Coalescing, Durability, FloatEncoding, Mode, PodOptions, PullPolicy,
-    Retention, Storage, TenantStore, TenantStoreSpec, Tls,
+    Auth, AuthMode, Bucket, BucketLayout, Chunks, ClaimPolicy, Coalescing, Durability, FloatEncoding, Mode, PodOptions,
+    PullPolicy, Retention, Storage, TenantStore, TenantStoreSpec, Tls,
 };
 pub use status::{Endpoint, PodCounts, TenantStoreStatus};
 pub use units::{Count, InvalidValue, Period, RetentionSize, Size};

@@ -124,11 +124,41 @@ pub(crate) const SPEC_RULES: &[Rule] = &[
                     || pod.service_account_name.is_some())
         },
     },
+    Rule {
+        field: "shards",
+        message: "a Sidecar store follows your pods; remove shards and replicas",
+        cel: "self.mode != 'Sidecar' || int(self.shards) == 1 && int(self.replicas) == 1",
+        holds: |spec| spec.mode != Mode::Sidecar || (spec.shards.get() == 1 && spec.replicas.get() == 1),
+    },
+    Rule {
+        field: "bucket.url",
+        message: "must be s3://BUCKET, gs://BUCKET or az://CONTAINER, with an optional /PREFIX, or file:///FOLDER; \
+                  names hold only letters, digits, '_', '.', '=' and '-', and do not start with '.'",
+        cel: "!has(self.bucket.url) || self.bucket.url.matches('^((s3|gs|az):/|file://)(/[A-Za-z0-9_=-][A-Za-z0-9_.=-]*)+/?$')",
+        holds: |spec| spec.bucket.url.as_deref().is_none_or(is_bucket_url),
+    },
+    Rule {
+        field: "bucket.secretName",
+        message: "needs bucket.url",
+        cel: "!has(self.bucket.secretName) || has(self.bucket.url)",
+        holds: |spec| spec.bucket.secret_name.is_none() || spec.bucket.url.is_some(),
+    },
+    object_name!("bucket.secretName", bucket.secret_name),
     object_name!("storage.storageClassName", storage.storage_class_name),
     object_name!("storage.volumeName", storage.volume_name),
     object_name!("auth.secretName", auth.secret_name),
     object_name!("tls.secretName", tls.secret_name),
 ];
+
+fn is_bucket_url(url: &str) -> bool {
+    let is_name = |name: &str| {
+        !name.is_empty()
+            && !name.starts_with('.')
+            && name.chars().all(|c| c.is_ascii_alphanumeric() || "_.=-".contains(c))
+    };
+    let path = ["s3://", "gs://", "az://", "file:///"].iter().find_map(|scheme| url.strip_prefix(scheme));
+    path.is_some_and(|path| path.strip_suffix('/').unwrap_or(path).split('/').all(is_name))
+}
 
 fn is_dns_label(text: &str) -> bool {
     !text.is_empty()

@@ -10,7 +10,7 @@ use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{Count, Period, RetentionSize, Size, TenantStoreStatus};
+use crate::{Count, Limits, Period, RetentionSize, Size, TenantStoreStatus};
 
 /// The wanted state of a store. Fields marked "Live" reach running pods without a restart.
 #[derive(CustomResource, Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -37,18 +37,26 @@ pub struct TenantStoreSpec {
     pub out_of_order_window: Period,
     /// When old data is deleted. Live.
     pub retention: Retention,
-    /// Labels added to what is read, where a series lacks the name. Live.
+    /// Labels added to what is read and uploaded, where a series lacks the name. Live.
     #[schemars(extend("maxProperties" = 64))]
     pub external_labels: BTreeMap<String, String>,
     /// Names of the external labels of a Prometheus that reads back what it writes. Live.
     #[schemars(length(max = 64), inner(length(min = 1, max = 256)))]
     pub sender_labels: Vec<String>,
+    /// What the store accepts from writers and readers. Live.
+    pub limits: Limits,
+    /// How many shards split the series. Standalone only.
+    pub shards: Count<1, 100>,
+    /// How many independent full copies each shard has. Standalone only.
+    pub replicas: Count<1, 5>,
     /// Where the data is kept.
     pub storage: Storage,
     /// Who may use a Standalone store. A sidecar's data port is on loopback and has no token.
     pub auth: Auth,
     /// TLS on the data port of a Standalone store.
     pub tls: Tls,
+    /// Object storage that finished blocks are uploaded to.
+    pub bucket: Bucket,
     /// The data port. The operations port is the next one.
     pub port: Count<1024, 65534>,
     /// The store's pods, or in Sidecar mode its container.
@@ -69,9 +77,13 @@ impl Default for TenantStoreSpec {
             retention: Retention::default(),
             external_labels: BTreeMap::new(),
             sender_labels: vec!["prometheus".into(), "prometheus_replica".into()],
+            limits: Limits::default(),
+            shards: Count(1),
+            replicas: Count(1),
             storage: Storage::default(),
             auth: Auth::default(),
             tls: Tls::default(),
+            bucket: Bucket::default(),
             port: Count(9201),
             pod: PodOptions::default(),
             paused: false,
@@ -167,8 +179,8 @@ pub enum FloatEncoding {
 pub struct Retention {
     /// How long data is kept, by the wall clock.
     pub time: Period,
-    /// The most that all of the store's files may take: a size, or a share of the volume such as `50%`. Defaults to
-    /// 80%, and to 25% on a shared volume (Sidecar or ephemeral).
+    /// The most that the store's files may take, snapshots aside: a size, or a share of the volume such as `50%`.
+    /// Defaults to 80%, and to 25% on a shared volume (Sidecar or ephemeral).
     pub size: Option<RetentionSize>,
 }
 
@@ -240,6 +252,32 @@ pub struct Tls {
     pub secret_name: Option<String>,
     /// Require a client certificate signed by the Secret's `ca.crt`.
     pub require_client_cert: bool,
+}
+
+/// Object storage that finished blocks are uploaded to.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct Bucket {
+    /// `s3://BUCKET/PREFIX`, `gs://BUCKET/PREFIX`, `az://CONTAINER/PREFIX` or `file:///FOLDER`. The prefix is optional.
+    #[schemars(length(max = 1024))]
+    pub url: Option<String>,
+    /// A Secret with the bucket's credentials and options, such as `AWS_ACCESS_KEY_ID`, `AWS_SECRET_ACCESS_KEY` and
+    /// `AWS_ENDPOINT`.
+    #[schemars(length(max = 253))]
+    pub secret_name: Option<String>,
+    /// Which system reads the bucket.
+    pub layout: BucketLayout,
+}
+
+/// How blocks are placed and labelled in a bucket.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum BucketLayout {
+    /// At the top, told apart by their labels.
+    #[default]
+    Thanos,
+    /// In a folder for each tenant. Mimir reads this too.
+    Cortex,
 }
 
 /// The store's pods.

@@ -24,7 +24,28 @@ accepted:
   - '{auth: {secretName: tokens}, tls: {secretName: cert, requireClientCert: true}}'
   - '{port: 65534}'
   - '{pod: {resources: {limits: {cpu: 2, memory: 1Gi}}, securityContext: {}, env: [{name: A, value: "1"}]}}'
+  - '{limits: {maxSeries: "1000", maxRequestBytes: 1Mi, maxInflightBytes: 1, maxLabelsPerSeries: 1, maxLabelBytes: 64}}'
+  - '{limits: {maxFutureSkew: 0s, maxExemplars: 0, maxReadSamples: 999999999, maxConcurrentReads: 256}}'
+  - '{shards: "100", replicas: 5}'
+  - '{mode: Sidecar, storage: {ephemeral: true}, shards: "1", replicas: 1}'
+  - '{bucket: {url: "s3://my.bucket/env=prod/", secretName: keys, layout: Cortex}}'
+  - '{bucket: {url: "file:///mnt/blocks"}}'
 refused:
+  - [spec.limits.maxSeries, '{limits: {maxSeries: 0}}']
+  - [spec.limits.maxSerie, '{limits: {maxSerie: 1}}']
+  - [spec.limits.maxRequestBytes, '{limits: {maxRequestBytes: 64MB}}']
+  - [spec.limits.maxFutureSkew, '{limits: {maxFutureSkew: 10}}']
+  - [spec.limits.maxConcurrentReads, '{limits: {maxConcurrentReads: 257}}']
+  - [spec.shards, '{shards: 0}']
+  - [spec.replicas, '{replicas: 6}']
+  - [spec.shards, '{mode: Sidecar, storage: {ephemeral: true}, replicas: 2}']
+  - [spec.bucket.url, '{bucket: {url: "https://example.com/bucket"}}']
+  - [spec.bucket.url, '{bucket: {url: "s3://"}}']
+  - [spec.bucket.url, '{bucket: {url: "s3://key:secret@bucket"}}']
+  - [spec.bucket.url, '{bucket: {url: "s3://bucket/../other"}}']
+  - [spec.bucket.url, '{bucket: {url: "file://blocks"}}']
+  - [spec.bucket.secretName, '{bucket: {secretName: keys}}']
+  - [spec.bucket.layout, '{bucket: {url: "gs://b", layout: Mimir}}']
   - [spec.mode, '{mode: sidecar}']
   - [spec.durability, '{durability: fsync}']
   - [spec.durabilty, '{durabilty: Fsync}']
