@@ -75,6 +75,28 @@ spec:
                     maxLength: 253
                     type: string
                 type: object
+              bucket:
+                default: {}
+                description: Object storage that finished blocks are uploaded to.
+                properties:
+                  layout:
+                    default: Thanos
+                    description: Which system reads the bucket.
+                    enum:
+                    - Thanos
+                    - Cortex
+                    type: string
+                  secretName:
+                    description: >-
+                      A Secret with the bucket's credentials and options, such as
+                      `AWS_ACCESS_KEY_ID`, `AWS_SECRET_ACCESS_KEY` and `AWS_ENDPOINT`.
+                    maxLength: 253
+                    type: string
+                  url:
+                    description: "`s3://BUCKET/PREFIX`, `gs://BUCKET/PREFIX`, `az://CONTAINER/PREFIX` or `file:///FOLDER`. The prefix is optional."
+                    maxLength: 1024
+                    type: string
+                type: object
               chunks:
                 default: {}
                 description: How samples are packed into chunks. Live, for new chunks.
@@ -136,8 +158,88 @@ spec:
                 additionalProperties:
                   type: string
                 default: {}
-                description: Labels added to what is read, where a series lacks the name. Live.
+                description: Labels added to what is read and uploaded, where a series lacks the name. Live.
                 maxProperties: 64
+                type: object
+              limits:
+                default: {}
+                description: What the store accepts from writers and readers. Live.
+                properties:
+                  maxConcurrentReads:
+                    default: 16
+                    description: How many reads work at once. Others wait.
+                    x-kubernetes-int-or-string: true
+                    x-kubernetes-validations:
+                    - message: must be a whole number from 1 to 256
+                      rule: "type(self) == int ? int(self) >= 1 && int(self) <= 256 : self.matches('^[0-9]{1,9}$') && int(self) >= 1 && int(self) <= 256"
+                  maxExemplars:
+                    default: 100000
+                    description: How many exemplars are kept. The newest stay.
+                    x-kubernetes-int-or-string: true
+                    x-kubernetes-validations:
+                    - message: must be a whole number from 0 to 100000000
+                      rule: "type(self) == int ? int(self) >= 0 && int(self) <= 100000000 : self.matches('^[0-9]{1,9}$') && int(self) >= 0 && int(self) <= 100000000"
+                  maxFutureSkew:
+                    default: 10m
+                    description: How far ahead of the store's clock a sample may be.
+                    maxLength: 80
+                    type: string
+                    x-kubernetes-validations:
+                    - message: "must be a duration such as 90s, 1h30m or 15d: whole numbers with the units y, w, d, h, m, s, ms, in that order"
+                      rule: >-
+                        self != '' &&
+                        self.matches('^(0|([0-9]{1,3}y)?([0-9]{1,9}w)?([0-9]{1,9}d)?([0-9]{1,9}h)?([0-9]{1,9}m)?([0-9]{1,9}s)?([0-9]{1,9}ms)?)$')
+                  maxInflightBytes:
+                    default: 256Mi
+                    description: The decoded size of all requests at once. It shrinks to fit the memory limit.
+                    x-kubernetes-int-or-string: true
+                    x-kubernetes-validations:
+                    - message: >-
+                        must be a size such as 512Mi, 10Gi or 1000000, of at least one byte and under
+                        1Ei
+                      rule: "type(self) == int ? self >= 1 && self < 1152921504606846976 : self.matches('^[0-9]{1,19}([.][0-9]{1,6})?([KMGTPE]i|[mkMGTPE]|[eE][0-9]{1,2})?$') && !quantity(self).isLessThan(quantity('1')) && quantity(self).isLessThan(quantity('1Ei'))"
+                  maxLabelBytes:
+                    default: 16Ki
+                    description: The size of one label's name and value together.
+                    x-kubernetes-int-or-string: true
+                    x-kubernetes-validations:
+                    - message: >-
+                        must be a size such as 512Mi, 10Gi or 1000000, of at least one byte and under
+                        1Ei
+                      rule: "type(self) == int ? self >= 1 && self < 1152921504606846976 : self.matches('^[0-9]{1,19}([.][0-9]{1,6})?([KMGTPE]i|[mkMGTPE]|[eE][0-9]{1,2})?$') && !quantity(self).isLessThan(quantity('1')) && quantity(self).isLessThan(quantity('1Ei'))"
+                  maxLabelsPerSeries:
+                    default: 256
+                    description: The most labels on one series, its metric name included.
+                    x-kubernetes-int-or-string: true
+                    x-kubernetes-validations:
+                    - message: must be a whole number from 1 to 65535
+                      rule: "type(self) == int ? int(self) >= 1 && int(self) <= 65535 : self.matches('^[0-9]{1,9}$') && int(self) >= 1 && int(self) <= 65535"
+                  maxReadSamples:
+                    default: 50000000
+                    description: >-
+                      The most samples in the answer to a sampled read. Streamed reads have no such
+                      limit.
+                    x-kubernetes-int-or-string: true
+                    x-kubernetes-validations:
+                    - message: must be a whole number from 1 to 999999999
+                      rule: "type(self) == int ? int(self) >= 1 && int(self) <= 999999999 : self.matches('^[0-9]{1,9}$') && int(self) >= 1 && int(self) <= 999999999"
+                  maxRequestBytes:
+                    default: 64Mi
+                    description: The decoded size of one request. It shrinks to fit the memory limit.
+                    x-kubernetes-int-or-string: true
+                    x-kubernetes-validations:
+                    - message: >-
+                        must be a size such as 512Mi, 10Gi or 1000000, of at least one byte and under
+                        1Ei
+                      rule: "type(self) == int ? self >= 1 && self < 1152921504606846976 : self.matches('^[0-9]{1,19}([.][0-9]{1,6})?([KMGTPE]i|[mkMGTPE]|[eE][0-9]{1,2})?$') && !quantity(self).isLessThan(quantity('1')) && quantity(self).isLessThan(quantity('1Ei'))"
+                  maxSeries:
+                    description: >-
+                      The most series in one pod's memory. No limit by default, but new series are
+                      refused anyway when memory runs short.
+                    x-kubernetes-int-or-string: true
+                    x-kubernetes-validations:
+                    - message: must be a whole number from 1 to 999999999
+                      rule: "type(self) == int ? int(self) >= 1 && int(self) <= 999999999 : self.matches('^[0-9]{1,9}$') && int(self) >= 1 && int(self) <= 999999999"
                 type: object
               mode:
                 default: Standalone
@@ -1523,12 +1625,19 @@ spec:
                 x-kubernetes-validations:
                 - message: must be a whole number from 1024 to 65534
                   rule: "type(self) == int ? int(self) >= 1024 && int(self) <= 65534 : self.matches('^[0-9]{1,9}$') && int(self) >= 1024 && int(self) <= 65534"
+              replicas:
+                default: 1
+                description: How many independent full copies each shard has. Standalone only.
+                x-kubernetes-int-or-string: true
+                x-kubernetes-validations:
+                - message: must be a whole number from 1 to 5
+                  rule: "type(self) == int ? int(self) >= 1 && int(self) <= 5 : self.matches('^[0-9]{1,9}$') && int(self) >= 1 && int(self) <= 5"
               retention:
                 default: {}
                 description: When old data is deleted. Live.
                 properties:
                   size:
-                    description: "The most that all of the store's files may take: a size, or a share of the volume such as `50%`. Defaults to 80%, and to 25% on a shared volume (Sidecar or ephemeral)."
+                    description: "The most that the store's files may take, snapshots aside: a size, or a share of the volume such as `50%`. Defaults to 80%, and to 25% on a shared volume (Sidecar or ephemeral)."
                     x-kubernetes-int-or-string: true
                     x-kubernetes-validations:
                     - message: must be a size such as 512Mi or 10Gi, or a share of the volume from 1% to 99%
@@ -1557,6 +1666,13 @@ spec:
                   type: string
                 maxItems: 64
                 type: array
+              shards:
+                default: 1
+                description: How many shards split the series. Standalone only.
+                x-kubernetes-int-or-string: true
+                x-kubernetes-validations:
+                - message: must be a whole number from 1 to 100
+                  rule: "type(self) == int ? int(self) >= 1 && int(self) <= 100 : self.matches('^[0-9]{1,9}$') && int(self) >= 1 && int(self) <= 100"
               storage:
                 default: {}
                 description: Where the data is kept.
@@ -1658,6 +1774,21 @@ spec:
                 self.mode != 'Sidecar' || !(has(self.pod.nodeSelector) ||
                 has(self.pod.tolerations) || has(self.pod.affinity) || has(self.pod.topologySpreadConstraints) ||
                 has(self.pod.priorityClassName) || has(self.pod.serviceAccountName))
+            - fieldPath: .shards
+              message: a Sidecar store follows your pods; remove shards and replicas
+              rule: self.mode != 'Sidecar' || int(self.shards) == 1 && int(self.replicas) == 1
+            - fieldPath: .bucket.url
+              message: >-
+                must be s3://BUCKET, gs://BUCKET or az://CONTAINER, with an optional /PREFIX,
+                or file:///FOLDER; names hold only letters, digits, '_', '.', '=' and '-', and do
+                not start with '.'
+              rule: "!has(self.bucket.url) || self.bucket.url.matches('^((s3|gs|az):/|file://)(/[A-Za-z0-9_=-][A-Za-z0-9_.=-]*)+/?$')"
+            - fieldPath: .bucket.secretName
+              message: needs bucket.url
+              rule: "!has(self.bucket.secretName) || has(self.bucket.url)"
+            - fieldPath: .bucket.secretName
+              message: "must be a Kubernetes name: lower-case letters, digits, '-' and '.'"
+              rule: "!has(self.bucket.secretName) || self.bucket.secretName.matches('^[a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*$')"
             - fieldPath: .storage.storageClassName
               message: "must be a Kubernetes name: lower-case letters, digits, '-' and '.'"
               rule: "!has(self.storage.storageClassName) || self.storage.storageClassName.matches('^[a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*$')"
