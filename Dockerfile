@@ -16,6 +16,8 @@ RUN --mount=type=cache,id=tenantstore-target,target=/target,sharing=locked \
 
 FROM ${BASE}
 COPY --from=build /out/bin/ /usr/local/bin/
+# The base has no root certificates, and a bucket is reached over TLS.
+COPY --from=build /etc/ssl/certs/ca-certificates.crt /etc/ssl/certs/
 COPY --from=build --chown=65532:65532 /out/data /data
 USER 65532:65532
 WORKDIR /data

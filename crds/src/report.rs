@@ -20,6 +20,10 @@ pub struct StoreStatus {
     pub config_error: Option<String>,
     /// What is wrong now.
     pub problems: Vec<String>,
+    /// Whether it is known to hold no sample, in its head or in a block.
+    pub empty: bool,
+    /// The time of its newest sample, while its head has any.
+    pub newest_sample_ms: Option<i64>,
     /// The [`LiveSettings`](crate::LiveSettings) in force.
     pub settings: serde_json::Value,
 }

@@ -29,8 +29,9 @@ pub struct Endpoint {
     pub shard: i32,
     /// The replica's number within its shard, from 0.
     pub replica: i32,
-    /// The remote write URL.
-    pub write: String,
+    /// The remote write URL. A removed shard or replica has none, and is listed until its data has expired.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub write: Option<String>,
     /// The remote read URL.
     pub read: String,
 }

@@ -9,13 +9,14 @@ use k8s_openapi::api::{
     coordination::v1::Lease,
     core::v1::{ConfigMap, PersistentVolumeClaim, Pod, Secret, Service},
     events::v1::Event,
+    policy::v1::PodDisruptionBudget,
     storage::v1::StorageClass,
 };
 use kube::{
     Api, Client, ResourceExt,
     api::{ApiResource, DeleteParams, DynamicObject, Patch, PatchParams, PostParams, Preconditions},
 };
-use serde_json::Value;
+use serde_json::{Value, json};
 use tenantstore_crds::TenantStore;
 
 use crate::{metrics::Metrics, names::MANAGER};
@@ -24,6 +25,8 @@ use crate::{metrics::Metrics, names::MANAGER};
 pub type Object = DynamicObject;
 
 const CALL_TIMEOUT: Duration = Duration::from_secs(30);
+/// Shorter than the delay after which the client repeats a refused eviction, by when it may no longer be wanted.
+const EVICTION_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// The kinds of object that the operator touches.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
@@ -33,6 +36,7 @@ pub enum Kind {
     Secret,
     Service,
     StatefulSet,
+    DisruptionBudget,
     Claim,
     Pod,
     Event,
@@ -49,6 +53,7 @@ impl Kind {
             Self::Secret => ApiResource::erase::<Secret>(&()),
             Self::Service => ApiResource::erase::<Service>(&()),
             Self::StatefulSet => ApiResource::erase::<StatefulSet>(&()),
+            Self::DisruptionBudget => ApiResource::erase::<PodDisruptionBudget>(&()),
             Self::Claim => ApiResource::erase::<PersistentVolumeClaim>(&()),
             Self::Pod => ApiResource::erase::<Pod>(&()),
             Self::Event => ApiResource::erase::<Event>(&()),
@@ -65,6 +70,7 @@ impl Kind {
             Self::Secret => "Secret",
             Self::Service => "Service",
             Self::StatefulSet => "StatefulSet",
+            Self::DisruptionBudget => "PodDisruptionBudget",
             Self::Claim => "PersistentVolumeClaim",
             Self::Pod => "Pod",
             Self::Event => "Event",
@@ -158,6 +164,23 @@ impl Objects<'_> {
         let params = params.preconditions(Preconditions { uid: object.uid(), resource_version: None });
         let name = object.name_any();
         self.write("delete", &name, self.api.delete(&name, &params)).await.map(drop)
+    }
+
+    /// Deletes this very pod, if its disruption budget allows.
+    pub async fn evict(&self, name: &str, uid: Option<&str>) -> Result<(), ApiError> {
+        let eviction = json!({
+            "apiVersion": "policy/v1",
+            "kind": "Eviction",
+            "metadata": {"name": name},
+            "deleteOptions": {"preconditions": {"uid": uid}},
+        });
+        let params = PostParams::default();
+        let request = self.api.create_subresource::<_, Value>("eviction", name, &params, &eviction);
+        let Ok(outcome) = tokio::time::timeout(EVICTION_TIMEOUT, self.write("evict", name, request)).await else {
+            let cause = "a disruption budget forbids it, or the API server is busy".to_owned();
+            return Err(ApiError { verb: "evict", kind: self.kind, name: name.to_owned(), cause, stale: false });
+        };
+        outcome.map(drop)
     }
 
     async fn write<T>(

@@ -21,7 +21,8 @@ use crate::{
 };
 
 /// The kinds that a store owns. Claims are not among them: they may outlive it.
-pub const CHILD_KINDS: [Kind; 4] = [Kind::ConfigMap, Kind::Secret, Kind::Service, Kind::StatefulSet];
+pub const CHILD_KINDS: [Kind; 5] =
+    [Kind::ConfigMap, Kind::Secret, Kind::Service, Kind::StatefulSet, Kind::DisruptionBudget];
 
 /// Small pages bound the memory that listing takes.
 pub const PAGE_SIZE: u32 = 100;

@@ -7,7 +7,10 @@ use crate::{
     api::{Object, encode_bytes},
     options::StoreDefaults,
     store::Store,
+    topology::Shard,
 };
+
+pub const LONE_SHARD: Shard = Shard { number: 0, pods: 1 };
 
 pub fn object(value: Value) -> Object {
     serde_json::from_value(value).unwrap()

@@ -15,6 +15,7 @@ mod options;
 mod quantity;
 mod reconcile;
 mod store;
+mod topology;
 mod webhook;
 
 use std::{sync::Arc, time::Duration};

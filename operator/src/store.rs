@@ -3,11 +3,11 @@
 use kube::ResourceExt;
 use serde::Deserialize;
 use serde_json::{Value, json};
-use tenantstore_crds::{Endpoint, Mode, TenantStoreSpec};
+use tenantstore_crds::TenantStoreSpec;
 
 use crate::{
     api::{Kind, Object},
-    options::StoreDefaults,
+    names::digest,
 };
 
 #[derive(Debug, Clone)]
@@ -16,11 +16,9 @@ pub struct Store {
     pub namespace: String,
     pub uid: String,
     pub spec: TenantStoreSpec,
+    /// A digest of the Secret that `bucket.secretName` names, once that has been found.
+    pub bucket_credentials: Option<String>,
 }
-
-/// A store has one shard with one replica. Both are numbered in every name, so that more can come.
-pub const SHARD: i32 = 0;
-const REPLICA: i32 = 0;
 
 impl Store {
     /// Fails for a spec that only a newer version understands.
@@ -30,7 +28,19 @@ impl Store {
             namespace: object.namespace().unwrap_or_default(),
             uid: object.uid().unwrap_or_default(),
             spec: TenantStoreSpec::deserialize(&object.data["spec"])?,
+            bucket_credentials: None,
         })
+    }
+
+    /// The digest ends up on pods. The Secret's UID keeps those who cannot read it from testing guesses at its values.
+    pub fn note_bucket_secret(&mut self, secret: Option<&Object>) {
+        self.bucket_credentials = secret.map(|secret| digest(json!([secret.uid(), secret.data["data"]])));
+    }
+
+    /// What a store reads only when it starts, and that does not show in its container.
+    pub fn start_up_settings(&self) -> Value {
+        let bucket = &self.spec.bucket;
+        json!(bucket.url.as_ref().map(|url| json!([url, bucket.layout, self.bucket_credentials])))
     }
 
     pub fn config_map_name(&self) -> String {
@@ -45,8 +55,14 @@ impl Store {
         format!("{}-admin", self.name)
     }
 
-    pub fn stateful_set_name(&self) -> String {
-        format!("{}-s{SHARD}", self.name)
+    pub fn stateful_set_name(&self, shard: u32) -> String {
+        format!("{}-s{shard}", self.name)
+    }
+
+    /// The shard whose StatefulSet has this name.
+    pub fn shard_of(&self, stateful_set: &str) -> Option<u32> {
+        let shard = stateful_set.rsplit_once("-s")?.1.parse().ok()?;
+        (self.stateful_set_name(shard) == stateful_set).then_some(shard)
     }
 
     pub fn data_port(&self) -> u16 {
@@ -67,19 +83,5 @@ impl Store {
             "uid": self.uid,
             "controller": controller,
         })
-    }
-
-    /// A Standalone store's URLs name its pod, so that no Service ever balances writes.
-    pub fn endpoints(&self, defaults: &StoreDefaults) -> Vec<Endpoint> {
-        let scheme = if self.spec.tls.secret_name.is_some() { "https" } else { "http" };
-        let host = match self.spec.mode {
-            Mode::Sidecar => "127.0.0.1".to_owned(),
-            Mode::Standalone => {
-                let pod = format!("{}-{REPLICA}", self.stateful_set_name());
-                format!("{pod}.{}.{}.svc.{}", self.name, self.namespace, defaults.cluster_domain)
-            }
-        };
-        let url = |route| format!("{scheme}://{host}:{}/api/v1/{route}", self.data_port());
-        vec![Endpoint { shard: SHARD, replica: REPLICA, write: url("write"), read: url("read") }]
     }
 }

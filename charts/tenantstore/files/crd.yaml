@@ -1889,13 +1889,14 @@ spec:
                       format: int32
                       type: integer
                     write:
-                      description: The remote write URL.
+                      description: >-
+                        The remote write URL. A removed shard or replica has none, and is listed until
+                        its data has expired.
                       type: string
                   required:
                   - read
                   - replica
                   - shard
-                  - write
                   type: object
                 type: array
               observedGeneration:

@@ -40,6 +40,13 @@ labels:
 - apiGroups: [apps]
   resources: [statefulsets]
   verbs: [get, list, watch, create, patch, delete]
+- apiGroups: [policy]
+  resources: [poddisruptionbudgets]
+  verbs: [get, list, watch, create, patch, delete]
+# Outdated pods are evicted, one replica of a shard at a time.
+- apiGroups: [""]
+  resources: [pods/eviction]
+  verbs: [create]
 # Pods are annotated, so that the kubelet delivers changed settings at once.
 - apiGroups: [""]
   resources: [pods]
@@ -47,7 +54,7 @@ labels:
 # The operator deletes no claim itself, but some clusters let only those who may delete an object change its owners.
 - apiGroups: [""]
   resources: [persistentvolumeclaims]
-  verbs: [list, watch, patch, delete]
+  verbs: [get, list, watch, patch, delete]
 - apiGroups: [events.k8s.io]
   resources: [events]
   verbs: [create]

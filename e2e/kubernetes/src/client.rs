@@ -80,7 +80,11 @@ impl Client {
 
     /// The body of a streamed read of every series called `name`.
     pub fn read_body(name: &str) -> Vec<u8> {
-        let query = Query::new(0, i64::MAX, [LabelMatcher::new(LabelMatcher::EQUAL, "__name__", name)]);
+        Self::read_body_where("__name__", name)
+    }
+
+    fn read_body_where(label: &str, value: &str) -> Vec<u8> {
+        let query = Query::new(0, i64::MAX, [LabelMatcher::new(LabelMatcher::EQUAL, label, value)]);
         messages::to_body(&ReadRequest { queries: vec![query], accepted_response_types: vec![ReadRequest::STREAMED] })
     }
 
@@ -92,7 +96,13 @@ impl Client {
     /// Every series called `name`.
     #[track_caller]
     pub fn read(&self, token: &str, name: &str) -> Vec<ChunkedSeries> {
-        let (status, body) = self.request("POST", "/api/v1/read", token, &Self::read_body(name));
+        self.read_where(token, "__name__", name)
+    }
+
+    /// Every series with the given label.
+    #[track_caller]
+    pub fn read_where(&self, token: &str, label: &str, value: &str) -> Vec<ChunkedSeries> {
+        let (status, body) = self.request("POST", "/api/v1/read", token, &Self::read_body_where(label, value));
         assert_eq!(status, 200, "{}", String::from_utf8_lossy(&body));
         messages::from_frames(&body).unwrap().into_iter().flat_map(|frame| frame.chunked_series).collect()
     }

@@ -4,6 +4,7 @@
 
 mod client;
 mod commands;
+mod guide;
 mod namespace;
 mod prometheus;
 pub mod release;
@@ -11,6 +12,7 @@ mod waiting;
 
 pub use client::{Client, metric};
 pub use commands::{helm, kubectl, repository_path, run, setting, try_run};
+pub use guide::Guide;
 pub use namespace::{Namespace, condition, items};
 pub use prometheus::Prometheus;
 pub use waiting::{PATIENCE, eventually, expect_eq, now_seconds, within};

@@ -1,6 +1,6 @@
 //! A namespace of one test's own, and the things that tests do in it.
 
-use std::{process, process::Command, thread};
+use std::{panic, process, process::Command, thread};
 
 use serde_json::{Value, json};
 
@@ -72,6 +72,12 @@ impl Namespace {
     #[track_caller]
     pub fn uid(&self, what: &str) -> Value {
         self.get(what)["metadata"]["uid"].take()
+    }
+
+    /// An owner reference that makes an object of the whole cluster go with this namespace.
+    pub fn as_owner(&self) -> Value {
+        let uid = self.uid(&format!("namespace/{}", self.name));
+        json!({"apiVersion": "v1", "kind": "Namespace", "name": self.name, "uid": uid})
     }
 
     /// Waits until something does not exist.
@@ -181,6 +187,24 @@ impl Namespace {
         self.ready_pod(name, &old);
     }
 
+    /// Stops a StatefulSet's pod for the time of `action`, and then waits until its successor is ready.
+    #[track_caller]
+    pub fn while_stopped<T>(&self, name: &str, action: impl FnOnce() -> T) -> T {
+        // The finalizer keeps the ended pod, and so its name, from being replaced.
+        let pod = format!("pod/{name}");
+        let old = self.uid(&pod);
+        self.patch(&pod, &json!({"metadata": {"finalizers": ["tenantstore.dev/test"]}}));
+        self.run(&format!("delete --wait=false {pod}"));
+        eventually("the container to exit", || {
+            expect_eq(self.get(&pod)["status"]["containerStatuses"][0]["state"]["terminated"].is_object(), true)
+        });
+        let outcome = panic::catch_unwind(panic::AssertUnwindSafe(action));
+        self.patch(&pod, &json!({"metadata": {"finalizers": null}}));
+        let outcome = outcome.unwrap_or_else(|failure| panic::resume_unwind(failure));
+        self.ready_pod(name, &old);
+        outcome
+    }
+
     /// Fails unless the pod is the one that it was, with no container restarted.
     #[track_caller]
     pub fn assert_undisturbed(&self, before: &Value) {
@@ -200,15 +224,27 @@ impl Namespace {
         try_run(kubectl("get --request-timeout 20s --raw").arg(url), "")
     }
 
+    fn report_of(&self, pod: &str) -> Value {
+        let status = eventually("the store's status", || self.fetch(pod, 9202, "/-/status"));
+        serde_json::from_str(&status).expect("the status is JSON")
+    }
+
     /// The live settings that a store's pod says are in force.
     pub fn settings_in(&self, pod: &str) -> Value {
-        let status = eventually("the store's status", || self.fetch(pod, 9202, "/-/status"));
-        serde_json::from_str::<Value>(&status).expect("the status is JSON")["settings"].take()
+        self.report_of(pod)["settings"].take()
+    }
+
+    /// Waits until a store's pod has a sample from after the given time.
+    #[track_caller]
+    pub fn await_sample_after(&self, pod: &str, time_seconds: f64) {
+        eventually(&format!("samples to reach {pod}"), || {
+            expect_eq(self.report_of(pod)["newestSampleMs"].as_f64() > Some(time_seconds * 1000.0), true)
+        });
     }
 
     fn print_contents(&self) {
         let print = |mut command: Command| eprintln!("{}", try_run(&mut command, "").unwrap_or_else(|error| error));
-        print(self.kubectl("get tstore,statefulset,pod,pvc,events"));
+        print(self.kubectl("get tstore,statefulset,pdb,pod,pvc,events"));
         for pod in try_run(&mut self.kubectl("get pods -o name"), "").unwrap_or_default().lines() {
             print(self.kubectl(&format!("logs --all-containers --prefix --ignore-errors --tail 15 {pod}")));
         }

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::{Namespace, eventually, expect_eq, items, now_seconds, setting};
+use crate::{Namespace, eventually, expect_eq, items, metric, now_seconds, setting, try_run};
 
 /// A running Prometheus with a claim named `db`. It empties its own TSDB whenever its pod is replaced.
 pub struct Prometheus<'a> {
@@ -13,14 +13,7 @@ pub struct Prometheus<'a> {
 
 impl<'a> Prometheus<'a> {
     /// Configuration with external labels, and a job that scrapes the Prometheus itself every second.
-    pub const SCRAPING: &'static str = "\
-global:
-  scrape_interval: 1s
-  external_labels: {prometheus: monitoring/main, prometheus_replica: main-0, cluster: east}
-scrape_configs:
-- job_name: self
-  static_configs: [{targets: ['127.0.0.1:9090']}]
-";
+    pub const SCRAPING: &'static str = include_str!("../../../docs/examples/scrape-self.yml");
 
     /// The template of a pod that passes Pod Security `restricted`, and runs `script` in Prometheus's image.
     pub fn pod_template(labels: Value, script: &str) -> Value {
@@ -51,8 +44,8 @@ scrape_configs:
     pub fn start(namespace: &'a Namespace, name: &str, config: &str, mut labels: Value, secret: Option<&str>) -> Self {
         namespace.apply_secret(name, json!({"prometheus.yml": config}));
         labels["app"] = name.into();
-        let script =
-            "rm -rf /db/tsdb && exec prometheus --config.file=/config/prometheus.yml --storage.tsdb.path=/db/tsdb";
+        let script = "rm -rf /db/tsdb && cat /config/prometheus.yml >/db/prometheus.yml && \
+             exec prometheus --config.file=/db/prometheus.yml --storage.tsdb.path=/db/tsdb --web.enable-lifecycle";
         let mut template = Self::pod_template(labels, script);
         let mut mounts =
             vec![json!({"name": "db", "mountPath": "/db"}), json!({"name": "config", "mountPath": "/config"})];
@@ -78,17 +71,34 @@ scrape_configs:
                 "volumeClaimTemplates": [{"metadata": {"name": "db"}, "spec": claim}],
             },
         }));
+        Self::attach(namespace, name)
+    }
+
+    /// The one in the StatefulSet `name`, once it is ready.
+    pub fn attach(namespace: &'a Namespace, name: &str) -> Self {
         let pod = format!("{name}-0");
         namespace.ready_pod(&pod, &Value::Null);
         Self { namespace, pod }
     }
 
-    /// The result of an instant query, sorted. A warning is an error, since that is how a failed remote read shows.
-    pub fn query(&self, promql: &str, time_seconds: f64) -> Result<Vec<Value>, String> {
+    /// Gives one from [`Self::start`] another `prometheus.yml`, and returns once that is in force.
+    #[track_caller]
+    pub fn reload(&self, config: &str) {
+        let script = "cat >/db/prometheus.yml && wget -qO- --post-data= http://127.0.0.1:9090/-/reload";
+        try_run(self.namespace.kubectl(&format!("exec -i {} -- sh -c", self.pod)).arg(script), config).unwrap();
+    }
+
+    /// The whole answer to an instant query.
+    pub fn answer(&self, promql: &str, time_seconds: f64) -> Result<Value, String> {
         let escaped: String = promql.bytes().map(|byte| format!("%{byte:02X}")).collect();
         let text =
             self.namespace.fetch(&self.pod, 9090, &format!("/api/v1/query?query={escaped}&time={time_seconds:.3}"))?;
-        let answer: Value = serde_json::from_str(&text).map_err(|error| error.to_string())?;
+        serde_json::from_str(&text).map_err(|error| error.to_string())
+    }
+
+    /// The result of an instant query, sorted. A warning is an error, since that is how a failed remote read shows.
+    pub fn query(&self, promql: &str, time_seconds: f64) -> Result<Vec<Value>, String> {
+        let answer = self.answer(promql, time_seconds)?;
         expect_eq(&answer["warnings"], &Value::Null)?;
         let mut result = items(&answer["data"]["result"]).to_vec();
         result.sort_by_key(|series| series["metric"].to_string());
@@ -121,5 +131,31 @@ scrape_configs:
             if result.is_empty() { Err(format!("{promql} found nothing")) } else { Ok(result) }
         };
         queries.into_iter().map(answer).collect()
+    }
+
+    /// Fails unless the guides' Prometheus sees each series once, and answers the same after it has lost its own data
+    /// and both it and the store in `store_pod` have restarted.
+    pub fn assert_history_outlives_its_tsdb(&self, store_pod: &str) {
+        let (namespace, time) = (self.namespace, self.await_scrapes());
+        namespace.await_sample_after(store_pod, time + 1.0);
+        let before = self.fingerprint(time).unwrap();
+        for promql in ["up", "up{job='self'}"] {
+            let series = self.query(promql, time).unwrap();
+            assert_eq!(series.len(), 1, "{series:?}");
+            assert_eq!(series[0]["metric"], json!({"__name__": "up", "job": "self", "instance": "127.0.0.1:9090"}));
+        }
+
+        namespace.run(&format!("exec {} -c prometheus -- rm -r /data/prometheus", self.pod));
+        namespace.replace_pod(&self.pod);
+        if store_pod != self.pod {
+            namespace.replace_pod(store_pod);
+        }
+        eventually("the history", || expect_eq(&self.fingerprint(time)?, &before));
+        eventually("the new TSDB to have samples, and no old ones", || {
+            let own = namespace.fetch(&self.pod, 9090, "/metrics")?;
+            let oldest = metric(&own, "prometheus_tsdb_lowest_timestamp_seconds", "");
+            expect_eq(time < oldest && oldest < now_seconds(), true)
+        });
+        assert_eq!(self.query("rate(up[1h])", now_seconds()).unwrap().len(), 1);
     }
 }

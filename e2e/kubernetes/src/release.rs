@@ -6,7 +6,8 @@ use crate::{Namespace, eventually, expect_eq, helm, items, namespace::create, re
 
 /// The name of the release, and of its Deployment, Lease and webhook configuration.
 pub const NAME: &str = "tenantstore";
-const NAMESPACE: &str = "e2e-tenantstore";
+/// As in the guides. The definition outlives a release, and only one in the same namespace may take it over.
+const NAMESPACE: &str = "tenantstore";
 
 /// The operator's namespace. Like the tests' own, it enforces Pod Security `restricted`.
 pub fn namespace() -> Namespace {
@@ -18,10 +19,15 @@ pub fn chart() -> String {
     repository_path("charts/tenantstore")
 }
 
-/// Installs the chart with its defaults, once for all tests of this program.
+/// Installs the chart's `helm package` archive with its defaults, once for all tests of this program.
 pub fn install_once() {
     static INSTALLED: Once = Once::new();
-    INSTALLED.call_once(|| install(&chart(), ""));
+    INSTALLED.call_once(|| {
+        let folder = tempfile::tempdir().unwrap();
+        run(helm("package").arg(chart()).arg("--destination").arg(folder.path()));
+        let archive = folder.path().join(format!("{NAME}-{}.tgz", env!("CARGO_PKG_VERSION")));
+        install(archive.to_str().unwrap(), "");
+    });
 }
 
 /// Installs or upgrades with the given flags, and waits until only the new pods are left.

@@ -30,7 +30,8 @@ fn spec_for_pods(store: &Store) -> Value {
     let mut spec = json!(store.spec);
     spec["storage"] = json!({"ephemeral": store.spec.storage.ephemeral, "volumeName": store.spec.storage.volume_name});
     if let Value::Object(fields) = &mut spec {
-        fields.retain(|name, _| !["auth", "tls", "port", "pod", "paused"].contains(&name.as_str()));
+        fields
+            .retain(|name, _| !["shards", "replicas", "auth", "tls", "port", "pod", "paused"].contains(&name.as_str()));
     }
     drop_defaults(&mut spec, &json!(TenantStoreSpec::default()));
     spec
@@ -77,6 +78,7 @@ mod tests {
     fn an_older_store_is_sent_only_the_live_fields_that_were_set() {
         let spec =
             json!({"chunks": {"floatEncoding": "xor2"}, "port": 2000, "storage": {"size": "1Ti"}, "paused": true});
+        assert_eq!(spec_for_pods(&store(json!({"shards": 3, "replicas": 2}))), json!({}));
         assert_eq!(spec_for_pods(&store(spec)), json!({"chunks": {"floatEncoding": "xor2"}}));
     }
 }

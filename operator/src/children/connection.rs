@@ -1,73 +1,140 @@
 //! Prometheus configuration for a store, ready to append.
+//!
+//! It is all the distribution that there is. Each pod has a write queue of its own, which keeps its shard's series.
+//! Every pod is read, and Prometheus merges the answers, dropping the samples that replicas repeat.
 
 use serde_json::{Value, json};
-use tenantstore_crds::{Endpoint, Mode};
+use tenantstore_crds::Mode;
 
 use super::{
     credentials::{CA_CERTIFICATE, CERTIFICATE, Credentials, PRIVATE_KEY, READ_TOKEN, WRITE_TOKEN},
     drop_nulls, overlay, to_yaml,
 };
-use crate::{names::INJECT_LABEL, options::StoreDefaults, store::Store};
+use crate::{
+    names::INJECT_LABEL,
+    options::StoreDefaults,
+    store::Store,
+    topology::{Slot, Topology},
+};
 
-pub struct Connection<'a> {
-    store: &'a Store,
-    credentials: &'a Credentials,
-    endpoints: Vec<Endpoint>,
+/// The labels whose values choose a series' shard.
+const HASHED_LABELS: [&str; 3] = ["__name__", "job", "instance"];
+const TEMPORARY_LABEL: &str = "__tmp_tenantstore_shard";
+/// How long a replica that hangs holds up a query. Prometheus waits for every answer.
+const REPLICA_TIMEOUT: &str = "10s";
+
+/// How a configuration spells its fields.
+#[derive(Clone, Copy)]
+enum Dialect {
+    Prometheus,
+    /// prometheus-operator's `Prometheus` resource.
+    Resource,
 }
 
-impl<'a> Connection<'a> {
-    pub fn new(store: &'a Store, defaults: &StoreDefaults, credentials: &'a Credentials) -> Self {
-        Self { store, credentials, endpoints: store.endpoints(defaults) }
+impl Dialect {
+    /// Respells the names of the fields in `value`, which are Prometheus's.
+    fn spell(self, value: Value) -> Value {
+        let camel_case = |name: &str| -> String {
+            let capitalised = |word: &str| word[..1].to_uppercase() + &word[1..];
+            name.split('_')
+                .enumerate()
+                .map(|(at, word)| if at == 0 { word.to_owned() } else { capitalised(word) })
+                .collect()
+        };
+        match (self, value) {
+            (Self::Resource, Value::Object(fields)) => {
+                fields.into_iter().map(|(name, field)| (camel_case(&name), self.spell(field))).collect()
+            }
+            (Self::Resource, Value::Array(items)) => items.into_iter().map(|item| self.spell(item)).collect(),
+            (_, value) => value,
+        }
     }
+}
 
+pub struct Connection<'a> {
+    pub store: &'a Store,
+    pub topology: &'a Topology,
+    pub defaults: &'a StoreDefaults,
+    pub credentials: &'a Credentials,
+}
+
+impl Connection<'_> {
     /// For a Prometheus that writes, and reads its own history back. It must filter by its external labels, or it would
     /// see each series twice: once as it holds it, and once with those labels.
     pub fn prometheus(&self) -> String {
-        render(json!({"remote_write": self.remote_write(), "remote_read": self.remote_read(true)}))
+        let dialect = Dialect::Prometheus;
+        render(json!({"remote_write": self.remote_write(dialect), "remote_read": self.remote_read(dialect, true)}))
     }
 
     /// For a sender that does not read.
     pub fn writer(&self) -> String {
-        render(json!({"remote_write": self.remote_write()}))
+        render(json!({"remote_write": self.remote_write(Dialect::Prometheus)}))
     }
 
     /// For a Prometheus that only queries. Its own external labels must not become matchers: no stored series has them.
     pub fn reader(&self) -> Option<String> {
-        (self.store.spec.mode == Mode::Standalone).then(|| render(json!({"remote_read": self.remote_read(false)})))
+        let standalone = self.store.spec.mode == Mode::Standalone;
+        standalone.then(|| render(json!({"remote_read": self.remote_read(Dialect::Prometheus, false)})))
     }
 
     /// The same as [`Self::prometheus`], as fields of the `spec` of prometheus-operator's `Prometheus` resource.
     pub fn prometheus_operator(&self) -> String {
-        let write = json!({"sendExemplars": true, "sendNativeHistograms": true});
-        let read = json!({"readRecent": true, "filterExternalLabels": true});
         let sidecar = self.store.spec.mode == Mode::Sidecar;
         render(json!({
             "podMetadata": sidecar.then(|| json!({"labels": {INJECT_LABEL: self.store.name}})),
-            "remoteWrite": self.entries(|endpoint| &endpoint.write, &write, &self.access_by_reference(WRITE_TOKEN)),
-            "remoteRead": self.entries(|endpoint| &endpoint.read, &read, &self.access_by_reference(READ_TOKEN)),
+            "remoteWrite": self.remote_write(Dialect::Resource),
+            "remoteRead": self.remote_read(Dialect::Resource, true),
         }))
     }
 
-    fn remote_write(&self) -> Value {
-        let settings = json!({"send_exemplars": true, "send_native_histograms": true});
-        self.entries(|endpoint| &endpoint.write, &settings, &self.access(self.credentials.write_token.as_deref()))
-    }
-
-    fn remote_read(&self, filter_external_labels: bool) -> Value {
-        let settings = json!({"read_recent": true, "filter_external_labels": filter_external_labels});
-        self.entries(|endpoint| &endpoint.read, &settings, &self.access(self.credentials.read_token.as_deref()))
-    }
-
-    fn entries(&self, url: fn(&Endpoint) -> &String, settings: &Value, access: &Value) -> Value {
-        let entry = |endpoint: &Endpoint| {
-            let Store { name, namespace, .. } = self.store;
-            let name = format!("{name}-s{}-{}.{namespace}", endpoint.shard, endpoint.replica);
-            let mut entry = json!({"name": name, "url": url(endpoint)});
-            overlay(&mut entry, settings);
-            overlay(&mut entry, access);
-            entry
+    fn remote_write(&self, dialect: Dialect) -> Value {
+        let shards = self.store.spec.shards.get();
+        let entry = |slot: Slot| {
+            let split = json!([
+                {"action": "hashmod", "source_labels": HASHED_LABELS, "modulus": shards, "target_label": TEMPORARY_LABEL},
+                {"action": "keep", "source_labels": [TEMPORARY_LABEL], "regex": slot.shard.to_string()},
+                {"action": "labeldrop", "regex": TEMPORARY_LABEL},
+            ]);
+            let settings = json!({
+                "url": slot.endpoint(self.store, self.defaults).write?,
+                "send_exemplars": true,
+                "send_native_histograms": true,
+                "write_relabel_configs": (shards > 1).then_some(split),
+            });
+            Some(self.entry(dialect, slot, settings, (WRITE_TOKEN, &self.credentials.write_token)))
         };
-        self.endpoints.iter().map(entry).collect()
+        self.topology.slots().filter_map(entry).collect()
+    }
+
+    fn remote_read(&self, dialect: Dialect, filter_external_labels: bool) -> Value {
+        let entry = |(slot, replicated): (Slot, bool)| {
+            // A stream that breaks fails the query. A sampled read that fails is a warning, and the others answer.
+            let parameters = if replicated { "?response=samples" } else { "" };
+            let settings = json!({
+                "url": slot.endpoint(self.store, self.defaults).read + parameters,
+                "read_recent": true,
+                "filter_external_labels": filter_external_labels,
+                "remote_timeout": replicated.then_some(REPLICA_TIMEOUT),
+            });
+            self.entry(dialect, slot, settings, (READ_TOKEN, &self.credentials.read_token))
+        };
+        self.topology
+            .shards()
+            .flat_map(|shard| shard.slots().map(move |slot| (slot, shard.pods > 1)))
+            .map(entry)
+            .collect()
+    }
+
+    /// Adds a name and credentials to `settings`. The token comes with its key in the Secret.
+    fn entry(&self, dialect: Dialect, slot: Slot, settings: Value, (key, token): (&str, &Option<String>)) -> Value {
+        let mut entry = json!({"name": format!("{}.{}", slot.pod_name(self.store), self.store.namespace)});
+        overlay(&mut entry, &dialect.spell(settings));
+        let access = match dialect {
+            Dialect::Prometheus => self.access(token.as_deref()),
+            Dialect::Resource => self.access_by_reference(key),
+        };
+        overlay(&mut entry, &access);
+        entry
     }
 
     /// The Secret in which the user keeps a client certificate. The operator cannot issue one: it has no CA key.
@@ -109,8 +176,17 @@ mod tests {
     use super::*;
     use crate::fixtures::{defaults, sidecar_store, store};
 
-    fn yaml(text: &str) -> Value {
-        serde_saphyr::from_str(text).unwrap()
+    /// `prometheus.yaml`, `prometheus-operator.yaml`, `writer.yaml` and `reader.yaml`, parsed.
+    fn generated(store: &Store, kept: &[Slot], credentials: &Credentials) -> [Value; 4] {
+        let topology = Topology::new(store, kept.iter().copied());
+        let connection = Connection { store, topology: &topology, defaults: &defaults(), credentials };
+        [
+            Some(connection.prometheus()),
+            Some(connection.prometheus_operator()),
+            Some(connection.writer()),
+            connection.reader(),
+        ]
+        .map(|text| text.map_or(Value::Null, |text| serde_saphyr::from_str(&text).unwrap()))
     }
 
     fn credentials() -> Credentials {
@@ -126,9 +202,8 @@ mod tests {
     #[test]
     fn each_use_gets_its_own_token_and_read_settings() {
         let (store, credentials) = (store(json!({"tls": {"secretName": "cert"}})), credentials());
-        let connection = Connection::new(&store, &defaults(), &credentials);
-        let (both, reader) = (yaml(&connection.prometheus()), yaml(&connection.reader().unwrap()));
-        assert_eq!(yaml(&connection.writer()), json!({"remote_write": both["remote_write"]}));
+        let [both, _, writer, reader] = generated(&store, &[], &credentials);
+        assert_eq!(writer, json!({"remote_write": both["remote_write"]}));
         assert_eq!(both["remote_write"][0]["authorization"]["credentials"], "#w:{'\"");
         assert_eq!(both["remote_read"][0]["filter_external_labels"], true);
         let expected = json!({
@@ -143,24 +218,68 @@ mod tests {
     }
 
     #[test]
+    fn each_pod_is_sent_its_shards_series_and_a_removed_one_is_only_read() {
+        let store = store(json!({"shards": 2, "replicas": 2, "auth": {"mode": "None"}}));
+        let [both, resource, writer, reader] =
+            generated(&store, &[Slot { shard: 2, replica: 0 }], &Credentials::default());
+        let column = |entries: &Value, path: &str| -> Value {
+            entries.as_array().unwrap().iter().map(|entry| json!(entry.pointer(path))).collect()
+        };
+        assert_eq!(both["remote_write"], writer["remote_write"]);
+        assert_eq!(column(&writer["remote_write"], "/write_relabel_configs/1/regex"), json!(["0", "0", "1", "1"]));
+        let temporary = "__tmp_tenantstore_shard";
+        let split = json!([
+            {"action": "hashmod", "sourceLabels": ["__name__", "job", "instance"], "modulus": 2, "targetLabel": temporary},
+            {"action": "keep", "sourceLabels": [temporary], "regex": "1"},
+            {"action": "labeldrop", "regex": temporary},
+        ]);
+        assert_eq!(resource["remoteWrite"][3]["writeRelabelConfigs"], split);
+
+        let url = |pod, rest| format!("http://{pod}.a.team.svc.cluster.local:9201/api/v1/read{rest}");
+        for (reads, timeout) in [
+            (&both["remote_read"], "/remote_timeout"),
+            (&reader["remote_read"], "/remote_timeout"),
+            (&resource["remoteRead"], "/remoteTimeout"),
+        ] {
+            assert_eq!(column(reads, timeout), json!(["10s", "10s", "10s", "10s", null]));
+            assert_eq!(reads[3]["url"], url("a-s1-1", "?response=samples"));
+            assert_eq!(reads[4]["url"], url("a-s2-0", ""));
+        }
+    }
+
+    #[test]
+    fn the_documented_number_of_pods_fits_in_a_secret() {
+        for (shards, authority) in [(100, None), (35, Some(format!("{}\n", "c".repeat(64)).repeat(30)))] {
+            let mut store = store(json!({"shards": shards, "replicas": 2}));
+            (store.name, store.namespace) = ("n".repeat(40), "n".repeat(63));
+            let token = Some("t".repeat(64));
+            let credentials = Credentials { write_token: token.clone(), read_token: token, authority, ..credentials() };
+            let (topology, defaults) = (&Topology::new(&store, []), &defaults());
+            let it = Connection { store: &store, topology, defaults, credentials: &credentials };
+            let bytes = [it.prometheus(), it.prometheus_operator(), it.writer(), it.reader().unwrap()].concat().len();
+            assert!(bytes < 1_000_000, "{shards} shards take {bytes} bytes");
+        }
+    }
+
+    #[test]
     fn prometheus_operator_users_get_fields_for_their_own_manifest() {
         let (store, credentials) = (sidecar_store(), Credentials::default());
-        let connection = Connection::new(&store, &defaults(), &credentials);
+        let [_, resource, _, reader] = generated(&store, &[], &credentials);
         let url = |route| format!("http://127.0.0.1:9201/api/v1/{route}");
         let expected = json!({
             "podMetadata": {"labels": {"tenantstore.dev/inject": "a"}},
             "remoteWrite": [{"name": "a-s0-0.team", "url": url("write"), "sendExemplars": true, "sendNativeHistograms": true}],
             "remoteRead": [{"name": "a-s0-0.team", "url": url("read"), "readRecent": true, "filterExternalLabels": true}],
         });
-        assert_eq!(yaml(&connection.prometheus_operator()), expected);
-        assert_eq!(connection.reader(), None);
+        assert_eq!(resource, expected);
+        assert_eq!(reader, Value::Null);
     }
 
     #[test]
     fn the_fields_for_prometheus_operator_name_secrets_instead_of_holding_them() {
         let (store, credentials) =
             (store(json!({"tls": {"secretName": "cert", "requireClientCert": true}})), credentials());
-        let fields = yaml(&Connection::new(&store, &defaults(), &credentials).prometheus_operator());
+        let [_, fields, ..] = generated(&store, &[], &credentials);
         let read = &fields["remoteRead"][0];
         assert_eq!(read["authorization"], json!({"credentials": {"name": "a-connection", "key": "read-token"}}));
         let expected = json!({

@@ -11,12 +11,14 @@ use super::{
     secrets,
 };
 use crate::{
-    names::{CONTAINER, DATA_PORT, OPS_PORT},
+    names::{CONTAINER, DATA_PORT, OPS_PORT, SHARD_LABEL},
     options::StoreDefaults,
     store::Store,
 };
 
 const FILES: &str = "/etc/tenantstore";
+/// Kubernetes puts it on the pods of a StatefulSet.
+const ORDINAL_LABEL: &str = "apps.kubernetes.io/pod-index";
 
 pub struct StoreContainer {
     pub container: Value,
@@ -69,7 +71,9 @@ pub fn build(store: &Store, defaults: &StoreDefaults, data_volume: &str) -> Stor
         "imagePullPolicy": spec.pod.image_pull_policy.map_or(json!(defaults.image_pull_policy), |policy| json!(policy)),
         "command": ["/usr/local/bin/tenantstore"],
         "args": args,
-        "env": spec.pod.env,
+        "env": environment(store),
+        // Without its Secret a store cannot upload. It must still start, and take writes.
+        "envFrom": spec.bucket.secret_name.as_ref().map(|name| json!([{"secretRef": {"name": name, "optional": true}}])),
         "ports": [
             {"name": DATA_PORT, "containerPort": store.data_port(), "protocol": "TCP"},
             {"name": OPS_PORT, "containerPort": store.ops_port(), "protocol": "TCP"},
@@ -84,6 +88,23 @@ pub fn build(store: &Store, defaults: &StoreDefaults, data_volume: &str) -> Stor
         "volumeMounts": mounts,
     });
     StoreContainer { container, volumes }
+}
+
+/// The pod's identity, which labels its blocks in a bucket, and the user's variables. An older image would refuse
+/// flags that it does not know, and ignores variables.
+fn environment(store: &Store) -> Value {
+    let label = |name| format!("metadata.labels['{name}']");
+    let identity = match store.spec.mode {
+        Mode::Standalone => {
+            vec![("TENANTSTORE_SHARD", label(SHARD_LABEL)), ("TENANTSTORE_REPLICA", label(ORDINAL_LABEL))]
+        }
+        Mode::Sidecar => vec![("TENANTSTORE_REPLICA", "metadata.name".to_owned())],
+    };
+    let own = store.spec.pod.env.as_deref().unwrap_or_default();
+    (identity.into_iter().filter(|(name, _)| own.iter().all(|variable| variable.name != *name)))
+        .map(|(name, path)| json!({"name": name, "valueFrom": {"fieldRef": {"apiVersion": "v1", "fieldPath": path}}}))
+        .chain(own.iter().map(|variable| json!(variable)))
+        .collect()
 }
 
 #[cfg(test)]
@@ -108,6 +129,22 @@ mod tests {
         let flags = flags(&sidecar_store(), &defaults());
         assert!(flags.contains("--listen=127.0.0.1:9201") && flags.contains("--ops-listen=0.0.0.0:9202"), "{flags}");
         assert!(!flags.contains("token"), "{flags}");
+    }
+
+    #[test]
+    fn a_pod_is_told_its_identity_unless_the_user_sets_it() {
+        let sources = |store: &Store| -> Vec<String> {
+            let source = |variable: &Value| {
+                let value = variable.pointer("/valueFrom/fieldRef/fieldPath").unwrap_or(&variable["value"]);
+                format!("{}={value}", variable["name"]).replace('"', "")
+            };
+            environment(store).as_array().unwrap().iter().map(source).collect()
+        };
+        assert_eq!(sources(&sidecar_store()), ["TENANTSTORE_REPLICA=metadata.name"]);
+        assert_eq!(
+            sources(&store(json!({"pod": {"env": [{"name": "TENANTSTORE_REPLICA", "value": "east"}]}}))),
+            ["TENANTSTORE_SHARD=metadata.labels['tenantstore.dev/shard']", "TENANTSTORE_REPLICA=east"]
+        );
     }
 
     #[test]

@@ -7,6 +7,7 @@ pub mod config_map;
 mod connection;
 pub mod container;
 pub mod credentials;
+pub mod disruption_budget;
 pub mod secrets;
 pub mod service;
 pub mod stateful_set;
@@ -82,16 +83,24 @@ mod tests {
     use k8s_openapi::api::{
         apps::v1::StatefulSet,
         core::v1::{ConfigMap, Secret, Service},
+        policy::v1::PodDisruptionBudget,
     };
 
     use super::{credentials::Credentials, *};
-    use crate::fixtures::{assert_is, defaults, store};
+    use crate::{
+        fixtures::{assert_is, defaults, store},
+        topology::{Shard, Topology},
+    };
 
     fn all_children() -> Vec<Child> {
         let store = store(json!({}));
         let credentials = Credentials::resolve(&store, &Default::default()).unwrap();
-        let mut children = secrets::build(&store, &defaults(), &credentials);
-        children.extend([config_map::build(&store), service::build(&store), stateful_set::build(&store, &defaults())]);
+        let mut children = secrets::build(&store, &Topology::new(&store, []), &defaults(), &credentials);
+        children.extend([config_map::build(&store), service::build(&store)]);
+        for shard in [Shard { number: 0, pods: 1 }, Shard { number: 1, pods: 2 }] {
+            children.push(stateful_set::build(&store, shard, &defaults()));
+            children.extend(disruption_budget::build(&store, shard));
+        }
         children
     }
 
@@ -99,12 +108,14 @@ mod tests {
     fn children_are_valid_objects_with_the_documented_names() {
         let children = all_children();
         let names: Vec<&str> = children.iter().map(|child| child.name.as_str()).collect();
-        assert_eq!(names, ["a-connection", "a-admin", "a-config", "a", "a-s0"]);
+        assert_eq!(names, ["a-connection", "a-admin", "a-config", "a", "a-s0", "a-s1", "a-s1"]);
         assert_is::<Secret>(&children[0].object);
         assert_is::<Secret>(&children[1].object);
         assert_is::<ConfigMap>(&children[2].object);
         assert_is::<Service>(&children[3].object);
         assert_is::<StatefulSet>(&children[4].object);
+        assert_is::<PodDisruptionBudget>(&children[6].object);
+        assert_eq!(children[6].object["spec"]["selector"], children[5].object["spec"]["selector"]);
     }
 
     #[test]

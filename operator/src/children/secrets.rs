@@ -12,18 +12,19 @@ use crate::{
     api::{Kind, encode_bytes},
     options::StoreDefaults,
     store::Store,
+    topology::Topology,
 };
 
 pub fn accepted_key(token_key: &str) -> String {
     format!("accepted-{token_key}s")
 }
 
-pub fn build(store: &Store, defaults: &StoreDefaults, credentials: &Credentials) -> Vec<Child> {
+pub fn build(store: &Store, topology: &Topology, defaults: &StoreDefaults, credentials: &Credentials) -> Vec<Child> {
     let secret = |name, entries: &[(&str, Option<String>)]| {
         let data: Value = entries.iter().map(|(key, text)| (*key, text.as_deref().map(encode_bytes))).collect();
         Child::new(store, Kind::Secret, name, json!({"type": "Opaque", "data": data}))
     };
-    let connection = Connection::new(store, defaults, credentials);
+    let connection = Connection { store, topology, defaults, credentials };
     let mut secrets = vec![secret(
         store.connection_secret_name(),
         &[

@@ -7,16 +7,17 @@ use crate::{
     api::Kind,
     names::{OPS_PORT, POD_REVISION_ANNOTATION, SHARD_LABEL, STORE_LABEL, digest},
     options::StoreDefaults,
-    store::{SHARD, Store},
+    store::Store,
+    topology::{Shard, Slot},
 };
 
 const DATA_VOLUME: &str = "data";
 /// Time to answer the queued pushes and write a checkpoint, on a slow disk.
 const GRACE_SECONDS: u32 = 120;
 
-pub fn build(store: &Store, defaults: &StoreDefaults) -> Child {
-    let mut template = pod_template(store, defaults);
-    template["metadata"]["annotations"][POD_REVISION_ANNOTATION] = digest(&template).into();
+pub fn build(store: &Store, shard: Shard, defaults: &StoreDefaults) -> Child {
+    let mut template = pod_template(store, shard.number, defaults);
+    template["metadata"]["annotations"][POD_REVISION_ANNOTATION] = pod_revision(store, defaults).into();
     let claims = store.spec.claim_size().map(|size| {
         json!([{
             "apiVersion": "v1",
@@ -30,24 +31,25 @@ pub fn build(store: &Store, defaults: &StoreDefaults) -> Child {
         }])
     });
     let spec = json!({
-        "replicas": 1,
+        "replicas": shard.pods,
         "serviceName": store.name,
-        // Under the default policy, a pod that never became ready is not replaced when its template is corrected.
+        // Under the default policy, one replica that is not ready keeps the next from being created.
         "podManagementPolicy": "Parallel",
-        "updateStrategy": {"type": "RollingUpdate", "rollingUpdate": {"partition": 0}},
+        // The operator replaces the pods: see `reconcile::rollout`.
+        "updateStrategy": {"type": "OnDelete"},
         // Claims that are to go with the store are owned by the store, so that deleting this object loses nothing.
         "persistentVolumeClaimRetentionPolicy": {"whenDeleted": "Retain", "whenScaled": "Retain"},
-        "selector": {"matchLabels": selector(store)},
+        "selector": {"matchLabels": selector(store, shard.number)},
         "template": template,
         "volumeClaimTemplates": claims,
     });
-    let body = json!({"metadata": {"labels": selector(store)}, "spec": spec});
-    Child::new(store, Kind::StatefulSet, store.stateful_set_name(), body)
+    let body = json!({"metadata": {"labels": selector(store, shard.number)}, "spec": spec});
+    Child::new(store, Kind::StatefulSet, store.stateful_set_name(shard.number), body)
 }
 
-/// What an up-to-date pod is annotated with.
+/// What an up-to-date pod of any shard is annotated with.
 pub fn pod_revision(store: &Store, defaults: &StoreDefaults) -> String {
-    digest(pod_template(store, defaults))
+    digest(json!([pod_template(store, 0, defaults), store.start_up_settings()]))
 }
 
 /// The name of a pod's claim.
@@ -55,19 +57,34 @@ pub fn claim_of(pod: &str) -> String {
     format!("{DATA_VOLUME}-{pod}")
 }
 
-/// Whether `claim` was made from the store's claim template, and is not just labelled like one that was. A store
-/// without a template has none, although an earlier store of its name may have left some.
-pub fn is_own_claim(store: &Store, claim: &str) -> bool {
-    let replica = claim.strip_prefix(&(claim_of(&store.stateful_set_name()) + "-"));
-    store.spec.claim_size().is_some() && replica.is_some_and(|replica| replica.parse::<u32>().is_ok())
+/// The slot of a claim that was made from the store's claim template, and is not just labelled like one that was. A
+/// store without a template has none, although an earlier store of its name may have left some.
+pub fn slot_of_claim(store: &Store, claim: &str) -> Option<Slot> {
+    store.spec.claim_size().and(Slot::of_pod(store, claim.strip_prefix(&claim_of(""))?))
 }
 
 /// Kubernetes also puts these labels on the claims.
-fn selector(store: &Store) -> Value {
-    json!({STORE_LABEL: store.name, SHARD_LABEL: SHARD.to_string()})
+pub(super) fn selector(store: &Store, shard: u32) -> Value {
+    json!({STORE_LABEL: store.name, SHARD_LABEL: shard.to_string()})
 }
 
-fn pod_template(store: &Store, defaults: &StoreDefaults) -> Value {
+/// The user's affinity. Unless that says whom to avoid, a shard's replicas avoid each other's node, and then zone.
+///
+/// A lone pod has the rule too, so that adding a replica restarts nothing. A topology spread constraint would not do:
+/// it is ignored on nodes that have no zone.
+fn affinity(store: &Store, shard: u32) -> Value {
+    let apart = |weight: u32, topology_key: &str| {
+        let replicas = json!({"matchLabels": selector(store, shard)});
+        json!({"weight": weight, "podAffinityTerm": {"labelSelector": replicas, "topologyKey": topology_key}})
+    };
+    let terms = [apart(100, "kubernetes.io/hostname"), apart(50, "topology.kubernetes.io/zone")];
+    let mut affinity = json!({"podAntiAffinity": {"preferredDuringSchedulingIgnoredDuringExecution": terms}});
+    overlay(&mut affinity, &json!(store.spec.pod.affinity));
+    affinity
+}
+
+/// Nothing in it depends on the number of shards or replicas.
+fn pod_template(store: &Store, shard: u32, defaults: &StoreDefaults) -> Value {
     let pod = &store.spec.pod;
     let StoreContainer { mut container, mut volumes } = container::build(store, defaults, DATA_VOLUME);
     if store.spec.storage.ephemeral {
@@ -92,7 +109,7 @@ fn pod_template(store: &Store, defaults: &StoreDefaults) -> Value {
 
     let mut pod_labels = json!(pod.labels);
     overlay(&mut pod_labels, &labels(store));
-    overlay(&mut pod_labels, &selector(store));
+    overlay(&mut pod_labels, &selector(store, shard));
     let mut template = json!({
         "metadata": {"labels": pod_labels, "annotations": pod.annotations},
         "spec": {
@@ -105,7 +122,7 @@ fn pod_template(store: &Store, defaults: &StoreDefaults) -> Value {
             "imagePullSecrets": pod.image_pull_secrets,
             "nodeSelector": pod.node_selector,
             "tolerations": pod.tolerations,
-            "affinity": pod.affinity,
+            "affinity": affinity(store, shard),
             "topologySpreadConstraints": pod.topology_spread_constraints,
             "priorityClassName": pod.priority_class_name,
             "serviceAccountName": pod.service_account_name,
@@ -120,19 +137,20 @@ mod tests {
     use k8s_openapi::api::apps::v1::StatefulSet;
 
     use super::*;
-    use crate::fixtures::{assert_is, defaults, store};
+    use crate::fixtures::{LONE_SHARD, assert_is, defaults, secret, store};
 
     fn spec_of(spec: Value) -> Value {
-        let object = build(&store(spec), &defaults()).object;
+        let object = build(&store(spec), LONE_SHARD, &defaults()).object;
         assert_is::<StatefulSet>(&object);
         object["spec"].clone()
     }
 
     #[test]
-    fn live_fields_and_the_claim_size_restart_no_pod() {
+    fn live_fields_the_claim_size_and_the_topology_restart_no_pod() {
         let changed = json!({
             "coalescing": {"maxBatchRequests": 7}, "chunks": {"floatEncoding": "xor2"}, "retention": {"time": "1d"},
             "storage": {"size": "1Ti", "whenDeleted": "Delete"}, "auth": {"secretName": "mine"},
+            "limits": {"maxSeries": 5}, "shards": 3, "replicas": 2,
         });
         assert_eq!(spec_of(changed)["template"], spec_of(json!({}))["template"]);
     }
@@ -148,9 +166,35 @@ mod tests {
     }
 
     #[test]
+    fn any_change_to_the_bucket_or_its_secret_changes_the_revision() {
+        let revision = |url: &str, layout: &str, key: &str| {
+            let mut store = store(json!({"bucket": {"url": url, "layout": layout, "secretName": "mine"}}));
+            store.note_bucket_secret(Some(&secret(&[("AWS_SECRET_ACCESS_KEY", key)])));
+            pod_revision(&store, &defaults())
+        };
+        let first = revision("s3://a", "Thanos", "k");
+        assert_eq!(first, revision("s3://a", "Thanos", "k"));
+        for (url, layout, key) in [("s3://b", "Thanos", "k"), ("s3://a", "Cortex", "k"), ("s3://a", "Thanos", "l")] {
+            assert_ne!(first, revision(url, layout, key));
+        }
+    }
+
+    #[test]
+    fn replicas_avoid_their_own_shards_nodes_and_zones_beside_the_users_node_affinity() {
+        let store = store(json!({"pod": {"affinity": {"nodeAffinity": {}}}}));
+        let spec = build(&store, Shard { number: 3, pods: 2 }, &defaults()).object["spec"].take();
+        let affinity = &spec["template"]["spec"]["affinity"];
+        assert_eq!(affinity["nodeAffinity"], json!({}));
+        for (at, key) in ["kubernetes.io/hostname", "topology.kubernetes.io/zone"].into_iter().enumerate() {
+            let term = &affinity["podAntiAffinity"]["preferredDuringSchedulingIgnoredDuringExecution"][at];
+            assert_eq!(term["podAffinityTerm"], json!({"labelSelector": spec["selector"], "topologyKey": key}));
+        }
+    }
+
+    #[test]
     fn the_user_and_group_can_be_left_to_the_platform() {
         let assigned = StoreDefaults { run_as_user: None, fs_group: None, ..defaults() };
-        let by_chart = build(&store(json!({})), &assigned).object["spec"].take();
+        let by_chart = build(&store(json!({})), LONE_SHARD, &assigned).object["spec"].take();
         for spec in [by_chart, spec_of(json!({"pod": {"securityContext": {}}}))] {
             assert_eq!(spec["template"]["spec"]["securityContext"]["runAsNonRoot"], true);
             assert!(
@@ -165,11 +209,11 @@ mod tests {
     fn every_pod_option_reaches_the_template_and_cannot_change_the_selector() {
         let scheduling = json!({
             "imagePullSecrets": [{"name": "pull"}], "nodeSelector": {"disk": "ssd"}, "tolerations": [{"key": "k"}],
-            "affinity": {"podAffinity": {}}, "priorityClassName": "high", "serviceAccountName": "mine",
+            "affinity": {"podAntiAffinity": {}}, "priorityClassName": "high", "serviceAccountName": "mine",
             "topologySpreadConstraints": [{"maxSkew": 1, "topologyKey": "zone", "whenUnsatisfiable": "DoNotSchedule"}],
         });
         let of_container = json!({
-            "image": "other:2", "imagePullPolicy": "Never", "env": [{"name": "A", "value": "b"}],
+            "image": "other:2", "imagePullPolicy": "Never",
             "resources": {"limits": {"memory": "1Gi"}},
         });
         let mut pod = json!({"labels": {"x": "y", STORE_LABEL: "other"}, "annotations": {"p": "q"}});
@@ -188,8 +232,8 @@ mod tests {
 
     #[test]
     fn an_ephemeral_store_has_no_claim() {
-        assert!(is_own_claim(&store(json!({})), "data-a-s0-0"));
-        assert!(!is_own_claim(&store(json!({"storage": {"ephemeral": true}})), "data-a-s0-0"));
+        assert_eq!(slot_of_claim(&store(json!({})), "data-a-s2-1"), Some(Slot { shard: 2, replica: 1 }));
+        assert_eq!(slot_of_claim(&store(json!({"storage": {"ephemeral": true}})), "data-a-s0-0"), None);
         let spec = spec_of(json!({"storage": {"ephemeral": true}}));
         assert!(spec["volumeClaimTemplates"].is_null());
         assert_eq!(spec["template"]["spec"]["volumes"][2], json!({"name": "data", "emptyDir": {}}));

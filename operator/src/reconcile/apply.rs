@@ -16,10 +16,11 @@ use crate::{
     children::{
         Child, config_map,
         credentials::{Credentials, Sources},
-        secrets, service, stateful_set,
+        disruption_budget, secrets, service, stateful_set,
     },
     names::{STORE_LABEL, digest},
     store::Store,
+    topology::Topology,
     webhook::checks,
 };
 
@@ -29,10 +30,17 @@ pub struct Applied {
     pub obstacles: Vec<Finding>,
     /// Changes whenever a file that the pods mount does.
     pub files_revision: Option<String>,
+    /// Whether the StatefulSets are as wanted, so that their pods may be replaced.
+    pub pods_may_roll: bool,
 }
 
-pub async fn children(context: &Context, store: &Store, memory: &mut Memory) -> Result<Applied, ApiError> {
-    let mut pass = Pass { context, store, memory, wanted: Vec::new(), obstacles: Vec::new() };
+pub async fn children(
+    context: &Context,
+    store: &Store,
+    topology: &Topology,
+    memory: &mut Memory,
+) -> Result<Applied, ApiError> {
+    let mut pass = Pass { context, store, topology, memory, wanted: Vec::new(), obstacles: Vec::new() };
     // First, so that no other failure can leave a claim to be deleted against the spec's word.
     pass.update_claim_owners().await?;
     if store.spec.paused {
@@ -40,26 +48,31 @@ pub async fn children(context: &Context, store: &Store, memory: &mut Memory) -> 
     }
     pass.ensure(config_map::build(store)).await?;
     let secret_versions = pass.ensure_secrets().await?;
+    if let Some(name) = store.spec.bucket.secret_name.as_ref().filter(|_| store.bucket_credentials.is_none()) {
+        pass.obstacles.push(Finding::new(Reason::SecretUnusable, format!("the Secret {name} does not exist")));
+    }
     if store.spec.mode == Mode::Standalone {
         pass.ensure(service::build(store)).await?;
         // Pods that could not mount their files must not replace ones that work.
         if pass.obstacles.is_empty() {
-            pass.ensure(stateful_set::build(store, &context.defaults)).await?;
+            pass.ensure_shards().await?;
         }
     } else if let Err(error) = checks::check(&store.spec.pod) {
         pass.obstacles.push(Finding::new(Reason::PodOptionInvalid, format!("new pods get no sidecar: {error}")));
     }
-    if pass.obstacles.is_empty() {
+    let complete = pass.obstacles.is_empty();
+    if complete {
         pass.remove_orphans().await?;
     }
     pass.grow_claims().await?;
     let files_revision = digest(json!([config_map::revision(store), secret_versions]));
-    Ok(Applied { obstacles: pass.obstacles, files_revision: Some(files_revision) })
+    Ok(Applied { obstacles: pass.obstacles, files_revision: Some(files_revision), pods_may_roll: complete })
 }
 
 struct Pass<'a> {
     context: &'a Context,
     store: &'a Store,
+    topology: &'a Topology,
     memory: &'a mut Memory,
     wanted: Vec<(Kind, String)>,
     obstacles: Vec<Finding>,
@@ -70,13 +83,9 @@ impl<'a> Pass<'a> {
         self.context.cluster.objects(kind, Some(&self.store.namespace))
     }
 
-    /// The cache misses an object that is very new, has lost its label or is someone else's, so a miss is checked.
     async fn find(&self, kind: Kind, name: Option<&str>) -> Result<Option<Arc<Object>>, ApiError> {
         let Some(name) = name else { return Ok(None) };
-        match self.context.cache.of(self.store, kind).into_iter().find(|object| object.name_any() == name) {
-            Some(object) => Ok(Some(object)),
-            None => Ok(self.objects(kind).get(name).await?.map(Arc::new)),
-        }
+        self.context.find(self.store, kind, name).await
     }
 
     async fn ensure(&mut self, child: Child) -> Result<(), ApiError> {
@@ -85,6 +94,24 @@ impl<'a> Pass<'a> {
             return Ok(());
         }
         self.ensure_over(child, live.as_deref()).await.map(drop)
+    }
+
+    async fn ensure_shards(&mut self) -> Result<(), ApiError> {
+        for shard in self.topology.shards() {
+            let mut set = stateful_set::build(self.store, shard, &self.context.defaults);
+            if !shard.slots().all(|slot| slot.takes_writes(self.store)) {
+                // The StatefulSet is the record of its removed pods, so it is not replaced for a larger claim template.
+                let live = self.find(set.kind, Some(&set.name)).await?;
+                if let Some(template) = live.as_ref().and_then(|live| live.data["spec"].get("volumeClaimTemplates")) {
+                    set.object["spec"]["volumeClaimTemplates"] = template.clone();
+                }
+            }
+            self.ensure(set).await?;
+            if let Some(budget) = disruption_budget::build(self.store, shard) {
+                self.ensure(budget).await?;
+            }
+        }
+        Ok(())
     }
 
     /// Reports an object that has a child's name and is not the store's.
@@ -150,7 +177,7 @@ impl<'a> Pass<'a> {
         let mut versions = vec![sources.tls.and_then(Object::resource_version)];
         match Credentials::resolve(store, &sources) {
             Ok(credentials) => {
-                for secret in secrets::build(store, &self.context.defaults, &credentials) {
+                for secret in secrets::build(store, self.topology, &self.context.defaults, &credentials) {
                     let live =
                         if secret.name == store.admin_secret_name() { sources.admin } else { sources.connection };
                     versions.push(self.ensure_over(secret, live).await?);
@@ -181,7 +208,7 @@ impl<'a> Pass<'a> {
 
     fn own_claims(&self) -> Vec<Arc<Object>> {
         let mut claims = self.context.cache.of(self.store, Kind::Claim);
-        claims.retain(|claim| stateful_set::is_own_claim(self.store, &claim.name_any()));
+        claims.retain(|claim| stateful_set::slot_of_claim(self.store, &claim.name_any()).is_some());
         claims
     }
 
@@ -195,33 +222,33 @@ impl<'a> Pass<'a> {
     }
 
     async fn grow_claims(&mut self) -> Result<(), ApiError> {
-        let own_claims = self.own_claims();
-        if own_claims.is_empty() && self.store.spec.claim_size().is_some() {
-            // A StatefulSet mounts a claim that was made beforehand, but does not label it.
-            let pods = self.context.cache.of(self.store, Kind::Pod);
-            let mounted = pods
-                .iter()
-                .filter(|pod| pod.data["phase"] == "Running")
-                .map(|pod| stateful_set::claim_of(&pod.name_any()));
-            for name in mounted.filter(|name| stateful_set::is_own_claim(self.store, name)) {
-                let message = format!(
-                    "label the claim {name} with {STORE_LABEL}={}; until then, storage.size and whenDeleted do not apply to it",
-                    self.store.name
-                );
-                self.obstacles.push(Finding::new(Reason::ClaimUnlabelled, message));
-            }
+        if self.store.spec.claim_size().is_none() {
+            return Ok(());
         }
-        for claim in own_claims {
-            let name = claim.name_any();
-            let Some(patch) = claims::growth_patch(self.store, &claim) else {
-                self.obstacles.extend(claims::failed_expansion(&claim));
+        let (own_claims, pods) = (self.own_claims(), self.context.cache.of(self.store, Kind::Pod));
+        for slot in self.topology.slots() {
+            let pod_name = slot.pod_name(self.store);
+            let name = stateful_set::claim_of(&pod_name);
+            let Some(claim) = own_claims.iter().find(|claim| claim.name_any() == name) else {
+                // A StatefulSet mounts a claim that was made beforehand, but does not label it.
+                if pods.iter().any(|pod| pod.name_any() == pod_name && pod.data["phase"] == "Running") {
+                    let message = format!(
+                        "label the claim {name} with {STORE_LABEL}={}; until then, storage.size and whenDeleted do not apply to it",
+                        self.store.name
+                    );
+                    self.obstacles.push(Finding::new(Reason::ClaimUnlabelled, message));
+                }
+                continue;
+            };
+            let Some(patch) = claims::growth_patch(self.store, claim).filter(|_| slot.takes_writes(self.store)) else {
+                self.obstacles.extend(claims::failed_expansion(claim));
                 continue;
             };
             let class = match claim.data["spec"]["storageClassName"].as_str().filter(|class| !class.is_empty()) {
                 Some(class) => self.context.cluster.objects(Kind::StorageClass, None).get(class).await?,
                 None => None,
             };
-            match claims::refused_expansion(&claim, class.as_ref()) {
+            match claims::refused_expansion(claim, class.as_ref()) {
                 Some(obstacle) => self.obstacles.push(obstacle),
                 None => drop(self.objects(Kind::Claim).merge(&name, &patch).await?),
             }

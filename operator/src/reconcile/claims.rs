@@ -66,7 +66,7 @@ mod tests {
     use super::*;
     use crate::{
         children::stateful_set,
-        fixtures::{defaults, object, store},
+        fixtures::{LONE_SHARD, defaults, object, store},
     };
 
     fn claim(size: &str, status: Value, owners: Value) -> Object {
@@ -84,7 +84,7 @@ mod tests {
 
     #[test]
     fn only_a_change_to_the_claim_template_replaces_the_stateful_set() {
-        let set = |spec| stateful_set::build(&store(spec), &defaults()).object;
+        let set = |spec| stateful_set::build(&store(spec), LONE_SHARD, &defaults()).object;
         assert!(template_differs(&set(json!({})), &set(json!({"storage": {"size": "11Gi"}}))));
         assert!(!template_differs(&set(json!({})), &set(json!({"storage": {"size": "10240Mi"}, "port": 2000}))));
     }

@@ -1,4 +1,4 @@
-//! One look at one store: read, apply what differs, remove orphans, ask the pods, write the status.
+//! One look at one store: read, ask the pods, apply what differs, remove orphans, replace a pod, write the status.
 //!
 //! A store that is as it should be causes no write. There are no finalizers: children go by their owner references,
 //! so deleting a store or its namespace never waits for the operator.
@@ -9,10 +9,13 @@ mod drift;
 mod events;
 pub mod pods;
 mod refresh;
+mod retirement;
+mod rollout;
 mod status;
 
 use std::{
     collections::HashMap,
+    sync::Arc,
     time::{Duration, Instant},
 };
 
@@ -50,6 +53,16 @@ pub struct Context {
     pub identity: String,
 }
 
+impl Context {
+    /// The cache misses an object that is very new, has lost its label or is someone else's, so a miss is checked.
+    async fn find(&self, store: &Store, kind: Kind, name: &str) -> Result<Option<Arc<Object>>, ApiError> {
+        match self.cache.of(store, kind).into_iter().find(|object| object.name_any() == name) {
+            Some(object) => Ok(Some(object)),
+            None => Ok(self.cluster.objects(kind, Some(&store.namespace)).get(name).await?.map(Arc::new)),
+        }
+    }
+}
+
 /// What is remembered of a store between looks. Losing it costs time, never correctness.
 #[derive(Default)]
 pub struct Memory {
@@ -67,7 +80,7 @@ pub async fn reconcile(context: &Context, object: &Object, memory: &mut Memory) 
     }
     let previous = TenantStoreStatus::deserialize(&object.data["status"]).unwrap_or_default();
     let generation = object.metadata.generation;
-    let store = match Store::parse(object) {
+    let mut store = match Store::parse(object) {
         Ok(store) => store,
         Err(error) => {
             let status = status::unreadable(&error, &previous, generation, Timestamp::now());
@@ -76,19 +89,29 @@ pub async fn reconcile(context: &Context, object: &Object, memory: &mut Memory) 
         }
     };
 
-    let outcome = apply::children(context, &store, memory).await;
+    if let Some(name) = &store.spec.bucket.secret_name {
+        let secret = context.find(&store, Kind::Secret, name).await?;
+        store.note_bucket_secret(secret.as_deref());
+    }
+    let cached_pods = context.cache.of(&store, Kind::Pod);
+    let pods =
+        join_all(cached_pods.iter().filter_map(|pod| StorePod::new(&store, pod)).map(StorePod::with_report)).await;
+    let topology = retirement::topology(context, &store, &pods).await?;
+
+    let outcome = apply::children(context, &store, &topology, memory).await;
     let (applied, failure) = match outcome {
         Ok(applied) => (applied, None),
         Err(error) if error.is_stale() => return Err(error),
         Err(error) => {
             let obstacle = Finding::new(Reason::ApplyFailed, &error);
-            (Applied { obstacles: vec![obstacle], files_revision: None }, Some(error))
+            (Applied { obstacles: vec![obstacle], ..Applied::default() }, Some(error))
         }
     };
 
-    let cached_pods = context.cache.of(&store, Kind::Pod);
-    let pods =
-        join_all(cached_pods.iter().filter_map(|pod| StorePod::new(&store, pod)).map(StorePod::with_report)).await;
+    let rollout = match applied.pods_may_roll {
+        true => rollout::advance(context, &store, &topology, &pods).await,
+        false => None,
+    };
     let config_revision = config_map::revision(&store);
     let mut refreshing = false;
     if let Some(files_revision) = &applied.files_revision {
@@ -114,12 +137,15 @@ pub async fn reconcile(context: &Context, object: &Object, memory: &mut Memory) 
     };
     let observation = Observation {
         store: &store,
+        topology: &topology,
         pods: &pods,
+        rollout: rollout.as_deref(),
         obstacles: &applied.obstacles,
         config_revision: &config_revision,
         pod_revision: &pod_revision,
     };
-    let status = observation.status(store.endpoints(&context.defaults), &previous, generation, Timestamp::now());
+    let status =
+        observation.status(topology.endpoints(&store, &context.defaults), &previous, generation, Timestamp::now());
     write_status(context, object, &previous, &status).await?;
     if let Some(error) = failure {
         return Err(error);

@@ -6,6 +6,7 @@ use anyhow::{anyhow, ensure};
 use http_body_util::{BodyExt, Empty, Limited};
 use hyper::{Request, body::Bytes, client::conn::http1, header};
 use hyper_util::rt::TokioIo;
+use jiff::Timestamp;
 use kube::ResourceExt;
 use serde_json::{Value, json};
 use tenantstore_crds::{Mode, StoreStatus};
@@ -15,14 +16,28 @@ use crate::{
     api::{Object, items, named},
     names::{CONTAINER, INJECT_LABEL, OPS_PORT, POD_REVISION_ANNOTATION, REFRESH_ANNOTATION, SHARD_LABEL},
     store::Store,
+    topology::Slot,
 };
 
 const REPORT_TIMEOUT: Duration = Duration::from_secs(3);
 const MAX_REPORT_BYTES: usize = 1 << 20;
+/// Kubernetes puts it on the pods of a StatefulSet.
+const TEMPLATE_REVISION_LABEL: &str = "controller-revision-hash";
 
 #[derive(Debug, Clone, Default)]
 pub struct StorePod {
     pub name: String,
+    pub uid: Option<String>,
+    /// Its place in a Standalone store.
+    pub slot: Option<Slot>,
+    /// Whether no StatefulSet owns it.
+    pub orphaned: bool,
+    /// Whether it has got as far as running a container.
+    pub started: bool,
+    /// Since when Kubernetes has counted the whole pod as ready.
+    pub ready_since: Option<Timestamp>,
+    /// The revision of its StatefulSet that it was made from.
+    pub template_revision: Option<String>,
     /// False for a labelled pod that was created without the sidecar.
     pub has_store: bool,
     /// The kubelet's verdict on the store's container.
@@ -37,6 +52,10 @@ pub struct StorePod {
     pub report: Option<StoreStatus>,
 }
 
+pub fn in_slot(pods: &[StorePod], slot: Slot) -> Option<&StorePod> {
+    pods.iter().find(|pod| pod.slot == Some(slot))
+}
+
 /// Reduces a pod to the parts that [`StorePod::new`] reads. The rest, its environment included, is not ours to hold.
 pub fn slim(pod: &mut Object) {
     pod.annotations_mut().retain(|name, _| name == POD_REVISION_ANNOTATION || name == REFRESH_ANNOTATION);
@@ -47,7 +66,9 @@ pub fn slim(pod: &mut Object) {
     };
     let container = named(&spec[containers], CONTAINER);
     let container_status = named(&status[statuses], CONTAINER).unwrap_or(&Value::Null);
+    let ready = items(&status["conditions"]).iter().find(|it| it["type"] == "Ready" && it["status"] == "True");
     pod.data = json!({
+        "readySince": ready.map(|condition| &condition["lastTransitionTime"]),
         "phase": status["phase"],
         "ip": status["podIP"],
         "unschedulable": items(&status["conditions"]).iter().any(|condition| condition["reason"] == "Unschedulable"),
@@ -87,6 +108,12 @@ impl StorePod {
         let ip = facts["ip"].as_str().and_then(|ip| ip.parse().ok()).filter(|_| facts["running"] == true);
         (belongs && !ended).then(|| Self {
             name: pod.name_any(),
+            uid: pod.uid(),
+            slot: Slot::of_pod(store, &pod.name_any()).filter(|_| store.spec.mode == Mode::Standalone),
+            orphaned: pod.owner_references().is_empty(),
+            started: facts["phase"] != "Pending",
+            ready_since: facts["readySince"].as_str().and_then(|time| time.parse().ok()),
+            template_revision: pod.labels().get(TEMPLATE_REVISION_LABEL).cloned(),
             has_store: ops_port.is_some(),
             container_ready: facts["ready"] == true,
             failure,

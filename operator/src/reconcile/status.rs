@@ -1,13 +1,16 @@
 //! Turns what was observed into a store's status.
 
-use std::fmt::Display;
+use std::{borrow::Borrow, fmt::Display};
 
 use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
 use tenantstore_crds::{Endpoint, Mode, PodCounts, StoreState, StoreStatus, TenantStoreStatus};
 
-use super::pods::StorePod;
-use crate::store::Store;
+use super::pods::{self, StorePod};
+use crate::{
+    store::Store,
+    topology::{Slot, Topology},
+};
 
 const READY: &str = "Ready";
 const CONFIG_APPLIED: &str = "ConfigApplied";
@@ -62,7 +65,10 @@ type Verdict = Result<Finding, Finding>;
 
 pub struct Observation<'a> {
     pub store: &'a Store,
+    pub topology: &'a Topology,
     pub pods: &'a [StorePod],
+    /// What an unfinished rollout is doing.
+    pub rollout: Option<&'a str>,
     pub obstacles: &'a [Finding],
     pub config_revision: &'a str,
     pub pod_revision: &'a str,
@@ -107,9 +113,19 @@ impl Observation<'_> {
     /// Fails with the names of the pods that match, after `text`.
     fn no_pod(&self, reason: Reason, text: &str, matches: impl Fn(&StorePod) -> bool) -> Result<(), Finding> {
         let names: Vec<&str> = self.pods.iter().filter(|pod| matches(pod)).map(|pod| pod.name.as_str()).collect();
-        let (named, rest) = names.split_at(names.len().min(MOST_PODS_NAMED));
-        let more = if rest.is_empty() { String::new() } else { format!(" and {} more", rest.len()) };
-        if names.is_empty() { Ok(()) } else { Err(Finding::new(reason, format!("{text}: {}{more}", named.join(", ")))) }
+        listed(text, &names).map_or(Ok(()), |message| Err(Finding::new(reason, message)))
+    }
+
+    /// The names of a Standalone store's pods, existing or not, whose slots match.
+    fn slot_names(&self, matches: impl Fn(Slot) -> bool) -> Vec<String> {
+        let slots = self.topology.slots().filter(|slot| self.standalone() && matches(*slot));
+        slots.map(|slot| slot.pod_name(self.store)).collect()
+    }
+
+    fn no_missing_pod(&self, reason: Reason) -> Result<(), Finding> {
+        let missing = self.slot_names(|slot| pods::in_slot(self.pods, slot).is_none());
+        let text = "waiting for pods; if they do not come, see the events of their StatefulSets";
+        listed(text, &missing).map_or(Ok(()), |message| Err(Finding::new(reason, message)))
     }
 
     /// Fails with the first thing that `complaint` finds to say about a pod.
@@ -132,19 +148,13 @@ impl Observation<'_> {
         })
     }
 
-    /// With no pod, a store is as good as its children. A Standalone one is still waiting for its pod.
+    /// With no pod, a store is as good as its children. A Standalone one is still waiting for its pods.
     fn without_pods(&self, reason: Reason) -> Verdict {
-        match self.obstacles.first() {
-            Some(obstacle) => Err(obstacle.clone()),
-            None if self.standalone() => {
-                let owner = self.store.stateful_set_name();
-                Err(Finding::new(
-                    reason,
-                    format!("waiting for a pod; if none comes, see the events of the StatefulSet {owner}"),
-                ))
-            }
-            None => Ok(Finding::new(Reason::NoPods, "no pod asks for this store yet")),
+        if let Some(obstacle) = self.obstacles.first() {
+            return Err(obstacle.clone());
         }
+        self.no_missing_pod(reason)?;
+        Ok(Finding::new(Reason::NoPods, "no pod asks for this store yet"))
     }
 
     fn ready(&self) -> Verdict {
@@ -153,10 +163,16 @@ impl Observation<'_> {
         }
         self.no_missing_sidecar()?;
         if self.standalone() && !self.store.spec.paused && self.obstacles.is_empty() {
+            if let Some(doing) = self.rollout {
+                return Err(Finding::new(Reason::RollingOut, doing));
+            }
             self.no_pod(Reason::RollingOut, "about to be replaced", |pod| self.is_outdated(pod))?;
         }
         self.no_pod(Reason::PodsNotReady, "not serving", |pod| !self.is_ready(pod))?;
-        Ok(Finding::new(Reason::PodsReady, "every pod serves"))
+        self.no_missing_pod(Reason::PodsNotReady)?;
+        let removed = self.slot_names(|slot| !slot.takes_writes(self.store));
+        let message = listed("every pod serves; removed, and read until their data has expired", &removed);
+        Ok(Finding::new(Reason::PodsReady, message.as_deref().unwrap_or("every pod serves")))
     }
 
     fn config_applied(&self) -> Verdict {
@@ -174,6 +190,7 @@ impl Observation<'_> {
             pod.container_ready && pod.report.is_none()
         })?;
         self.no_pod(Reason::Propagating, "not yet running these settings", is_behind)?;
+        self.no_missing_pod(Reason::Propagating)?;
         self.no_complaint(Reason::FieldsIgnored, |pod| {
             let StoreStatus { version, ignored_fields, .. } = pod.report.as_ref()?;
             (!ignored_fields.is_empty())
@@ -195,6 +212,13 @@ impl Observation<'_> {
         })?;
         Ok(Finding::new(Reason::Healthy, "nothing is wrong"))
     }
+}
+
+/// `text` and the first few names, if there are any.
+fn listed(text: &str, names: &[impl Borrow<str>]) -> Option<String> {
+    let (named, rest) = names.split_at(names.len().min(MOST_PODS_NAMED));
+    let more = if rest.is_empty() { String::new() } else { format!(" and {} more", rest.len()) };
+    (!names.is_empty()).then(|| format!("{text}: {}{more}", named.join(", ")))
 }
 
 /// The status of a store whose spec only a newer operator understands. Its children are left as they are.

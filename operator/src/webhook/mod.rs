@@ -109,7 +109,12 @@ async fn inject(
     ensure!(is_name(name) && is_name(namespace), "the label {INJECT_LABEL} must be the name of a TenantStore");
 
     let found = cluster.objects(Kind::TenantStore, Some(namespace)).get(name).await?;
-    let store = Store::parse(&found.with_context(|| format!("the namespace has no TenantStore {name}"))?)?;
+    let mut store = Store::parse(&found.with_context(|| format!("the namespace has no TenantStore {name}"))?)?;
+    if let Some(name) = &store.spec.bucket.secret_name {
+        // If it cannot be read now, the pod only counts as outdated.
+        let secret = cluster.objects(Kind::Secret, Some(namespace)).get(name).await.ok().flatten();
+        store.note_bucket_secret(secret.as_ref());
+    }
     let patch = sidecar::patch(&store, &options.stores, &json!(pod))?;
     Ok(AdmissionResponse::from(request).with_patch(patch)?)
 }

@@ -36,7 +36,7 @@ pub enum CannotInject {
 /// What an up-to-date pod is annotated with.
 pub fn pod_revision(store: &Store, defaults: &StoreDefaults) -> String {
     let StoreContainer { container, volumes } = container::build(store, defaults, data_volume(store));
-    digest(json!([container, volumes, store.spec.pod]))
+    digest(json!([container, volumes, store.spec.pod, store.start_up_settings()]))
 }
 
 /// Empty if the pod already has the sidecar.
@@ -255,7 +255,7 @@ mod tests {
         for source in ["secretKeyRef", "configMapKeyRef"] {
             let env = json!([{"name": "A", "valueFrom": {source: {"name": "absent", "key": "k"}}}]);
             let pod = injected(&with(json!({"env": env})), prometheus_pod());
-            assert_eq!(pod["spec"]["initContainers"][0]["env"][0]["valueFrom"][source]["optional"], true);
+            assert_eq!(pod["spec"]["initContainers"][0]["env"][1]["valueFrom"][source]["optional"], true);
         }
     }
 
@@ -266,6 +266,7 @@ mod tests {
         };
         let plain = pod_revision(&sidecar_store(), &defaults());
         assert_eq!(revision("coalescing", json!({"maxBatchRequests": 1})), plain);
+        assert_ne!(revision("bucket", json!({"url": "s3://b"})), plain);
         assert_ne!(revision("port", json!(2000)), plain);
         assert_ne!(revision("pod", json!({"securityContext": {"runAsUser": 1}})), plain);
     }

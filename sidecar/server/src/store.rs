@@ -142,6 +142,7 @@ impl Store {
         let mut faults = self.faults.lock().clone();
         let config_error = faults.remove(&Part::Config);
         let engine_problems = self.engine().map(|engine| engine.problems()).unwrap_or_default();
+        let stats = self.engine().map(|engine| engine.stats());
         let config = self.config();
         let manifest = config.as_ref().map(|config| &config.manifest);
         StoreStatus {
@@ -152,6 +153,8 @@ impl Store {
             ignored_fields: manifest.map(|manifest| manifest.ignored_fields.clone()).unwrap_or_default(),
             config_error,
             problems: faults.into_values().chain(engine_problems).collect(),
+            empty: stats.as_ref().is_some_and(|stats| stats.head_range.is_none() && stats.blocks == 0),
+            newest_sample_ms: stats.and_then(|stats| stats.head_range).map(|range| range.max_ms),
             settings: manifest.and_then(|manifest| serde_json::to_value(&manifest.live).ok()).unwrap_or_default(),
         }
     }

@@ -2,6 +2,7 @@
 
 mod availability;
 mod footprint;
+mod guides;
 mod lifecycle;
 mod live;
 

@@ -188,10 +188,7 @@ fn a_strangers_secret_gives_no_tokens_and_none_are_made_meanwhile() {
 fn a_policy_that_refuses_pod_updates_does_not_freeze_the_status() {
     let namespace = Namespace::new("policy");
     let policy = |kind: &str, spec: Value| {
-        // Owned by the namespace, it goes with it.
-        let uid = namespace.uid(&format!("namespace/{}", namespace.name));
-        let owner = json!({"apiVersion": "v1", "kind": "Namespace", "name": namespace.name, "uid": uid});
-        let metadata = json!({"name": namespace.name, "ownerReferences": [owner]});
+        let metadata = json!({"name": namespace.name, "ownerReferences": [namespace.as_owner()]});
         namespace.apply(
             &json!({"apiVersion": "admissionregistration.k8s.io/v1", "kind": kind, "metadata": metadata, "spec": spec}),
         );

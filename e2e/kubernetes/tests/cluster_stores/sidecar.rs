@@ -1,7 +1,7 @@
 //! A store inside a Prometheus pod.
 
 use serde_json::{Value, json};
-use tenantstore_cluster_tests::{Client, Namespace, Prometheus, eventually, expect_eq, items, metric, now_seconds};
+use tenantstore_cluster_tests::{Client, Guide, Namespace, Prometheus, eventually, expect_eq, items};
 
 fn on_the_claim() -> Value {
     json!({"mode": "Sidecar", "storage": {"volumeName": "db"}})
@@ -19,42 +19,54 @@ fn prometheus_with_sidecar<'a>(namespace: &'a Namespace, more: &str) -> Promethe
 }
 
 #[test]
-fn prometheus_sees_each_series_once_and_keeps_its_history_when_its_tsdb_is_wiped() {
+fn the_guide_works_as_written() {
     let namespace = Namespace::new("sidecar");
-    let prometheus = prometheus_with_sidecar(&namespace, "");
-    let pod = namespace.get("pod/main-0");
+    let mut guide = Guide::read("docs/sidecar.md", &namespace);
+    guide.follow("With a plain Prometheus");
+    let pod = namespace.get("pod/prometheus-0");
     assert_eq!(pod["metadata"]["labels"]["tenantstore.dev/store"], "history");
     assert_eq!(
         [&pod["spec"]["initContainers"][0]["name"], &pod["spec"]["initContainers"][0]["restartPolicy"]],
         ["tenantstore", "Always"]
     );
-    assert!(namespace.fetch("main-0", 9201, "/-/ready").is_err(), "the data port must not be reachable from outside");
+    assert!(
+        namespace.fetch("prometheus-0", 9201, "/-/ready").is_err(),
+        "the data port must not be reachable from outside"
+    );
     // Only the pod is touched, so a deploy tool or another operator has nothing to restore.
-    assert!(!namespace.get("statefulset/main")["spec"]["template"]["spec"].to_string().contains("tenantstore"));
+    assert!(!namespace.get("statefulset/prometheus")["spec"]["template"]["spec"].to_string().contains("tenantstore"));
+    Prometheus::attach(&namespace, "prometheus").assert_history_outlives_its_tsdb("prometheus-0");
 
-    let time = prometheus.await_scrapes();
-    let client = Client::connect(&namespace, "main-0", 9201);
-    eventually("the samples to be in both Prometheus and the store", || {
-        let newest_ms =
-            client.read("", "up").iter().flat_map(|series| &series.chunks).map(|chunk| chunk.max_time_ms).max();
-        expect_eq(newest_ms > Some((time * 1000.0) as i64), true)
-    });
-    let before = prometheus.fingerprint(time).unwrap();
-    for promql in ["up", "up{job='self'}"] {
-        let series = prometheus.query(promql, time).unwrap();
-        assert_eq!(series.len(), 1, "{series:?}");
-        assert_eq!(series[0]["metric"], json!({"__name__": "up", "job": "self", "instance": "127.0.0.1:9090"}));
+    define_the_prometheus_resource(&namespace);
+    guide.finish();
+    let spec = namespace.get("prometheuses.monitoring.coreos.com/main")["spec"].take();
+    assert_eq!(spec["remoteWrite"][0]["url"], "http://127.0.0.1:9201/api/v1/write");
+    assert_eq!(spec["remoteRead"][0]["filterExternalLabels"], true);
+    // The labels and the volume that prometheus-operator would give its pod.
+    let mut pod = Prometheus::idle_pod("prometheus-main-0", spec["podMetadata"]["labels"].clone());
+    pod["spec"]["volumes"] = json!([{"name": "prometheus-main-db", "emptyDir": {}}]);
+    let sidecar = namespace.dry_run(&pod).unwrap()["spec"]["initContainers"][0].take();
+    assert_eq!(sidecar["volumeMounts"][0]["name"], "prometheus-main-db");
+}
+
+/// Makes the cluster accept prometheus-operator's `Prometheus`, if it does not. Nothing acts on it.
+fn define_the_prometheus_resource(namespace: &Namespace) {
+    let name = "prometheuses.monitoring.coreos.com";
+    if namespace.try_get(&format!("crd/{name}")).is_err() {
+        let schema = json!({"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}});
+        namespace.apply(&json!({
+            "apiVersion": "apiextensions.k8s.io/v1",
+            "kind": "CustomResourceDefinition",
+            "metadata": {"name": name, "ownerReferences": [namespace.as_owner()]},
+            "spec": {
+                "group": "monitoring.coreos.com",
+                "scope": "Namespaced",
+                "names": {"kind": "Prometheus", "plural": "prometheuses"},
+                "versions": [{"name": "v1", "served": true, "storage": true, "schema": schema}],
+            },
+        }));
     }
-
-    namespace.replace_pod("main-0");
-    eventually("the history", || expect_eq(&prometheus.fingerprint(time)?, &before));
-    prometheus.await_scrapes();
-    eventually("the new TSDB to have samples, and no old ones", || {
-        let own = namespace.fetch("main-0", 9090, "/metrics")?;
-        let oldest = metric(&own, "prometheus_tsdb_lowest_timestamp_seconds", "");
-        expect_eq(time < oldest && oldest < now_seconds(), true)
-    });
-    assert_eq!(prometheus.query("rate(up[1h])", now_seconds()).unwrap().len(), 1);
+    eventually("the definition", || namespace.try_get(name));
 }
 
 #[test]

@@ -9,6 +9,7 @@ fn pod(change: impl FnOnce(&mut StorePod, &mut StoreStatus)) -> StorePod {
         StoreStatus { state: StoreState::Ready, revision: Some("config".into()), ..StoreStatus::default() };
     let mut pod = StorePod {
         name: "p".into(),
+        slot: Some(Slot { shard: 0, replica: 0 }),
         has_store: true,
         container_ready: true,
         pod_revision: Some("pod".into()),
@@ -20,7 +21,16 @@ fn pod(change: impl FnOnce(&mut StorePod, &mut StoreStatus)) -> StorePod {
 }
 
 fn observe(store: &Store, pods: &[StorePod], previous: &TenantStoreStatus, second: i64) -> TenantStoreStatus {
-    let observation = Observation { store, pods, obstacles: &[], config_revision: "config", pod_revision: "pod" };
+    let topology = &Topology::new(store, pods.iter().filter_map(|pod| pod.slot));
+    let observation = Observation {
+        store,
+        topology,
+        pods,
+        rollout: None,
+        obstacles: &[],
+        config_revision: "config",
+        pod_revision: "pod",
+    };
     observation.status(Vec::new(), previous, Some(3), Timestamp::new(second, 5).unwrap())
 }
 
@@ -48,6 +58,18 @@ fn a_settled_store_keeps_the_very_same_status() {
 fn only_a_sidecar_store_is_ready_without_pods() {
     assert_eq!(reasons(&sidecar_store(), &[]), "NoPods NoPods Healthy");
     assert_eq!(reasons(&store(json!({})), &[]), "!PodsNotReady !Propagating Healthy");
+}
+
+#[test]
+fn a_missing_replica_and_a_removed_one_are_named() {
+    let ready =
+        |store: &Store, pods: &[StorePod]| observe(store, pods, &Default::default(), 0).conditions.remove(0).message;
+    let (replicated, pods) =
+        (store(json!({"replicas": 2})), [pod(|_, _| {}), pod(|pod, _| pod.slot = Some(Slot { shard: 1, replica: 0 }))]);
+    assert_eq!(reasons(&replicated, &pods[..1]), "!PodsNotReady !Propagating Healthy");
+    assert!(ready(&replicated, &pods[..1]).ends_with(": a-s0-1"));
+    assert_eq!(reasons(&store(json!({})), &pods), "PodsReady Applied Healthy");
+    assert!(ready(&store(json!({})), &pods).ends_with("expired: a-s1-0"));
 }
 
 #[test]

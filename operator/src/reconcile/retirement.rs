@@ -1,0 +1,104 @@
+//! Decides which of the pods that the spec no longer asks for must stay.
+//!
+//! One stays until it says itself that it holds nothing. Retention empties it, and waits for uploads, so no timer is
+//! kept here, and a sender that still writes to it loses nothing. The only record of such a pod is its StatefulSet's
+//! count of replicas: whoever lowers that count or deletes the StatefulSet ends the pod at once. Its claim stays.
+
+use std::sync::Arc;
+
+use kube::ResourceExt;
+
+use super::{
+    Context,
+    pods::{self, StorePod},
+};
+use crate::{
+    api::{ApiError, Kind, Object},
+    children::stateful_set,
+    store::Store,
+    topology::{Shard, Slot, Topology},
+};
+
+/// More replicas than this on a StatefulSet are someone's slip, and are not looked into one by one.
+const MOST_REPLICAS: u64 = 64;
+
+pub async fn topology(context: &Context, store: &Store, pods: &[StorePod]) -> Result<Topology, ApiError> {
+    let sets = context.cache.of(store, Kind::StatefulSet);
+    let mut kept = Vec::new();
+    for slot in surplus(store, &sets, pods) {
+        let pod = pods::in_slot(pods, slot);
+        let claim = match store.spec.claim_size() {
+            Some(_) if pod.is_none_or(|pod| pod.report.is_none()) => {
+                context.find(store, Kind::Claim, &stateful_set::claim_of(&slot.pod_name(store))).await?
+            }
+            _ => None,
+        };
+        if may_hold_data(pod, claim.as_deref()) {
+            kept.push(slot);
+        }
+    }
+    Ok(Topology::new(store, kept))
+}
+
+/// The slots that exist and that the spec does not ask for.
+fn surplus(store: &Store, sets: &[Arc<Object>], pods: &[StorePod]) -> Vec<Slot> {
+    let shard = |set: &Arc<Object>| {
+        let pods = set.data["spec"]["replicas"].as_u64()?.min(MOST_REPLICAS) as u32;
+        Some(Shard { number: store.shard_of(&set.name_any())?, pods })
+    };
+    let counted =
+        sets.iter().filter(|set| set.metadata.deletion_timestamp.is_none()).filter_map(shard).flat_map(Shard::slots);
+    // These run on while their StatefulSet is replaced.
+    let orphaned = pods.iter().filter(|pod| pod.orphaned).filter_map(|pod| pod.slot);
+    counted.chain(orphaned).filter(|slot| !slot.takes_writes(store)).collect()
+}
+
+/// Where the store cannot be asked, only the lack of a volume shows that there is nothing to keep.
+fn may_hold_data(pod: Option<&StorePod>, claim: Option<&Object>) -> bool {
+    match pod.and_then(|pod| pod.report.as_ref()) {
+        Some(report) => !report.empty,
+        None => {
+            pod.is_some_and(|pod| pod.started) || claim.is_some_and(|claim| claim.data["status"]["phase"] != "Pending")
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+    use tenantstore_crds::StoreStatus;
+
+    use super::*;
+    use crate::fixtures::{object, store};
+
+    #[test]
+    fn what_runs_beyond_the_spec_is_found_by_stateful_sets_and_orphaned_pods() {
+        let set =
+            |name, replicas| Arc::new(object(json!({"metadata": {"name": name}, "spec": {"replicas": replicas}})));
+        let pod =
+            |shard, orphaned| StorePod { slot: Some(Slot { shard, replica: 0 }), orphaned, ..StorePod::default() };
+        let sets = [set("a-s0", 2), set("a-s1", 1), set("a-s2", 1), set("a-s3", 0), set("other", 9)];
+        let found = surplus(&store(json!({"shards": 2})), &sets, &[pod(5, true), pod(6, false)]);
+        assert_eq!(found, [(0, 1), (2, 0), (5, 0)].map(|(shard, replica)| Slot { shard, replica }));
+    }
+
+    #[test]
+    fn a_pod_goes_when_it_says_that_it_is_empty_or_never_had_a_volume() {
+        let saying = |empty| StorePod {
+            started: true,
+            report: Some(StoreStatus { empty, ..StoreStatus::default() }),
+            ..StorePod::default()
+        };
+        let (pending, silent) = (StorePod::default(), StorePod { started: true, ..StorePod::default() });
+        let claim = |phase| object(json!({"metadata": {}, "status": {"phase": phase}}));
+        let (bound, unbound) = (claim("Bound"), claim("Pending"));
+        for (pod, claim) in
+            [(Some(&saying(false)), None), (Some(&silent), None), (Some(&pending), Some(&bound)), (None, Some(&bound))]
+        {
+            assert!(may_hold_data(pod, claim), "{pod:?}");
+        }
+        for (pod, claim) in [(Some(&saying(true)), Some(&bound)), (Some(&pending), Some(&unbound)), (None, None)] {
+            assert!(!may_hold_data(pod, claim), "{pod:?}");
+        }
+    }
+}
