@@ -26,6 +26,36 @@ pub struct StoreStatus {
     pub newest_sample_ms: Option<i64>,
     /// The [`LiveSettings`](crate::LiveSettings) in force.
     pub settings: serde_json::Value,
+    /// Its memory against the limit.
+    pub memory: MemoryStatus,
+}
+
+/// The state of a store's memory guard.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct MemoryStatus {
+    /// The limit that the store keeps to.
+    pub limit_bytes: u64,
+    /// The process's resident memory, without mapped files.
+    pub used_bytes: u64,
+    /// How near that is to the limit.
+    pub pressure: MemoryPressure,
+    /// What the series in memory take, without their open chunks.
+    pub series_bytes: u64,
+    /// The size of the series at which new ones are refused.
+    pub series_limit_bytes: u64,
+}
+
+/// How near a store is to its memory limit.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub enum MemoryPressure {
+    /// Each use of memory may fill its share.
+    #[default]
+    Normal,
+    /// New series are refused.
+    High,
+    /// Reads and large pushes are turned away as well.
+    Critical,
 }
 
 /// Where a store is in its life.

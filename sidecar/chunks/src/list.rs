@@ -15,6 +15,9 @@ struct Entry {
 pub struct ChunkList {
     entries: Vec<Entry>,
     data: Vec<u8>,
+    max_bytes: Option<usize>,
+    /// The size of the chunks that did not fit.
+    missing_bytes: usize,
 }
 
 impl ChunkList {
@@ -23,6 +26,25 @@ impl ChunkList {
     pub fn clear(&mut self) {
         self.entries.clear();
         self.data.clear();
+        self.missing_bytes = 0;
+    }
+
+    /// Makes [`push`](Self::push) leave out the chunks that would take the list past `max_bytes`.
+    #[inline]
+    pub fn set_limit(&mut self, max_bytes: usize) {
+        self.max_bytes = Some(max_bytes);
+    }
+
+    /// If chunks were left out, the limit that would have held them all.
+    #[inline]
+    pub fn overflow(&self) -> Option<usize> {
+        (self.missing_bytes > 0).then(|| self.bytes() + self.missing_bytes)
+    }
+
+    /// The memory that its chunks take.
+    #[inline]
+    pub fn bytes(&self) -> usize {
+        self.data.len() + size_of_val(&self.entries[..])
     }
 
     /// The number of chunks.
@@ -46,6 +68,11 @@ impl ChunkList {
     /// Adds a copy of `chunk`.
     #[inline]
     pub fn push(&mut self, chunk: ChunkView<'_>) {
+        let bytes = chunk.data.len() + size_of::<Entry>();
+        if self.max_bytes.is_some_and(|max_bytes| self.bytes() + bytes > max_bytes) {
+            self.missing_bytes += bytes;
+            return;
+        }
         self.push_with(chunk.encoding, chunk.range, |data| data.extend_from_slice(chunk.data));
     }
 
@@ -53,6 +80,12 @@ impl ChunkList {
     #[inline]
     pub fn push_open(&mut self, chunk: &OpenChunk) {
         self.push_with(chunk.encoding(), chunk.range(), |data| chunk.write_to(data));
+    }
+
+    /// Keeps the first `len` chunks, and forgets that any were left out.
+    pub fn rewind(&mut self, len: usize) {
+        self.truncate(len);
+        self.missing_bytes = 0;
     }
 
     /// Keeps the first `len` chunks.

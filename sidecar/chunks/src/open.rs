@@ -120,6 +120,12 @@ impl OpenChunk {
         on_encoder!(self, encoder => encoder.byte_len())
     }
 
+    /// The memory that it holds beyond its own size.
+    #[inline]
+    pub fn heap_bytes(&self) -> usize {
+        on_encoder!(self, encoder => encoder.heap_bytes())
+    }
+
     /// The times of the first and the last sample.
     #[inline]
     pub fn range(&self) -> TimeRange {

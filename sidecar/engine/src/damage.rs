@@ -94,6 +94,30 @@ pub enum StorageError {
         .0.display()
     )]
     PrometheusFolder(PathBuf),
+    /// The folder's series were admitted under a larger memory budget.
+    #[error(
+        "the series in {} take more than the {limit_bytes} bytes that the memory limit leaves for them; start the \
+         store with the memory that it had before",
+        dir.display()
+    )]
+    MemoryTooSmall {
+        /// The data folder.
+        dir: PathBuf,
+        /// See [`MemoryBudget::start_bytes`](crate::MemoryBudget::start_bytes).
+        limit_bytes: usize,
+    },
+    /// Other reads hold the memory that this one needs. It may work later.
+    #[error("other reads hold all the memory for reading")]
+    ReadsBusy,
+    /// The read would not fit even if it were alone.
+    #[error(
+        "the read needs more than the {limit_bytes} bytes that the memory limit leaves for it; narrow its matchers or \
+         its time range"
+    )]
+    ReadTooLarge {
+        /// See [`MemoryBudget::read_bytes`](crate::MemoryBudget::read_bytes).
+        limit_bytes: usize,
+    },
     /// The engine is closing, and gave up long work.
     #[error("the store is stopping")]
     Stopping,

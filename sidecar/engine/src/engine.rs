@@ -2,12 +2,11 @@
 
 use crate::catalog::{ImportReport, Progress};
 use crate::change::FamilyMetadata;
-use crate::commit::{self, Queued, Ticket};
+use crate::commit::{self, Ticket};
 use crate::fs::{FileSystem, OsFileSystem};
 use crate::head::Epoch;
 use crate::push::{self, Push, PushBuilder, PushOptions};
 use crate::query::{self, Cardinality, Query, Selection, SeriesExemplars};
-use crate::settings::millis;
 use crate::store::{Access, FolderLock, Store};
 use crate::threads::Threads;
 use crate::{Clock, Matcher, Settings, Stats, StorageError, SystemClock, upkeep};
@@ -101,6 +100,11 @@ impl Engine {
         self.store.apply_settings(settings);
     }
 
+    /// Says whether the process as a whole is short of memory. While it is, the head counts as full.
+    pub fn set_short_of_memory(&self, is_short: bool) {
+        self.store.set_short_of_memory(is_short);
+    }
+
     /// Refuses further pushes, syncs and answers those that were committed, writes a checkpoint so that the next start
     /// is quick, and frees the folder. Nothing acknowledged is lost if it fails.
     pub fn close(&self) -> Result<(), StorageError> {
@@ -121,8 +125,7 @@ impl Engine {
         options: PushOptions,
         fill: impl FnOnce(&mut PushBuilder<'_, 'a>) -> Result<(), E>,
     ) -> Result<Push, E> {
-        let time = (self.store.clock.now_ms(), millis(self.store.settings().max_future_skew));
-        push::prepare(&self.store.head.index, options, time, fill)
+        push::prepare(&self.store.head.index, options, (&self.store.settings(), self.store.clock.now_ms()), fill)
     }
 
     /// Commits a push, after all that came before. If no commit is running, it runs on this thread, up to a buffered
@@ -133,8 +136,8 @@ impl Engine {
     /// If another engine prepared the push.
     pub fn commit(&self, push: Push) -> Ticket {
         assert_eq!(push.epoch.head, self.identity, "a push must be committed to the engine that prepared it");
-        let ((ticket, reply), store) = (commit::ticket(), &*self.store);
-        store.coalescer.submit(Queued { push, reply }, |backlog, runner| commit::commit_batch(store, backlog, runner));
+        let (ticket, reply) = commit::ticket();
+        commit::submit(&self.store, push, reply);
         ticket
     }
 
@@ -145,12 +148,12 @@ impl Engine {
 
     /// The label names of the matching series, sorted. Without selectors, a block that overlaps the range counts whole.
     pub fn label_names(&self, query: &Query) -> Result<Vec<String>, StorageError> {
-        Ok(query::label_names(&self.store, query))
+        query::label_names(&self.store, query)
     }
 
     /// The values of one label, in the same way.
     pub fn label_values(&self, name: &str, query: &Query) -> Result<Vec<String>, StorageError> {
-        Ok(query::label_values(&self.store, name, query))
+        query::label_values(&self.store, name, query)
     }
 
     /// The exemplars of the matching series, in order of labels and then of time.

@@ -33,6 +33,10 @@ impl PairList {
         self.ends.len()
     }
 
+    pub(crate) fn text_bytes(&self) -> usize {
+        self.text.len()
+    }
+
     pub(crate) fn heap_bytes(&self) -> usize {
         self.text.len() + size_of_val(&self.ends[..])
     }

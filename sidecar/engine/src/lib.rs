@@ -26,6 +26,7 @@
 //! ```
 
 mod block;
+mod budget;
 mod catalog;
 mod change;
 mod checkpoint;
@@ -53,6 +54,7 @@ mod threads;
 mod upkeep;
 mod verify;
 
+pub use budget::MemoryBudget;
 pub use catalog::{ImportReport, LeftBehind, Progress};
 pub use change::{FamilyMetadata, MetricKind};
 pub use clock::{Clock, SystemClock};

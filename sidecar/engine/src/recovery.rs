@@ -1,4 +1,5 @@
-//! Rebuilds the head from the checkpoint and the log. Nothing on disk changes until [`Recovered::settle`].
+//! Rebuilds the head from the checkpoint and the log. Until [`Recovered::settle`] nothing on disk changes,
+//! except chunk files that the checkpoint does not name.
 
 use crate::Clock;
 use crate::change::{Changes, SeriesId};
@@ -8,8 +9,10 @@ use crate::damage::{Damage, IoContext, StorageError};
 use crate::format::{FileKind, NumberedFiles};
 use crate::fs::FileSystem;
 use crate::head::chunk_file::{self, MappedFile};
-use crate::head::{ApplyRules, Data, Head, Index, Spool};
+use crate::head::{Data, Footprint, Head, Index, Spool};
 use crate::log::{self, LogPosition, Replayed};
+use crate::settings::Settings;
+use crate::store::Access;
 use bytes::Bytes;
 use std::collections::BTreeMap;
 use std::io;
@@ -51,11 +54,40 @@ fn map_if_present(fs: &dyn FileSystem, path: &Path) -> Result<Option<Bytes>, Sto
     }
 }
 
+/// Keeps a head that is being rebuilt within its budget, however long the log and whichever budget it was filled under.
+struct Confinement<'a> {
+    fs: &'a dyn FileSystem,
+    dir: &'a Path,
+    settings: &'a Settings,
+    can_write: bool,
+}
+
+impl Confinement<'_> {
+    fn make_room(&mut self, index: &Index, data: &mut Data) -> Result<(), StorageError> {
+        let (used, budget) = (Footprint::of(index, data), self.settings.memory);
+        if used.series > budget.start_bytes {
+            return Err(StorageError::MemoryTooSmall { dir: self.dir.to_owned(), limit_bytes: budget.start_bytes });
+        }
+        data.shed(budget.open_bytes(used));
+        if self.can_write && data.spool.queued_bytes() > budget.backlog_bytes() {
+            let folder = NumberedFiles::chunks(self.dir).dir;
+            let written = self.fs.create_dir(&folder).context("create", &folder);
+            if let Err(error) = written.and_then(|()| data.spool.write_queued(self.fs)) {
+                // A store on a full disk still serves reads.
+                tracing::warn!(%error, "cannot write full chunks during replay, so they stay in memory");
+                self.can_write = false;
+            }
+        }
+        Ok(())
+    }
+}
+
 pub(crate) fn recover(
     fs: &dyn FileSystem,
     clock: &Arc<dyn Clock>,
     dir: &Path,
-    rules: ApplyRules,
+    settings: &Settings,
+    access: Access,
 ) -> Result<Recovered, StorageError> {
     let (path, mut damage) = (checkpoint::path(dir), Vec::new());
     let (log_names, chunk_names) = (NumberedFiles::log(dir), NumberedFiles::chunks(dir));
@@ -77,19 +109,28 @@ pub(crate) fn recover(
     let next_chunk_file = summary.as_ref().map_or(after_last, |summary| summary.next_chunk_file);
     let head = Head::new(Spool::new(chunk_names, chunk_files.clone(), next_chunk_file), clock.clone());
     let damaged = &mut |found| damage.push(found);
-    let loaded = file.as_deref().map(|file| checkpoint::load(&head, (&path, file), rules.max_exemplars, damaged));
+    let mut confinement = Confinement { fs, dir, settings, can_write: access == Access::ReadWrite };
+    let make_room = &mut |index: &Index, data: &mut Data| confinement.make_room(index, data);
+    let load = |file| checkpoint::load(&head, (&path, file), settings, make_room, damaged);
+    let loaded = file.as_deref().map(load).transpose()?;
     let checkpoint_bytes = file.map_or(0, |file| file.len() as u64);
 
     let (mut index, mut data) = (head.index.write(), head.data.write());
     let mut replay =
-        Replay { index: &mut index, data: &mut data, loaded: loaded.unwrap_or_default(), rules, orphans: 0 };
+        Replay { index: &mut index, data: &mut data, loaded: loaded.unwrap_or_default(), settings, orphans: 0 };
     let (first_segment, mut changes, now_ms) =
         (summary.as_ref().map(|s| s.first_segment), Changes::default(), clock.now_ms());
+    let mut fits = Ok(());
     let apply = |end, contents: Cursor<'_>| {
-        changes.decode(contents)?;
-        replay.apply(&mut changes, end, now_ms)
+        if fits.is_ok() {
+            changes.decode(contents)?;
+            replay.apply(&mut changes, end, now_ms)?;
+            fits = make_room(replay.index, replay.data);
+        }
+        Ok(())
     };
     let mut replayed = log::replay(fs, &log_names, first_segment, apply, damaged)?;
+    fits?;
     // If log files are gone, a new record must still not look like one that the checkpoint has seen.
     replayed.next_segment = replayed.next_segment.max(replay.loaded.furthest.segment + 1);
     // Nor may a new series inherit the checkpoint's exemplars of a lost one.
@@ -144,14 +185,14 @@ struct Replay<'a> {
     index: &'a mut Index,
     data: &'a mut Data,
     loaded: Loaded,
-    rules: ApplyRules,
+    settings: &'a Settings,
     orphans: u64,
 }
 
 impl Replay<'_> {
     /// Applies the part of a commit that the checkpoint has not seen.
     fn apply(&mut self, changes: &mut Changes, end: LogPosition, now_ms: i64) -> Result<(), Malformed> {
-        let Self { index, data, loaded, rules, orphans } = self;
+        let Self { index, data, loaded, settings, orphans } = self;
         if let Some(highest) = changes.definitions.iter().map(|(id, _)| id.slot()).max() {
             checkpoint::slots_are_plausible(index, highest.saturating_sub(changes.definitions.len()))?;
             Head::define(index, data, &changes.definitions, |id| !loaded.covers(id, end));
@@ -164,14 +205,15 @@ impl Replay<'_> {
             }
             exists && !(end <= loaded.furthest && loaded.covers(sample.series, end))
         });
+        let rules = settings.apply_rules(Footprint::of(index, data));
         data.append(&changes.samples, rules.chunks);
         if end > loaded.exemplars {
             changes.exemplars.retain(|id| index.contains(id));
             for (series, exemplar) in changes.exemplars.iter() {
-                data.exemplars.add(series, exemplar, changes.exemplar_window_ms, rules.max_exemplars);
+                data.exemplars.add(series, exemplar, changes.exemplar_window_ms, rules.exemplars);
             }
         }
-        changes.metadata.iter().for_each(|entry| index.metadata_mut().insert(entry, now_ms));
+        changes.metadata.iter().for_each(|entry| index.metadata_mut().insert(entry, now_ms, rules.max_metadata_bytes));
         data.applied = end;
         // No new series may get a number that the log still uses for a lost one.
         if let Some(orphan) = highest_orphan {
@@ -196,6 +238,7 @@ impl Recovered {
         }
         self.replayed.settle(fs, &log)?;
         log.remove(fs, |number| Some(number) < self.first_segment)?;
-        chunks.remove(fs, |number| self.chunk_files.iter().all(|file| file.number != number))
+        let data = self.head.data.read();
+        chunks.remove(fs, |number| !data.spool.has_written(number))
     }
 }

@@ -1,6 +1,7 @@
 //! What the engine can be told. Every setting may change while it runs.
 
-use crate::head::{ApplyRules, ChunkPolicy};
+use crate::MemoryBudget;
+use crate::head::{ApplyRules, Capacity, ChunkPolicy, Footprint};
 use std::time::Duration;
 use tenantstore_chunks::FloatEncoding;
 
@@ -78,6 +79,14 @@ pub struct Settings {
     pub max_future_skew: Duration,
     /// How many exemplars are kept. The oldest arrivals make room.
     pub max_exemplars: usize,
+    /// The number of series in memory at which new ones are refused.
+    pub max_series: Option<usize>,
+    /// The most labels of one series, its name included. It holds for known series too.
+    pub max_labels_per_series: usize,
+    /// The size of one label's name and value together. It holds for known series too.
+    pub max_label_bytes: usize,
+    /// The memory that the engine may take.
+    pub memory: MemoryBudget,
     /// When blocks are deleted.
     pub retention: Retention,
 }
@@ -92,6 +101,10 @@ impl Default for Settings {
             out_of_order_window: Duration::from_secs(3600),
             max_future_skew: Duration::from_secs(600),
             max_exemplars: 100_000,
+            max_series: None,
+            max_labels_per_series: 256,
+            max_label_bytes: 16 << 10,
+            memory: MemoryBudget::default(),
             retention: Retention::default(),
         }
     }
@@ -103,8 +116,17 @@ pub(crate) fn millis(duration: Duration) -> i64 {
 }
 
 impl Settings {
-    pub(crate) fn apply_rules(&self) -> ApplyRules {
-        let chunks = ChunkPolicy { floats: self.float_encoding, samples_per_chunk: self.samples_per_chunk };
-        ApplyRules { chunks, max_exemplars: self.max_exemplars }
+    /// The rules for a head that holds `used`.
+    pub(crate) fn apply_rules(&self, used: Footprint) -> ApplyRules {
+        let chunks = ChunkPolicy {
+            floats: self.float_encoding,
+            samples_per_chunk: self.samples_per_chunk,
+            max_open_bytes: self.memory.open_bytes(used),
+        };
+        ApplyRules { chunks, exemplars: self.exemplar_capacity(), max_metadata_bytes: self.memory.metadata_bytes() }
+    }
+
+    pub(crate) fn exemplar_capacity(&self) -> Capacity {
+        Capacity { count: self.max_exemplars, bytes: self.memory.exemplar_bytes() }
     }
 }

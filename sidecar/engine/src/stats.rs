@@ -37,6 +37,14 @@ pub struct Stats {
     pub head_series: u64,
     /// Chunks, open or full, that are in no block yet.
     pub head_chunks: u64,
+    /// The memory of the head.
+    pub head_bytes: u64,
+    /// The part of it that counts towards [`MemoryBudget::series_bytes`](crate::MemoryBudget::series_bytes).
+    pub series_bytes: u64,
+    /// Series that have left memory.
+    pub series_evicted: u64,
+    /// Times that the head was flushed to make room for new series.
+    pub early_flushes: u64,
     /// The size of the log that a restart would replay.
     pub log_bytes: u64,
     /// Blocks in the data folder.
@@ -72,6 +80,8 @@ pub(crate) struct Counters {
     /// The log's total of bytes when the last checkpoint began.
     pub(crate) checkpointed_log_bytes: u64,
     pub(crate) flushes: u64,
+    pub(crate) early_flushes: u64,
+    pub(crate) series_evicted: u64,
     pub(crate) checkpoints: u64,
     pub(crate) compactions: u64,
     pub(crate) blocks_expired: u64,
@@ -110,6 +120,7 @@ impl Stats {
                 newest_ms.map(|max_ms| TimeRange::new(data.oldest_ms, max_ms)),
             )
         };
+        let footprint = store.head.footprint();
         Self {
             pushes: counters.pushes,
             commits: counters.batches.iter().sum(),
@@ -123,6 +134,10 @@ impl Stats {
             batch_requests_sum: counters.pushes,
             head_series,
             head_chunks,
+            head_bytes: footprint.total() as u64,
+            series_bytes: footprint.series as u64,
+            series_evicted: counters.series_evicted,
+            early_flushes: counters.early_flushes,
             log_bytes: log.bytes - counters.checkpointed_log_bytes,
             blocks: store.catalog.blocks().len() as u64,
             block_bytes: store.catalog.bytes(),

@@ -16,7 +16,7 @@ use std::fmt::Debug;
 use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 
 /// Whether the folder may be changed.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -64,6 +64,11 @@ pub(crate) struct Store {
     pub(crate) clock: Arc<dyn Clock>,
     settings: RwLock<Settings>,
     pub(crate) coalescer: Coalescer<Queued>,
+    /// The size of the pushes in it.
+    pub(crate) queued_bytes: AtomicUsize,
+    /// What running reads have reserved.
+    pub(crate) read_bytes: Arc<AtomicUsize>,
+    short_of_memory: AtomicBool,
     pub(crate) committer: Mutex<Committer>,
     pub(crate) log: Log,
     pub(crate) head: Head,
@@ -93,8 +98,8 @@ impl Store {
             create_folder(&*fs, dir)?;
         }
         let lock = lock_folder(&*fs, dir)?;
-        // This comes first and writes nothing, so a folder in a newer format is refused untouched.
-        let recovered = recovery::recover(&*fs, &clock, dir, settings.apply_rules())?;
+        // This comes first and changes nothing that counts, so a folder in a newer format is refused intact.
+        let recovered = recovery::recover(&*fs, &clock, dir, &settings, access)?;
         let (reports, stopping) = (Arc::<DamageLog>::default(), Arc::new(AtomicBool::new(read_only)));
         let catalog = Catalog::open(fs.clone(), clock.clone(), dir, read_only, reports.clone(), stopping.clone())?;
         recovered.damage.iter().for_each(|damage| reports.report(damage.clone()));
@@ -111,6 +116,9 @@ impl Store {
             clock,
             settings: RwLock::new(settings),
             coalescer: Coalescer::new(),
+            queued_bytes: AtomicUsize::new(0),
+            read_bytes: Arc::default(),
+            short_of_memory: AtomicBool::new(false),
             committer: Mutex::default(),
             log,
             head_upkeep: Mutex::new(HeadUpkeep::new(recovered.checkpoint_bytes, !recovered.damage.is_empty())),
@@ -132,6 +140,14 @@ impl Store {
 
     pub(crate) fn apply_settings(&self, settings: Settings) {
         *self.settings.write() = settings;
+    }
+
+    pub(crate) fn set_short_of_memory(&self, is_short: bool) {
+        self.short_of_memory.store(is_short, Ordering::Relaxed);
+    }
+
+    pub(crate) fn is_short_of_memory(&self) -> bool {
+        self.short_of_memory.load(Ordering::Relaxed)
     }
 
     /// Refuses pushes from now on, and makes long work give up.

@@ -5,7 +5,7 @@ use crate::damage::{Damage, IoContext, StorageError};
 use crate::format::NumberedFiles;
 use crate::fs::FileSystem;
 use crate::head::chunk_file::{self, BAD_CHUNK};
-use crate::store::lock_folder;
+use crate::store::{Access, lock_folder};
 use crate::{Clock, Settings, SystemClock, recovery};
 use std::path::Path;
 use std::sync::Arc;
@@ -64,7 +64,7 @@ pub fn verify(
     progress(Progress { done_bytes: 0, total_bytes });
 
     let clock: Arc<dyn Clock> = Arc::new(SystemClock);
-    let recovered = recovery::recover(fs, &clock, dir, Settings::default().apply_rules())?;
+    let recovered = recovery::recover(fs, &clock, dir, &Settings::default(), Access::ReadOnly)?;
     let mut report = VerifyReport { files: own.files, damage: recovered.damage };
     for file in &recovered.chunk_files {
         let offsets = chunk_file::scan(&file.bytes).filter_map(Result::err);

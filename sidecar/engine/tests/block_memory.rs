@@ -1,51 +1,14 @@
 //! The heap that blocks take does not follow their number of series. Alone in its binary, to count the whole heap.
 
-use std::alloc::{GlobalAlloc, Layout, System};
+mod gauge;
+
+use gauge::HEAP;
 use std::convert::Infallible;
 use std::path::Path;
-use std::sync::atomic::{AtomicIsize, Ordering::Relaxed};
 use tenantstore_chunks::{Sample, TimeRange};
 use tenantstore_engine::{
     Clock, Engine, Environment, Maintenance, MatchKind, Matcher, PushOptions, Query, ReadScratch, Settings, SystemClock,
 };
-
-/// Tracks the bytes in use and their peak.
-struct Gauge {
-    bytes: AtomicIsize,
-    peak: AtomicIsize,
-}
-
-#[global_allocator]
-static HEAP: Gauge = Gauge { bytes: AtomicIsize::new(0), peak: AtomicIsize::new(0) };
-
-impl Gauge {
-    fn add(&self, bytes: isize) {
-        self.peak.fetch_max(self.bytes.fetch_add(bytes, Relaxed) + bytes, Relaxed);
-    }
-
-    /// What `work` took at most, and what it kept.
-    fn measure(&self, work: impl FnOnce()) -> (isize, isize) {
-        let before = self.bytes.load(Relaxed);
-        self.peak.store(before, Relaxed);
-        work();
-        (self.peak.load(Relaxed) - before, self.bytes.load(Relaxed) - before)
-    }
-}
-
-// SAFETY: every call goes to the system's allocator as it came.
-unsafe impl GlobalAlloc for Gauge {
-    unsafe fn dealloc(&self, memory: *mut u8, layout: Layout) {
-        self.add(-layout.size().cast_signed());
-        // SAFETY: the caller keeps the same contract.
-        unsafe { System.dealloc(memory, layout) }
-    }
-
-    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
-        self.add(layout.size().cast_signed());
-        // SAFETY: the caller keeps the same contract.
-        unsafe { System.alloc(layout) }
-    }
-}
 
 fn open(dir: &Path) -> Engine {
     let environment = Environment { maintenance: Maintenance::Manual, ..Environment::default() };

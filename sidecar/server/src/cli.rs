@@ -70,6 +70,9 @@ pub(crate) struct ServeOptions {
     /// A second address that serves only health, status and metrics, without TLS or tokens
     #[arg(long, env = "TENANTSTORE_OPS_LISTEN", value_name = "ADDR")]
     pub(crate) ops_listen: Option<ListenAddress>,
+    /// The memory to keep within, such as 512Mi, if that is less than the cgroup's limit and the machine's memory
+    #[arg(long, env = "TENANTSTORE_MEMORY_LIMIT", value_name = "SIZE", value_parser = crate::memory::parse_limit)]
+    pub(crate) memory_limit: Option<usize>,
     /// Report a file, port or data folder that cannot be used, and keep trying, instead of exiting
     #[arg(long, env = "TENANTSTORE_STAY_UP", value_parser = BoolishValueParser::new())]
     pub(crate) stay_up: bool,

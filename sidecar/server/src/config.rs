@@ -4,7 +4,7 @@ use anyhow::{Context, Result, anyhow};
 use std::path::Path;
 use tenantstore_chunks::FloatEncoding;
 use tenantstore_crds::{self as crds, StoreConfig, UnknownFields};
-use tenantstore_engine::{Durability, LabelSet, Settings, SizeLimit};
+use tenantstore_engine::{Durability, LabelSet, MemoryBudget, Settings, SizeLimit};
 
 /// A valid manifest.
 pub(crate) struct Config {
@@ -24,7 +24,7 @@ impl Config {
         Self { external_labels: manifest.live.external_labels.iter().collect(), manifest }
     }
 
-    pub(crate) fn engine_settings(&self) -> Settings {
+    pub(crate) fn engine_settings(&self, memory: MemoryBudget) -> Settings {
         let live = &self.manifest.live;
         let mut settings = Settings::default();
         settings.durability = match live.durability {
@@ -46,6 +46,13 @@ impl Config {
             crds::RetentionSize::Bytes(bytes) => SizeLimit::Bytes(bytes),
             crds::RetentionSize::PercentOfVolume(percent) => SizeLimit::PercentOfVolume(percent),
         };
+        let limits = &live.limits;
+        settings.max_series = limits.max_series.map(|count| count.get() as usize);
+        settings.max_labels_per_series = limits.max_labels_per_series.get() as usize;
+        settings.max_label_bytes = usize::try_from(limits.max_label_bytes.bytes()).unwrap_or(usize::MAX);
+        settings.max_future_skew = limits.max_future_skew.0;
+        settings.max_exemplars = limits.max_exemplars.get() as usize;
+        settings.memory = memory;
         settings
     }
 }
@@ -63,7 +70,7 @@ mod tests {
 
     #[test]
     fn the_manifest_and_the_engine_have_the_same_defaults() {
-        assert_eq!(format!("{:?}", Config::default().engine_settings()), format!("{:?}", Settings::default()));
+        assert_eq!(Config::default().engine_settings(MemoryBudget::default()), Settings::default());
     }
 
     #[test]
@@ -78,9 +85,10 @@ spec:
   chunks: {floatEncoding: xor2, samplesPerChunk: 60}
   outOfOrderWindow: 90s
   retention: {time: 2d, size: 1Gi}
+  limits: {maxSeries: 5, maxLabelsPerSeries: 6, maxLabelBytes: 1Ki, maxFutureSkew: 8s, maxExemplars: 9}
 ";
         let config = Config::parse(Path::new("store.yaml"), manifest.as_bytes(), UnknownFields::Refuse).unwrap();
-        let settings = config.engine_settings();
+        let settings = config.engine_settings(MemoryBudget::default());
         let coalescing = &settings.coalescing;
         assert!(matches!(settings.durability, Durability::Buffered));
         assert_eq!((coalescing.enabled, coalescing.max_requests, coalescing.max_samples), (false, 7, 900));
@@ -89,5 +97,7 @@ spec:
         assert_eq!(settings.out_of_order_window, Duration::from_secs(90));
         assert_eq!(settings.retention.time, Duration::from_secs(2 * 86_400));
         assert!(matches!(settings.retention.size, SizeLimit::Bytes(0x4000_0000)));
+        assert_eq!((settings.max_series, settings.max_labels_per_series, settings.max_label_bytes), (Some(5), 6, 1024));
+        assert_eq!((settings.max_future_skew, settings.max_exemplars), (Duration::from_secs(8), 9));
     }
 }

@@ -12,6 +12,7 @@ mod config;
 mod http;
 mod limits;
 mod logging;
+mod memory;
 mod serve;
 mod store;
 mod syntax;

@@ -1,6 +1,7 @@
 //! The state of a running store, which the routes read and the supervising threads change.
 
 use crate::config::Config;
+use crate::memory::Memory;
 use crate::tokens::{Role, Tokens};
 use parking_lot::{Mutex, RwLock};
 use std::collections::BTreeMap;
@@ -24,6 +25,7 @@ pub(crate) enum Part {
 
 pub(crate) struct Store {
     pub(crate) tokens: Tokens,
+    pub(crate) memory: Memory,
     /// Set once, when replay has finished.
     engine: OnceLock<Arc<Engine>>,
     /// The last good config. Held for writing while the engine is given settings, so that the two cannot differ.
@@ -43,9 +45,10 @@ pub(crate) enum Transport {
 }
 
 impl Store {
-    pub(crate) fn new(tokens: Tokens, requires_tls: bool) -> Self {
+    pub(crate) fn new(tokens: Tokens, requires_tls: bool, memory: Memory) -> Self {
         Self {
             tokens,
+            memory,
             engine: OnceLock::new(),
             config: RwLock::default(),
             tls: requires_tls.then(RwLock::default),
@@ -68,7 +71,7 @@ impl Store {
     pub(crate) fn set_engine(&self, engine: Engine) {
         let config = self.config.write();
         if let Some(config) = &*config {
-            engine.apply_settings(config.engine_settings());
+            engine.apply_settings(config.engine_settings(self.memory.engine_budget()));
         }
         self.engine.get_or_init(|| Arc::new(engine));
     }
@@ -80,7 +83,7 @@ impl Store {
     pub(crate) fn set_config(&self, config: Config) {
         let mut current = self.config.write();
         if let Some(engine) = self.engine() {
-            engine.apply_settings(config.engine_settings());
+            engine.apply_settings(config.engine_settings(self.memory.engine_budget()));
         }
         *current = Some(Arc::new(config));
     }
@@ -152,6 +155,7 @@ impl Store {
             revision: manifest.and_then(|manifest| manifest.revision.clone()),
             ignored_fields: manifest.map(|manifest| manifest.ignored_fields.clone()).unwrap_or_default(),
             config_error,
+            memory: self.memory.status(self.engine().map_or(0, |engine| engine.stats().series_bytes)),
             problems: faults.into_values().chain(engine_problems).collect(),
             empty: stats.as_ref().is_some_and(|stats| stats.head_range.is_none() && stats.blocks == 0),
             newest_sample_ms: stats.and_then(|stats| stats.head_range).map(|range| range.max_ms),

@@ -29,6 +29,11 @@ impl Bits {
         BitWriter { bits: self, len }
     }
 
+    #[inline]
+    pub fn heap_bytes(&self) -> usize {
+        size_of_val(&*self.words)
+    }
+
     /// Appends the `len` bits that were written, padded with zeros to whole bytes.
     pub fn write_to(&self, len: usize, out: &mut Vec<u8>) {
         out.extend_from_slice(self.words[..len / 64].as_flattened());

@@ -56,6 +56,11 @@ impl Encoder {
     }
 
     #[inline]
+    pub fn heap_bytes(&self) -> usize {
+        self.stream.heap_bytes()
+    }
+
+    #[inline]
     pub fn byte_len(&self) -> usize {
         2 + usize::from(self.len).div_ceil(8)
     }

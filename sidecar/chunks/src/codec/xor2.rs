@@ -93,6 +93,11 @@ impl Encoder {
         self.core.samples
     }
 
+    /// With its own box.
+    pub fn heap_bytes(&self) -> usize {
+        size_of::<Self>() + self.core.heap_bytes()
+    }
+
     pub fn byte_len(&self) -> usize {
         self.core.byte_len() + 1
     }

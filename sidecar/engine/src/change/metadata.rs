@@ -82,6 +82,11 @@ pub struct FamilyMetadata {
 }
 
 impl FamilyMetadata {
+    /// Its size in memory.
+    pub(crate) fn bytes(&self) -> usize {
+        size_of::<Self>() + self.family.len() + self.help.len() + self.unit.len()
+    }
+
     pub(crate) fn says(&self, kind: MetricKind, help: &[u8], unit: &[u8]) -> bool {
         self.kind == kind && self.help.as_bytes() == help && self.unit.as_bytes() == unit
     }

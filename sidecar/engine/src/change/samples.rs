@@ -14,6 +14,11 @@ pub(crate) enum SampleValue<'a> {
 }
 
 impl SampleValue<'_> {
+    /// Zero for a float.
+    pub(crate) fn histogram_bytes(self) -> usize {
+        if let Self::Histogram(bytes) = self { bytes.len() } else { 0 }
+    }
+
     /// The value as chunks take it. A histogram is decoded into `scratch`.
     #[inline]
     pub(crate) fn unpack(self, scratch: &mut Histogram) -> Value<'_> {
@@ -82,6 +87,15 @@ impl<S: Copy> SampleList<S> {
 
     pub(crate) fn heap_bytes(&self) -> usize {
         size_of_val(&self.samples[..]) + self.histograms.len()
+    }
+
+    /// With the room to grow.
+    pub(crate) fn allocated_bytes(&self) -> usize {
+        self.samples.capacity() * size_of::<ListedSample<S>>() + self.histograms.capacity()
+    }
+
+    pub(crate) fn histogram_bytes(&self) -> usize {
+        self.histograms.len()
     }
 
     #[inline]

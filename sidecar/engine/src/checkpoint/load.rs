@@ -3,10 +3,11 @@
 use super::{EXEMPLARS, METADATA, OUTLINE, SUMMARY, Summary, TIPS, position};
 use crate::change::{Definitions, ExemplarList, FamilyMetadata, SeriesId};
 use crate::codec::{Cursor, Malformed};
-use crate::damage::Damage;
+use crate::damage::{Damage, StorageError};
 use crate::format::Frames;
-use crate::head::{Data, Head, Index, SLICE_SERIES};
+use crate::head::{Capacity, Data, Head, Index, SLICE_SERIES};
 use crate::log::LogPosition;
+use crate::settings::Settings;
 use std::path::Path;
 
 /// How much of the log each part of the head already reflects. A part that was damaged or absent reflects none.
@@ -38,21 +39,22 @@ pub(crate) fn read_summary(file: &[u8]) -> Option<Summary> {
     Frames::new(file).find_map(|frame| Summary::decode(Cursor(frame.payload?.strip_prefix(&[SUMMARY])?)).ok())
 }
 
-/// Loads every intact record of `file`, and passes the others to `damaged`.
+/// Loads every intact record of `file`, and passes the others to `damaged`. `make_room` follows each record.
 pub(crate) fn load(
     head: &Head,
     (path, file): (&Path, &[u8]),
-    max_exemplars: usize,
+    settings: &Settings,
+    make_room: &mut dyn FnMut(&Index, &mut Data) -> Result<(), StorageError>,
     damaged: &mut dyn FnMut(Damage),
-) -> Loaded {
+) -> Result<Loaded, StorageError> {
     let (mut index, mut data) = (head.index.write(), head.data.write());
     let mut loader =
         Loader { index: &mut index, data: &mut data, loaded: Loaded::default(), definitions: Definitions::default() };
     let (mut summaries, mut intact) = (0, true);
     for frame in Frames::new(file) {
         let loaded = match frame.payload.and_then(<[u8]>::split_first) {
-            Some((&EXEMPLARS, contents)) => loader.exemplars(Cursor(contents), max_exemplars),
-            Some((&METADATA, contents)) => loader.metadata(Cursor(contents)),
+            Some((&EXEMPLARS, contents)) => loader.exemplars(Cursor(contents), settings.exemplar_capacity()),
+            Some((&METADATA, contents)) => loader.metadata(Cursor(contents), settings.memory.metadata_bytes()),
             Some((&OUTLINE, contents)) => loader.outline(Cursor(contents)),
             Some((&TIPS, contents)) => loader.tips(Cursor(contents)),
             Some((&SUMMARY, contents)) => Summary::decode(Cursor(contents)).map(|_| summaries += 1),
@@ -63,13 +65,14 @@ pub(crate) fn load(
             intact = false;
             damaged(Damage::new(path, frame.extent.start as u64, problem));
         }
+        make_room(loader.index, loader.data)?;
     }
     if intact && summaries < 2 {
         damaged(Damage::new(path, file.len() as u64, "the file ends early"));
     }
     let mut loaded = loader.loaded;
     loaded.furthest = loaded.slices.iter().copied().fold(loaded.exemplars, Ord::max);
-    loaded
+    Ok(loaded)
 }
 
 struct Loader<'a> {
@@ -81,7 +84,7 @@ struct Loader<'a> {
 }
 
 impl Loader<'_> {
-    fn exemplars(&mut self, mut cursor: Cursor<'_>, capacity: usize) -> Result<(), Malformed> {
+    fn exemplars(&mut self, mut cursor: Cursor<'_>, capacity: Capacity) -> Result<(), Malformed> {
         let (seen, mut list) = (position(&mut cursor)?, ExemplarList::default());
         list.decode(&mut cursor)?;
         self.loaded.exemplars = seen;
@@ -90,9 +93,9 @@ impl Loader<'_> {
         cursor.finish()
     }
 
-    fn metadata(&mut self, mut cursor: Cursor<'_>) -> Result<(), Malformed> {
+    fn metadata(&mut self, mut cursor: Cursor<'_>, max_bytes: usize) -> Result<(), Malformed> {
         for _ in 0..cursor.count()? {
-            self.index.metadata_mut().insert(&FamilyMetadata::decode(&mut cursor)?, cursor.varint()?);
+            self.index.metadata_mut().insert(&FamilyMetadata::decode(&mut cursor)?, cursor.varint()?, max_bytes);
         }
         cursor.finish()
     }

@@ -48,6 +48,11 @@ impl FreshSeries {
         })
     }
 
+    /// Whether a series of this commit has the label.
+    pub(super) fn has_label(&self, definitions: &Definitions, label: (&str, &str)) -> bool {
+        self.pairs.find(self.hasher.hash_one(label), |&own| definitions.pairs().get(own as usize) == label).is_some()
+    }
+
     /// Defines a series that [`Self::find`] did not find.
     pub(super) fn define<'l>(
         &mut self,

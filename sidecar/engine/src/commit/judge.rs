@@ -4,9 +4,10 @@
 //! committed already. The head itself is not touched, so a batch whose log write fails leaves no trace.
 
 use super::fresh::FreshSeries;
+use super::room::Room;
 use crate::LabelSet;
 use crate::change::{Changes, ListedSample, SampleValue, SeriesId};
-use crate::head::{Data, Index};
+use crate::head::{Data, Index, footprint};
 use crate::push::{Contents, Push, Reason, Target, TargetKind, example};
 use crate::settings::{Settings, millis};
 use tenantstore_chunks::{FloatEncoding, Histogram, STALE_NAN_BITS};
@@ -41,17 +42,27 @@ pub(super) struct Judge<'a> {
     keeps_start: bool,
     /// The newest timestamp of the head and the batch so far.
     newest_ms: i64,
+    max_series: usize,
+    /// Absent if all of the batch is sure to fit.
+    room: Option<Room>,
 }
 
 impl<'a> Judge<'a> {
-    pub(super) fn new(index: &'a Index, data: &'a Data, work: &'a mut Workspace, settings: &Settings) -> Self {
+    pub(super) fn new(
+        index: &'a Index,
+        data: &'a Data,
+        work: &'a mut Workspace,
+        settings: &Settings,
+        room: Option<Room>,
+    ) -> Self {
         let window_ms = millis(settings.out_of_order_window);
         work.changes.clear();
         work.changes.exemplar_window_ms = window_ms;
         work.fresh.clear();
         work.newest.resize(work.newest.len().max(index.slots()), 0);
         let keeps_start = settings.float_encoding == FloatEncoding::Xor2;
-        Self { index, data, work, window_ms, keeps_start, newest_ms: data.newest_ms.unwrap_or(i64::MIN) }
+        let (newest_ms, max_series) = (data.newest_ms.unwrap_or(i64::MIN), settings.max_series.unwrap_or(usize::MAX));
+        Self { index, data, work, window_ms, keeps_start, newest_ms, max_series, room }
     }
 
     /// Adds what is accepted to the changes and counts the rest in the push's outcome. Returns how many exemplars it
@@ -65,7 +76,11 @@ impl<'a> Judge<'a> {
                 other => other.insert((sample.series, self.resolve(contents, sample.series))),
             };
             let (time_ms, value) = (sample.time_ms, contents.samples.value(sample));
-            match self.verdict(*id, time_ms, value, options.discard_out_of_order) {
+            let mut verdict = self.verdict(*id, time_ms, value, options.discard_out_of_order);
+            if id.is_none() || matches!(value, SampleValue::Histogram(_)) {
+                verdict = self.within_limits(verdict, *id, value, (contents, sample.series));
+            }
+            match verdict {
                 Verdict::Refused(reason) => {
                     outcome.refuse(reason, 1, || self.describe(contents, sample.series, reason, time_ms));
                     continue;
@@ -160,6 +175,40 @@ impl<'a> Judge<'a> {
         }
     }
 
+    /// Refuses an accepted sample after all, if its new series or its histogram does not fit.
+    #[inline(never)]
+    fn within_limits(
+        &mut self,
+        verdict: Verdict,
+        id: Option<SeriesId>,
+        value: SampleValue<'_>,
+        (contents, target): (&Contents, Target),
+    ) -> Verdict {
+        let histogram_bytes = match verdict {
+            Verdict::InOrder => footprint::histogram(value.histogram_bytes()),
+            Verdict::Late => 0,
+            Verdict::Repeat | Verdict::Refused(_) => return verdict,
+        };
+        let Workspace { changes, fresh, newest, .. } = &*self.work;
+        if id.is_none() && self.index.series_count() + changes.definitions.len() >= self.max_series {
+            return Verdict::Refused(Reason::SeriesLimit);
+        }
+        let fits = match (&mut self.room, id, target.kind()) {
+            (Some(room), None, TargetKind::Unknown(position)) => room.admit_series(|| {
+                let is_pending = |label: (&str, &str)| fresh.has_label(&changes.definitions, label);
+                footprint::estimate_series(self.index, contents.unknown.labels(position), is_pending) + histogram_bytes
+            }),
+            (Some(room), Some(id), _) => {
+                let has_newest = Self::pending(changes, newest, id).is_some() || self.data.newest_ms_of(id).is_some();
+                let before = has_newest.then(|| Self::newest_value_of(self.data, changes, newest, id));
+                let before = footprint::histogram(before.map_or(0, SampleValue::histogram_bytes));
+                room.admit_growth(histogram_bytes.saturating_sub(before))
+            }
+            _ => true,
+        };
+        if fits { verdict } else { Verdict::Refused(Reason::MemoryLimit) }
+    }
+
     #[cold]
     fn repeats_newest(&mut self, id: SeriesId, value: SampleValue<'_>) -> bool {
         let Workspace { changes, newest, histograms: [stored, sent], .. } = self.work;
@@ -220,6 +269,7 @@ impl<'a> Judge<'a> {
                 format!("at {time_ms}, when the store has reached {}", self.newest_ms)
             }
             Reason::ExemplarDropped => format!("at {time_ms}: the exemplar's series has no sample"),
+            Reason::SeriesLimit => format!("at {time_ms}, and the limit is {}", self.max_series),
             _ => format!("at {time_ms}"),
         };
         example(Some(&labels), detail)

@@ -2,6 +2,7 @@
 
 use super::chunk_file::ChunkRef;
 use super::exemplars::ExemplarStore;
+use super::footprint;
 use super::paged::Paged;
 use super::series::{Series, Tip};
 use super::spool::Spool;
@@ -16,12 +17,18 @@ use tenantstore_chunks::{ChunkList, Encoding, FloatEncoding, Histogram, OpenChun
 
 /// The late samples that a series holds before they are encoded and leave the heap.
 const LATE_CAPACITY: usize = 32;
+/// One series may hold this share of the memory for open chunks, or else this many bytes. That bounds a slice of a
+/// checkpoint.
+const SERIES_SHARE: usize = 1024;
+const SERIES_OPEN_BYTES: usize = 16 << 10;
 
 /// The settings that shape chunks.
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct ChunkPolicy {
     pub(crate) floats: FloatEncoding,
     pub(crate) samples_per_chunk: u16,
+    /// Past this size of all open chunks and late samples, some are closed early.
+    pub(crate) max_open_bytes: usize,
 }
 
 #[derive(Debug)]
@@ -38,6 +45,11 @@ pub(crate) struct Data {
     /// The end of the last log record applied.
     pub(crate) applied: LogPosition,
     pub(crate) open_chunks: u64,
+    /// The sums of [`Series::open_bytes`] and [`Series::histogram_bytes`].
+    pub(super) open_bytes: usize,
+    pub(super) histogram_bytes: usize,
+    /// The series that [`Self::shed`] looked at last.
+    shed_slot: usize,
     /// The windows that have had samples since they were last closed, and since when by the wall clock.
     filling: BTreeMap<Window, i64>,
     /// When the last of those began, or the head was opened.
@@ -58,6 +70,9 @@ impl Data {
             oldest_ms: i64::MAX,
             applied: LogPosition::default(),
             open_chunks: 0,
+            open_bytes: 0,
+            histogram_bytes: 0,
+            shed_slot: 0,
             filling: BTreeMap::new(),
             last_window_began_ms: clock.now_ms(),
             clock,
@@ -116,40 +131,91 @@ impl Data {
         self.filling.remove(&window);
     }
 
+    /// Undoes [`Self::begin_closing`], since some series were not closed.
+    pub(super) fn abandon_closing(&mut self, window: Window) {
+        self.filling.insert(window, i64::MIN);
+    }
+
     /// Stores samples that have been judged.
     pub(crate) fn append(&mut self, list: &SampleList<SeriesId>, policy: ChunkPolicy) {
         let mut newest_ms = self.newest_ms;
         for sample in list.samples() {
+            self.shed(policy.max_open_bytes);
             if sample.late {
                 self.append_late(sample, list.value(sample));
+                self.close_if_large(sample.series, policy);
                 continue;
             }
             newest_ms = newest_ms.max(Some(sample.time_ms));
             let series = &mut self.series[sample.series.slot()];
             let appended = match &mut series.tip {
                 Tip::Open(chunk) => {
-                    chunk.sample_count() < policy.samples_per_chunk
+                    let before = chunk.heap_bytes();
+                    let appended = chunk.sample_count() < policy.samples_per_chunk
                         && sample.time_ms > chunk.last_ms()
                         && Window::of(sample.time_ms) == Window::of(chunk.last_ms())
                         && (sample.start_ms == 0 || chunk.encoding() != Encoding::Xor)
-                        && chunk.append(list.unpack(sample, &mut self.histogram))
+                        && chunk.append(list.unpack(sample, &mut self.histogram));
+                    self.open_bytes = self.open_bytes + chunk.heap_bytes() - before;
+                    appended
                 }
                 _ => false,
             };
             let value = list.value(sample);
             if !appended {
                 self.start_chunk(list, sample, policy.floats);
+                self.close_if_large(sample.series, policy);
             } else if matches!(value, SampleValue::Histogram(_)) {
                 self.remember_newest(sample.series, value);
+                self.close_if_large(sample.series, policy);
             }
         }
         self.newest_ms = newest_ms;
     }
 
+    /// Closes chunks and late samples early until the rest take at most `max_bytes`.
+    #[inline]
+    pub(crate) fn shed(&mut self, max_bytes: usize) {
+        if self.open_bytes > max_bytes {
+            self.shed_some(max_bytes);
+        }
+    }
+
+    #[cold]
+    fn shed_some(&mut self, max_bytes: usize) {
+        // The series below half the average hold at most half, so one turn frees enough to pay for itself.
+        let (slots, least_bytes) = (self.series.len(), max_bytes / self.series.len() / 2);
+        for _ in 0..slots {
+            self.shed_slot = (self.shed_slot + 1) % slots;
+            self.close_above(SeriesId(self.shed_slot as u32), least_bytes);
+            if self.open_bytes <= max_bytes {
+                return;
+            }
+        }
+    }
+
+    fn close_if_large(&mut self, id: SeriesId, policy: ChunkPolicy) {
+        self.close_above(id, SERIES_OPEN_BYTES.max(policy.max_open_bytes / SERIES_SHARE));
+    }
+
+    fn close_above(&mut self, id: SeriesId, bytes: usize) {
+        if self.series[id.slot()].open_bytes() > bytes {
+            self.close_chunk(id);
+            self.close_late(id);
+        }
+    }
+
     fn remember_newest(&mut self, id: SeriesId, value: SampleValue<'_>) {
         let series = &mut self.series[id.slot()];
+        self.histogram_bytes =
+            self.histogram_bytes + footprint::histogram(value.histogram_bytes()) - series.histogram_bytes();
         if let SampleValue::Histogram(bytes) = value {
-            bytes.clone_into(&mut series.extra.get_or_insert_default().newest_histogram);
+            let (newest, capacity) =
+                (&mut series.extra.get_or_insert_default().newest_histogram, footprint::allocation(bytes.len()));
+            if newest.capacity() != capacity {
+                *newest = Vec::with_capacity(capacity);
+            }
+            bytes.clone_into(newest);
         } else if let Some(extra) = &mut series.extra {
             extra.newest_histogram = Vec::new();
             series.drop_unused_extra();
@@ -167,6 +233,7 @@ impl Data {
         let floats = if sample.start_ms == 0 { floats } else { FloatEncoding::Xor2 };
         let chunk = OpenChunk::start(list.unpack(sample, &mut self.histogram), floats, self.series[id.slot()].open());
         self.close_chunk(id);
+        self.open_bytes += chunk.heap_bytes();
         self.series[id.slot()].tip = Tip::Open(chunk);
         self.open_chunks += 1;
         self.remember_newest(id, list.value(sample));
@@ -175,14 +242,16 @@ impl Data {
 
     #[inline(never)]
     fn append_late(&mut self, sample: &ListedSample<SeriesId>, value: SampleValue<'_>) {
-        let id = sample.series;
+        let (id, before) = (sample.series, self.series[sample.series.slot()].late_bytes());
         let late = &mut self.series[id.slot()].extra.get_or_insert_default().late;
         let Err(position) = late.samples().binary_search_by_key(&sample.time_ms, |stored| stored.time_ms) else {
             return;
         };
         late.push(id, true, sample.time_ms, sample.start_ms, value);
         late.move_last_to(position);
-        if late.len() >= LATE_CAPACITY {
+        let is_full = late.len() >= LATE_CAPACITY;
+        self.open_bytes += self.series[id.slot()].late_bytes() - before;
+        if is_full {
             self.close_late(id);
         }
         self.note_time(id, sample.time_ms);
@@ -203,6 +272,7 @@ impl Data {
         let Tip::Open(chunk) = tip else { return };
         let range = chunk.range();
         self.spool.append(id, chain, (chunk.encoding(), range), |out| chunk.write_to(out));
+        self.open_bytes -= chunk.heap_bytes();
         *tip = Tip::Closed { time_ms: range.max_ms, float_bits: chunk.last_float().map_or(0, f64::to_bits) };
         self.hulls[id.slot()].add(range.max_ms);
         self.open_chunks -= 1;
@@ -222,6 +292,7 @@ impl Data {
             let fill = |out: &mut Vec<u8>| out.extend_from_slice(chunk.data);
             self.spool.append(id, &mut series.chain, (chunk.encoding, chunk.range), fill);
         }
+        self.open_bytes -= series.late_bytes();
         if let Some(extra) = &mut series.extra {
             extra.late = SampleList::default();
         }
@@ -240,9 +311,16 @@ impl Data {
 
     /// Forgets a series.
     pub(super) fn remove(&mut self, id: SeriesId) {
-        let series = std::mem::take(&mut self.series[id.slot()]);
-        self.open_chunks -= u64::from(series.open().is_some());
+        self.replace(id, Series::default());
         self.hulls[id.slot()] = Hull::default();
+    }
+
+    fn replace(&mut self, id: SeriesId, new: Series) {
+        let old = &self.series[id.slot()];
+        self.open_chunks = self.open_chunks + u64::from(new.open().is_some()) - u64::from(old.open().is_some());
+        self.open_bytes = self.open_bytes + new.open_bytes() - old.open_bytes();
+        self.histogram_bytes = self.histogram_bytes + new.histogram_bytes() - old.histogram_bytes();
+        self.series[id.slot()] = new;
     }
 
     /// Appends a series' two entries in a checkpoint.
@@ -265,11 +343,10 @@ impl Data {
     pub(crate) fn restore_tip(&mut self, id: SeriesId, cursor: &mut Cursor<'_>) -> Result<(), Malformed> {
         let series = Series::restore(cursor, self.series[id.slot()].chain)?;
         self.newest_ms = self.newest_ms.max(series.newest_ms());
-        self.open_chunks += u64::from(series.open().is_some());
         for time_ms in series.open().map(OpenChunk::last_ms).into_iter().chain(series.late_times()) {
             self.filling.insert(Window::of(time_ms), i64::MIN);
         }
-        self.series[id.slot()] = series;
+        self.replace(id, series);
         Ok(())
     }
 }

@@ -1,5 +1,6 @@
 //! The most recently arrived exemplars of all series.
 
+use super::footprint::allocation;
 use crate::change::{ExemplarView, SeriesId};
 use foldhash::HashMap;
 use std::collections::VecDeque;
@@ -39,15 +40,32 @@ pub(crate) enum ExemplarVerdict {
     TooOld,
 }
 
+/// How many exemplars are kept, and in how much memory.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Capacity {
+    pub(crate) count: usize,
+    pub(crate) bytes: usize,
+}
+
+/// The ring may be half empty, and each exemplar may be the only one of its series.
+fn cost(label_bytes: usize) -> usize {
+    2 * size_of::<Stored>() + 48 + allocation(label_bytes)
+}
+
 #[derive(Debug, Default)]
 pub(crate) struct ExemplarStore {
     ring: VecDeque<Stored>,
     /// The arrival of the ring's front.
     first: Arrival,
     by_series: HashMap<SeriesId, Latest>,
+    bytes: usize,
 }
 
 impl ExemplarStore {
+    pub(super) fn bytes(&self) -> usize {
+        self.bytes
+    }
+
     pub(crate) fn has(&self, series: SeriesId) -> bool {
         self.by_series.contains_key(&series)
     }
@@ -74,7 +92,7 @@ impl ExemplarStore {
         series: SeriesId,
         exemplar: ExemplarView<'_>,
         window_ms: i64,
-        capacity: usize,
+        capacity: Capacity,
     ) -> ExemplarVerdict {
         if let Some(latest) = self.by_series.get(&series).filter(|latest| exemplar.time_ms <= latest.newest_ms) {
             if self.of(series).take(REPEAT_SEARCH_DEPTH).any(|stored| stored == exemplar) {
@@ -89,11 +107,16 @@ impl ExemplarStore {
     }
 
     /// Stores an exemplar that has been judged.
-    pub(crate) fn store(&mut self, series: SeriesId, exemplar: ExemplarView<'_>, capacity: usize) {
-        let mut labels = self.shrink_to(capacity.saturating_sub(1));
-        if capacity > 0 {
+    pub(crate) fn store(&mut self, series: SeriesId, exemplar: ExemplarView<'_>, capacity: Capacity) {
+        let (Capacity { count, bytes }, own_bytes) = (capacity, cost(exemplar.labels.len()));
+        let mut labels =
+            self.shrink_to(Capacity { count: count.saturating_sub(1), bytes: bytes.saturating_sub(own_bytes) });
+        if count > 0 {
+            if labels.capacity() != allocation(exemplar.labels.len()) {
+                labels = Vec::with_capacity(allocation(exemplar.labels.len()));
+            }
+            self.bytes += own_bytes;
             labels.clear();
-            labels.reserve_exact(exemplar.labels.len());
             labels.extend_from_slice(exemplar.labels);
             let (arrival, ExemplarView { time_ms, value_bits, .. }) = (self.first + self.ring.len() as u64, exemplar);
             let before = self.by_series.get(&series).copied();
@@ -104,10 +127,17 @@ impl ExemplarStore {
         }
     }
 
-    /// Drops the first arrivals until `count` are left, and returns a buffer that one of them used.
-    fn shrink_to(&mut self, count: usize) -> Vec<u8> {
-        let (mut buffer, excess) = (Vec::new(), self.ring.len().saturating_sub(count));
-        for dropped in self.ring.drain(..excess) {
+    pub(crate) fn exceeds(&self, capacity: Capacity) -> bool {
+        self.ring.len() > capacity.count || self.bytes > capacity.bytes
+    }
+
+    /// Drops the first arrivals until the rest fit, and returns a buffer that one of them used.
+    pub(crate) fn shrink_to(&mut self, capacity: Capacity) -> Vec<u8> {
+        let mut buffer = Vec::new();
+        while self.exceeds(capacity)
+            && let Some(dropped) = self.ring.pop_front()
+        {
+            self.bytes -= cost(dropped.labels.len());
             if self.by_series.get(&dropped.series).is_some_and(|latest| latest.arrival == self.first) {
                 self.by_series.remove(&dropped.series);
             }
@@ -119,9 +149,8 @@ impl ExemplarStore {
 
     pub(crate) fn retain_series(&mut self, keep: impl Fn(SeriesId) -> bool) {
         if !self.series().all(&keep) {
-            let old = std::mem::take(self);
-            for (series, exemplar) in old.iter().filter(|&(series, _)| keep(series)) {
-                self.store(series, exemplar, usize::MAX);
+            for stored in std::mem::take(self).ring.into_iter().filter(|stored| keep(stored.series)) {
+                self.store(stored.series, stored.view(), Capacity { count: usize::MAX, bytes: usize::MAX });
             }
         }
     }

@@ -3,6 +3,7 @@
 use super::metadata::MetadataTable;
 use super::paged::Paged;
 use super::pairs::{PairId, Pairs};
+use super::{SLICE_SERIES, footprint};
 use crate::change::{Definitions, SeriesId};
 use foldhash::fast::RandomState;
 use hashbrown::HashTable;
@@ -40,6 +41,13 @@ pub(crate) struct Index {
     leaving: RoaringBitmap,
     epoch: Arc<Epoch>,
     metadata: MetadataTable,
+    /// Of all series, apart from their `pairs`.
+    series_bytes: usize,
+    /// The label text past the ordinary in each slice of a checkpoint, and no less than the most in any.
+    excess_by_slice: Vec<usize>,
+    most_excess: usize,
+    /// What the series took that were evicted since the last checkpoint.
+    pub(crate) evicted_bytes: usize,
 }
 
 impl Index {
@@ -55,6 +63,10 @@ impl Index {
             leaving: RoaringBitmap::new(),
             epoch: Arc::new(Epoch { head: HEADS.fetch_add(1, Ordering::Relaxed) }),
             metadata: MetadataTable::default(),
+            series_bytes: 0,
+            excess_by_slice: Vec::new(),
+            most_excess: 0,
+            evicted_bytes: 0,
         }
     }
 
@@ -82,6 +94,24 @@ impl Index {
 
     pub(crate) fn series_count(&self) -> usize {
         self.by_labels.len()
+    }
+
+    pub(super) fn bytes(&self) -> usize {
+        self.series_bytes + self.pairs.bytes() + footprint::CHECKPOINT_COPIES * self.most_excess
+    }
+
+    pub(super) fn vacant_bytes(&self) -> usize {
+        (self.slots() - self.series_count()) * footprint::SERIES_SLOT + self.pairs.vacant_bytes()
+    }
+
+    /// Gives back what a checkpoint would have needed for the labels of removed series.
+    pub(super) fn find_longest_slice(&mut self) {
+        self.most_excess = self.excess_by_slice.iter().copied().max().unwrap_or(0);
+    }
+
+    fn excess_text(&self, labels: &[PairId]) -> usize {
+        let texts = labels.iter().map(|&pair| self.pairs.text(pair));
+        footprint::excess(texts.map(|(name, value)| name.len() + value.len()).sum())
     }
 
     /// One more than the highest series number ever given out.
@@ -155,6 +185,11 @@ impl Index {
                 self.remove(old);
                 replaced(old);
             }
+            let (slice, excess) = (id.slot() / SLICE_SERIES, self.excess_text(&labels));
+            self.excess_by_slice.resize(self.excess_by_slice.len().max(slice + 1), 0);
+            self.excess_by_slice[slice] += excess;
+            self.most_excess = self.most_excess.max(self.excess_by_slice[slice]);
+            self.series_bytes += footprint::series(labels.len());
             let hash = self.hasher.hash_one(&*labels);
             self.vacancies.usable.pop_if(|usable| *usable == id);
             self.labels.grow_to(id.slot() + 1);
@@ -168,6 +203,9 @@ impl Index {
         let labels = std::mem::take(&mut self.labels[id.slot()]);
         if let Ok(entry) = self.by_labels.find_entry(self.hasher.hash_one(&*labels), |&own| own == id) {
             entry.remove();
+            let excess = self.excess_text(&labels);
+            self.excess_by_slice[id.slot() / SLICE_SERIES] -= excess;
+            self.series_bytes -= footprint::series(labels.len());
             labels.iter().for_each(|&pair| self.pairs.unlink(pair, id));
             self.all.remove(id.0);
             self.vacancies.resting.push(id);
@@ -196,6 +234,7 @@ impl Index {
 
     /// Frees the resting numbers, once a checkpoint has outdated the log records that hold them.
     pub(crate) fn reuse_vacancies(&mut self) {
+        self.evicted_bytes = 0;
         let Vacancies { usable, resting } = &mut self.vacancies;
         if !resting.is_empty() {
             usable.extend(std::mem::take(resting).into_iter().rev());

@@ -6,6 +6,7 @@
 pub(crate) mod chunk_file;
 mod data;
 mod exemplars;
+pub(crate) mod footprint;
 mod gather;
 mod index;
 mod metadata;
@@ -27,7 +28,8 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 pub(crate) use data::{ChunkPolicy, Data};
-pub(crate) use exemplars::ExemplarVerdict;
+pub(crate) use exemplars::{Capacity, ExemplarVerdict};
+pub(crate) use footprint::Footprint;
 pub(crate) use gather::Gatherer;
 pub(crate) use index::{Epoch, Index};
 pub(crate) use pairs::PairId;
@@ -38,6 +40,9 @@ pub(crate) use yielding::Yielding;
 /// The series that background work handles under one hold of a lock.
 pub(crate) const SLICE_SERIES: usize = 512;
 
+/// The chunks that closing a window queues before it writes them.
+const CLOSING_SPILL_BYTES: usize = 2 << 20;
+
 /// Counts the times that samples or series have left the head. A read that sees it change plans again.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) struct Generation(u64);
@@ -46,7 +51,8 @@ pub(crate) struct Generation(u64);
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct ApplyRules {
     pub(crate) chunks: ChunkPolicy,
-    pub(crate) max_exemplars: usize,
+    pub(crate) exemplars: Capacity,
+    pub(crate) max_metadata_bytes: usize,
 }
 
 #[derive(Debug)]
@@ -75,6 +81,10 @@ impl Head {
 
     pub(crate) fn generation(&self) -> Generation {
         Generation(self.generation.load(Ordering::SeqCst))
+    }
+
+    pub(crate) fn footprint(&self) -> Footprint {
+        Footprint::of(&self.index.read(), &self.data.read())
     }
 
     /// Keeps every series and label in place until the result is dropped.
@@ -106,11 +116,13 @@ impl Head {
         let mut data = self.data.write();
         if let Some(mut index) = index.take() {
             Self::define(&mut index, &mut data, &changes.definitions, |_| true);
-            changes.metadata.iter().for_each(|entry| index.metadata_mut().insert(entry, self.clock.now_ms()));
+            for entry in &changes.metadata {
+                index.metadata_mut().insert(entry, self.clock.now_ms(), rules.max_metadata_bytes);
+            }
         }
         data.append(&changes.samples, rules.chunks);
         for (series, exemplar) in changes.exemplars.iter() {
-            judged(data.exemplars.add(series, exemplar, changes.exemplar_window_ms, rules.max_exemplars));
+            judged(data.exemplars.add(series, exemplar, changes.exemplar_window_ms, rules.exemplars));
         }
         data.applied = end;
         data.spool.queued_bytes()
@@ -144,15 +156,22 @@ impl Head {
         }
     }
 
-    /// Moves all samples of `window` to the spool. They lie in the files before the one whose number is returned.
-    pub(crate) fn close_window(&self, window: Window) -> u32 {
+    /// Moves all samples of `window` to chunk files, which come before the one whose number is returned.
+    pub(crate) fn close_window(&self, window: Window, fs: &dyn FileSystem) -> Result<u32, StorageError> {
         self.data.write().begin_closing(window);
+        let mut spilled = Ok(());
         self.for_each_slice(|ids| {
-            let mut data = self.data.write();
-            ids.for_each(|id| data.close_window(id, window));
-            RwLockWriteGuard::unlock_fair(data);
+            if spilled.is_ok() {
+                let mut data = self.data.write();
+                ids.for_each(|id| data.close_window(id, window));
+                let is_due = data.spool.queued_bytes() >= CLOSING_SPILL_BYTES;
+                RwLockWriteGuard::unlock_fair(data);
+                spilled = if is_due { self.spill(fs) } else { Ok(()) };
+            }
         });
-        self.data.write().spool.start_file()
+        spilled.inspect_err(|_| self.data.write().abandon_closing(window))?;
+        let end_file = self.data.write().spool.start_file();
+        self.spill(fs).map(|()| end_file)
     }
 
     /// Stops serving what [`Self::close_window`] set aside, once a block serves it.
@@ -188,6 +207,7 @@ impl Head {
             let _paused = pause_commits();
             let (mut index, mut data) = (self.index.write(), self.data.write());
             self.generation.fetch_add(1, Ordering::SeqCst);
+            let before = Footprint::of(&index, &data).series;
             // Removing a series costs about ten times a visit.
             for id in leaving.by_ref().take(SLICE_SERIES / 8) {
                 if idle(&data, id) {
@@ -196,8 +216,11 @@ impl Head {
                     evicted += 1;
                 }
             }
+            index.evicted_bytes += before - Footprint::of(&index, &data).series;
         }
-        self.index.write().clear_leaving();
+        let mut index = self.index.write();
+        index.clear_leaving();
+        index.find_longest_slice();
         evicted
     }
 }

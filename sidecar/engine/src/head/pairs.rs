@@ -1,5 +1,6 @@
 //! Interned labels. Each distinct name and value is held once, with the series that have it.
 
+use super::footprint;
 use super::paged::Paged;
 use crate::change::SeriesId;
 use foldhash::fast::RandomState;
@@ -34,6 +35,14 @@ impl Postings {
             Self::Few { count, .. } => (*count).into(),
             Self::Many(series) => series.len(),
         }
+    }
+
+    pub(super) fn is_bitmap(&self) -> bool {
+        matches!(self, Self::Many(_))
+    }
+
+    fn bytes(&self) -> usize {
+        if self.is_bitmap() { footprint::BITMAP } else { 0 }
     }
 
     pub(crate) fn add_to(&self, into: &mut RoaringBitmap) {
@@ -96,6 +105,7 @@ pub(crate) struct Pairs {
     hasher: RandomState,
     /// The [`PairId`]s of each name.
     by_name: BTreeMap<Arc<str>, RoaringBitmap>,
+    bytes: usize,
 }
 
 #[inline]
@@ -131,6 +141,18 @@ fn live(pairs: &Paged<Option<Pair>>, id: PairId) -> &Pair {
 impl Pairs {
     pub(crate) fn len(&self) -> usize {
         self.by_text.len()
+    }
+
+    pub(super) fn bytes(&self) -> usize {
+        self.bytes
+    }
+
+    pub(super) fn vacant_bytes(&self) -> usize {
+        self.free.len() * footprint::PAIR_SLOT
+    }
+
+    pub(super) fn has_name(&self, name: &str) -> bool {
+        self.by_name.contains_key(name)
     }
 
     #[inline]
@@ -170,7 +192,9 @@ impl Pairs {
             return id;
         }
         let id = self.free.pop().unwrap_or(PairId(self.pairs.len() as u32));
-        let name = self.by_name.get_key_value(name).map_or_else(|| name.into(), |(shared, _)| shared.clone());
+        let shared = self.by_name.get_key_value(name).map(|(shared, _)| shared.clone());
+        self.bytes += footprint::pair(value) + if shared.is_none() { footprint::name(name) } else { 0 };
+        let name = shared.unwrap_or_else(|| name.into());
         self.by_name.entry(name.clone()).or_default().insert(id.0);
         self.pairs.grow_to(id.0 as usize + 1);
         self.pairs[id.0 as usize] = Some(Pair { name, value: value.into(), series: Postings::default() });
@@ -183,7 +207,9 @@ impl Pairs {
 
     pub(super) fn link(&mut self, id: PairId, series: SeriesId) {
         if let Some(pair) = &mut self.pairs[id.0 as usize] {
+            let before = pair.series.bytes();
             pair.series.insert(series);
+            self.bytes += pair.series.bytes() - before;
         }
     }
 
@@ -196,7 +222,9 @@ impl Pairs {
         }
         if self.by_name.get_mut(&pair.name).is_some_and(|values| values.remove(id.0) && values.is_empty()) {
             self.by_name.remove(&pair.name);
+            self.bytes -= footprint::name(&pair.name);
         }
+        self.bytes -= footprint::pair(&pair.value) + pair.series.bytes();
         self.free.push(id);
     }
 }
@@ -228,6 +256,7 @@ mod tests {
         assert_eq!(pairs.find((b"job", b"api")), Some(id));
         pairs.unlink(id, SeriesId(4));
         assert_eq!((pairs.find((b"job", b"api")), pairs.len(), pairs.names().count()), (None, 0, 0));
+        assert_eq!(pairs.bytes(), 0);
         assert_eq!(pairs.intern("other", "label"), id);
     }
 }

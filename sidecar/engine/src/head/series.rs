@@ -4,6 +4,7 @@
 //! That is the order of arrival, because an in-order sample is newer than all that came before it.
 
 use super::chunk_file::ChunkRef;
+use super::footprint;
 use super::window::Window;
 use crate::change::{SampleList, SampleValue, SeriesId};
 use crate::codec::{Cursor, Malformed, Put};
@@ -74,6 +75,22 @@ impl Series {
 
     pub(super) fn late_times(&self) -> impl Iterator<Item = i64> {
         self.extra.iter().flat_map(|extra| extra.late.samples()).map(|sample| sample.time_ms)
+    }
+
+    /// The memory of the late samples.
+    pub(super) fn late_bytes(&self) -> usize {
+        let late = self.extra.as_ref().map(|extra| &extra.late).filter(|late| !late.is_empty());
+        late.map_or(0, |late| footprint::EXTRA + late.allocated_bytes())
+    }
+
+    /// The memory that closing the chunk and the late samples would free.
+    pub(super) fn open_bytes(&self) -> usize {
+        self.open().map_or(0, OpenChunk::heap_bytes) + self.late_bytes()
+    }
+
+    /// The memory of the newest histogram.
+    pub(super) fn histogram_bytes(&self) -> usize {
+        footprint::histogram(self.extra.as_ref().map_or(0, |extra| extra.newest_histogram.len()))
     }
 
     pub(super) fn drop_unused_extra(&mut self) {

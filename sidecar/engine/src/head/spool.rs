@@ -164,6 +164,21 @@ impl Spool {
         self.shelf = Shelf::new(self.shelf.names.clone(), &self.files);
     }
 
+    /// Whether the file on disk with this number is one of its own.
+    pub(crate) fn has_written(&self, number: u32) -> bool {
+        let starts_on_heap = self.queued.iter().map(|piece| (piece.file, piece.offset));
+        let mut starts_on_heap = starts_on_heap.chain([(self.tail_file, self.tail_offset)]);
+        self.files.iter().any(|file| file.number == number) && starts_on_heap.all(|start| start != (number, 0))
+    }
+
+    /// Writes all queued chunks, for a caller that has the head to itself.
+    pub(crate) fn write_queued(&mut self, fs: &dyn FileSystem) -> Result<(), StorageError> {
+        while let Some(spill) = self.next_spill() {
+            self.finish_spill(&spill, spill.write(fs)?);
+        }
+        Ok(())
+    }
+
     pub(super) fn queued_pieces(&self) -> usize {
         self.queued.len()
     }

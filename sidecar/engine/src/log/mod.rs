@@ -28,6 +28,8 @@ const SYNC_AT_BYTES: usize = 2 << 20;
 /// How far the disk may fall behind before buffered answers wait for it too.
 const MAX_LAG: Duration = Duration::from_secs(1);
 const MAX_LAG_BYTES: usize = 32 << 20;
+/// An answer that waits, with its ticket.
+const WAITER_BYTES: usize = 256;
 /// A buffer that grew past this is not kept.
 const KEPT_BUFFER_BYTES: usize = 4 << 20;
 
@@ -129,7 +131,13 @@ impl Log {
         self.state.lock().totals
     }
 
-    pub(crate) fn needs_repair(&self) -> bool {
+    /// Whether it works, and holds at most `max_bytes` for records and answers that wait for a sync.
+    pub(crate) fn is_clear(&self, max_bytes: usize) -> bool {
+        let state = self.state.lock();
+        state.fault.is_none() && state.unsynced.len() + state.waiters.len() * WAITER_BYTES <= max_bytes
+    }
+
+    fn needs_repair(&self) -> bool {
         self.state.lock().fault.is_some()
     }
 

@@ -1,11 +1,12 @@
 //! The parallel half of a write: all the checks that do not depend on the order of commits.
 
 use super::lookup::{self, InvalidLabels, Lookup, RawLabel, Sorter};
-use super::{Contents, Outcome, Push, PushOptions, Reason, Target, TargetKind, example};
+use super::{Contents, MAX_PUSH_BYTES, Outcome, Push, PushOptions, Reason, Target, TargetKind, example};
 use crate::LabelSet;
 use crate::change::{ExemplarView, FamilyMetadata, MetricKind, SampleValue};
 use crate::codec::Put;
 use crate::head::{Index, Yielding};
+use crate::settings::{Settings, millis};
 use parking_lot::RwLock;
 use std::cell::Cell;
 use std::fmt::Display;
@@ -13,8 +14,11 @@ use tenantstore_chunks::{Histogram, Sample, Value};
 
 /// OpenMetrics bounds the characters of an exemplar's names and values together.
 const MAX_EXEMPLAR_CHARACTERS: usize = 128;
-/// Keeps a commit within one log record, however far a request's symbols expand.
-const MAX_PUSH_BYTES: usize = 1 << 30;
+/// A family's name, help and unit together. Remote write 2.0 can repeat them with each series at no cost to the sender.
+const MAX_METADATA_BYTES: usize = 64 << 10;
+/// Series with more label text count towards [`MAX_PUSH_BYTES`] even if they are known or invalid. That bounds the
+/// time that symbols can be made to cost.
+const LONG_SERIES_BYTES: usize = 16 << 10;
 /// A thread keeps its buffers for the next push, unless they grew past this.
 const KEPT_SCRATCH_BYTES: usize = 256 << 10;
 
@@ -42,6 +46,10 @@ enum Entry {
     },
 }
 
+impl Entry {
+    const NONE: Self = Self::Refused { reason: Reason::InvalidEntry, counted_ahead: false };
+}
+
 /// Collects a push. What is invalid is counted in the [`Outcome`] and harms nothing else.
 ///
 /// `'a` is the life of the request that the labels lie in.
@@ -54,13 +62,24 @@ pub struct PushBuilder<'e, 'a> {
     metric_name: Option<&'a [u8]>,
     now_ms: i64,
     latest_ms: i64,
+    max_labels: usize,
+    max_label_bytes: usize,
+    keeps_exemplars: bool,
+    max_bytes: usize,
+    long_series_bytes: usize,
+    is_too_large: bool,
 }
 
-/// Runs `fill` on a builder that accepts samples up to `max_skew_ms` after `now_ms`.
+#[inline]
+fn text_bytes<'l>(labels: impl IntoIterator<Item = &'l RawLabel<'l>>) -> usize {
+    labels.into_iter().map(|(name, value)| name.len() + value.len()).sum()
+}
+
+/// Runs `fill` on a builder.
 pub(crate) fn prepare<'a, E>(
     index: &RwLock<Index>,
     options: PushOptions,
-    (now_ms, max_skew_ms): (i64, i64),
+    (settings, now_ms): (&Settings, i64),
     fill: impl FnOnce(&mut PushBuilder<'_, 'a>) -> Result<(), E>,
 ) -> Result<Push, E> {
     let mut scratch = SCRATCH.take().unwrap_or_default();
@@ -72,16 +91,27 @@ pub(crate) fn prepare<'a, E>(
         index,
         scratch,
         outcome: Outcome::default(),
-        entry: Entry::Refused { reason: Reason::InvalidEntry, counted_ahead: false },
+        entry: Entry::NONE,
         metric_name: None,
         now_ms,
-        latest_ms: now_ms.saturating_add(max_skew_ms),
+        latest_ms: now_ms.saturating_add(millis(settings.max_future_skew)),
+        max_labels: settings.max_labels_per_series,
+        max_label_bytes: settings.max_label_bytes,
+        keeps_exemplars: settings.max_exemplars > 0,
+        max_bytes: options.max_prepared_bytes.min(MAX_PUSH_BYTES),
+        long_series_bytes: 0,
+        is_too_large: false,
     };
     let filled = fill(&mut builder);
-    let PushBuilder { index, scratch, outcome, .. } = builder;
+    let is_too_large = !builder.has_room(0);
+    let PushBuilder { index, scratch, mut outcome, max_bytes, .. } = builder;
     drop(index);
     filled?;
-    let contents = if scratch.contents.heap_bytes() > KEPT_SCRATCH_BYTES {
+    let contents = if is_too_large {
+        outcome = Outcome::default();
+        outcome.refuse(Reason::InvalidEntry, 1, || format!("the push expands to more than {max_bytes} bytes"));
+        Contents::default()
+    } else if scratch.contents.heap_bytes() > KEPT_SCRATCH_BYTES {
         scratch.contents
     } else {
         // A copy of the exact size is one allocation, however many samples there are.
@@ -89,7 +119,7 @@ pub(crate) fn prepare<'a, E>(
         SCRATCH.set(Some(scratch));
         contents
     };
-    Ok(Push { contents, options, outcome, epoch })
+    Ok(Push { contents, options, outcome, epoch, is_too_large })
 }
 
 impl<'a> PushBuilder<'_, 'a> {
@@ -98,7 +128,21 @@ impl<'a> PushBuilder<'_, 'a> {
     fn step(&mut self) {
         if self.index.step() {
             self.scratch.lookup.forget();
+            self.has_room(0);
         }
+    }
+
+    /// Whether the push may grow by `bytes`. If not, it gives up, and the rest of the request is passed over.
+    fn has_room(&mut self, bytes: usize) -> bool {
+        if !self.is_too_large && self.scratch.contents.heap_bytes() + bytes > self.max_bytes {
+            self.give_up();
+        }
+        !self.is_too_large
+    }
+
+    fn give_up(&mut self) {
+        // With no labels allowed, every series takes the slow path, which ends early.
+        (self.is_too_large, self.max_labels, self.entry) = (true, 0, Entry::NONE);
     }
 
     /// Starts an entry. The labels may come in any order; those with an empty value are left out.
@@ -106,38 +150,71 @@ impl<'a> PushBuilder<'_, 'a> {
     pub fn series(&mut self, labels: &[(&'a [u8], &'a [u8])]) {
         self.step();
         self.metric_name = lookup::metric_name(labels);
-        self.entry = match self.scratch.lookup.find(&self.index, labels.iter().copied()) {
+        let known =
+            if self.is_ordinary(labels) { self.scratch.lookup.find(&self.index, labels.iter().copied()) } else { None };
+        self.entry = match known {
             Some(id) => Entry::Valid(Target(id.0)),
             None => self.unusual_series(labels),
         };
     }
 
-    /// Takes labels that are new, unsorted or invalid.
+    /// Whether the labels are few and short enough to be within all limits without a closer look.
+    #[inline]
+    fn is_ordinary(&self, labels: &[RawLabel<'_>]) -> bool {
+        labels.len() <= self.max_labels && text_bytes(labels) <= self.max_label_bytes.min(LONG_SERIES_BYTES)
+    }
+
+    /// Takes labels that are new, unsorted, invalid or past a limit.
     #[cold]
     fn unusual_series(&mut self, labels: &[RawLabel<'a>]) -> Entry {
-        let Scratch { contents, lookup, sorter, .. } = &mut *self.scratch;
+        if self.is_too_large {
+            return Entry::NONE;
+        }
+        let Self { max_labels, max_label_bytes, .. } = *self;
+        let sizes = labels.iter().filter(|label| !label.1.is_empty()).map(|(name, value)| name.len() + value.len());
+        let count = sizes.clone().count();
+        if count > max_labels {
+            let problem = format_args!("has {count} labels, and the limit is {max_labels}");
+            return self.refuse_series(labels, Reason::TooManyLabels, &problem);
+        }
+        if let Some(bytes) = sizes.clone().find(|&bytes| bytes > max_label_bytes) {
+            let problem = format_args!("has a label of {bytes} bytes, and the limit is {max_label_bytes}");
+            return self.refuse_series(labels, Reason::LabelTooLong, &problem);
+        }
+        let (bytes, was_looked_up) = (sizes.sum(), self.is_ordinary(labels));
+        self.long_series_bytes += if bytes > LONG_SERIES_BYTES { bytes } else { 0 };
+        if self.long_series_bytes > MAX_PUSH_BYTES {
+            self.give_up();
+            return Entry::NONE;
+        }
+        let Scratch { lookup, sorter, .. } = &mut *self.scratch;
         let sorted = sorter.sort(labels);
         let rearranged = sorted.len() != labels.len() || !labels.is_sorted_by_key(|label| label.0);
-        if rearranged && let Some(id) = lookup.find(&self.index, sorted.clone()) {
+        if (rearranged || !was_looked_up)
+            && let Some(id) = lookup.find(&self.index, sorted.clone())
+        {
             return Entry::Valid(Target(id.0));
         }
-        let bytes = labels.iter().map(|(name, value)| name.len() + value.len()).sum::<usize>();
-        let mut refuse = |reason: Reason, problem: &dyn Display| {
-            self.outcome.refuse(reason, 1, || {
-                let text = |bytes: &'a [u8]| String::from_utf8_lossy(&bytes[..bytes.len().min(256)]);
-                let shown = labels.iter().take(64).map(|&(name, value)| (text(name), text(value)));
-                example(Some(&shown.collect::<LabelSet>()), problem)
-            });
-            Entry::Refused { reason, counted_ahead: true }
+        drop(sorted);
+        if !self.has_room(bytes) {
+            return Entry::NONE;
+        }
+        let Scratch { contents, sorter, .. } = &mut *self.scratch;
+        let problem = match lookup::validate(sorter.sorted(labels)) {
+            Ok(_) if self.metric_name.is_none() => InvalidLabels::NoName,
+            Ok(valid) => return Entry::Valid(contents.unknown.add(valid)),
+            Err(problem) => problem,
         };
-        if contents.heap_bytes() + bytes > MAX_PUSH_BYTES {
-            return refuse(Reason::InvalidEntry, &"takes the request's new series past 1 GiB");
-        }
-        match lookup::validate(sorted) {
-            Ok(_) if self.metric_name.is_none() => refuse(Reason::InvalidLabels, &InvalidLabels::NoName),
-            Ok(valid) => Entry::Valid(contents.unknown.add(valid)),
-            Err(problem) => refuse(Reason::InvalidLabels, &problem),
-        }
+        self.refuse_series(labels, Reason::InvalidLabels, &problem)
+    }
+
+    fn refuse_series(&mut self, labels: &[RawLabel<'a>], reason: Reason, problem: &dyn Display) -> Entry {
+        self.outcome.refuse(reason, 1, || {
+            let text = |bytes: &'a [u8]| String::from_utf8_lossy(&bytes[..bytes.len().min(256)]);
+            let shown = labels.iter().take(64).map(|&(name, value)| (text(name), text(value)));
+            example(Some(&shown.collect::<LabelSet>()), problem)
+        });
+        Entry::Refused { reason, counted_ahead: true }
     }
 
     /// Adds a sample to the current entry.
@@ -166,17 +243,18 @@ impl<'a> PushBuilder<'_, 'a> {
             let now_ms = self.now_ms;
             return self.refuse_in(target, Reason::TooFarInFuture, format_args!("at {time_ms}, when it is {now_ms}"));
         };
-        let Scratch { contents, histogram, packed, .. } = &mut *self.scratch;
+        let Scratch { histogram, packed, .. } = &mut *self.scratch;
         histogram.clone_from(sent);
         if let Err(problem) = histogram.normalize() {
             return self.refuse_in(target, Reason::InvalidHistogram, format_args!("at {time_ms}: {problem}"));
         }
         packed.clear();
         histogram.write_to(packed);
-        if contents.heap_bytes() + packed.len() > MAX_PUSH_BYTES {
-            return self.refuse_in(target, Reason::InvalidEntry, "takes the request's histograms past 1 GiB");
+        if self.has_room(self.scratch.packed.len()) {
+            let Scratch { contents, packed, .. } = &mut *self.scratch;
+            contents.samples.push(target, false, time_ms, 0, SampleValue::Histogram(packed));
+            contents.histograms += 1;
         }
-        contents.samples.push(target, false, time_ms, 0, SampleValue::Histogram(packed));
     }
 
     /// Adds an exemplar to the current entry. It is kept only if the series has a stored sample.
@@ -199,13 +277,16 @@ impl<'a> PushBuilder<'_, 'a> {
     fn pack_exemplar(&mut self, labels: &[RawLabel<'_>], time_ms: i64) -> Result<(), &'static str> {
         const TOO_LONG: &str = "has labels of more than 128 characters";
         let Scratch { sorter, packed, .. } = &mut *self.scratch;
+        if !self.keeps_exemplars {
+            return Err("is not kept, because limits.maxExemplars is 0");
+        }
         if time_ms > self.latest_ms {
             return Err("is too far in the future");
         }
-        let sorted = sorter.sort(labels);
-        if sorted.clone().map(|(name, value)| name.len() + value.len()).sum::<usize>() > 4 * MAX_EXEMPLAR_CHARACTERS {
+        if text_bytes(labels.iter().filter(|label| !label.1.is_empty())) > 4 * MAX_EXEMPLAR_CHARACTERS {
             return Err(TOO_LONG);
         }
+        let sorted = sorter.sort(labels);
         packed.clear();
         let mut characters = 0;
         for text in lookup::validate(sorted).map_err(|_| "has invalid labels")?.flat_map(<[&str; 2]>::from) {
@@ -224,6 +305,11 @@ impl<'a> PushBuilder<'_, 'a> {
         }
         let own = self.metric_name.filter(|_| matches!(self.entry, Entry::Valid(_))).map(|name| kind.family_of(name));
         let Some(family) = family.or(own).filter(|family| !family.is_empty()) else { return };
+        if family.len() + help.len() + unit.len() > MAX_METADATA_BYTES {
+            return self
+                .outcome
+                .refuse(Reason::InvalidEntry, 1, || example(None, "a family's metadata exceeds 64 KiB"));
+        }
         if !self.index.metadata().confirm(family, kind, help, unit, self.now_ms) {
             self.new_metadata(family, kind, help, unit);
         }
@@ -231,19 +317,17 @@ impl<'a> PushBuilder<'_, 'a> {
 
     #[cold]
     fn new_metadata(&mut self, family: &[u8], kind: MetricKind, help: &[u8], unit: &[u8]) {
-        let contents = &mut self.scratch.contents;
-        if contents.metadata.last().is_some_and(|last| last.family.as_bytes() == family && last.says(kind, help, unit))
-        {
+        let is_same = |last: &FamilyMetadata| last.family.as_bytes() == family && last.says(kind, help, unit);
+        if self.is_too_large || self.scratch.contents.metadata.last().is_some_and(is_same) {
             return;
-        }
-        let bytes = size_of::<FamilyMetadata>() + family.len() + help.len() + unit.len();
-        if contents.heap_bytes() + bytes > MAX_PUSH_BYTES {
-            return self.outcome.refuse(Reason::InvalidEntry, 1, || example(None, "the metadata exceeds 1 GiB"));
         }
         // A stray byte in a help text is no reason to lose the rest of it.
         let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
-        contents.metadata.push(FamilyMetadata { family: text(family), kind, help: text(help), unit: text(unit) });
-        contents.metadata_bytes += bytes;
+        let metadata = FamilyMetadata { family: text(family), kind, help: text(help), unit: text(unit) };
+        if self.has_room(metadata.bytes()) {
+            self.scratch.contents.metadata_bytes += metadata.bytes();
+            self.scratch.contents.metadata.push(metadata);
+        }
     }
 
     /// Counts an entry that the caller could not decode. One without samples counts as one.

@@ -78,6 +78,14 @@ impl Sorter {
         self.positions.clear();
         self.positions.extend((0..labels.len()).filter(|&position| !labels[position].1.is_empty()));
         self.positions.sort_unstable_by_key(|&position| labels[position].0);
+        self.sorted(labels)
+    }
+
+    /// The labels that were last sorted, in that order.
+    pub(super) fn sorted<'s, 'a>(
+        &'s self,
+        labels: &'s [RawLabel<'a>],
+    ) -> impl ExactSizeIterator<Item = RawLabel<'a>> + Clone + 's {
         self.positions.iter().map(|&position| labels[position])
     }
 }

@@ -5,7 +5,7 @@ mod lookup;
 mod outcome;
 
 use crate::change::{ExemplarList, FamilyMetadata, SampleList, SeriesId};
-use crate::head::Epoch;
+use crate::head::{Epoch, footprint};
 use crate::labels::PairList;
 use std::sync::Arc;
 
@@ -15,13 +15,24 @@ pub(crate) use outcome::example;
 pub use outcome::{Outcome, Reason, Refusal, Unavailable};
 
 /// Choices that hold for one push and affect no other.
-#[derive(Debug, Clone, Default)]
+#[derive(Debug, Clone)]
 #[non_exhaustive]
 pub struct PushOptions {
     /// Drop the samples that would be accepted as late, and count them as [`Reason::Discarded`].
     pub discard_out_of_order: bool,
     /// The size that counts towards [`Coalescing::max_bytes`](crate::Coalescing::max_bytes).
     pub size_bytes: u64,
+    /// The most [`Push::heap_bytes`]. A push that needs more [is too large](Push::is_too_large). It counts up to 1 GiB.
+    pub max_prepared_bytes: usize,
+}
+
+/// Keeps a commit within one log record.
+const MAX_PUSH_BYTES: usize = 1 << 30;
+
+impl Default for PushOptions {
+    fn default() -> Self {
+        Self { discard_out_of_order: false, size_bytes: 0, max_prepared_bytes: MAX_PUSH_BYTES }
+    }
 }
 
 /// The series of a pushed sample, in 32 bits.
@@ -62,6 +73,10 @@ impl UnknownSeries {
         Target((self.ends.len() as u32 - 1) | Target::UNKNOWN)
     }
 
+    pub(crate) fn is_empty(&self) -> bool {
+        self.ends.is_empty()
+    }
+
     pub(crate) fn labels(&self, position: usize) -> impl Iterator<Item = (&str, &str)> + Clone {
         self.pairs.slice(position.checked_sub(1).map_or(0, |previous| self.ends[previous])..self.ends[position])
     }
@@ -76,6 +91,7 @@ pub(crate) struct Contents {
     /// Only what the head did not know.
     pub(crate) metadata: Vec<FamilyMetadata>,
     metadata_bytes: usize,
+    histograms: usize,
 }
 
 impl Contents {
@@ -85,11 +101,18 @@ impl Contents {
         self.samples.clear();
         self.exemplars.clear();
         self.metadata.clear();
-        self.metadata_bytes = 0;
+        (self.metadata_bytes, self.histograms) = (0, 0);
     }
 
     pub(crate) fn heap_bytes(&self) -> usize {
         self.unknown.pairs.heap_bytes() + self.samples.heap_bytes() + self.exemplars.heap_bytes() + self.metadata_bytes
+    }
+
+    /// No less than what it can add to the memory of the head's series.
+    pub(crate) fn most_series_bytes(&self) -> usize {
+        let UnknownSeries { pairs, ends } = &self.unknown;
+        footprint::most_for_series(ends.len(), pairs.len(), pairs.text_bytes())
+            + footprint::most_for_histograms(self.histograms, self.samples.histogram_bytes())
     }
 }
 
@@ -103,4 +126,18 @@ pub struct Push {
     pub(crate) outcome: Outcome,
     /// Keeps the series that the push names by number in the head.
     pub(crate) epoch: Arc<Epoch>,
+    is_too_large: bool,
+}
+
+impl Push {
+    /// The memory that it holds. Its commit takes up to three times as much again.
+    pub fn heap_bytes(&self) -> usize {
+        self.contents.heap_bytes()
+    }
+
+    /// Whether it went past [`PushOptions::max_prepared_bytes`]. It then holds nothing, and its commit would only
+    /// count one [`Reason::InvalidEntry`].
+    pub fn is_too_large(&self) -> bool {
+        self.is_too_large
+    }
 }

@@ -20,13 +20,22 @@ pub enum Reason {
     TooFarInFuture,
     /// The series has no metric name, an empty or repeated label name, or text that is not UTF-8.
     InvalidLabels,
+    /// The series has more labels than the settings allow.
+    TooManyLabels,
+    /// A label's name and value are longer than the settings allow.
+    LabelTooLong,
+    /// The series is new, and there are as many in memory as the settings allow.
+    SeriesLimit,
+    /// There is no memory for a new series, or for a larger histogram in a known one.
+    MemoryLimit,
     /// The histogram contradicts itself.
     InvalidHistogram,
     /// The entry breaks the protocol's rules.
     InvalidEntry,
     /// The exemplar is more than the out-of-order window behind the newest one of its series.
     ExemplarTooOld,
-    /// The exemplar has no stored series, lies in the future, or has labels that are invalid or too long.
+    /// The exemplar has no stored series, lies in the future, or has labels that are invalid or too long. Or none
+    /// are kept.
     ExemplarDropped,
     /// It is late, and the push asked for late samples to be dropped.
     Discarded,
@@ -41,6 +50,10 @@ impl Reason {
         Self::TooOld,
         Self::TooFarInFuture,
         Self::InvalidLabels,
+        Self::TooManyLabels,
+        Self::LabelTooLong,
+        Self::SeriesLimit,
+        Self::MemoryLimit,
         Self::InvalidHistogram,
         Self::InvalidEntry,
         Self::ExemplarTooOld,
@@ -57,6 +70,10 @@ impl Reason {
             Self::TooOld => "too_old",
             Self::TooFarInFuture => "too_far_in_future",
             Self::InvalidLabels => "invalid_labels",
+            Self::TooManyLabels => "too_many_labels",
+            Self::LabelTooLong => "label_too_long",
+            Self::SeriesLimit => "series_limit",
+            Self::MemoryLimit => "memory_limit",
             Self::InvalidHistogram => "invalid_histogram",
             Self::InvalidEntry => "invalid_entry",
             Self::ExemplarTooOld => "exemplar_too_old",
@@ -159,7 +176,7 @@ pub enum Unavailable {
     /// The engine is closing, or was opened for reading only.
     #[error("the store is stopping")]
     Stopping,
-    /// Full chunks are piling up in memory.
+    /// Pushes, or full chunks, are piling up in memory.
     #[error("the disk is not keeping up")]
     Overloaded,
     /// The log could not be written or synced.

@@ -28,6 +28,8 @@ enum Remaining {
 pub(super) struct BlockSeries {
     pub(super) block: Arc<Block>,
     remaining: Remaining,
+    /// The memory that `remaining` began with.
+    pub(super) bytes: usize,
     stored: PairList,
 }
 
@@ -39,12 +41,14 @@ fn read_labels(block: &Block, series: u32, out: &mut PairList) -> Result<(), Dam
 impl BlockSeries {
     pub(super) fn new(block: Arc<Block>, query: &Query, reports: &DamageLog) -> Self {
         let (matching, order) = (matching(&block, query, reports), query.order());
+        let (bitmap_bytes, count) = (matching.serialized_size(), matching.len() as usize);
         let remaining = if order.is_stored() {
             Remaining::InBlockOrder(Box::new(matching.into_iter()))
         } else {
             Self::reorder(&block, matching, query, reports)
         };
-        Self { block, remaining, stored: PairList::default() }
+        let bytes = if matches!(remaining, Remaining::Sorted(_)) { count * size_of::<u32>() } else { bitmap_bytes };
+        Self { block, remaining, bytes, stored: PairList::default() }
     }
 
     /// External labels, and labels that do not count, seldom change the order. Only then are the series sorted.

@@ -2,9 +2,10 @@
 //!
 //! The caller keeps series from being evicted meanwhile.
 
+use super::memory::Reservation;
 use super::{Order, Query};
 use crate::change::SeriesId;
-use crate::damage::Damage;
+use crate::damage::{Damage, StorageError};
 use crate::head::{Head, Index, PairId, Yielding};
 use crate::postings::{self, PostingsIndex};
 use roaring::RoaringBitmap;
@@ -66,9 +67,15 @@ pub(crate) fn in_range(head: &Head, series: &RoaringBitmap, range: TimeRange) ->
     }
 }
 
-/// The series that a query matches and that may have samples in its range.
-pub(super) fn select(head: &Head, query: &Query) -> Vec<SeriesId> {
-    if query.overlaps(TimeRange::ALL) { in_range(head, &matching(head, query), query.range) } else { Vec::new() }
+/// The series that a query matches and that may have samples in its range. `memory` becomes enough to hold and sort
+/// them.
+pub(super) fn select(head: &Head, query: &Query, memory: &mut Reservation) -> Result<Vec<SeriesId>, StorageError> {
+    if !query.overlaps(TimeRange::ALL) {
+        return Ok(Vec::new());
+    }
+    let matching = matching(head, query);
+    memory.resize(matching.len() as usize * 2 * size_of::<SeriesId>())?;
+    Ok(in_range(head, &matching, query.range))
 }
 
 pub(crate) fn sort(head: &Head, series: &mut [SeriesId], order: Order<'_>) {

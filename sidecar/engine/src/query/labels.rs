@@ -1,29 +1,55 @@
 //! The label names and values that matching series have.
 
 use super::block_series::{self, or_report};
+use super::memory::Reservation;
 use super::{Query, head_series};
+use crate::StorageError;
 use crate::block::Block;
 use crate::head::{PairId, Yielding};
 use crate::store::Store;
 use std::collections::BTreeSet;
 
+/// What a text takes beside its bytes: its place in the tree and then in the list, and the allocator's rounding.
+const ENTRY_BYTES: usize = 80;
+
 /// Distinct texts, each copied once.
-#[derive(Default)]
-struct Texts(BTreeSet<String>);
+struct Texts {
+    texts: BTreeSet<String>,
+    /// After an error no more are taken.
+    memory: Result<Reservation, StorageError>,
+}
 
 impl Texts {
+    fn new(store: &Store) -> Self {
+        Self { texts: BTreeSet::new(), memory: Ok(Reservation::new(store)) }
+    }
+
     fn add(&mut self, text: &str) {
-        if !self.0.contains(text) {
-            self.0.insert(text.to_owned());
+        if let Ok(memory) = &mut self.memory
+            && !self.texts.contains(text)
+        {
+            match memory.resize(memory.bytes() + ENTRY_BYTES + text.len()) {
+                Ok(()) => _ = self.texts.insert(text.to_owned()),
+                Err(error) => *self = Self { texts: BTreeSet::new(), memory: Err(error) },
+            }
         }
+    }
+
+    fn finish(self) -> Result<Vec<String>, StorageError> {
+        self.memory.map(|_held| self.texts.into_iter().collect())
     }
 }
 
 /// Visits the labels of the head's matching series, each distinct one once. Returns whether one of the series lacks
 /// the label `name`.
-fn visit_head(store: &Store, query: &Query, name: Option<&str>, mut visit: impl FnMut(&str, &str)) -> bool {
-    let _held = store.head.hold_series();
-    let series = head_series::select(&store.head, query);
+fn visit_head(
+    store: &Store,
+    query: &Query,
+    name: Option<&str>,
+    mut visit: impl FnMut(&str, &str),
+) -> Result<bool, StorageError> {
+    let (_held, mut memory) = (store.head.hold_series(), Reservation::new(store));
+    let series = head_series::select(&store.head, query, &mut memory)?;
     let pairs = head_series::pairs_of(&store.head, &series);
     let mut index = Yielding::new(&store.head.index);
     for pair in pairs {
@@ -31,12 +57,12 @@ fn visit_head(store: &Store, query: &Query, name: Option<&str>, mut visit: impl 
         let (name, value) = index.pairs().text(PairId(pair));
         visit(name, value);
     }
-    name.is_some_and(|name| {
+    Ok(name.is_some_and(|name| {
         series.iter().any(|&id| {
             index.step();
             index.labels(id).all(|label| label.0 != name)
         })
-    })
+    }))
 }
 
 /// The blocks in the query's range. They are listed after the head is read, so a flush in between hides nothing.
@@ -50,9 +76,9 @@ fn for_each_series(store: &Store, block: &Block, query: &Query, visit: impl FnMu
     block_series::matching(block, query, &store.reports).into_iter().filter(in_range).for_each(visit);
 }
 
-pub(crate) fn label_names(store: &Store, query: &Query) -> Vec<String> {
-    let mut names = Texts::default();
-    visit_head(store, query, None, |name, _| names.add(name));
+pub(crate) fn label_names(store: &Store, query: &Query) -> Result<Vec<String>, StorageError> {
+    let mut names = Texts::new(store);
+    visit_head(store, query, None, |name, _| names.add(name))?;
     for_each_block(store, query, |block| {
         if query.selectors.is_empty() {
             or_report(block.label_names(|name| names.add(name)), &store.reports);
@@ -62,19 +88,19 @@ pub(crate) fn label_names(store: &Store, query: &Query) -> Vec<String> {
             });
         }
     });
-    if !names.0.is_empty() {
+    if !names.texts.is_empty() {
         query.external_labels.iter().for_each(|(name, _)| names.add(name));
     }
-    names.0.into_iter().collect()
+    names.finish()
 }
 
-pub(crate) fn label_values(store: &Store, name: &str, query: &Query) -> Vec<String> {
-    let (mut values, external) = (Texts::default(), query.external_labels.get(name));
+pub(crate) fn label_values(store: &Store, name: &str, query: &Query) -> Result<Vec<String>, StorageError> {
+    let (mut values, external) = (Texts::new(store), query.external_labels.get(name));
     let mut one_lacks_it = visit_head(store, query, external.map(|_| name), |own, value| {
         if own == name {
             values.add(value);
         }
-    });
+    })?;
     for_each_block(store, query, |block| {
         if query.selectors.is_empty() && (external.is_none() || one_lacks_it) {
             or_report(block.label_values(name, |value| values.add(value)), &store.reports);
@@ -91,5 +117,5 @@ pub(crate) fn label_values(store: &Store, name: &str, query: &Query) -> Vec<Stri
         });
     });
     external.filter(|_| one_lacks_it).into_iter().for_each(|value| values.add(value));
-    values.0.into_iter().collect()
+    values.finish()
 }

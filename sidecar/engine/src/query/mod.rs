@@ -5,6 +5,7 @@ mod cardinality;
 mod exemplars;
 pub(crate) mod head_series;
 mod labels;
+mod memory;
 mod order;
 mod selection;
 

@@ -5,6 +5,7 @@
 //! it returned.
 
 use super::block_series::BlockSeries;
+use super::memory::Reservation;
 use super::{Query, head_series};
 use crate::LabelSet;
 use crate::change::SeriesId;
@@ -15,6 +16,9 @@ use std::fmt;
 use std::sync::Arc;
 use tenantstore_chunks::{ChunkList, DecodeError, FloatEncoding, MergeOptions, Merger, Sample};
 
+/// The chunks that a series may have without a reservation. Nearly all have fewer.
+const FREE_SERIES_BYTES: usize = 128 << 10;
+
 /// All buffers for decoding and merging. A running read lends them to one series at a time.
 #[derive(Default)]
 pub struct ReadScratch {
@@ -23,6 +27,32 @@ pub struct ReadScratch {
     /// The chunks of the current series from all sources, in order of precedence.
     stored: ChunkList,
     merged: ChunkList,
+    /// For the two lists, from the first large series to the end of the selection.
+    memory: Option<Reservation>,
+}
+
+impl ReadScratch {
+    /// Prepares for the next series.
+    fn clear(&mut self) {
+        self.stored.clear();
+        self.stored.set_limit(self.memory.as_ref().map_or(0, |memory| memory.bytes() / 2).max(FREE_SERIES_BYTES));
+    }
+
+    /// Gives back what large series took.
+    fn release(&mut self) {
+        if self.memory.is_some() {
+            *self = Self::default();
+        }
+    }
+
+    #[cold]
+    fn make_room(&mut self, store: &Store, bytes: usize) -> Result<(), StorageError> {
+        // The spare part saves loading again for each further source.
+        let bytes = bytes + bytes / 4;
+        self.memory.get_or_insert_with(|| Reservation::new(store)).resize(2 * bytes)?;
+        self.stored.set_limit(bytes);
+        Ok(())
+    }
 }
 
 impl fmt::Debug for ReadScratch {
@@ -31,8 +61,18 @@ impl fmt::Debug for ReadScratch {
     }
 }
 
-/// The head has changed under the plan.
-struct Outdated;
+/// Why a plan cannot go on.
+enum Halt {
+    /// The head has changed under it.
+    Outdated,
+    Failed(Box<StorageError>),
+}
+
+impl From<StorageError> for Halt {
+    fn from(error: StorageError) -> Self {
+        Self::Failed(Box::new(error))
+    }
+}
 
 enum Origin {
     Block(BlockSeries),
@@ -57,13 +97,13 @@ struct Context<'a> {
 
 impl Context<'_> {
     /// Call it while holding the lock on what is about to be read.
-    fn check(self) -> Result<(), Outdated> {
-        if self.store.head.generation() == self.generation { Ok(()) } else { Err(Outdated) }
+    fn check(self) -> Result<(), Halt> {
+        if self.store.head.generation() == self.generation { Ok(()) } else { Err(Halt::Outdated) }
     }
 }
 
 impl Source {
-    fn advance(&mut self, context: Context<'_>) -> Result<(), Outdated> {
+    fn advance(&mut self, context: Context<'_>) -> Result<(), Halt> {
         let Context { store, query, .. } = context;
         self.series = match &mut self.origin {
             Origin::Block(block) => block.next(query, &store.reports, &mut self.labels),
@@ -81,7 +121,20 @@ impl Source {
     }
 
     /// Adds the chunks of `series` to the scratch. Returns true if it is known to have some without loading them.
-    fn load(&self, series: u32, context: Context<'_>, scratch: &mut ReadScratch) -> Result<bool, Outdated> {
+    fn load(&self, series: u32, context: Context<'_>, scratch: &mut ReadScratch) -> Result<bool, Halt> {
+        let earlier_chunks = scratch.stored.len();
+        loop {
+            let exists = self.load_what_fits(series, context, scratch)?;
+            let Some(bytes) = scratch.stored.overflow() else { return Ok(exists) };
+            if context.query.series_only {
+                return Ok(true);
+            }
+            scratch.stored.rewind(earlier_chunks);
+            scratch.make_room(context.store, bytes)?;
+        }
+    }
+
+    fn load_what_fits(&self, series: u32, context: Context<'_>, scratch: &mut ReadScratch) -> Result<bool, Halt> {
         let (Context { store, query, .. }, ReadScratch { gatherer, merger, stored, .. }) = (context, scratch);
         match &self.origin {
             Origin::Block(_) if query.series_only => return Ok(true),
@@ -108,22 +161,27 @@ struct Plan {
 }
 
 impl Plan {
-    fn new(store: &Store, query: &Query, after: Option<&LabelSet>) -> Result<Self, Outdated> {
+    fn new(store: &Store, query: &Query, after: Option<&LabelSet>, memory: &mut Reservation) -> Result<Self, Halt> {
         // A flush publishes its block before it raises the generation. So whatever the head has lost by this
         // generation is in the blocks that are listed next.
         let held = store.head.hold_series();
         let context = Context { store, query, generation: store.head.generation() };
         let blocks = store.catalog.blocks();
-        let mut ids = head_series::select(&store.head, query);
+        let mut ids = head_series::select(&store.head, query, memory)?;
         context.check()?;
         head_series::sort(&store.head, &mut ids, query.order());
         drop(held);
+        ids.shrink_to_fit();
+        memory.resize(size_of_val(&ids[..]))?;
         let blocks = blocks.iter().filter(|block| query.overlaps(block.range()));
         let blocks = blocks.map(|block| Origin::Block(BlockSeries::new(block.clone(), query, &store.reports)));
         let was_returned =
             |labels: &LabelSet| after.is_some_and(|last| query.order().compare_final(labels, last).is_le());
         let mut sources = Vec::new();
         for origin in blocks.chain([Origin::Head(ids.into_iter())]) {
+            if let Origin::Block(block) = &origin {
+                memory.resize(memory.bytes() + block.bytes)?;
+            }
             let mut source = Source { origin, series: None, labels: LabelSet::default() };
             source.advance(context)?;
             while source.series.is_some() && was_returned(&source.labels) {
@@ -141,7 +199,7 @@ impl Plan {
         query: &Query,
         labels: &mut LabelSet,
         scratch: &mut ReadScratch,
-    ) -> Result<bool, Outdated> {
+    ) -> Result<bool, Halt> {
         let (context, order) = (Context { store, query, generation: self.generation }, query.order());
         loop {
             self.sources.retain(|source| source.series.is_some());
@@ -150,7 +208,7 @@ impl Plan {
                 return Ok(false);
             };
             std::mem::swap(labels, &mut self.sources[first].labels);
-            scratch.stored.clear();
+            scratch.clear();
             let (mut exists, mut is_first) = (false, true);
             for source in &mut self.sources[first..] {
                 // External labels can make two series of one source equal.
@@ -176,6 +234,8 @@ pub struct Selection {
     store: Arc<Store>,
     query: Query,
     plan: Option<Plan>,
+    /// That of the plan.
+    memory: Reservation,
     last: Option<LabelSet>,
     next: LabelSet,
 }
@@ -188,19 +248,38 @@ impl fmt::Debug for Selection {
 
 impl Selection {
     pub(crate) fn new(store: Arc<Store>, query: Query) -> Self {
-        Self { store, query, plan: None, last: None, next: LabelSet::default() }
+        Self { memory: Reservation::new(&store), store, query, plan: None, last: None, next: LabelSet::default() }
     }
 
     /// The next series in order of final labels. It may wait for the disk.
+    ///
+    /// The first call fails if the list of matches does not fit the memory for reads, and a later one if the chunks of
+    /// its series do not. The call may then be repeated.
     pub fn next<'s>(&'s mut self, scratch: &'s mut ReadScratch) -> Result<Option<Series<'s>>, StorageError> {
-        let Self { store, query, plan, last, next } = self;
+        let Self { store, query, plan, memory, last, next } = self;
         loop {
-            match plan.as_mut().map(|plan| plan.next(store, query, next, scratch)) {
-                Some(Ok(true)) => break,
-                Some(Ok(false)) => return Ok(None),
-                Some(Err(Outdated)) | None => {
+            let found = match plan {
+                Some(plan) => plan.next(store, query, next, scratch),
+                None => match Plan::new(store, query, last.as_ref(), memory) {
+                    Ok(new) => {
+                        *plan = Some(new);
+                        memory.assure();
+                        continue;
+                    }
+                    Err(halt) => Err(halt),
+                },
+            };
+            match found {
+                Ok(true) => break,
+                Ok(false) => {
+                    scratch.release();
+                    return memory.resize(0).map(|()| None);
+                }
+                Err(Halt::Outdated) => *plan = None,
+                Err(Halt::Failed(error)) => {
                     *plan = None;
-                    *plan = Plan::new(store, query, last.as_ref()).ok();
+                    scratch.release();
+                    return memory.resize(0).and(Err(*error));
                 }
             }
         }

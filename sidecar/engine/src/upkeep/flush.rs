@@ -16,8 +16,7 @@ use tenantstore_chunks::{ChunkList, FloatEncoding, MergeOptions, Merger, TimeRan
 /// repeats.
 pub(super) fn flush_window(store: &Store, window: Window) -> Result<(), StorageError> {
     let (head, range) = (&store.head, window.range());
-    let end_file = head.close_window(window);
-    head.spill(&*store.fs)?;
+    let end_file = head.close_window(window, &*store.fs)?;
     let all = head.index.read().all().clone();
     let mut ids = head_series::in_range(head, &all, range);
     head_series::sort(head, &mut ids, Order::STORED);
@@ -46,8 +45,7 @@ pub(super) fn flush_window(store: &Store, window: Window) -> Result<(), StorageE
 
 /// Forgets a window that is past retention.
 pub(super) fn drop_window(store: &Store, window: Window) -> Result<(), StorageError> {
-    let end_file = store.head.close_window(window);
-    store.head.spill(&*store.fs)?;
+    let end_file = store.head.close_window(window, &*store.fs)?;
     store.head.release_window(window, end_file, &store.reports);
     let TimeRange { min_ms, max_ms } = window.range();
     tracing::warn!(min_ms, max_ms, "dropped samples from the head that are older than retention.time");

@@ -1,5 +1,6 @@
 //! When the head is flushed, checkpointed and rid of idle series.
 
+use super::crowding::{Crowding, is_crowded, sift};
 use super::flush::{drop_window, flush_window};
 use super::{expiry_ms, set_aside};
 use crate::change::SeriesId;
@@ -7,7 +8,7 @@ use crate::checkpoint;
 use crate::commit::IN_ORDER_LAG_MS;
 use crate::damage::StorageError;
 use crate::format::NumberedFiles;
-use crate::head::{Data, Epoch, Window, Yielding};
+use crate::head::{Data, Epoch, Window};
 use crate::settings::millis;
 use crate::store::Store;
 use roaring::RoaringBitmap;
@@ -41,6 +42,9 @@ pub(crate) struct HeadUpkeep {
     searched_ms: Option<i64>,
     /// The pushes that may hold the numbers of the series marked as leaving.
     leaving: Option<Arc<Epoch>>,
+    crowding: Crowding,
+    /// The series that a crowded head lets go before their time, if they are still empty.
+    silent: RoaringBitmap,
 }
 
 /// The oldest timestamp that can still be accepted.
@@ -65,7 +69,14 @@ pub(super) fn due_windows(store: &Store) -> Vec<Window> {
 
 impl HeadUpkeep {
     pub(crate) fn new(checkpoint_bytes: u64, found_damage: bool) -> Self {
-        Self { checkpoint_bytes, checkpoint_outdated: found_damage, searched_ms: None, leaving: None }
+        Self {
+            checkpoint_bytes,
+            checkpoint_outdated: found_damage,
+            searched_ms: None,
+            leaving: None,
+            crowding: Crowding::default(),
+            silent: RoaringBitmap::new(),
+        }
     }
 
     pub(super) fn checkpoint_bytes(&self) -> u64 {
@@ -80,6 +91,8 @@ impl HeadUpkeep {
         method: fn(&Store, Window) -> Result<(), StorageError>,
     ) -> Result<(), StorageError> {
         store.check_running()?;
+        self.crowding.note_arrivals(&store.head);
+        self.silent = sift(&store.head, &self.silent, |data, id| !data.has_samples(id));
         method(store, window)?;
         (self.checkpoint_outdated, self.searched_ms) = (true, None);
         Ok(())
@@ -91,6 +104,33 @@ impl HeadUpkeep {
             let expired = window.range().max_ms < expiry_ms(store);
             self.take_window(store, window, if expired { drop_window } else { flush_window })
         })
+    }
+
+    pub(super) fn wants_early_flush(&mut self, store: &Store) -> bool {
+        self.silent.is_empty() && self.crowding.wants_flush(store)
+    }
+
+    /// Flushes the whole head, so that the series that stay silent can go.
+    pub(super) fn flush_early(&mut self, store: &Store) -> Result<(), StorageError> {
+        tracing::warn!("the head is nearly full; flushing it, to evict the series that then stay silent");
+        let windows = store.head.data.read().windows();
+        windows.into_keys().try_for_each(|window| self.take_window(store, window, flush_window))?;
+        self.crowding.begin_watch(store);
+        store.counters.lock().early_flushes += 1;
+        Ok(())
+    }
+
+    /// Writes a checkpoint if the head is crowded by evicted series, which count until then.
+    pub(super) fn release_evicted(&mut self, store: &Store) -> Result<(), StorageError> {
+        if store.head.index.read().evicted_bytes == 0 {
+            return Ok(());
+        }
+        if self.checkpoint_outdated || is_crowded(store) {
+            self.checkpoint_outdated = true;
+            self.checkpoint_if_due(store)?;
+        }
+        self.crowding.note_eviction(store);
+        Ok(())
     }
 
     /// Moves all that the head has in the windows of `range` to blocks, for good.
@@ -133,22 +173,30 @@ impl HeadUpkeep {
         chunks.remove(fs, |number| number < first_chunk_file)
     }
 
-    /// Frees the series that have nothing in the head and whose newest sample no verdict needs.
+    /// Frees the series that have nothing in the head and whose newest sample no verdict needs, or that crowd it.
+    /// Returns how many.
     ///
     /// A series goes in two steps, so that no prepared push is left with its number. It goes only while the checkpoint
     /// agrees that it is empty, so the log needs no record of it.
-    pub(super) fn evict(&mut self, store: &Store) {
+    pub(super) fn evict(&mut self, store: &Store) -> u64 {
         if self.checkpoint_outdated {
-            return;
+            return 0;
         }
-        let (head, now_ms) = (&store.head, store.clock.now_ms());
+        if self.leaving.is_none()
+            && let Some(silent) = self.crowding.end_watch(store)
+        {
+            (self.silent, self.searched_ms) = (silent, None);
+        }
+        let (head, now_ms, silent) = (&store.head, store.clock.now_ms(), &self.silent);
         let idle = {
             let data = head.data.read();
             let quiet = data.windows().is_empty() && now_ms.saturating_sub(data.last_window_began_ms) >= QUIET_MS;
             // Whole windows, so that a flush on demand makes no series go sooner than it would have.
             let needed_ms = Window::of(oldest_accepted_ms(store, &data)).range().min_ms;
             move |data: &Data, id: SeriesId| {
-                !data.has_samples(id) && !data.exemplars.has(id) && (quiet || data.newest_ms_of(id) < Some(needed_ms))
+                !data.has_samples(id)
+                    && !data.exemplars.has(id)
+                    && (quiet || data.newest_ms_of(id) < Some(needed_ms) || silent.contains(id.0))
             }
         };
         let search_due = self.searched_ms.is_none_or(|then_ms| now_ms.abs_diff(then_ms) >= EVICTION_INTERVAL_MS as u64);
@@ -156,18 +204,20 @@ impl HeadUpkeep {
             self.searched_ms = Some(now_ms);
             head.index.write().metadata_mut().forget_before(now_ms.saturating_sub(METADATA_LIFE_MS));
             let all = head.index.read().all().clone();
-            let mut data = Yielding::new(&head.data);
-            let is_idle = |&id: &u32| {
-                data.step();
-                idle(&data, SeriesId(id))
-            };
-            let leaving: RoaringBitmap = all.into_iter().filter(is_idle).collect();
-            drop(data);
+            let leaving = sift(head, &all, idle);
             self.leaving = (!leaving.is_empty()).then(|| head.index.write().mark_leaving(leaving));
         }
+        let mut series = 0;
         if self.leaving.take_if(|pushes| Arc::strong_count(pushes) == 1).is_some() {
-            let series = head.evict(|| store.committer.lock(), idle);
+            series = head.evict(|| store.committer.lock(), idle);
+            store.counters.lock().series_evicted += series;
             tracing::debug!(series, "evicted idle series");
         }
+        if self.leaving.is_none() {
+            // Otherwise a restart would fill the head with them again.
+            self.checkpoint_outdated = series > 0 && !self.silent.is_empty();
+            self.silent.clear();
+        }
+        series
     }
 }

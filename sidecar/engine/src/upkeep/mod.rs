@@ -1,5 +1,6 @@
 //! Background work. Each job is safe to repeat, and one that fails holds up no other.
 
+mod crowding;
 mod flush;
 mod head;
 mod retention;
@@ -66,16 +67,32 @@ pub(crate) fn spill(store: &Store) -> Result<(), StorageError> {
 /// so that checkpoints keep the log short meanwhile.
 pub(crate) fn tend_head(store: &Store, patience: Duration) -> Result<(), StorageError> {
     let mut flushed = Ok(());
-    if head::due_windows(store).is_empty() {
+    let is_early = store.head_upkeep.lock().wants_early_flush(store);
+    if !is_early && head::due_windows(store).is_empty() {
         store.failures.lock().remove(&Job::Flush);
     } else if let Some(_blocks) = store.block_work.try_lock_for(patience) {
-        flushed = track(store, Job::Flush, store.head_upkeep.lock().flush_due(store));
+        let mut upkeep = store.head_upkeep.lock();
+        let early = |upkeep: &mut HeadUpkeep| if is_early { upkeep.flush_early(store) } else { Ok(()) };
+        flushed = track(store, Job::Flush, upkeep.flush_due(store).and_then(|()| early(&mut upkeep)));
     }
     let mut upkeep = store.head_upkeep.lock();
     store.check_running()?;
-    let checkpointed = track(store, Job::Checkpoint, upkeep.checkpoint_if_due(store));
-    upkeep.evict(store);
-    flushed.and(checkpointed)
+    trim_exemplars(store);
+    let checkpointed = upkeep.checkpoint_if_due(store).and_then(|()| upkeep.release_evicted(store));
+    let checkpointed = track(store, Job::Checkpoint, checkpointed);
+    let evicted = upkeep.evict(store);
+    flushed.and(checkpointed.and_then(|()| match evicted {
+        0 => Ok(()),
+        _ => track(store, Job::Checkpoint, upkeep.release_evicted(store)),
+    }))
+}
+
+/// Applies a lowered limit without waiting for the next exemplar.
+fn trim_exemplars(store: &Store) {
+    let capacity = store.settings().exemplar_capacity();
+    if store.head.data.read().exemplars.exceeds(capacity) {
+        store.head.data.write().exemplars.shrink_to(capacity);
+    }
 }
 
 /// Does all that is due, on the caller's thread.

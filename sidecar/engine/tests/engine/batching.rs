@@ -11,20 +11,31 @@ fn counters(stats: Stats) -> impl PartialEq + std::fmt::Debug {
         stats.samples_late,
         stats.exemplars_appended,
         stats.discarded,
-        stats.head_chunks,
         stats.head_range,
+        stats.series_bytes,
     )
+}
+
+/// What is stored, whichever chunks it is in.
+fn samples(rig: &Rig) -> impl PartialEq + std::fmt::Debug + use<> {
+    let plain = |point: &Point| (point.time_ms, point.start_ms, point.number().to_bits());
+    let series = rig.dump().into_iter().map(|(name, points)| (name, points.iter().map(plain).collect::<Vec<_>>()));
+    (series.collect::<Vec<_>>(), rig.engine.exemplars(&everything()), rig.engine.stats().head_series)
 }
 
 #[test]
 fn any_batching_equals_separate_commits() {
     let (mut seen_reasons, mut merged_pushes) = (Vec::new(), 0);
-    for seed in 0..400 {
+    for seed in 0..600 {
         let rng = &mut Rng::with_seed(seed);
         let (mut settings, requests) = (random_settings(rng), random_requests(rng, 40));
         settings.coalescing.max_requests = [2, 5, 128][rng.usize(..3)];
         settings.coalescing.max_samples = [4, 20, 20_000][rng.usize(..3)];
         settings.coalescing.max_bytes = rng.bool().then_some(300);
+        if seed % 2 == 1 {
+            tighten(&mut settings, rng);
+        }
+        let has_budget = settings.memory.head_bytes < usize::MAX;
         let (separate, batched) = (Rig::new(settings.clone()), Rig::new(settings));
         [&separate, &batched].iter().for_each(|rig| rig.clock.set(T0 + 100 * HOUR));
 
@@ -46,9 +57,16 @@ fn any_batching_equals_separate_commits() {
         let (stats, expected_stats) = (batched.engine.stats(), separate.engine.stats());
         assert_eq!((stats.pushes - plugs, expected_stats.commits), (40, 40), "seed {seed}");
         merged_pushes += stats.pushes - stats.commits;
+        assert!(has_budget || stats.head_chunks == expected_stats.head_chunks, "seed {seed}");
         assert_eq!(counters(stats), counters(expected_stats), "seed {seed}");
-        assert_eq!(contents(&batched), contents(&separate), "seed {seed}");
-        assert_eq!(contents(&batched.after_power_loss()), contents(&separate), "seed {seed}, replayed");
+        if has_budget {
+            // Which chunks are closed early, and which metadata makes room, may differ.
+            assert_eq!(samples(&batched), samples(&separate), "seed {seed}");
+            assert_eq!(samples(&batched.after_power_loss()), samples(&separate), "seed {seed}, replayed");
+        } else {
+            assert_eq!(contents(&batched), contents(&separate), "seed {seed}");
+            assert_eq!(contents(&batched.after_power_loss()), contents(&separate), "seed {seed}, replayed");
+        }
         seen_reasons.extend(answers.iter().flat_map(reasons).map(|(reason, _)| reason));
     }
     assert!(merged_pushes > 5000, "only {merged_pushes} pushes shared a commit");

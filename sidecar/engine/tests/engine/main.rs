@@ -7,6 +7,8 @@ mod durability;
 mod exemplars;
 mod formats;
 mod lifecycle;
+mod limits;
+mod memory;
 mod pushes;
 mod reads;
 mod recovery;

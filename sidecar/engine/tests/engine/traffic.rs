@@ -43,6 +43,15 @@ pub fn random_settings(rng: &mut Rng) -> Settings {
     settings
 }
 
+/// Sets limits that some of the requests go past.
+pub fn tighten(settings: &mut Settings, rng: &mut Rng) {
+    settings.max_series = [None, Some(2), Some(9)][rng.usize(..3)];
+    settings.max_labels_per_series = [3, 256][rng.usize(..2)];
+    settings.max_label_bytes = [16, 16 << 10][rng.usize(..2)];
+    settings.max_exemplars = [0, 3, 1000][rng.usize(..3)];
+    settings.memory.head_bytes = [2 << 10, 6 << 10, 24 << 10, usize::MAX][rng.usize(..4)];
+}
+
 /// The times drift upwards from [`T0`], by about ten minutes a request. None is in the future at `T0 + 100 h`.
 pub fn random_requests(rng: &mut Rng, count: usize) -> Vec<Request> {
     let mut now_ms = T0;
@@ -59,7 +68,8 @@ fn random_entry(rng: &mut Rng, now_ms: i64) -> (String, Entry) {
     let series = match rng.u8(..20) {
         0 => "no=name".to_owned(),
         1 => "z=1,b,a=".to_owned(),
-        2..5 => format!("rare,n={}", rng.u8(..30)),
+        2 => ["wide,a=1,b=2,c=3", "long,text=0123456789abcdef"][rng.usize(..2)].to_owned(),
+        3..6 => format!("rare,n={}", rng.u8(..30)),
         _ => ["a", "b,z=1", "c"][rng.usize(..3)].to_owned(),
     };
     let time_ms = now_ms + [0, 0, 0, 1, -1, -2, -3, -12, -13, -30, 14, 100_000][rng.usize(..12)] * 5 * MINUTE;

@@ -20,7 +20,7 @@ pub(crate) fn import(options: &ImportOptions) -> Result<Finding> {
     };
     // The store may run with a longer retention than this command was told of, so nothing may expire here.
     let environment = Environment { maintenance: Maintenance::Manual, ..Environment::default() };
-    let engine = Engine::open(&options.data.path, config.engine_settings(), environment)?;
+    let engine = Engine::open(&options.data.path, config.engine_settings(Default::default()), environment)?;
     let report = engine.import(source, &mut byte_progress("Importing"))?;
     engine.close()?;
 

@@ -135,7 +135,8 @@ impl From<Unavailable> for Failure {
 impl From<StorageError> for Failure {
     fn from(error: StorageError) -> Self {
         match error {
-            StorageError::Stopping | StorageError::Io { .. } => Self::unavailable(error),
+            StorageError::Stopping | StorageError::Io { .. } | StorageError::ReadsBusy => Self::unavailable(error),
+            StorageError::ReadTooLarge { .. } => Self::bad_request(error),
             _ => Self::internal(error),
         }
     }

@@ -2,7 +2,7 @@
 
 use super::Shared;
 use super::route::Route;
-use crate::store::{Part, VERSION};
+use crate::store::{Part, Store, VERSION};
 use axum::http::StatusCode;
 use prometheus_client::collector::Collector;
 use prometheus_client::encoding::{DescriptorEncoder, EncodeMetric, NoLabelSet, prometheus_text};
@@ -78,6 +78,7 @@ impl Collector for Metrics {
             single(encoder, name, help, ConstGauge::new(i64::from(value)))?;
         }
         self.0.requests.encode(encoder)?;
+        limits(encoder, store)?;
         let Some(stats) = store.engine().map(|engine| engine.stats()) else { return Ok(()) };
         counters(encoder, &stats)?;
         gauges(encoder, &stats)?;
@@ -87,6 +88,27 @@ impl Collector for Metrics {
 
 fn single(encoder: &mut DescriptorEncoder<'_>, name: &str, help: &str, metric: impl EncodeMetric) -> fmt::Result {
     metric.encode(encoder.encode_descriptor(name, help, None, metric.metric_type())?)
+}
+
+fn limits(encoder: &mut DescriptorEncoder<'_>, store: &Store) -> fmt::Result {
+    let memory = store.memory.status(0);
+    let max_series = store.config().and_then(|config| config.manifest.live.limits.max_series);
+    let max_series =
+        max_series.map(|count| ("head_series_limit", "The value of limits.maxSeries.", count.get().into()));
+    let gauges = [
+        ("memory_limit_bytes", "The memory that the store keeps within.", memory.limit_bytes),
+        ("memory_used_bytes", "Resident memory, without mapped files.", memory.used_bytes),
+        ("memory_pressure", "0: normal. 1: new series are refused. 2: load is shed too.", memory.pressure as u64),
+        (
+            "head_series_limit_bytes",
+            "The memory of the series at which new ones are refused.",
+            memory.series_limit_bytes,
+        ),
+    ];
+    gauges
+        .into_iter()
+        .chain(max_series)
+        .try_for_each(|(name, help, value)| single(encoder, name, help, ConstGauge::new(value)))
 }
 
 fn counters(encoder: &mut DescriptorEncoder<'_>, stats: &Stats) -> fmt::Result {
@@ -99,6 +121,8 @@ fn counters(encoder: &mut DescriptorEncoder<'_>, stats: &Stats) -> fmt::Result {
         ("samples_late", "Stored samples that came out of order.", stats.samples_late),
         ("exemplars_appended", "Stored exemplars.", stats.exemplars_appended),
         ("flushes", "Flushes of the head to blocks.", stats.flushes),
+        ("early_flushes", "Times that the head was flushed to make room for new series.", stats.early_flushes),
+        ("series_evicted", "Series that have left memory.", stats.series_evicted),
         ("checkpoints", "Checkpoints written.", stats.checkpoints),
         ("compactions", "Merges of blocks.", stats.compactions),
         ("blocks_expired", "Blocks that retention removed.", stats.blocks_expired),
@@ -120,6 +144,8 @@ fn gauges(encoder: &mut DescriptorEncoder<'_>, stats: &Stats) -> fmt::Result {
         ("writable", "Whether the log takes writes.", u64::from(stats.writable)),
         ("head_series", "Series in memory.", stats.head_series),
         ("head_chunks", "Chunks that are not yet in a block.", stats.head_chunks),
+        ("head_bytes", "The memory of the head.", stats.head_bytes),
+        ("head_series_bytes", "The part of it that counts towards the limit on new series.", stats.series_bytes),
         ("wal_bytes", "The size of the log.", stats.log_bytes),
         ("blocks", "Blocks on disk.", stats.blocks),
         ("block_bytes", "The size of all blocks.", stats.block_bytes),

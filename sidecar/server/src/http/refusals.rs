@@ -36,6 +36,12 @@ fn meaning(reason: Reason) -> &'static str {
         Reason::TooOld => "older than outOfOrderWindow allows",
         Reason::TooFarInFuture => "further ahead of the store's clock than limits.maxFutureSkew allows",
         Reason::InvalidLabels => "the labels are not valid",
+        Reason::TooManyLabels => "more labels than limits.maxLabelsPerSeries allows",
+        Reason::LabelTooLong => "a label's name and value are longer than limits.maxLabelBytes allows",
+        Reason::SeriesLimit => "a new series past limits.maxSeries",
+        Reason::MemoryLimit => {
+            "no memory for more or larger series; raise pod.resources.limits.memory or --memory-limit"
+        }
         Reason::InvalidHistogram => "the histogram is not valid",
         Reason::InvalidEntry => "the entry breaks the remote write protocol",
         Reason::ExemplarTooOld => "the exemplar is older than outOfOrderWindow allows",

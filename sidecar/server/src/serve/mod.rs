@@ -10,6 +10,7 @@ mod tls;
 use crate::cli::ServeOptions;
 use crate::http::Api;
 use crate::logging;
+use crate::memory::{self, Memory};
 use crate::store::{Part, Store, VERSION};
 use crate::tokens::Tokens;
 use anyhow::{Context, Result};
@@ -77,6 +78,8 @@ async fn serve_until_signal(options: &ServeOptions) -> Result<()> {
     let mut terminate = signal(SignalKind::terminate()).context("cannot handle SIGTERM")?;
     let mut interrupt = signal(SignalKind::interrupt()).context("cannot handle SIGINT")?;
     let server = Server::start(options, Environment::default(), Api::new)?;
+    let store = server.store.clone();
+    spawn("memory", move || memory::watch(&store))?;
     if let (None, Some(address)) = (&options.config.path, server.address) {
         hint::print(address, options);
     }
@@ -108,7 +111,9 @@ impl Server {
         environment: Environment,
         api: impl FnOnce(Arc<Store>) -> Api,
     ) -> Result<Self> {
-        let store = Arc::new(Store::new(Tokens::new(&options.tokens), options.tls.cert.is_some()));
+        let memory = Memory::detect(options.memory_limit);
+        tracing::info!(limit_bytes = memory.limit_bytes, "keeping within the memory limit");
+        let store = Arc::new(Store::new(Tokens::new(&options.tokens), options.tls.cert.is_some(), memory));
         let tolerate = |part: Part, fault: anyhow::Error| {
             if options.stay_up {
                 store.report_fault(part, &fault);
@@ -183,7 +188,11 @@ impl Opener {
                 continue;
             };
             let started = Instant::now();
-            match Engine::open(&self.dir, config.engine_settings(), environment.clone()) {
+            match Engine::open(
+                &self.dir,
+                config.engine_settings(self.store.memory.engine_budget()),
+                environment.clone(),
+            ) {
                 Ok(engine) => {
                     let series = engine.stats().head_series;
                     self.store.set_engine(engine);

@@ -173,7 +173,7 @@ mod tests {
         let path = dir.path().join("store.yaml");
         fs::write(&path, manifest("{retention: {time: 400d}}")).unwrap();
         let options = options(&["--config", path.to_str().unwrap()]);
-        let store = Arc::new(Store::new(Tokens::new(&options.tokens), false));
+        let store = Arc::new(Store::new(Tokens::new(&options.tokens), false, crate::memory::Memory::detect(None)));
         let mut reloader = Reloader::new(&options, store.clone());
         assert!(reloader.load().is_empty());
 

@@ -166,6 +166,17 @@ impl Encoder {
         self.state.samples
     }
 
+    /// With its own box.
+    pub fn heap_bytes(&self) -> usize {
+        fn bytes<T>(list: &Vec<T>) -> usize {
+            list.capacity() * size_of::<T>()
+        }
+        let State { last, buckets, .. } = &self.state;
+        let side = |side: &Buckets| bytes(&side.spans) + bytes(&side.counts);
+        let layout = side(&last.positive) + side(&last.negative) + bytes(&last.custom_bounds);
+        size_of::<Self>() + layout + bytes(buckets) + self.stream.heap_bytes()
+    }
+
     pub fn byte_len(&self) -> usize {
         3 + self.len.div_ceil(8)
     }

@@ -1,0 +1,60 @@
+//! How much memory the engine may take, and how the head's part is divided.
+
+use crate::head::Footprint;
+
+/// The memory for each of the engine's uses. By default none is limited.
+///
+/// Flushes, checkpoints and compactions stream, and come on top: some tens of MiB, and about a tenth of the series.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct MemoryBudget {
+    /// Series, their newest samples, exemplars and metadata. New series may fill five eighths of it.
+    pub head_bytes: usize,
+    /// What the series of a folder may take when it is opened, since a larger budget may have admitted them. A folder
+    /// that needs more is refused.
+    pub start_bytes: usize,
+    /// Pushes that wait for their commit, cancelled ones included.
+    pub queue_bytes: usize,
+    /// What all running reads hold.
+    pub read_bytes: usize,
+}
+
+impl Default for MemoryBudget {
+    fn default() -> Self {
+        Self { head_bytes: usize::MAX, start_bytes: usize::MAX, queue_bytes: usize::MAX, read_bytes: usize::MAX }
+    }
+}
+
+impl MemoryBudget {
+    fn thirty_seconds(self, count: usize) -> usize {
+        self.head_bytes / 32 * count
+    }
+
+    /// The size of the series at which new ones are refused.
+    pub fn series_bytes(self) -> usize {
+        self.thirty_seconds(20)
+    }
+
+    /// The size of the series at which known ones may no longer bring larger histograms.
+    pub(crate) fn grown_series_bytes(self) -> usize {
+        self.thirty_seconds(22)
+    }
+
+    pub(crate) fn exemplar_bytes(self) -> usize {
+        self.thirty_seconds(4)
+    }
+
+    pub(crate) fn metadata_bytes(self) -> usize {
+        self.thirty_seconds(1)
+    }
+
+    /// Open chunks and late samples get what the others leave.
+    pub(crate) fn open_bytes(self, used: Footprint) -> usize {
+        self.head_bytes.saturating_sub(used.total() - used.open).max(self.thirty_seconds(5))
+    }
+
+    /// The unsynced records of the log, and likewise the unwritten full chunks, at which commits wait for the disk.
+    pub(crate) fn backlog_bytes(self) -> usize {
+        self.thirty_seconds(2).clamp(2 << 20, 256 << 20)
+    }
+}

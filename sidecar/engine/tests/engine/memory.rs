@@ -1,0 +1,287 @@
+//! What the engine does at the ends of its memory budget. `tests/head_memory.rs` holds the counts against the heap.
+
+use crate::support::*;
+use std::ops::Range;
+use tenantstore_chunks::{Count, Span, TimeRange};
+use tenantstore_engine::sim::Call;
+use tenantstore_engine::*;
+
+const HEAD_BYTES: usize = 256 << 10;
+
+fn budget(head_bytes: usize) -> Settings {
+    settings(|settings| (settings.memory.head_bytes, settings.memory.start_bytes) = (head_bytes, head_bytes * 3 / 2))
+}
+
+fn series(name: &str, numbers: Range<usize>, point: &Point) -> Vec<(String, Point)> {
+    numbers.map(|number| (format!("{name},n={number:05}"), point.clone())).collect()
+}
+
+/// Sends new series until a whole push is refused, and returns how many were admitted.
+fn flood(rig: &Rig, name: &str) -> u64 {
+    let (point, mut admitted) = (float(rig.clock.now_ms(), 1.0), 0);
+    for first in (0..100_000).step_by(50) {
+        match rig.send(&series(name, first..first + 50, &point)).wait().unwrap().floats_written() {
+            0 => return admitted,
+            written => admitted += u64::from(written),
+        }
+    }
+    panic!("the flood was never refused")
+}
+
+/// Lets time pass while the series `known` gets a sample each minute.
+fn live_on(rig: &Rig, minutes: i64) {
+    for _ in 0..minutes {
+        rig.engine.maintain().unwrap();
+        rig.clock.advance(MINUTE);
+        rig.write(&[("known", float(rig.clock.now_ms(), 1.0))]);
+    }
+    rig.engine.maintain().unwrap();
+}
+
+fn wide_histogram(time_ms: i64, buckets: u32) -> Point {
+    let mut point = histogram(time_ms, buckets.into());
+    if let Stored::Histogram(histogram) = &mut point.value {
+        histogram.positive.spans = vec![Span { offset: 0, length: buckets }];
+        histogram.positive.counts = vec![Count::integer(1); buckets as usize];
+    }
+    point
+}
+
+#[test]
+fn a_flood_fills_the_series_budget_while_known_series_flow_and_replay_arrives_at_the_same_size() {
+    let rig = Rig::new(budget(HEAD_BYTES));
+    rig.write(&[("known", float(T0, 1.0))]);
+    let admitted = flood(&rig, "flood");
+    let outcome = rig.send(&[("new", float(T0, 1.0)), ("known", float(T0 + 1, 1.0))]).wait().unwrap();
+    assert_eq!((reasons(&outcome), outcome.floats_written()), (vec![(Reason::MemoryLimit, 1)], 1));
+    let (stats, limit) = (rig.engine.stats(), budget(HEAD_BYTES).memory.series_bytes() as u64);
+    assert!((limit - 1000..=limit).contains(&stats.series_bytes), "{stats:?}");
+    for restart in [Rig::after_power_loss, Rig::after_close] {
+        let copy = Rig::open(rig.fs.power_loss(), rig.clock.clone(), budget(HEAD_BYTES)).unwrap();
+        let after = restart(copy).engine.stats();
+        assert_eq!((after.head_series, after.series_bytes), (admitted + 1, stats.series_bytes));
+    }
+}
+
+#[test]
+fn silent_series_make_room_after_five_minutes_under_either_limit_and_lose_nothing() {
+    for limits in [budget(HEAD_BYTES), settings(|settings| settings.max_series = Some(300))] {
+        let rig = Rig::new(limits);
+        live_on(&rig, 1);
+        let mut stored = 1;
+        for name in ["first", "second", "third"] {
+            let admitted = flood(&rig, name);
+            assert!(admitted >= 299, "only {admitted} of the {name} flood");
+            live_on(&rig, 4);
+            assert_eq!(rig.engine.stats().head_series, admitted + 1);
+            live_on(&rig, 1);
+            assert_eq!(rig.engine.stats().head_series, 1);
+            stored += admitted as usize;
+        }
+        assert_eq!(rig.engine.stats().early_flushes, 3);
+        let rig = rig.after_power_loss();
+        assert_eq!((rig.engine.stats().head_series, rig.dump().len(), rig.numbers("known").len()), (1, stored, 16));
+    }
+}
+
+#[test]
+fn exemplars_do_not_keep_silent_series_in_a_full_head() {
+    let rig = Rig::new(settings(|settings| settings.max_series = Some(2)));
+    live_on(&rig, 1);
+    let push = rig.build(PushOptions::default(), |push| {
+        for name in ["known", "gone"] {
+            push.series(&raw_labels(name));
+            push.sample(float(rig.clock.now_ms(), 1.0).sample());
+            push.exemplar(&[], 1.0, rig.clock.now_ms());
+        }
+    });
+    assert_eq!(rig.engine.commit(push).wait().unwrap().exemplars_written(), 2);
+    live_on(&rig, 5);
+    assert_eq!(rig.verdict("new", float(rig.clock.now_ms(), 1.0)), None);
+    assert_eq!(rig.after_power_loss().engine.exemplars(&everything()).len(), 1);
+}
+
+#[test]
+fn a_series_that_is_catching_up_is_not_silent_even_across_another_flush() {
+    let rig = Rig::new(settings(|settings| settings.max_series = Some(3)));
+    rig.write(&[("known", float(T0, 1.0)), ("behind", float(T0, 1.0)), ("gone", float(T0 + HOUR, 1.0))]);
+    live_on(&rig, 1);
+    rig.write(&[("behind", float(T0 + 30 * MINUTE, 1.0))]);
+    rig.engine.flush().unwrap();
+    live_on(&rig, 4);
+    assert_eq!(rig.engine.cardinality(9).series_by_metric, [("behind".to_owned(), 1), ("known".to_owned(), 1)]);
+}
+
+#[test]
+fn a_head_that_is_full_of_live_series_is_not_flushed_again_until_they_fall_silent() {
+    let rig = Rig::new(settings(|settings| settings.max_series = Some(2)));
+    for _ in 0..30 {
+        rig.write(&[("other", float(rig.clock.now_ms(), 1.0))]);
+        live_on(&rig, 1);
+    }
+    assert_eq!((rig.engine.stats().early_flushes, rig.engine.stats().head_series), (1, 2));
+    live_on(&rig, 11);
+    assert_eq!(rig.verdict("new", float(rig.clock.now_ms(), 1.0)), None);
+}
+
+// Eviction is not logged, so a restart before the next checkpoint would hold both the old series and the new ones.
+#[test]
+fn evicted_series_give_up_their_memory_only_with_a_checkpoint() {
+    let rig = Rig::new(budget(HEAD_BYTES));
+    live_on(&rig, 1);
+    flood(&rig, "first");
+    live_on(&rig, 4);
+    rig.fail(Call::Write, "tmp");
+    rig.clock.advance(MINUTE);
+    assert!(rig.engine.maintain().is_err());
+    assert_eq!((rig.engine.stats().head_series, flood(&rig, "second")), (1, 0));
+    rig.fs.set_hook(|_, _| Ok(()));
+    rig.engine.maintain().unwrap();
+    assert!(flood(&rig, "second") > 300);
+}
+
+#[test]
+fn a_process_that_is_short_of_memory_takes_no_new_series() {
+    let rig = Rig::new(window(10));
+    rig.write(&[("known", float(T0, 1.0))]);
+    rig.engine.set_short_of_memory(true);
+    assert_eq!(rig.verdict("new", float(T0, 1.0)), Some(Reason::MemoryLimit));
+    assert_eq!(rig.verdict("known", histogram(T0 + 1, 1)), None);
+    rig.engine.set_short_of_memory(false);
+    assert_eq!(rig.verdict("new", float(T0, 1.0)), None);
+}
+
+#[test]
+fn open_chunks_and_late_samples_are_closed_early_and_every_sample_is_kept() {
+    let (tight, free) = (Rig::new(budget(HEAD_BYTES)), Rig::new(Settings::default()));
+    for step in 0..100 {
+        let (value, time_ms) = ((step as f64).sqrt(), T0 + MINUTE + step * 10);
+        let mut samples = series("float", 0..200, &float(time_ms, value));
+        samples.extend(series("float", 0..200, &float(time_ms - 15, -value)));
+        samples.extend(series("histogram", 0..100, &wide_histogram(time_ms, 10 + step as u32)));
+        [&tight, &free].iter().for_each(|rig| rig.write(&samples));
+        assert!(tight.engine.stats().head_bytes <= HEAD_BYTES as u64 * 21 / 20, "{:?}", tight.engine.stats());
+    }
+    assert!(free.engine.stats().head_bytes > 2 * HEAD_BYTES as u64);
+    let numbers = |rig: &Rig| -> Vec<Vec<_>> {
+        let points = rig.dump().into_iter().map(|(_, points)| points);
+        points.map(|points| points.iter().map(|point| (point.time_ms, point.number())).collect()).collect()
+    };
+    assert_eq!(numbers(&tight), numbers(&free));
+    assert_eq!(numbers(&tight.after_power_loss().after_close()), numbers(&free));
+}
+
+#[test]
+fn known_series_may_bring_larger_histograms_up_to_a_reserve() {
+    let rig = Rig::new(budget(HEAD_BYTES));
+    flood(&rig, "m");
+    let outcome = rig.send(&series("m", 0..100, &wide_histogram(T0 + HOUR + 1, 500))).wait().unwrap();
+    let grown = outcome.histograms_written();
+    assert!((10..50).contains(&grown), "{outcome:?}");
+    assert_eq!(reasons(&outcome), [(Reason::MemoryLimit, 100 - grown)]);
+    rig.write(&series("m", 0..grown as usize, &wide_histogram(T0 + HOUR + 2, 500)));
+    rig.write(&series("m", 0..100, &float(T0 + HOUR + 3, 1.0)));
+}
+
+#[test]
+fn the_oldest_metadata_makes_room() {
+    let rig = Rig::new(budget(HEAD_BYTES));
+    for number in 0..500 {
+        let family = format!("family_{}", 999 - number);
+        let push = rig
+            .build(PushOptions::default(), |push| push.metadata(Some(family.as_bytes()), MetricKind::Gauge, b"", b""));
+        rig.engine.commit(push).wait().unwrap();
+        rig.clock.advance(1);
+    }
+    let families: Vec<String> = rig.engine.metadata(None).into_iter().map(|entry| entry.family).collect();
+    assert!((20..40).contains(&families.len()), "{families:?}");
+    assert_eq!(families, (500..500 + families.len()).map(|number| format!("family_{number}")).collect::<Vec<_>>());
+}
+
+#[test]
+fn a_smaller_budget_starts_with_all_series_and_a_far_smaller_one_is_refused_with_nothing_lost() {
+    let rig = Rig::new(budget(HEAD_BYTES));
+    live_on(&rig, 1);
+    flood(&rig, "flood");
+    let (dump, open) = (rig.dump(), |disk, head_bytes| Rig::open(disk, rig.clock.clone(), budget(head_bytes)));
+    let disk = rig.fs.power_loss();
+    let error = open(disk.clone(), HEAD_BYTES / 4).err().unwrap();
+    assert!(error.to_string().contains("start the store with the memory that it had before"), "{error}");
+
+    let halved = open(disk, HEAD_BYTES / 2).unwrap();
+    assert_eq!((halved.dump(), flood(&halved, "more")), (dump, 0));
+    live_on(&halved, 5);
+    assert!(flood(&halved, "more") > 150);
+}
+
+#[test]
+fn a_replay_that_outgrows_the_budget_writes_its_chunks_and_survives_a_crash_after_that() {
+    let mut limits = budget(HEAD_BYTES);
+    limits.samples_per_chunk = 1;
+    let rig = Rig::new(limits);
+    (0..500).for_each(|step| rig.write(&series("m", 0..200, &float(T0 + step, step as f64))));
+    assert!(!rig.files("head").is_empty(), "a commit waits until the chunks are written");
+    let dump = rig.dump();
+    let rig = rig.after_power_loss();
+    assert!(!rig.files("head").is_empty() && rig.dump() == dump);
+    let rig = rig.after_power_loss().after_close();
+    assert!(rig.dump() == dump && rig.engine.problems().is_empty());
+}
+
+#[test]
+fn a_stalled_disk_bounds_the_log_and_the_queue_even_when_every_sender_gives_up() {
+    for stalled in [Call::Sync, Call::Write] {
+        let mut limits = budget(32 << 20);
+        limits.memory.queue_bytes = 1 << 20;
+        let (rig, mut times) = (Rig::new(limits), T0..);
+        let hold = rig.hold(stalled, "log");
+        std::thread::scope(|scope| {
+            scope.spawn(|| rig.write(&[("first", float(T0, 1.0))]));
+            hold.wait();
+            // A sender that lingers lets the commit take its push, if any commit runs.
+            let mut lingering = std::collections::VecDeque::new();
+            let is_turned_away = (0..5000).any(|_| {
+                let samples: Vec<_> = times.by_ref().take(500).map(|time_ms| ("m", float(time_ms, 0.1))).collect();
+                lingering.push_front(rig.send(&samples));
+                lingering.truncate(5);
+                std::thread::sleep(std::time::Duration::from_micros(200));
+                // While nothing is synced, only a refusal is answered.
+                !is_pending(&mut lingering[0])
+            });
+            assert!(is_turned_away && rig.engine.stats().log_bytes < 3 << 20, "{:?}", rig.engine.stats());
+            drop(hold);
+        });
+        eventually(|| rig.send(&[("last", float(T0, 1.0))]).wait().is_ok());
+        assert_eq!(rig.after_power_loss().numbers("last"), [(0, 1.0)]);
+    }
+}
+
+#[test]
+fn reads_share_their_memory_and_give_it_back() {
+    let rig = Rig::new(settings(|settings| settings.memory.read_bytes = 10_000));
+    rig.write(&series("m", 0..1000, &float(T0, 1.0)));
+    let (mut first, mut second) = (rig.engine.select(everything()), rig.engine.select(everything()));
+    assert_eq!(take(&mut first, 1).len(), 1);
+    assert!(matches!(second.next(&mut ReadScratch::default()), Err(StorageError::ReadsBusy)));
+    assert_eq!(rig.names(Query::new(vec![selector(&[("n", MatchKind::Equal, "00007")])], TimeRange::ALL)).len(), 1);
+    // A read that has begun is not cut off when it must plan again.
+    rig.engine.flush().unwrap();
+    assert_eq!((take(&mut first, usize::MAX).len(), take(&mut second, usize::MAX).len()), (999, 1000));
+    assert!(matches!(rig.engine.label_values("n", &everything()), Err(StorageError::ReadTooLarge { .. })));
+    assert_eq!(rig.engine.label_names(&everything()).unwrap(), ["__name__", "n"]);
+}
+
+#[test]
+fn a_series_that_is_too_large_for_a_read_can_be_read_in_parts() {
+    let rig = Rig::new(settings(|settings| settings.memory.read_bytes = 1 << 20));
+    for part in 0..4 {
+        let times = T0 + part * 25_000..T0 + (part + 1) * 25_000;
+        rig.write(&times.map(|time_ms| ("m", float(time_ms, ((time_ms - T0) as f64).sqrt()))).collect::<Vec<_>>());
+        if part == 0 {
+            rig.engine.flush().unwrap();
+        }
+    }
+    let mut whole = rig.engine.select(everything());
+    assert!(matches!(whole.next(&mut ReadScratch::default()), Err(StorageError::ReadTooLarge { .. })));
+    assert_eq!(rig.read(Query::new(vec![], TimeRange::new(T0, T0 + 39_999)))[0].1.len(), 40_000);
+}
