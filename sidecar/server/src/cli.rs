@@ -2,15 +2,32 @@
 
 use crate::serve::ListenAddress;
 use crate::syntax::{self, Selector};
-use clap::builder::BoolishValueParser;
+use clap::builder::{BoolishValueParser, PossibleValuesParser, TypedValueParser};
 use clap::{Args, Parser, Subcommand, ValueEnum};
 use std::path::PathBuf;
 use tenantstore_crds::UnknownFields;
 use tracing::level_filters::LevelFilter;
 
+const LOG_LEVELS: [&str; 5] = ["error", "warn", "info", "debug", "trace"];
+
+const EXAMPLES: &str = "\
+Examples:
+  tenantstore serve                        Run a store on ./data, with its status page at http://127.0.0.1:9201/
+  tenantstore serve --config store.yaml    Run it with the settings of a TenantStore manifest
+  tenantstore import /var/lib/prometheus   Take over the history of a Prometheus
+  tenantstore dump --match up              Print the samples of a metric
+
+Exit codes: 0 success, 1 failure, 2 wrong usage, 3 damaged data was found.";
+
+const COMPLETION_EXAMPLES: &str = "\
+Examples:
+  source <(tenantstore completions bash)   # in ~/.bashrc
+  source <(tenantstore completions zsh)    # in ~/.zshrc, after compinit
+  tenantstore completions fish > ~/.config/fish/completions/tenantstore.fish";
+
 /// A durable per-tenant metrics store for Prometheus remote write and remote read
 #[derive(Parser)]
-#[command(version, after_help = "Exit codes: 0 success, 1 failure, 2 wrong usage, 3 damaged data was found.")]
+#[command(version, propagate_version = true, after_help = EXAMPLES)]
 pub(crate) struct Cli {
     #[command(subcommand)]
     pub(crate) command: Command,
@@ -33,6 +50,12 @@ pub(crate) enum Command {
     Verify(DataFolder),
     /// Print the samples of a stopped store, one a line: labels, value, time in milliseconds
     Dump(DumpOptions),
+    /// Print the script that completes commands and flags in a shell
+    #[command(after_help = COMPLETION_EXAMPLES)]
+    Completions {
+        /// The shell
+        shell: clap_complete::Shell,
+    },
 }
 
 #[derive(Args)]
@@ -79,8 +102,9 @@ pub(crate) struct ServeOptions {
     /// The format of the log, which goes to standard error
     #[arg(long, env = "TENANTSTORE_LOG_FORMAT", value_name = "FORMAT", default_value = "text")]
     pub(crate) log_format: LogFormat,
-    /// The least level to log: error, warn, info or debug
-    #[arg(long, env = "TENANTSTORE_LOG_LEVEL", value_name = "LEVEL", default_value = "info")]
+    /// The least level to log
+    #[arg(long, env = "TENANTSTORE_LOG_LEVEL", value_name = "LEVEL", default_value = "info", ignore_case = true)]
+    #[arg(value_parser = PossibleValuesParser::new(LOG_LEVELS).try_map(|level| level.parse::<LevelFilter>()))]
     pub(crate) log_level: LevelFilter,
     #[command(flatten)]
     pub(crate) tokens: TokenFiles,
@@ -100,7 +124,7 @@ pub(crate) struct TokenFiles {
     /// A file with the token that opens remote write
     #[arg(long = "write-token-file", env = "TENANTSTORE_WRITE_TOKEN_FILE", value_name = "FILE")]
     pub(crate) write: Option<PathBuf>,
-    /// A file with the token that opens remote read and the look-up routes
+    /// A file with the token that opens remote read, the look-up routes and the status page
     #[arg(long = "read-token-file", env = "TENANTSTORE_READ_TOKEN_FILE", value_name = "FILE")]
     pub(crate) read: Option<PathBuf>,
     /// A file with the token that opens every route, and that the admin routes need

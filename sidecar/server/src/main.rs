@@ -30,5 +30,6 @@ fn main() -> ExitCode {
         Command::Import(options) => commands::run(|| commands::import(&options)),
         Command::Verify(options) => commands::run(|| commands::verify(&options)),
         Command::Dump(options) => commands::run(|| commands::dump(options)),
+        Command::Completions { shell } => commands::run(|| commands::completions(shell)),
     }
 }

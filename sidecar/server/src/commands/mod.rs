@@ -1,5 +1,6 @@
-//! The commands that work on the folder of a stopped store. Results go to standard output, all else to standard error.
+//! The commands other than `serve`. Results go to standard output, all else to standard error.
 
+mod completions;
 mod dump;
 mod import;
 mod sample_text;
@@ -15,6 +16,7 @@ use std::process::ExitCode;
 use tenantstore_engine::Progress;
 use tracing::level_filters::LevelFilter;
 
+pub(crate) use completions::completions;
 pub(crate) use dump::dump;
 pub(crate) use import::import;
 pub(crate) use verify::verify;

@@ -135,6 +135,33 @@ fn mistakes_get_a_message_and_an_exit_code() {
 }
 
 #[test]
+fn bash_completes_commands_flags_and_values() {
+    let folder = Folder::new();
+    folder.write("completions", &folder.run(0, &["completions", "bash"]).stdout);
+    for (line, offered) in
+        [("ser", "serve"), ("serve --ops", "--ops-listen"), ("serve --log-level w", "warn"), ("dump --m", "--match")]
+    {
+        let script = format!(
+            "source completions; COMP_WORDS=(tenantstore {line}); COMP_CWORD=$((${{#COMP_WORDS[@]}} - 1))
+            _tenantstore tenantstore \"${{COMP_WORDS[-1]}}\" \"${{COMP_WORDS[-2]}}\"; echo \"${{COMPREPLY[@]}}\""
+        );
+        assert_eq!(finish(0, folder.command("bash").args(["-c", &script])).stdout.trim(), offered, "{line}");
+    }
+}
+
+#[test]
+fn every_flag_of_serve_is_also_a_variable_of_the_same_name() {
+    let folder = Folder::new();
+    assert_eq!(folder.run(0, &["--version"]).stdout, format!("tenantstore {}\n", env!("CARGO_PKG_VERSION")));
+    let help = folder.run(0, &["serve", "--help"]).stdout;
+    let flags: Vec<_> = help.lines().filter_map(|line| line.trim().strip_prefix("--")?.split(' ').next()).collect();
+    assert!(flags.contains(&"log-format"), "{help}");
+    for flag in flags {
+        assert!(help.contains(&format!("[env: TENANTSTORE_{}=", flag.to_uppercase().replace('-', "_"))), "--{flag}");
+    }
+}
+
+#[test]
 fn the_manual_lists_every_flag() {
     let (folder, manual) = (Folder::new(), include_str!("../../../../docs/cli.md"));
     for command in ["serve", "import", "verify", "dump"] {
