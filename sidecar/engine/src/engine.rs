@@ -181,6 +181,11 @@ impl Engine {
         Stats::of(&self.store)
     }
 
+    /// The blocks, and the size of the data folder and its volume.
+    pub fn disk_use(&self) -> Result<crate::DiskUse, StorageError> {
+        crate::DiskUse::of(&self.store)
+    }
+
     /// What is failing now, and the damage found since the start. The texts name files, and hold no series data.
     pub fn problems(&self) -> Vec<String> {
         let store = &self.store;

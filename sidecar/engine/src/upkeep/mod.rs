@@ -16,7 +16,7 @@ use std::path::Path;
 use std::time::Duration;
 
 pub(crate) use head::HeadUpkeep;
-pub(crate) use retention::expiry_ms;
+pub(crate) use retention::{bytes_beside_blocks, expiry_ms, size_limit};
 pub(crate) use signal::Signal;
 
 const DAMAGED_DIR: &str = "damaged";

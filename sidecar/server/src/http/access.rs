@@ -3,7 +3,7 @@
 use super::failure::Failure;
 use crate::store::Store;
 use crate::tokens::{Denial, Role};
-use axum::http::header::AUTHORIZATION;
+use axum::http::header::{AUTHORIZATION, ORIGIN};
 use axum::http::{HeaderMap, HeaderName, HeaderValue, StatusCode};
 
 static TENANT: HeaderName = HeaderName::from_static("x-scope-orgid");
@@ -12,6 +12,10 @@ pub(super) fn check(store: &Store, role: Role, headers: &HeaderMap) -> Result<()
     if store.tokens.guard(role) {
         let authorization = headers.get(AUTHORIZATION).map(HeaderValue::as_bytes);
         store.tokens.check(role, authorization).map_err(|denial| explain(denial, role))?;
+    }
+    // A browser that has logged in to the status page adds the token to requests that other sites make it send.
+    if role == Role::Admin && headers.contains_key(ORIGIN) {
+        return Err(Failure::new(StatusCode::FORBIDDEN, "the admin routes take no request from a web page (Origin)"));
     }
     for named in headers.get_all(&TENANT).iter().filter(|named| !named.is_empty()) {
         let config = store.config().ok_or_else(|| Failure::not_ready(store))?;

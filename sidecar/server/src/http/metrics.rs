@@ -80,6 +80,8 @@ impl Collector for Metrics {
         self.0.requests.encode(encoder)?;
         limits(encoder, store)?;
         let Some(stats) = store.engine().map(|engine| engine.stats()) else { return Ok(()) };
+        self.0.activity.latency.encode(encoder)?;
+        disk(encoder, store)?;
         counters(encoder, &stats)?;
         gauges(encoder, &stats)?;
         batch_sizes(encoder, &stats)
@@ -158,6 +160,21 @@ fn gauges(encoder: &mut DescriptorEncoder<'_>, stats: &Stats) -> fmt::Result {
         ("head_max_time_seconds", "The Unix time of the newest sample in the head.", range.max_ms),
     ] {
         single(encoder, name, help, ConstGauge::new(time_ms as f64 / 1000.0))?;
+    }
+    Ok(())
+}
+
+/// A folder that cannot be measured is reported by retention, and does not cost the other metrics.
+fn disk(encoder: &mut DescriptorEncoder<'_>, store: &Store) -> fmt::Result {
+    let Some(disk) = store.engine().and_then(|engine| engine.disk_use().ok()) else { return Ok(()) };
+    let volume = Some(disk.volume).filter(|volume| volume.total_bytes > 0);
+    for (name, help, value) in [
+        ("disk_bytes", "The size of the data folder, without snapshots.", Some(disk.bytes())),
+        ("disk_limit_bytes", "The size beyond which the oldest blocks are removed.", disk.limit_bytes),
+        ("volume_bytes", "The size of the data folder's volume.", volume.map(|volume| volume.total_bytes)),
+        ("volume_free_bytes", "The room left on that volume.", volume.map(|volume| volume.available_bytes)),
+    ] {
+        value.map_or(Ok(()), |value| single(encoder, name, help, ConstGauge::new(value)))?;
     }
     Ok(())
 }

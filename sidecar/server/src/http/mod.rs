@@ -11,6 +11,7 @@ mod failure;
 mod lookup;
 mod metrics;
 mod operations;
+mod page;
 mod params;
 mod read;
 mod refusals;
@@ -42,10 +43,14 @@ use tenantstore_engine::Engine;
 use tower_service::Service;
 use work::Turns;
 
+#[cfg(test)]
+pub(crate) use route::guarded_paths;
+
 /// What the handlers share.
 struct Shared {
     store: Arc<Store>,
     requests: RequestCounts,
+    activity: Arc<page::Activity>,
     reads: Turns,
     streams: Streams,
     large_pushes: Turns,
@@ -72,6 +77,7 @@ impl Api {
     pub(crate) fn new(store: Arc<Store>) -> Self {
         let reads = Turns::new(MAX_CONCURRENT_READS);
         let shared = Arc::new(Shared {
+            activity: page::Activity::start(store.clone()),
             store,
             requests: RequestCounts::new(),
             streams: Streams::new(reads.clone(), MAX_OPEN_STREAMS, MAX_READ_STALL),
@@ -130,7 +136,8 @@ fn handler(route: Route) -> Option<MethodRouter<Arc<Shared>>> {
         Route::Metadata => on(LOOK_UP, summary::metadata),
         Route::TsdbStatus => on(LOOK_UP, summary::tsdb_status),
         Route::BuildInfo => on(LOOK_UP, summary::build_info),
-        Route::Index => get(summary::index),
+        Route::Index => get(page::index),
+        Route::Page => get(page::part),
         Route::Flush => on(CHANGE, admin::flush),
         Route::Snapshot => on(CHANGE, admin::snapshot),
         Route::DeleteSeries => on(CHANGE, admin::delete_series),

@@ -14,6 +14,8 @@ pub(super) enum Route {
     TsdbStatus,
     BuildInfo,
     Index,
+    /// What the status page loads.
+    Page,
     Flush,
     Snapshot,
     DeleteSeries,
@@ -38,6 +40,7 @@ impl Route {
         Self::TsdbStatus,
         Self::BuildInfo,
         Self::Index,
+        Self::Page,
         Self::Flush,
         Self::Snapshot,
         Self::DeleteSeries,
@@ -62,6 +65,7 @@ impl Route {
             Self::TsdbStatus => "/api/v1/status/tsdb",
             Self::BuildInfo => "/api/v1/status/buildinfo",
             Self::Index => "/",
+            Self::Page => "/page/{part}",
             Self::Flush => "/api/v1/admin/flush",
             Self::Snapshot => "/api/v1/admin/tsdb/snapshot",
             Self::DeleteSeries => "/api/v1/admin/tsdb/delete_series",
@@ -79,7 +83,7 @@ impl Route {
         match self {
             Self::Write => Some(Role::Write),
             Self::Read | Self::Labels | Self::LabelValues | Self::Series | Self::Metadata => Some(Role::Read),
-            Self::Exemplars | Self::TsdbStatus | Self::BuildInfo | Self::Index => Some(Role::Read),
+            Self::Exemplars | Self::TsdbStatus | Self::BuildInfo | Self::Index | Self::Page => Some(Role::Read),
             Self::Flush | Self::Snapshot | Self::DeleteSeries | Self::CleanTombstones => Some(Role::Admin),
             Self::Healthy | Self::Ready | Self::Status | Self::Metrics | Self::Unknown => None,
         }
@@ -89,4 +93,10 @@ impl Route {
     pub(super) fn answers_json(self) -> bool {
         self.role().is_some() && !matches!(self, Self::Write | Self::Read | Self::Index)
     }
+}
+
+/// The patterns of the routes that a token opens.
+#[cfg(test)]
+pub(crate) fn guarded_paths() -> impl Iterator<Item = &'static str> {
+    Route::ALL.into_iter().filter(|route| route.role().is_some()).map(Route::path)
 }

@@ -2,14 +2,12 @@
 
 use super::failure::Failure;
 use super::params::Params;
-use super::route::Route;
 use super::{SharedState, envelope};
 use crate::store::VERSION;
 use axum::extract::State;
 use axum::response::Response;
 use serde_json::{Value, json};
 use std::collections::BTreeMap;
-use std::fmt::Write;
 
 const DEFAULT_TOP: i64 = 10;
 const MAX_TOP: i64 = 10_000;
@@ -70,13 +68,4 @@ pub(super) async fn build_info() -> Result<Response, Failure> {
         "buildDate": "",
         "goVersion": "",
     }))
-}
-
-pub(super) async fn index(State(shared): SharedState) -> String {
-    let status = shared.store.status();
-    let mut page = format!("tenantstore {VERSION}\ntenant: {}\nstate: {:?}\n\nRoutes:\n", status.tenant, status.state);
-    for route in Route::ALL.into_iter().filter(|route| !matches!(route, Route::Index | Route::Unknown)) {
-        let _ = writeln!(page, "  {}", route.path());
-    }
-    page
 }

@@ -19,6 +19,7 @@ use hyper::body::Incoming;
 use std::cell::RefCell;
 use std::net::SocketAddr;
 use std::sync::Arc;
+use std::time::Instant;
 use tenantstore_engine::{Engine, Outcome, Push, PushOptions, Ticket};
 use tenantstore_remote::{Compression, WriteScanner, WriteVersion, decompress};
 
@@ -54,6 +55,7 @@ pub(super) async fn answer(shared: &Shared, request: Request<Incoming>, peer: So
 }
 
 async fn push(shared: &Shared, request: Request<Incoming>, peer: SocketAddr) -> Response {
+    let started = Instant::now();
     let (mut headers, body) = {
         let (head, body) = request.into_parts();
         (head.headers, body)
@@ -69,6 +71,7 @@ async fn push(shared: &Shared, request: Request<Incoming>, peer: SocketAddr) -> 
         Ok((engine, format)) => store(shared, engine, format, body).await,
         Err(failure) => Err(Box::pin(body::discard(body, failure)).await),
     };
+    shared.activity.record(started, peer, &outcome);
     let written = outcome.as_ref().map_or([0; 3], |outcome| {
         [outcome.floats_written(), outcome.histograms_written(), outcome.exemplars_written()]
     });

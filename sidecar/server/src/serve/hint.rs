@@ -13,6 +13,7 @@ pub(super) fn print(address: SocketAddr, options: &ServeOptions) {
     let _ = write!(
         io::stdout(),
         "\
+# The status page is at {scheme}://{host}/
 # Add to prometheus.yml:
 remote_write:
   - url: {scheme}://{host}/api/v1/write

@@ -13,6 +13,7 @@ fn guarded_requests() -> Vec<(&'static str, Request)> {
         ("write", Request::get("/api/v1/write")),
         ("read", Request::read(ReadRequest::SAMPLES, [query(&[("a", "b")])])),
         ("read", Request::get("/")),
+        ("read", Request::get("/page/overview")),
     ];
     let params = [("match[]", "other"), ("query", "other")];
     for route in
@@ -66,12 +67,9 @@ fn every_route_refuses_a_missing_wrong_or_wrong_role_token() {
 }
 
 #[test]
-fn the_requests_above_cover_every_route_of_the_index() {
-    let index = Setup::default().start().get("/").expect(200).text();
-    let routes: Vec<&str> = index.lines().filter_map(|line| line.strip_prefix("  ")).collect();
-    assert!(routes.len() > 10, "{index}");
-    for route in routes.iter().filter(|route| route.starts_with("/api")) {
-        let path = route.replace("{name}", "a");
+fn the_requests_above_cover_every_guarded_route() {
+    for route in crate::http::guarded_paths() {
+        let path = route.replace("{name}", "a").replace("{part}", "overview");
         assert!(guarded_requests().iter().any(|(_, request)| request.path == path), "{route}");
     }
 }
@@ -152,5 +150,14 @@ fn every_route_refuses_another_tenant() {
             )
         };
         assert_eq!([naming(&["shop"]), naming(&["north", "south"]), naming(&["north"])], [403, 403, 200]);
+    }
+}
+
+#[test]
+fn a_web_page_cannot_use_an_admin_token_that_its_browser_remembers() {
+    let server = with_tokens(&ROLES).start();
+    for (role, request) in guarded_requests() {
+        let request = request.bearer("admin-secret").header("Origin", "http://elsewhere.example");
+        assert_eq!(verdict(&server, request.clone()), if role == "admin" { 403 } else { 200 }, "{}", request.path);
     }
 }

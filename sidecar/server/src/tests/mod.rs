@@ -7,6 +7,7 @@ mod client;
 mod lifecycle;
 mod lookup;
 mod operations;
+mod page;
 mod read;
 mod reload;
 mod tls;

@@ -1,0 +1,62 @@
+//! What the data folder holds, and how much room it has.
+
+use crate::StorageError;
+use crate::damage::IoContext;
+use crate::fs::Volume;
+use crate::store::Store;
+use crate::upkeep;
+use tenantstore_chunks::TimeRange;
+
+/// The size of the data folder, counted as retention counts it.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct DiskUse {
+    /// Every block.
+    pub blocks: Vec<BlockSummary>,
+    /// The log, the head's chunks, the checkpoint and whatever was set aside as damaged. Snapshots do not count.
+    pub other_bytes: u64,
+    /// The size beyond which the oldest blocks are removed, unless it is a share of a volume that reports no size.
+    pub limit_bytes: Option<u64>,
+    /// The volume that holds the folder.
+    pub volume: Volume,
+}
+
+/// One block on disk.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct BlockSummary {
+    /// The name of its folder.
+    pub id: String,
+    /// From its first sample to its last.
+    pub range: TimeRange,
+    /// 1 for a block that was written from the head, and one more for each merge.
+    pub level: u32,
+    /// The series in it.
+    pub series: u64,
+    /// The size of its files.
+    pub bytes: u64,
+}
+
+impl DiskUse {
+    pub(crate) fn of(store: &Store) -> Result<Self, StorageError> {
+        let blocks = store.catalog.blocks();
+        let blocks = blocks.iter().map(|block| BlockSummary {
+            id: block.meta().id().to_string(),
+            range: block.range(),
+            level: block.meta().level(),
+            series: block.meta().stats().num_series,
+            bytes: block.bytes(),
+        });
+        Ok(Self {
+            blocks: blocks.collect(),
+            other_bytes: upkeep::bytes_beside_blocks(store)?,
+            limit_bytes: upkeep::size_limit(store)?,
+            volume: store.fs.volume(&store.dir).context("measure", &store.dir)?,
+        })
+    }
+
+    /// The size of all that counts.
+    pub fn bytes(&self) -> u64 {
+        self.other_bytes + self.blocks.iter().map(|block| block.bytes).sum::<u64>()
+    }
+}

@@ -1,0 +1,116 @@
+// The header, the list of problems, and the tiles.
+
+import { byId, html, show } from "./dom.js";
+import * as format from "./format.js";
+
+/** @import {Overview, Status} from "./api.js" */
+
+/** @typedef {"good" | "warning" | "bad"} Tone */
+
+/** The upload lag at which the chart's alert fires. */
+const LONG_LAG_SECONDS = 3600;
+
+/** @param {Overview} overview */
+export function showHealth(overview) {
+  const { status } = overview;
+  const problems = problemsOf(status);
+  document.title = `${status.tenant} · tenantstore`;
+  show(byId("tenant"), status.tenant);
+  show(byId("process"), `version ${status.version} · up ${format.duration(overview.nowMs - overview.startedMs)}`);
+  if (status.state !== "Ready") showState(status.state, status.state === "Failed" ? "bad" : "warning", problems);
+  else if (problems.length) showState("Degraded", "warning", problems);
+  else showState("Ready", "good", []);
+  document.body.classList.remove("outdated");
+  show(byId("tiles"), ...[ingestTile, latencyTile, seriesTile, memoryTile, diskTile, uploadTile].map((tile) => tile(overview)));
+}
+
+/** @param {string} cause */
+export function showUnreachable(cause) {
+  showState("No answer", "bad", [`The store does not answer (${cause}). What follows is its last known state.`]);
+  document.body.classList.add("outdated");
+}
+
+/** @type {(name: string, tone: Tone, problems: string[]) => void} */
+function showState(name, tone, problems) {
+  show(byId("state"), html("span", { class: `pill ${tone}` }, name));
+  show(byId("problems"), ...problems.map((problem) => html("p", { class: tone }, problem)));
+}
+
+/** @param {Status} status */
+function problemsOf({ configError, ignoredFields, problems }) {
+  return [
+    ...(configError ? [`The config file is not in force: ${configError}`] : []),
+    ...(ignoredFields.length ? [`This release ignores these fields: ${ignoredFields.join(", ")}`] : []),
+    ...problems,
+  ];
+}
+
+/**
+ * @param {string} name
+ * @param {string} value
+ * @param {string} detail
+ * @param {{share?: number, tone?: Tone}} [gauge] `share` is that of the limit.
+ */
+function tile(name, value, detail, { share, tone } = {}) {
+  tone ??= share === undefined || share < 0.8 ? "good" : share < 0.95 ? "warning" : "bad";
+  const percent = share === undefined ? undefined : Math.min(100, Math.round(share * 100));
+  return html("div", { class: `card tile ${tone}`, id: `tile-${name.toLowerCase().replace(" ", "-")}` },
+    html("h2", {}, name, percent !== undefined && html("small", {}, `${percent}%`)),
+    html("b", {}, value),
+    html("span", { class: "note" }, detail),
+    percent !== undefined && html("div", { class: "meter", "--share": `${percent}%` }));
+}
+
+/** @param {Overview} overview */
+function ingestTile({ rates }) {
+  const now = rates.at(-1);
+  if (!now?.pushes) return tile("Ingest", "0", "no pushes lately");
+  return tile("Ingest", `${format.number(now.samples)}/s`, `samples, in ${format.number(now.pushes)} pushes/s`);
+}
+
+/** @param {Overview} overview */
+function latencyTile({ rates }) {
+  const now = rates.at(-1);
+  if (!now?.p50 || !now.p99) return tile("Latency", "–", "no pushes lately");
+  return tile("Latency", format.latency(now.p50), `median; 99% in ${format.latency(now.p99)}`);
+}
+
+/** @param {Overview} overview Shows the nearer of the two limits. */
+function seriesTile({ head, status: { memory, settings } }) {
+  if (!head) return tile("Series", "–", "not yet loaded");
+  const [count, most] = [format.whole(head.series), settings?.limits.maxSeries];
+  const share = memory?.seriesLimitBytes ? memory.seriesBytes / memory.seriesLimitBytes : 0;
+  if (most && head.series / most >= share) return tile("Series", count, `of ${format.whole(most)} allowed`, { share: head.series / most });
+  if (!memory?.seriesLimitBytes) return tile("Series", count, "no limit");
+  return tile("Series", count, `in ${format.bytes(memory.seriesBytes)} of ${format.bytes(memory.seriesLimitBytes)}`, { share });
+}
+
+/** @param {Overview} overview */
+function memoryTile({ status: { memory } }) {
+  if (!memory?.limitBytes) return tile("Memory", "–", "unknown");
+  const { usedBytes, limitBytes, pressure } = memory;
+  const detail = `of ${format.bytes(limitBytes)}${pressure === "Normal" ? "" : `; pressure is ${pressure.toLowerCase()}`}`;
+  const tone = pressure === "Normal" ? "good" : pressure === "High" ? "warning" : "bad";
+  return tile("Memory", format.bytes(usedBytes), detail, { share: usedBytes / limitBytes, tone });
+}
+
+/** @param {Overview} overview A folder at `retention.size` is in order. A full volume is not. */
+function diskTile({ disk }) {
+  if (!disk) return tile("Disk", "–", "not measured");
+  const [size, free] = [format.bytes(disk.bytes), disk.volumeBytes ? disk.freeBytes / disk.volumeBytes : 1];
+  if (free < 0.1) {
+    const tone = free < 0.03 ? "bad" : "warning";
+    return tile("Disk", size, `volume has ${format.bytes(disk.freeBytes)} left`, { share: 1 - free, tone });
+  }
+  if (!disk.limitBytes) return tile("Disk", size, "no limit");
+  return tile("Disk", size, `of ${format.bytes(disk.limitBytes)} retention`, { share: disk.bytes / disk.limitBytes, tone: "good" });
+}
+
+/** @param {Overview} overview */
+function uploadTile({ status: { bucket } }) {
+  if (!bucket) return tile("Upload lag", "–", "no bucket is set");
+  const { lagSeconds, pendingBlocks, lostBlocks } = bucket;
+  const waiting = pendingBlocks ? `${format.counted(pendingBlocks, "block")} waiting` : "the bucket is up to date";
+  const tone = lostBlocks ? "bad" : lagSeconds > LONG_LAG_SECONDS ? "warning" : "good";
+  return tile("Upload lag", format.duration(lagSeconds * 1000), waiting + (lostBlocks ? `; ${lostBlocks} lost` : ""), { tone });
+}

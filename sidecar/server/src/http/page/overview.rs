@@ -1,0 +1,98 @@
+//! All that the page refreshes every few seconds. It is also given while the store starts or has failed.
+
+use super::history::{History, SHOWN_TICKS, TICK, WINDOW_TICKS};
+use super::latency::quantile;
+use crate::http::failure::Failure;
+use crate::http::work::blocking;
+use crate::http::{Shared, envelope};
+use axum::response::Response;
+use serde::Serialize;
+use serde_json::{Value, json};
+use std::sync::Arc;
+use tenantstore_engine::{Clock, DiskUse, Stats, SystemClock};
+
+pub(super) async fn answer(shared: Arc<Shared>) -> Result<Response, Failure> {
+    blocking(move |_| envelope::success(&overview(&shared))).await
+}
+
+fn overview(shared: &Shared) -> Value {
+    let (store, activity) = (&shared.store, &shared.activity);
+    let stats = store.engine().map(|engine| engine.stats());
+    let disk = store.engine().and_then(|engine| engine.disk_use().ok());
+    let now_ms = SystemClock.now_ms();
+    let started_ms = now_ms - activity.started.elapsed().as_millis() as i64;
+    let (rates, batches) = {
+        let history = activity.history.lock();
+        (rates(&history, started_ms), stats.as_ref().map(|stats| batches(&history, stats)))
+    };
+    let refused = activity.refusals.lock().newest_first();
+    json!({
+        "status": store.status(),
+        "nowMs": now_ms,
+        "startedMs": started_ms,
+        "rates": rates,
+        "batches": batches.unwrap_or_default(),
+        "refused": refused,
+        "head": stats.map(|stats| json!({
+            "series": stats.head_series,
+            "range": stats.head_range.map(|range| [range.min_ms, range.max_ms]),
+        })),
+        "disk": disk.as_ref().map(describe_disk),
+    })
+}
+
+/// Averages over the window that ends at one time: counts per second, and latencies in seconds.
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Rates {
+    time_ms: i64,
+    samples: f64,
+    refused: f64,
+    pushes: f64,
+    syncs: f64,
+    p50: Option<f64>,
+    p99: Option<f64>,
+}
+
+fn rates(history: &History, started_ms: i64) -> Vec<Rates> {
+    let at = |tick| {
+        let (counts, seconds) = history.window(tick, WINDOW_TICKS);
+        Rates {
+            time_ms: started_ms + tick as i64 * TICK.as_millis() as i64,
+            samples: counts.samples as f64 / seconds,
+            refused: counts.refused as f64 / seconds,
+            pushes: counts.pushes as f64 / seconds,
+            syncs: counts.syncs as f64 / seconds,
+            p50: quantile(&counts.latency, 0.5),
+            p99: quantile(&counts.latency, 0.99),
+        }
+    };
+    (history.newest_tick.saturating_sub(SHOWN_TICKS) + 1..=history.newest_tick).map(at).collect()
+}
+
+/// The commits of the time that is shown, by the most pushes that they hold.
+fn batches(history: &History, stats: &Stats) -> Vec<Value> {
+    let (counts, _) = history.window(history.newest_tick, SHOWN_TICKS);
+    let bounds = stats.batch_requests.iter().map(|&(bound, _)| Some(bound).filter(|&bound| bound < u32::MAX));
+    bounds.zip(counts.batches).map(|(bound, commits)| json!({"upTo": bound, "commits": commits})).collect()
+}
+
+fn describe_disk(disk: &DiskUse) -> Value {
+    let blocks = disk.blocks.iter().map(|block| {
+        json!({
+            "id": block.id,
+            "range": [block.range.min_ms, block.range.max_ms],
+            "level": block.level,
+            "series": block.series,
+            "bytes": block.bytes,
+        })
+    });
+    json!({
+        "blocks": blocks.collect::<Value>(),
+        "bytes": disk.bytes(),
+        "otherBytes": disk.other_bytes,
+        "limitBytes": disk.limit_bytes,
+        "volumeBytes": disk.volume.total_bytes,
+        "freeBytes": disk.volume.available_bytes,
+    })
+}
