@@ -46,6 +46,23 @@ podMonitor:
   labels: {}
   interval: 30s
 
+prometheusRule:
+  # Make prometheus-operator's PrometheusRule with the alerts of files/alerts.yaml.
+  enabled: false
+  # Labels by which your Prometheus selects it.
+  labels: {}
+  # Names of alerts to leave out, such as TenantStoreSlowPushes.
+  without: []
+
+dashboard:
+  # Put the Grafana dashboard of files/dashboard.json into a ConfigMap.
+  enabled: true
+  # Labels by which Grafana's sidecar finds it.
+  labels:
+    grafana_dashboard: "1"
+  # Such as the one that names its folder.
+  annotations: {}
+
 # error, warn, info or debug.
 logLevel: info
 

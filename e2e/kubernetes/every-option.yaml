@@ -11,6 +11,12 @@ webhook:
 podMonitor:
   enabled: true
   labels: {release: monitoring}
+prometheusRule:
+  enabled: true
+  labels: {release: monitoring}
+  without: [TenantStoreSlowPushes]
+dashboard:
+  annotations: {grafana_folder: "Storage: metrics"}
 podLabels: {team: platform}
 podAnnotations: {note: "a: b"}
 nodeSelector: {kubernetes.io/os: linux}

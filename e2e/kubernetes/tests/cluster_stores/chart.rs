@@ -27,7 +27,7 @@ fn rendering_twice_gives_the_same_and_holds_no_certificate() {
 #[test]
 fn optional_objects_come_only_when_asked_for() {
     let (default, every) = (kinds(&render(&[]).unwrap()), kinds(&every_option()));
-    for kind in ["Certificate", "Issuer", "PodMonitor"].map(str::to_owned) {
+    for kind in ["Certificate", "Issuer", "PodMonitor", "PrometheusRule"].map(str::to_owned) {
         assert!(every.contains(&kind) && !default.contains(&kind), "{kind}");
     }
 }
@@ -44,4 +44,20 @@ fn a_misspelt_value_is_refused() {
     for (flag, named) in [("--set=replicas=2", "replicas"), ("--set=webhook.failurePolicy=fail", "failurePolicy")] {
         assert!(render(&[flag]).unwrap_err().contains(named));
     }
+}
+
+#[test]
+fn the_dashboard_and_the_alerts_are_installed_as_their_files_have_them() {
+    let file = |name| std::fs::read_to_string(repository_path(&format!("charts/tenantstore/files/{name}"))).unwrap();
+    let objects: Vec<Value> = serde_saphyr::from_str_multiple(&every_option()).unwrap();
+    let object = |kind: &str| objects.iter().find(|object| object["kind"] == kind).unwrap();
+    assert_eq!(object("ConfigMap")["data"]["tenantstore.json"], file("dashboard.json"));
+
+    let mut alerts: Value = serde_saphyr::from_str(&file("alerts.yaml")).unwrap();
+    for group in alerts["groups"].as_array_mut().unwrap() {
+        group["rules"].as_array_mut().unwrap().retain(|rule| rule["alert"] != "TenantStoreSlowPushes");
+    }
+    assert_eq!(object("PrometheusRule")["spec"], alerts);
+    let misspelt = render(&["--set=prometheusRule.enabled=true,prometheusRule.without={Slow}"]);
+    assert!(misspelt.unwrap_err().contains("no alert is called Slow"));
 }
