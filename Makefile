@@ -1,17 +1,23 @@
-# Every cargo command here selects the whole workspace. Selecting one package would change the dependencies' features,
-# and build them all again.
+# The tests and checks select the whole workspace. Selecting one package would change the dependencies' features, and
+# build them all again.
 TARGET := $(or $(CARGO_TARGET_DIR),target)
 CHART := charts/tenantstore
 CRD := $(CHART)/files/crd.yaml
-SCRIPTS := .ci/run .ci/tool e2e/cluster e2e/peers e2e/run
+SCRIPTS := .ci/run .ci/tool e2e/cluster e2e/demo e2e/peers e2e/run
 WITH_CLUSTER_TESTS := --features tenantstore-cluster-tests/cluster
 
-.PHONY: test e2e lint crd definition
+.PHONY: demo test e2e lint crd definition
 
 ## Runs every test that needs no cluster.
 test:
 	cargo build --locked --workspace --all-targets
 	cargo test --locked --workspace --no-fail-fast
+
+## Runs a store, a Prometheus and a node exporter on loopback until Ctrl-C. See e2e/demo.
+## This builds what `cargo run --release` does, unless TENANTSTORE names a program.
+demo:
+	$(if $(TENANTSTORE),,cargo build --locked --release)
+	@e2e/demo "$(or $(TENANTSTORE),$(TARGET)/release/tenantstore)"
 
 ## Runs the cluster tests. See docs/testing.md.
 e2e:

@@ -4,6 +4,7 @@
 //! is dropped. Whatever goes wrong is a panic, a missing program included, and a failing test shows the logs.
 
 mod api;
+mod browser;
 mod http;
 mod port;
 mod process;
@@ -16,10 +17,11 @@ mod time;
 mod vmagent;
 
 pub use api::{Api, ReadKind, equal, everything};
+pub use browser::Browser;
 pub use http::{Client, Response};
 pub use port::Port;
 pub use process::{Process, run};
-pub use programs::{peer, tenantstore};
+pub use programs::{peer, repository, tenantstore};
 pub use prometheus::Prometheus;
 pub use series::{Point, Reading, Series};
 pub use store::Store;

@@ -19,16 +19,25 @@ pub fn tenantstore() -> PathBuf {
 ///
 /// It comes from `PATH` if it is there, and for Prometheus's programs of version 3. Otherwise `e2e/peers` fetches it.
 pub fn peer(name: &str) -> PathBuf {
-    let on_path = env::split_paths(&env::var_os("PATH").unwrap_or_default())
-        .map(|folder| folder.join(name))
-        .find(|program| program.is_file() && (!matches!(name, "prometheus" | "promtool") || is_version_3(program)));
-    on_path.unwrap_or_else(|| {
+    let found = on_path(name).find(|program| !matches!(name, "prometheus" | "promtool") || is_version_3(program));
+    found.unwrap_or_else(|| {
         static FETCHED: OnceLock<PathBuf> = OnceLock::new();
-        let script = Path::new(env!("CARGO_MANIFEST_DIR")).join("peers");
+        let script = repository().join("e2e/peers");
         let program = FETCHED.get_or_init(|| run(&mut Command::new(script)).trim_end().into()).join(name);
         assert!(program.is_file(), "{name} is not on PATH, and e2e/peers does not provide it");
         program
     })
+}
+
+/// The root of the checkout.
+pub fn repository() -> &'static Path {
+    Path::new(env!("CARGO_MANIFEST_DIR")).parent().expect("this crate is in a folder of the checkout")
+}
+
+/// Every program of this name on `PATH`.
+pub(crate) fn on_path(name: &str) -> impl Iterator<Item = PathBuf> {
+    let folders: Vec<PathBuf> = env::split_paths(&env::var_os("PATH").unwrap_or_default()).collect();
+    folders.into_iter().map(move |folder| folder.join(name)).filter(|program| program.is_file())
 }
 
 fn is_version_3(program: &Path) -> bool {

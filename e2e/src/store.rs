@@ -41,6 +41,11 @@ impl Store {
 
     /// Starts a store after `prepare` has had the path of its data folder, which does not exist yet.
     pub fn with_data(spec: Value, prepare: impl FnOnce(PathBuf)) -> Self {
+        Self::with_flags(spec, &[], prepare)
+    }
+
+    /// As [`Self::with_data`], with more flags. The store runs in the folder that holds its data folder.
+    pub fn with_flags(spec: Value, flags: &[&str], prepare: impl FnOnce(PathBuf)) -> Self {
         let (folder, port) = (TempDir::new().expect("a temporary folder"), Port::reserve());
         let manifest = json!({
             "apiVersion": "tenantstore.dev/v1alpha1",
@@ -53,7 +58,7 @@ impl Store {
 
         let mut command = Command::new(tenantstore());
         command.current_dir(&folder).args(["serve", "--config", "store.json", "--data-dir", "data"]);
-        command.args(["--listen", &port.address().to_string()]);
+        command.args(["--listen", &port.address().to_string()]).args(flags);
         let mut store =
             Self { process: Process::spawn(command), api: Api::new(Client::new(port.address())), folder, port };
         store.process.await_ready(&store.api, "/-/ready");

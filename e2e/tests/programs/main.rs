@@ -1,15 +1,18 @@
 //! `tenantstore` as a process, with real senders and readers.
 
 mod blocks;
+mod demo;
 mod differential;
 mod fixtures;
 mod late_samples;
 mod matchers;
+mod monitoring;
 mod readers;
 mod remote_read;
 mod remote_write;
 mod restarts;
 mod senders;
 mod slow_client;
+mod status_page;
 mod traffic;
 mod vectors;
