@@ -7,6 +7,7 @@ mod fixtures;
 mod late_samples;
 mod matchers;
 mod monitoring;
+mod moving;
 mod readers;
 mod remote_read;
 mod remote_write;

@@ -94,7 +94,7 @@ fn shows_the_store(browser: &Browser) {
     for (selector, text) in [
         ("#state", "Ready"),
         ("#tenant", "test"),
-        ("#tile-ingest", "pushes/s"),
+        ("#tile-samples", "pushes/s"),
         ("#tile-latency", "median; 99% in"),
         ("#tile-series", "of 5,000 allowed"),
         ("#tile-memory", "of 1 GiB"),

@@ -46,10 +46,7 @@ export const ADVICE = {
     "The series has too many labels.",
     "Drop some with `labeldrop`, or raise `limits.maxLabelsPerSeries`.",
   ],
-  label_too_long: [
-    "A label of the series is too long.",
-    "Drop it with `labeldrop`, or raise `limits.maxLabelBytes`.",
-  ],
+  label_too_long: ["A label of the series is too long.", "Drop it with `labeldrop`, or raise `limits.maxLabelBytes`."],
   exemplar_too_old: [
     "The exemplar is far behind the newest of its series. No sample is affected.",
     "Widen `outOfOrderWindow`.",
@@ -58,18 +55,12 @@ export const ADVICE = {
     "The exemplar has no stored series, lies in the future, or has bad labels. No sample is affected.",
     "A few are normal for new series. Otherwise keep an exemplar's labels within 128 characters.",
   ],
-  discarded: [
-    "The push asked for its late samples to be dropped.",
-    "Nothing is needed.",
-  ],
+  discarded: ["The push asked for its late samples to be dropped.", "Nothing is needed."],
   400: [
     "The body is malformed. The sender drops it.",
     "Check that the sender speaks Prometheus remote write, in the version that its `Content-Type` names.",
   ],
-  401: [
-    "The push has no token, or a wrong one. The sender drops it.",
-    "Give the sender the write token.",
-  ],
+  401: ["The push has no token, or a wrong one. The sender drops it.", "Give the sender the write token."],
   403: [
     "The push has another role's token, or names another tenant. The sender drops it.",
     "Give the sender the write token, and correct or remove its `X-Scope-OrgID`.",

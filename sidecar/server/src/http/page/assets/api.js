@@ -12,7 +12,7 @@
  * @property {string | null} configError
  * @property {string[]} problems
  * @property {Record<string, any> | null} settings
- * @property {Memory | null} [memory]
+ * @property {Memory} memory
  * @property {Bucket | null} [bucket]
  *
  * @typedef {{limitBytes: number, usedBytes: number, pressure: string, seriesBytes: number, seriesLimitBytes: number}} Memory

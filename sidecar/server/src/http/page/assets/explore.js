@@ -79,14 +79,17 @@ async function load(request) {
     end: new Date(end).toISOString(),
   }).catch(explain);
   if (request !== wanted) return;
-  if (typeof answer === "string") return showNoPlot(html("span", { class: "error" }, answer.replace("parameter match[]: ", "")));
+  if (typeof answer === "string")
+    return showNoPlot(html("span", { class: "error" }, answer.replace("parameter match[]: ", "")));
   const { series, more } = answer;
   if (!series.length) return showNoPlot("No series of this selector has a sample in this time.");
 
   // The legend names only what tells the series apart.
-  const isCommon = (/** @type {[string, string]} */ [name, value]) => series.every(({ labels }) => labels[name] === value);
+  const isCommon = (/** @type {[string, string]} */ [name, value]) =>
+    series.every(({ labels }) => labels[name] === value);
   const common = format.selector(Object.entries(series[0].labels).filter(isCommon));
-  const nameOf = (/** @type {Series} */ { labels }) => format.selector(Object.entries(labels).filter((label) => !isCommon(label)));
+  const nameOf = (/** @type {Series} */ { labels }) =>
+    format.selector(Object.entries(labels).filter((label) => !isCommon(label)));
   const notes = [
     more ? `The first ${series.length} series; narrow the selector to see others.` : `${series.length} series.`,
     series.some(({ samples, points }) => samples > points.length) && "Thinned to the highs and lows.",
@@ -97,7 +100,7 @@ async function load(request) {
   chart.draw({
     range: [start, end],
     text: format.number,
-    digits: 5,
+    legendText: format.precise,
     lines: series.map((one, index) => ({
       name: nameOf(one) || common,
       points: one.points,

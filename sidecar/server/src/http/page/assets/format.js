@@ -14,6 +14,17 @@ export function number(value, digits = 3) {
 }
 
 /** @param {number} value */
+export const precise = (value) =>
+  (value && Math.abs(value) < 1e-4) || Math.abs(value) >= 1e15
+    ? number(value, 6)
+    : value.toLocaleString("en-US", {
+        maximumSignificantDigits: Math.max(6, Math.trunc(Math.abs(value)).toString().length),
+      });
+
+/** @param {number} share One that is not 0 is never shown as 0. */
+export const percent = (share) => (share > 0 && share < 0.01 ? "<1%" : `${Math.round(100 * share)}%`);
+
+/** @param {number} value */
 export const whole = (value) => value.toLocaleString("en-US");
 
 /** @type {(count: number, one: string, many?: string) => string} */
@@ -27,11 +38,10 @@ export function bytes(value) {
   return `${rounded(value / 1024 ** power)} ${units[power]}`;
 }
 
-/** @type {Format} */
-export function latency(seconds, digits = 2) {
-  if (seconds === 0) return "0";
-  if (seconds < 0.000995) return `${rounded(seconds * 1e6, digits)} µs`;
-  return seconds < 0.995 ? `${rounded(seconds * 1e3, digits)} ms` : `${rounded(seconds, digits)} s`;
+/** @param {number} seconds */
+export function latency(seconds) {
+  if (seconds < 0.000995) return `${rounded(seconds * 1e6, 2)} µs`;
+  return seconds < 0.995 ? `${rounded(seconds * 1e3, 2)} ms` : `${rounded(seconds, 2)} s`;
 }
 
 /** @param {number} ms */

@@ -21,7 +21,10 @@ export function showHealth(overview) {
   else if (problems.length) showState("Degraded", "warning", problems);
   else showState("Ready", "good", []);
   document.body.classList.remove("outdated");
-  show(byId("tiles"), ...[ingestTile, latencyTile, seriesTile, memoryTile, diskTile, uploadTile].map((tile) => tile(overview)));
+  show(
+    byId("tiles"),
+    ...[ingestTile, latencyTile, seriesTile, memoryTile, diskTile, uploadTile].map((tile) => tile(overview)),
+  );
 }
 
 /** @param {string} cause */
@@ -53,19 +56,21 @@ function problemsOf({ configError, ignoredFields, problems }) {
  */
 function tile(name, value, detail, { share, tone } = {}) {
   tone ??= share === undefined || share < 0.8 ? "good" : share < 0.95 ? "warning" : "bad";
-  const percent = share === undefined ? undefined : Math.min(100, Math.round(share * 100));
-  return html("div", { class: `card tile ${tone}`, id: `tile-${name.toLowerCase().replace(" ", "-")}` },
-    html("h2", {}, name, percent !== undefined && html("small", {}, `${percent}%`)),
+  return html(
+    "div",
+    { class: `card tile ${tone}`, id: `tile-${name.toLowerCase().replace(" ", "-")}` },
+    html("h2", {}, name, share !== undefined && html("small", {}, format.percent(share))),
     html("b", {}, value),
     html("span", { class: "note" }, detail),
-    percent !== undefined && html("div", { class: "meter", "--share": `${percent}%` }));
+    share !== undefined && html("div", { class: "meter", "--share": `${Math.min(100, Math.round(100 * share))}%` }),
+  );
 }
 
 /** @param {Overview} overview */
 function ingestTile({ rates }) {
   const now = rates.at(-1);
-  if (!now?.pushes) return tile("Ingest", "0", "no pushes lately");
-  return tile("Ingest", `${format.number(now.samples)}/s`, `samples, in ${format.number(now.pushes)} pushes/s`);
+  if (!now?.pushes) return tile("Samples", "0/s", "no pushes lately");
+  return tile("Samples", `${format.number(now.samples)}/s`, `in ${format.number(now.pushes, 2)} pushes/s`);
 }
 
 /** @param {Overview} overview */
@@ -79,15 +84,17 @@ function latencyTile({ rates }) {
 function seriesTile({ head, status: { memory, settings } }) {
   if (!head) return tile("Series", "–", "not yet loaded");
   const [count, most] = [format.whole(head.series), settings?.limits.maxSeries];
-  const share = memory?.seriesLimitBytes ? memory.seriesBytes / memory.seriesLimitBytes : 0;
-  if (most && head.series / most >= share) return tile("Series", count, `of ${format.whole(most)} allowed`, { share: head.series / most });
-  if (!memory?.seriesLimitBytes) return tile("Series", count, "no limit");
-  return tile("Series", count, `in ${format.bytes(memory.seriesBytes)} of ${format.bytes(memory.seriesLimitBytes)}`, { share });
+  const share = memory.seriesLimitBytes ? memory.seriesBytes / memory.seriesLimitBytes : 0;
+  if (most && head.series / most >= share)
+    return tile("Series", count, `of ${format.whole(most)} allowed`, { share: head.series / most });
+  if (!memory.seriesLimitBytes) return tile("Series", count, "no limit");
+  return tile("Series", count, `in ${format.bytes(memory.seriesBytes)} of ${format.bytes(memory.seriesLimitBytes)}`, {
+    share,
+  });
 }
 
 /** @param {Overview} overview */
 function memoryTile({ status: { memory } }) {
-  if (!memory?.limitBytes) return tile("Memory", "–", "unknown");
   const { usedBytes, limitBytes, pressure } = memory;
   const detail = `of ${format.bytes(limitBytes)}${pressure === "Normal" ? "" : `; pressure is ${pressure.toLowerCase()}`}`;
   const tone = pressure === "Normal" ? "good" : pressure === "High" ? "warning" : "bad";
@@ -103,7 +110,10 @@ function diskTile({ disk }) {
     return tile("Disk", size, `volume has ${format.bytes(disk.freeBytes)} left`, { share: 1 - free, tone });
   }
   if (!disk.limitBytes) return tile("Disk", size, "no limit");
-  return tile("Disk", size, `of ${format.bytes(disk.limitBytes)} retention`, { share: disk.bytes / disk.limitBytes, tone: "good" });
+  return tile("Disk", size, `of ${format.bytes(disk.limitBytes)} retention`, {
+    share: disk.bytes / disk.limitBytes,
+    tone: "good",
+  });
 }
 
 /** @param {Overview} overview */
@@ -112,5 +122,7 @@ function uploadTile({ status: { bucket } }) {
   const { lagSeconds, pendingBlocks, lostBlocks } = bucket;
   const waiting = pendingBlocks ? `${format.counted(pendingBlocks, "block")} waiting` : "the bucket is up to date";
   const tone = lostBlocks ? "bad" : lagSeconds > LONG_LAG_SECONDS ? "warning" : "good";
-  return tile("Upload lag", format.duration(lagSeconds * 1000), waiting + (lostBlocks ? `; ${lostBlocks} lost` : ""), { tone });
+  return tile("Upload lag", format.duration(lagSeconds * 1000), waiting + (lostBlocks ? `; ${lostBlocks} lost` : ""), {
+    tone,
+  });
 }

@@ -21,25 +21,27 @@ export function showIngest(overview) {
   const last = rates.at(-1)?.timeMs ?? nowMs;
   /** @type {Range} */
   const range = [Math.min(rates[0]?.timeMs ?? last, last - LEAST_SPAN_MS), last];
-  /** @type {(field: keyof Rates) => Point[]} */
-  const points = (field) => rates.map((reading) => [reading.timeMs, reading[field]]);
+  /** @type {(value: (reading: Rates) => number | null) => Point[]} */
+  const points = (value) => rates.map((reading) => [reading.timeMs, value(reading)]);
   rate.draw({
     range,
     text: format.number,
     emptyTop: 100,
     lines: [
-      { name: "stored", points: points("samples"), style: "c0", filled: true },
-      // A line along the axis would look like a fault.
-      { name: "refused", points: rates.some(({ refused }) => refused) ? points("refused") : [], style: "c3" },
+      { name: "stored", points: points(({ samples }) => samples), style: "c0", filled: true, missing: "0" },
+      // A red line along the axis would look like a fault.
+      { name: "refused", points: points(({ refused }) => refused || null), style: "c3", missing: "0" },
     ],
   });
+  // The scale is logarithmic, so that one slow sync does not flatten the median. Its 0 is a millisecond.
+  const logarithm = (/** @type {number | null} */ seconds) => (seconds ? Math.log10(seconds) + 3 : null);
   latency.draw({
     range,
-    text: format.latency,
-    emptyTop: 0.004,
+    text: (value) => format.latency(10 ** (value - 3)),
+    leastStep: 1,
     lines: [
-      { name: "median", points: points("p50"), style: "c0", filled: true },
-      { name: "99th percentile", points: points("p99"), style: "c1" },
+      { name: "median", points: points(({ p50 }) => logarithm(p50)), style: "c0" },
+      { name: "99th percentile", points: points(({ p99 }) => logarithm(p99)), style: "c1" },
     ],
   });
   showBatches(overview);
@@ -52,16 +54,21 @@ function showBatches({ batches, rates }) {
   const most = Math.max(...batches.map(({ commits }) => commits));
   const shown = batches.slice(0, Math.max(LEAST_BUCKETS, batches.findLastIndex(({ commits }) => commits) + 1));
   const bars = shown.map(({ upTo, commits }, index) => {
-    const [least, percent] = [(batches[index - 1]?.upTo ?? 0) + 1, (100 * commits) / total];
+    const least = (batches[index - 1]?.upTo ?? 0) + 1;
     const sizes = upTo === null ? `${least} or more` : least === upTo ? least : `${least} to ${upTo}`;
-    return html("li", { title: `${format.counted(commits, "commit")} of size ${sizes}`, "--share": commits / most },
-      commits > 0 && html("b", {}, percent < 1 ? "<1%" : `${Math.round(percent)}%`),
+    return html(
+      "li",
+      { title: `${format.counted(commits, "commit")} of size ${sizes}`, "--share": commits / most },
+      commits > 0 && html("b", {}, format.percent(commits / total)),
       commits > 0 && html("i"),
-      html("span", {}, upTo === null ? "more" : least === upTo ? String(upTo) : `≤${upTo}`));
+      html("span", {}, upTo === null ? "more" : least === upTo ? String(upTo) : `≤${upTo}`),
+    );
   });
   const now = rates.at(-1);
   const shared = now?.syncs ? `; now ${format.number(now.pushes / now.syncs, 2)} pushes per sync` : "";
-  show(byId("batches"),
+  show(
+    byId("batches"),
     html("ol", { class: "bars" }, ...bars),
-    html("p", { class: "note" }, format.counted(total, "commit") + shared));
+    html("p", { class: "note" }, format.counted(total, "commit") + shared),
+  );
 }

@@ -18,7 +18,8 @@ import { showStorage } from "./storage.js";
  */
 async function repeat(work, pauseMs) {
   for (;;) {
-    while (document.hidden) await new Promise((wake) => document.addEventListener("visibilitychange", wake, { once: true }));
+    while (document.hidden)
+      await new Promise((wake) => document.addEventListener("visibilitychange", wake, { once: true }));
     const started = performance.now();
     await work().catch(reportError);
     await new Promise((wake) => setTimeout(wake, pauseMs(performance.now() - started)));

@@ -28,14 +28,18 @@ function refusal(refused, ageMs) {
   const amount = reason
     ? format.counted(count, reason.startsWith("exemplar") ? "exemplar" : "sample")
     : format.counted(count, "push", "pushes");
-  return html("article", {},
-    html("div", {},
+  return html(
+    "article",
+    {},
+    html(
+      "div",
+      {},
       html("span", { class: `pill ${ageMs < CURRENT_MS ? "warning" : ""}` }, nameOf(refused)),
       html("b", {}, amount),
-      html("span", { class: "note" }, `${format.duration(ageMs)} ago from ${sender}`)),
-    html("div", {},
-      html("p", {}, html("b", {}, meaning), " ", ...withCode(cure)),
-      html("samp", {}, example)));
+      html("span", { class: "note" }, `${format.duration(ageMs)} ago from ${sender}`),
+    ),
+    html("div", {}, html("p", {}, html("b", {}, meaning), " ", ...withCode(cure)), html("samp", {}, example)),
+  );
 }
 
 /** @param {string} text With names between backticks. */

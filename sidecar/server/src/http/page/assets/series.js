@@ -21,22 +21,32 @@ export async function refreshRankings() {
   }
   const [metrics, labels, names] = RANKINGS;
   showRanking(metrics, tsdb.seriesCountByMetricName, (name) => format.selector([["__name__", name]]));
-  showRanking(labels, tsdb.seriesCountByLabelValuePair.filter(({ name }) => !name.startsWith("__name__=")), (pair) => {
-    const equals = pair.indexOf("=");
-    return format.selector([[pair.slice(0, equals), pair.slice(equals + 1)]]);
-  });
+  showRanking(
+    labels,
+    tsdb.seriesCountByLabelValuePair.filter(({ name }) => !name.startsWith("__name__=")),
+    (pair) => {
+      const equals = pair.indexOf("=");
+      return format.selector([[pair.slice(0, equals), pair.slice(equals + 1)]]);
+    },
+  );
   showRanking(names, tsdb.labelValueCountByLabelName, (name) => `{${format.matcher(name, "", "!=")}}`);
 }
 
 /** @type {(id: string, entries: Entry[], selectorOf: (name: string) => string) => void} */
 function showRanking(id, entries, selectorOf) {
   if (!entries.length) return show(byId(id), empty("None in memory."));
-  show(byId(id), ...entries.slice(0, ROWS).map(({ name, value }) => {
-    const selector = selectorOf(name);
-    const row = html("button", { title: `Plot ${selector}`, "--share": `${(100 * value) / entries[0].value}%` },
-      html("span", {}, name),
-      html("b", {}, format.whole(value)));
-    row.addEventListener("click", () => plot(selector));
-    return row;
-  }));
+  show(
+    byId(id),
+    ...entries.slice(0, ROWS).map(({ name, value }) => {
+      const selector = selectorOf(name);
+      const row = html(
+        "button",
+        { title: `Plot ${selector}`, "--share": `${(100 * value) / entries[0].value}%` },
+        html("span", {}, name),
+        html("b", {}, format.whole(value)),
+      );
+      row.addEventListener("click", () => plot(selector));
+      return row;
+    }),
+  );
 }

@@ -14,12 +14,18 @@ export function showStorage({ disk, head, nowMs }) {
   if (!disk) return show(byId("timeline"), empty("The data folder is not open."));
   const blocks = disk.blocks.toSorted((a, b) => a.range[0] - b.range[0]);
   const oldest = Math.min(blocks[0]?.range[0] ?? Infinity, head?.range?.[0] ?? Infinity);
-  show(byId("storage-note"), format.counted(blocks.length, "block") + (oldest < Infinity ? `; oldest sample ${format.moment(oldest)}` : ""));
-  show(byId("disk"),
+  show(
+    byId("storage-note"),
+    format.counted(blocks.length, "block") + (oldest < Infinity ? `; oldest sample ${format.moment(oldest)}` : ""),
+  );
+  show(
+    byId("disk"),
     fact("Blocks", format.bytes(disk.bytes - disk.otherBytes)),
-    fact("Log, head and checkpoint", format.bytes(disk.otherBytes)),
+    fact("Log and head", format.bytes(disk.otherBytes)),
     fact("Retention limit", disk.limitBytes ? format.bytes(disk.limitBytes) : "none"),
-    disk.volumeBytes > 0 && fact("Free on the volume", `${format.bytes(disk.freeBytes)} of ${format.bytes(disk.volumeBytes)}`));
+    disk.volumeBytes > 0 &&
+      fact("Free on the volume", `${format.bytes(disk.freeBytes)} of ${format.bytes(disk.volumeBytes)}`),
+  );
   if (oldest === Infinity) return show(byId("timeline"), empty("Nothing is stored yet."));
 
   const last = Math.max(nowMs, head?.range?.[1] ?? nowMs, ...blocks.map((block) => block.range[1]));
@@ -27,13 +33,18 @@ export function showStorage({ disk, head, nowMs }) {
   // Coarse shares keep a bar, and so its tooltip, from being replaced at each refresh.
   const percent = (/** @type {number} */ share) => `${(100 * share).toFixed(1)}%`;
   /** @type {(range: Range, lane: number, style: string, label: string, details: string) => HTMLElement} */
-  const bar = ([start, end], lane, style, label, details) => html("div", {
-    class: `block ${style}`,
-    title: `${details}\n${format.moment(start)} to ${format.moment(end)}`,
-    "--left": percent((start - first) / (last - first)),
-    "--width": percent((end - start) / (last - first)),
-    "--lane": lane,
-  }, html("span", {}, label));
+  const bar = ([start, end], lane, style, label, details) =>
+    html(
+      "div",
+      {
+        class: `block ${style}`,
+        title: `${details}\n${format.moment(start)} to ${format.moment(end)}`,
+        "--left": percent((start - first) / (last - first)),
+        "--width": percent((end - start) / (last - first)),
+        "--lane": lane,
+      },
+      html("span", {}, label),
+    );
 
   /** @type {number[]} */
   const laneEnds = [];
@@ -44,15 +55,26 @@ export function showStorage({ disk, head, nowMs }) {
     return lane;
   };
   const bars = blocks.map((block) =>
-    bar(block.range, laneOf(block.range), block.level > 1 ? "merged" : "", format.bytes(block.bytes), describe(block)));
+    bar(block.range, laneOf(block.range), block.level > 1 ? "merged" : "", format.bytes(block.bytes), describe(block)),
+  );
   if (head?.range) bars.push(bar(head.range, laneOf(head.range), "head", "head", "Not yet in a block"));
 
   const ticks = timeTicks([first, last], byId("timeline").clientWidth);
-  const key = [["merged", "merged block"], ["", "block from the head"], ["head", "head"]];
-  show(byId("timeline"),
+  const key = [
+    ["merged", "merged blocks"],
+    ["", "new blocks"],
+    ["head", "head"],
+  ];
+  show(
+    byId("timeline"),
     html("div", { class: "lanes", "--lanes": laneEnds.length }, ...bars),
-    html("div", { class: "axis" }, ...ticks.map(({ share, label }) => html("span", { "--left": percent(share) }, label))),
-    html("ul", { class: "legend" }, ...key.map(([style, name]) => html("li", { class: style }, html("i"), name))));
+    html(
+      "div",
+      { class: "axis" },
+      ...ticks.map(({ share, label }) => html("span", { "--left": percent(share) }, label)),
+    ),
+    html("ul", { class: "legend" }, ...key.map(([style, name]) => html("li", { class: style }, html("i"), name))),
+  );
 }
 
 /** @param {Block} block */
