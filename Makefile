@@ -17,7 +17,7 @@ test:
 ## This builds what `cargo run --release` does, unless TENANTSTORE names a program.
 demo:
 	$(if $(TENANTSTORE),,cargo build --locked --release)
-	@e2e/demo "$(or $(TENANTSTORE),$(TARGET)/release/tenantstore)"
+	@exec e2e/demo "$(or $(TENANTSTORE),$(TARGET)/release/tenantstore)"
 
 ## Runs the cluster tests. See docs/testing.md.
 e2e:
