@@ -19,7 +19,7 @@ thread_local! {
     static ZSTD: RefCell<DCtx<'static>> = RefCell::new(DCtx::create());
 }
 
-/// Why a body could not be decompressed.
+/// Why a body could not be decoded.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum BodyError {
     /// The answer is 413.
@@ -49,12 +49,30 @@ pub fn decompress<'b>(
     Ok(&buffer[..len])
 }
 
+/// The size that `body` claims to decompress to, if it makes a claim.
+pub fn claimed_len(compression: Compression, body: &[u8]) -> Option<usize> {
+    match compression {
+        Compression::Snappy => snappy_len(body).ok(),
+        Compression::Zstd => {
+            zstd_safe::get_frame_content_size(body).ok()?.map(|len| usize::try_from(len).unwrap_or(usize::MAX))
+        }
+    }
+}
+
+/// A claim of 4 GiB or more, which the format cannot honour, is still a claim that is too large.
+fn snappy_len(body: &[u8]) -> Result<usize, snap::Error> {
+    match snap::raw::decompress_len(body) {
+        Err(snap::Error::TooBig { .. }) => Ok(usize::MAX),
+        len => len,
+    }
+}
+
 fn unsnap(body: &[u8], limit: usize, buffer: &mut Vec<u8>) -> Result<usize, BodyError> {
     if body.starts_with(SNAPPY_FRAMED_MAGIC) {
         return Err(Malformed::new("snappy", "the body is in the framed format; send the block format").into());
     }
     let malformed = |error: snap::Error| Malformed::new("snappy", error.to_string().trim_start_matches("snappy: "));
-    let len = snap::raw::decompress_len(body).map_err(malformed)?;
+    let len = snappy_len(body).map_err(malformed)?;
     if len > limit {
         return Err(BodyError::TooLarge { limit });
     }
@@ -92,6 +110,8 @@ fn unzstd(context: &mut DCtx<'_>, body: &[u8], limit: usize, buffer: &mut Vec<u8
 /// Makes `buffer` at least `len` long, without keeping its contents.
 fn grow(buffer: &mut Vec<u8>, len: usize, limit: usize) {
     if len > buffer.capacity() {
+        // Freed first, so that the old and the new one never take memory together.
+        *buffer = Vec::new();
         // The slack spares a run of slightly larger requests one allocation each.
         *buffer = vec![0; len.saturating_add(len / 8).min(limit)];
     } else if len > buffer.len() {

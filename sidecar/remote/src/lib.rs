@@ -15,7 +15,7 @@ mod protobuf;
 mod read;
 mod write;
 
-pub use body::{BodyError, decompress};
+pub use body::{BodyError, claimed_len, decompress};
 pub use headers::{Compression, STREAMED_CONTENT_TYPE, Unsupported, WriteVersion, reads_xor2};
 pub use malformed::Malformed;
 pub use read::{

@@ -2,15 +2,16 @@
 //!
 //! - [`serve`] runs the process: listeners, connections, reloading, start and stop.
 //! - [`http`] answers requests.
-//! - [`store`] is the state that those two share.
+//! - [`admission`] bounds what clients may hold.
+//! - [`store`] is the state that those share.
 //! - [`commands`] are the tools that work on a stopped store's folder.
 
+mod admission;
 mod allocator;
 mod cli;
 mod commands;
 mod config;
 mod http;
-mod limits;
 mod logging;
 mod memory;
 mod serve;

@@ -1,5 +1,6 @@
 //! The state of a running store, which the routes read and the supervising threads change.
 
+use crate::admission::Admission;
 use crate::config::Config;
 use crate::memory::Memory;
 use crate::tokens::{Role, Tokens};
@@ -24,6 +25,7 @@ pub(crate) enum Part {
 }
 
 pub(crate) struct Store {
+    pub(crate) admission: Admission,
     pub(crate) tokens: Tokens,
     pub(crate) memory: Memory,
     /// Set once, when replay has finished.
@@ -47,6 +49,7 @@ pub(crate) enum Transport {
 impl Store {
     pub(crate) fn new(tokens: Tokens, requires_tls: bool, memory: Memory) -> Self {
         Self {
+            admission: Admission::new(&memory.shares, requires_tls),
             tokens,
             memory,
             engine: OnceLock::new(),
@@ -82,6 +85,7 @@ impl Store {
 
     pub(crate) fn set_config(&self, config: Config) {
         let mut current = self.config.write();
+        self.admission.apply(&config.manifest.live.limits);
         if let Some(engine) = self.engine() {
             engine.apply_settings(config.engine_settings(self.memory.engine_budget()));
         }

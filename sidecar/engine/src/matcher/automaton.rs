@@ -5,30 +5,34 @@ use super::syntax::{Node, Problem};
 use regex_automata::meta::Regex;
 use regex_syntax::hir::{Class, Hir, Look, Repetition};
 
-/// The most heap that an automaton may take.
-const MAX_BYTES: usize = 16 << 20;
 /// About what one node of the engine's own tree takes. A letter that ignores case is a node of its own.
 const NODE_BYTES: usize = 160;
-/// An allowance for the cache that matching fills.
-const CACHE_BYTES: usize = 32 << 10;
+/// The cache that matching fills may be twice as large as the automaton may, up to this.
+const MAX_CACHE_BYTES: usize = 2 << 20;
 
 #[derive(Debug)]
-pub(super) struct Automaton(Regex);
+pub(super) struct Automaton {
+    regex: Regex,
+    cache_bytes: usize,
+}
 
 impl Automaton {
-    pub(super) fn compile(tree: &Node) -> Result<Self, Problem> {
-        let mut budget = MAX_BYTES / NODE_BYTES;
+    pub(super) fn compile(tree: &Node, max_bytes: usize) -> Result<Self, Problem> {
+        let mut budget = max_bytes / NODE_BYTES;
         let anchored = Hir::concat(vec![Hir::look(Look::Start), lower(tree, &mut budget)?, Hir::look(Look::End)]);
-        let config = Regex::config().nfa_size_limit(Some(MAX_BYTES)).auto_prefilter(false).onepass(false);
-        Regex::builder().configure(config).build_from_hir(&anchored).map(Self).map_err(|_| Problem::TooLarge)
+        let cache_bytes = max_bytes.saturating_mul(2).min(MAX_CACHE_BYTES);
+        let config = Regex::config().nfa_size_limit(Some(max_bytes)).hybrid_cache_capacity(cache_bytes);
+        let config = config.auto_prefilter(false).onepass(false);
+        let regex = Regex::builder().configure(config).build_from_hir(&anchored).map_err(|_| Problem::TooLarge)?;
+        Ok(Self { regex, cache_bytes })
     }
 
     pub(super) fn heap_bytes(&self) -> usize {
-        self.0.memory_usage() + CACHE_BYTES
+        self.regex.memory_usage() + self.cache_bytes
     }
 
     pub(super) fn matches(&self, value: &str) -> bool {
-        self.0.is_match(value)
+        self.regex.is_match(value)
     }
 }
 

@@ -40,6 +40,13 @@ pub struct InvalidMatcher {
     problem: syntax::Problem,
 }
 
+impl InvalidMatcher {
+    /// Whether the pattern was refused for its size alone, so far as it was read.
+    pub fn is_too_large(&self) -> bool {
+        self.problem == syntax::Problem::TooLarge
+    }
+}
+
 /// A condition on the value of one label. A series that lacks the label has the value `""`. Cloning is cheap.
 #[derive(Clone)]
 pub struct Matcher(Arc<Compiled>);
@@ -65,11 +72,19 @@ enum Test {
 }
 
 impl Matcher {
+    /// How large the compiled form of a pattern may be under [`Self::new`].
+    pub const MAX_PATTERN_BYTES: usize = 16 << 20;
+
     /// Compiles a matcher. Only a regular expression can be invalid.
     pub fn new(kind: MatchKind, name: &str, value: &str) -> Result<Self, InvalidMatcher> {
+        Self::within(Self::MAX_PATTERN_BYTES, kind, name, value)
+    }
+
+    /// As [`Self::new`], with another bound on a pattern's compiled form. The work takes up to six times as much.
+    pub fn within(max_bytes: usize, kind: MatchKind, name: &str, value: &str) -> Result<Self, InvalidMatcher> {
         let pattern = match kind {
             MatchKind::Equal | MatchKind::NotEqual => Pattern::literal(value),
-            MatchKind::Regex | MatchKind::NotRegex => Pattern::regex(value).map_err(|problem| {
+            MatchKind::Regex | MatchKind::NotRegex => Pattern::regex(value, max_bytes).map_err(|problem| {
                 let mut pattern: String = value.chars().take(QUOTED_CHARS).collect();
                 if pattern.len() < value.len() {
                     pattern.push('…');
@@ -132,11 +147,11 @@ impl Pattern {
         Self { test: Test::Shortcut(Shortcut::OneOf(vec![value.to_owned()])), prefix: String::new() }
     }
 
-    fn regex(text: &str) -> Result<Self, syntax::Problem> {
-        let tree = syntax::parse(text)?;
-        let test = match Shortcut::find(&tree) {
+    fn regex(text: &str, max_bytes: usize) -> Result<Self, syntax::Problem> {
+        let tree = syntax::parse(text, max_bytes)?;
+        let test = match Shortcut::find(&tree, max_bytes.saturating_mul(4).min(Matcher::MAX_PATTERN_BYTES)) {
             Some(shortcut) => Test::Shortcut(shortcut),
-            None => Test::Automaton(Automaton::compile(&tree)?),
+            None => Test::Automaton(Automaton::compile(&tree, max_bytes)?),
         };
         Ok(Self { test, prefix: shortcut::required_prefix(&tree) })
     }

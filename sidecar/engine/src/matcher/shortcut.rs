@@ -6,8 +6,6 @@ use regex_syntax::hir::{ClassUnicodeRange, Look};
 
 /// How many forms a class or a product of choices may expand to. Branches that are written out are not limited.
 const MAX_EXPANSION: usize = 256;
-/// How many bytes of text the expansion of one pattern may copy.
-const MAX_COPIED_BYTES: usize = 16 << 20;
 /// With more affixes than this to try in turn, an automaton is faster.
 const MAX_AFFIXES: usize = 8;
 
@@ -135,8 +133,8 @@ impl Shortcut {
         }
     }
 
-    pub(super) fn find(tree: &Node) -> Option<Self> {
-        let forms = expand(tree, Edges { start: true, end: true }, &mut { MAX_COPIED_BYTES })?;
+    pub(super) fn find(tree: &Node, max_copied_bytes: usize) -> Option<Self> {
+        let forms = expand(tree, Edges { start: true, end: true }, &mut { max_copied_bytes })?;
         let has_case = |case| forms.iter().any(|form| form.case == case);
         let has_bare_gap = |gap| forms.iter().any(|form| form.text.is_empty() && form.before == gap);
         if has_bare_gap(Gap::Anything) {

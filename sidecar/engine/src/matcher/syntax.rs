@@ -10,8 +10,6 @@ use std::mem;
 const MAX_COPIES: u32 = 1000;
 /// Go's limit on the height of the tree. Here it also bounds open groups, and so every recursion over the tree.
 const MAX_DEPTH: usize = 1000;
-/// Bounds the time and memory of parsing. One unit is about a byte of the tree.
-const BUDGET: usize = 16 << 20;
 /// What a node or a range costs of the budget.
 const NODE_COST: usize = 64;
 const RANGE_COST: usize = 8;
@@ -132,10 +130,11 @@ struct Parser<'a> {
     budget: usize,
 }
 
-/// Parses a pattern in which `.` starts out matching a newline.
-pub(super) fn parse(pattern: &str) -> Result<Node, Problem> {
+/// Parses a pattern in which `.` starts out matching a newline. One unit of `budget` is about a byte of the tree, so it
+/// bounds both time and memory.
+pub(super) fn parse(pattern: &str, budget: usize) -> Result<Node, Problem> {
     let flags = Flags { ignore_case: false, multi_line: false, dot_matches_newline: true };
-    let mut parser = Parser { rest: pattern, group: Group::new(flags, false), outer: Vec::new(), budget: BUDGET };
+    let mut parser = Parser { rest: pattern, group: Group::new(flags, false), outer: Vec::new(), budget };
     parser.spend(pattern.len())?;
     let mut after_repeat = false;
     while !parser.rest.is_empty() {

@@ -98,7 +98,7 @@ fn size_and_nesting_are_bounded() {
 
 #[test]
 fn common_patterns_take_a_fast_path() {
-    let shortcut = |pattern: &str| format!("{:?}", Shortcut::find(&syntax::parse(pattern).unwrap()));
+    let shortcut = |pattern: &str| format!("{:?}", Shortcut::find(&syntax::parse(pattern, 1 << 20).unwrap(), 1 << 20));
     assert_eq!(shortcut("^(.*)$"), "Some(Anything)");
     assert_eq!(shortcut(".+"), "Some(NonEmpty)");
     assert_eq!(shortcut(r"^(b\.c|a[12]?)$"), r#"Some(OneOf(["a", "a1", "a2", "b.c"]))"#);
@@ -136,8 +136,8 @@ fn fast_paths_and_prefixes_agree_with_the_automaton() {
         for _ in 0..rng.usize(..7) {
             pattern += if rng.bool() { letters[rng.usize(..4)] } else { SYNTAX[rng.usize(..SYNTAX.len())] };
         }
-        let Ok(tree) = syntax::parse(&pattern) else { continue };
-        let (general, shortcut) = (Automaton::compile(&tree).unwrap(), Shortcut::find(&tree));
+        let Ok(tree) = syntax::parse(&pattern, 1 << 20) else { continue };
+        let (general, shortcut) = (Automaton::compile(&tree, 1 << 20).unwrap(), Shortcut::find(&tree, 1 << 20));
         let prefix = shortcut::required_prefix(&tree);
         fast += usize::from(shortcut.is_some());
         for _ in 0..60 {

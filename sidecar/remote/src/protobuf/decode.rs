@@ -50,6 +50,10 @@ impl Fault {
         Self { cause, address: place.as_ptr().addr() }
     }
 
+    pub(crate) fn is_too_many_symbols(self) -> bool {
+        matches!(self.cause, Cause::TooManySymbols(_))
+    }
+
     pub(crate) fn within(self, message: &[u8]) -> Malformed {
         let offset = self.address.wrapping_sub(message.as_ptr().addr());
         Malformed::new("protobuf", format_args!("{} at byte {offset}", self.cause))

@@ -79,6 +79,11 @@ impl SampledResponse {
         self.block.decoded_len() + self.floats.len() + self.histograms.len()
     }
 
+    /// What it holds in memory: the finished series compressed, and the current one as it is.
+    pub fn held_bytes(&self) -> usize {
+        self.block.compressed_len() + self.floats.len() + self.histograms.len()
+    }
+
     /// The body of the response, in snappy's block format.
     pub fn finish(mut self) -> Result<Vec<u8>, ResponseTooLarge> {
         self.end_query();

@@ -59,6 +59,10 @@ impl BlockWriter {
         self.decoded_len
     }
 
+    pub(super) fn compressed_len(&self) -> usize {
+        self.elements.len()
+    }
+
     pub(super) fn len_since(&self, mark: Mark) -> usize {
         self.decoded_len - mark.decoded_offset
     }

@@ -15,7 +15,8 @@ use std::mem;
 use tenantstore_chunks::Sample;
 
 use self::histogram::HistogramDecoder;
-use crate::{Malformed, WriteVersion};
+use crate::protobuf::decode::Fault;
+use crate::{BodyError, Malformed, WriteVersion};
 
 /// Far above any real series. A label can take 2 bytes on the wire and takes 32 here, so there has to be a bound.
 const MAX_LABELS: u32 = 1 << 16;
@@ -73,16 +74,36 @@ impl WriteScanner {
         sink: &mut impl WriteSink<'a>,
     ) -> Result<(), Malformed> {
         // With a trait object the scanner is compiled once, here, under this crate's optimisation settings.
-        self.scan_into(version, message, sink)
+        self.scan_into(MAX_SYMBOLS, version, message, sink).map_err(|stop| stop.error)
+    }
+
+    /// As [`Self::scan`], but a table of symbols that would take more than `limit` bytes of memory is too large.
+    pub fn scan_within<'a>(
+        &mut self,
+        limit: usize,
+        version: WriteVersion,
+        message: &'a [u8],
+        sink: &mut impl WriteSink<'a>,
+    ) -> Result<(), BodyError> {
+        let max_symbols = (limit / size_of::<&[u8]>()).min(MAX_SYMBOLS as usize) as u32;
+        self.scan_into(max_symbols, version, message, sink).map_err(|stop| {
+            if stop.table_is_full && max_symbols < MAX_SYMBOLS {
+                BodyError::TooLarge { limit }
+            } else {
+                stop.error.into()
+            }
+        })
     }
 
     fn scan_into<'a>(
         &mut self,
+        max_symbols: u32,
         version: WriteVersion,
         message: &'a [u8],
         sink: &mut dyn WriteSink<'a>,
-    ) -> Result<(), Malformed> {
+    ) -> Result<(), Stop> {
         let mut scan = Scan {
+            max_symbols,
             labels: mem::take(&mut self.labels),
             symbols: mem::take(&mut self.symbols),
             histograms: &mut self.histograms,
@@ -96,7 +117,8 @@ impl WriteScanner {
         self.symbols = recycle(scan.symbols);
         self.histograms.release_large_buffers();
 
-        let advice = match (found.map_err(|fault| fault.within(message))?, version) {
+        let stop = |fault: Fault| Stop { table_is_full: fault.is_too_many_symbols(), error: fault.within(message) };
+        let advice = match (found.map_err(stop)?, version) {
             (Found::ThisVersion, _) => return Ok(()),
             (Found::OtherVersion, WriteVersion::V1) => {
                 "the body is remote write 2.0, so Content-Type must be \
@@ -106,14 +128,21 @@ impl WriteScanner {
                 "the body is remote write 1.0, so Content-Type must be application/x-protobuf"
             }
         };
-        Err(Malformed::new("write request", advice))
+        Err(Stop { error: Malformed::new("write request", advice), table_is_full: false })
     }
+}
+
+/// Why a scan ended early.
+struct Stop {
+    error: Malformed,
+    table_is_full: bool,
 }
 
 /// The state of one scan.
 struct Scan<'s, 'a> {
     labels: Vec<Label<'a>>,
     symbols: Vec<&'a [u8]>,
+    max_symbols: u32,
     histograms: &'s mut HistogramDecoder,
     sink: &'s mut dyn WriteSink<'a>,
 }

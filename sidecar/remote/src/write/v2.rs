@@ -10,7 +10,7 @@
 use tenantstore_chunks::Sample;
 
 use super::symbols::{self, BadEntry, LabelResolver};
-use super::{Found, MAX_LABELS, MAX_SYMBOLS, Scan, sample};
+use super::{Found, MAX_LABELS, Scan, sample};
 use crate::WriteVersion::V2;
 use crate::protobuf::decode::{Cause, Fault, Fields, for_each_field, split_field, split_varint};
 use crate::protobuf::{BYTES, VARINT, key};
@@ -24,7 +24,7 @@ const METADATA: u8 = key(5, BYTES);
 pub(super) fn scan<'a>(scan: &mut Scan<'_, 'a>, message: &'a [u8]) -> Result<Found, Fault> {
     let mut rest = message;
     while let Some((symbol, after)) = split_field(rest, SYMBOL) {
-        add_symbol(&mut scan.symbols, symbol)?;
+        add_symbol(scan, symbol)?;
         rest = after;
     }
     // More symbols may follow, but they cannot change what a reference to one of these means.
@@ -35,7 +35,7 @@ pub(super) fn scan<'a>(scan: &mut Scan<'_, 'a>, message: &'a [u8]) -> Result<Fou
         (rest, has_entries) = (after, true);
     }
 
-    for_each_field(rest, 4, |symbol| add_symbol(&mut scan.symbols, symbol))?;
+    for_each_field(rest, 4, |symbol| add_symbol(scan, symbol))?;
     let mut v1_fields = false;
     let mut fields = Fields::of(rest);
     while let Some(field) = fields.read()? {
@@ -55,11 +55,11 @@ pub(super) fn scan<'a>(scan: &mut Scan<'_, 'a>, message: &'a [u8]) -> Result<Fou
 }
 
 #[inline(always)]
-fn add_symbol<'a>(symbols: &mut Vec<&'a [u8]>, symbol: &'a [u8]) -> Result<(), Fault> {
-    if symbols.len() == MAX_SYMBOLS as usize {
-        return Err(Fault::at(symbol, Cause::TooManySymbols(MAX_SYMBOLS)));
+fn add_symbol<'a>(scan: &mut Scan<'_, 'a>, symbol: &'a [u8]) -> Result<(), Fault> {
+    if scan.symbols.len() == scan.max_symbols as usize {
+        return Err(Fault::at(symbol, Cause::TooManySymbols(scan.max_symbols)));
     }
-    symbols.push(symbol);
+    scan.symbols.push(symbol);
     Ok(())
 }
 

@@ -8,19 +8,41 @@ use axum::http::{HeaderMap, HeaderName, HeaderValue, StatusCode};
 
 static TENANT: HeaderName = HeaderName::from_static("x-scope-orgid");
 
-pub(super) fn check(store: &Store, role: Role, headers: &HeaderMap) -> Result<(), Failure> {
-    if store.tokens.guard(role) {
-        let authorization = headers.get(AUTHORIZATION).map(HeaderValue::as_bytes);
-        store.tokens.check(role, authorization).map_err(|denial| explain(denial, role))?;
+/// The values of the headers that say who is asking.
+pub(super) struct Credentials<'h, T> {
+    pub(super) authorization: Option<&'h [u8]>,
+    pub(super) tenants: T,
+}
+
+pub(super) fn credentials(headers: &HeaderMap) -> Credentials<'_, impl Iterator<Item = &[u8]>> {
+    Credentials {
+        authorization: headers.get(AUTHORIZATION).map(HeaderValue::as_bytes),
+        tenants: headers.get_all(&TENANT).into_iter().map(HeaderValue::as_bytes),
     }
+}
+
+pub(super) fn check(store: &Store, role: Role, headers: &HeaderMap) -> Result<(), Failure> {
+    check_credentials(store, role, credentials(headers))?;
     // A browser that has logged in to the status page adds the token to requests that other sites make it send.
     if role == Role::Admin && headers.contains_key(ORIGIN) {
         return Err(Failure::new(StatusCode::FORBIDDEN, "the admin routes take no request from a web page (Origin)"));
     }
-    for named in headers.get_all(&TENANT).iter().filter(|named| !named.is_empty()) {
+    Ok(())
+}
+
+pub(super) fn check_credentials<'h>(
+    store: &Store,
+    role: Role,
+    credentials: Credentials<'h, impl Iterator<Item = &'h [u8]>>,
+) -> Result<(), Failure> {
+    if store.tokens.guard(role) {
+        store.tokens.check(role, credentials.authorization).map_err(|denial| explain(denial, role))?;
+    }
+    for named in credentials.tenants.filter(|named| !named.is_empty()) {
         let config = store.config().ok_or_else(|| Failure::not_ready(store))?;
         let tenant = &config.manifest.tenant;
-        if named != tenant {
+        if named != tenant.as_bytes() {
+            let named = String::from_utf8_lossy(named);
             let message = format!("X-Scope-OrgID names the tenant {named:?}, and this store holds {tenant:?}");
             return Err(Failure::new(StatusCode::FORBIDDEN, message));
         }

@@ -1,5 +1,6 @@
 //! The routes that change what is stored. Once begun, their work goes on even if the client leaves.
 
+use super::allowance::Allowance;
 use super::failure::Failure;
 use super::params::Params;
 use super::work::blocking;
@@ -25,8 +26,10 @@ pub(super) async fn snapshot(State(shared): SharedState, params: Params) -> Resu
 pub(super) async fn delete_series(State(shared): SharedState, params: Params) -> Result<StatusCode, Failure> {
     params.require_selector()?;
     let (engine, _) = shared.serving()?;
+    let mut allowance = Allowance::new(&shared.store.admission);
     let work = blocking(move |interest| {
-        let (selectors, range) = (params.selectors(&interest.compiler())?, params.ordered_range()?);
+        let selectors = allowance.compile(interest, |compiler| params.selectors(compiler))?;
+        let range = params.ordered_range()?;
         engine.delete(&selectors, range)?;
         tracing::info!(?selectors, start_ms = range.min_ms, end_ms = range.max_ms, "deleted series");
         Ok(StatusCode::NO_CONTENT)

@@ -1,57 +1,97 @@
-//! Receives the body of a request, up to the size limit.
+//! Receives the body of a request, up to a size limit. How long that may take is the connection's concern.
 
+use super::allowance::held_with;
 use super::failure::Failure;
-use crate::limits::MAX_REQUEST_BYTES;
+use crate::admission::{Budget, Charge, Rank};
+use axum::body::Body;
 use bytes::Bytes;
 use http_body_util::BodyExt;
-use hyper::body::Body;
-use std::fmt::Display;
+use hyper::body::Body as _;
+use std::sync::Arc;
 
-/// How much is allocated on the word of `Content-Length` alone.
-const MAX_RESERVED_BYTES: usize = 1 << 20;
+/// Up to here a body is charged for what has arrived, so a client cannot take room by its word alone. Past it the
+/// declared rest is charged at once: otherwise many half-received bodies could fill the budget and none finish.
+const BULKY_BYTES: usize = 256 << 10;
 
-/// The whole body. One that came in a single piece, as small ones do, is not copied.
-pub(super) async fn collect(
-    body: impl Body<Data = Bytes, Error: Display> + Unpin,
-    limit: usize,
-) -> Result<Bytes, Failure> {
-    let declared = usize::try_from(body.size_hint().lower()).unwrap_or(usize::MAX);
-    let (mut whole, mut joined) = (None, Vec::new());
-    receive(body, limit, |piece| {
-        if piece.len() == declared && joined.is_empty() && whole.is_none() {
-            whole = Some(piece);
-        } else {
-            joined.reserve(declared.min(MAX_RESERVED_BYTES).saturating_sub(joined.len()));
-            joined.extend_from_slice(&piece);
+/// How much of a refused request is read to keep its connection.
+const MAX_DISCARDED_BYTES: usize = 64 << 20;
+
+/// Why a body was not received.
+pub(super) enum Unreceived {
+    TooLarge,
+    NoRoom,
+    Broken(axum::Error),
+}
+
+impl Unreceived {
+    /// The rest of the body is unread, so the failure closes the connection.
+    pub(super) fn explain(self, too_large: impl FnOnce() -> Failure, no_room: impl FnOnce() -> Failure) -> Failure {
+        match self {
+            Self::TooLarge => too_large(),
+            Self::NoRoom => no_room(),
+            Self::Broken(error) => Failure::bad_request(format!("cannot read the body: {error}")),
         }
-    })
-    .await?;
-    Ok(whole.unwrap_or_else(|| joined.into()))
+        .closing()
+    }
+}
+
+/// The whole body, charged to `budget` while it lives. One that came in a single piece, as small ones do, stays in the
+/// connection's buffer.
+pub(super) async fn collect(body: Body, limit: usize, budget: &Arc<Budget>) -> Result<Bytes, Unreceived> {
+    let declared = body.size_hint().exact().and_then(|len| usize::try_from(len).ok());
+    let (mut pieces, mut joined) = (Pieces { body, room: limit }, Vec::new());
+    let mut charge = Charge::on(budget.clone());
+    while let Some(piece) = pieces.next().await? {
+        if Some(piece.len()) == declared {
+            return Ok(piece);
+        }
+        let needed = joined.len() + piece.len();
+        if needed > joined.capacity() {
+            let doubled = needed.max(2 * joined.capacity()).min(declared.unwrap_or(limit));
+            let (capacity, rank) = if needed > BULKY_BYTES {
+                (declared.unwrap_or(doubled), Rank::Bulky)
+            } else {
+                (doubled, Rank::Ordinary)
+            };
+            charge.resize_soon(capacity, rank).await.map_err(|_| Unreceived::NoRoom)?;
+            joined.reserve_exact(capacity.saturating_sub(joined.len()));
+        }
+        joined.extend_from_slice(&piece);
+    }
+    Ok(if joined.is_empty() { Bytes::new() } else { held_with(joined, charge) })
 }
 
 /// Reads and drops the body of a refused request, so that the connection can carry the client's next one.
-pub(super) async fn discard(body: impl Body<Data = Bytes, Error: Display> + Unpin, failure: Failure) -> Failure {
-    if receive(body, MAX_REQUEST_BYTES, drop).await.is_ok() { failure } else { failure.closing() }
+pub(super) async fn discard(body: Body, failure: Failure) -> Failure {
+    let mut pieces = Pieces { body, room: MAX_DISCARDED_BYTES };
+    loop {
+        match pieces.next().await {
+            Ok(Some(_)) => {}
+            Ok(None) => return failure,
+            Err(_) => return failure.closing(),
+        }
+    }
 }
 
-async fn receive(
-    mut body: impl Body<Data = Bytes, Error: Display> + Unpin,
-    limit: usize,
-    mut take: impl FnMut(Bytes),
-) -> Result<(), Failure> {
-    let mut received = 0_u64;
-    loop {
-        if received.saturating_add(body.size_hint().lower()) > limit as u64 {
-            return Err(Failure::too_large(limit).closing());
-        }
-        if body.is_end_stream() {
-            return Ok(());
-        }
-        let Some(frame) = body.frame().await else { return Ok(()) };
-        let frame = frame.map_err(|error| Failure::bad_request(format!("cannot read the body: {error}")).closing())?;
-        if let Ok(piece) = frame.into_data() {
-            received += piece.len() as u64;
-            take(piece);
+struct Pieces {
+    body: Body,
+    room: usize,
+}
+
+impl Pieces {
+    async fn next(&mut self) -> Result<Option<Bytes>, Unreceived> {
+        loop {
+            if self.body.size_hint().lower() > self.room as u64 {
+                return Err(Unreceived::TooLarge);
+            }
+            if self.body.is_end_stream() {
+                return Ok(None);
+            }
+            let Some(frame) = self.body.frame().await else { return Ok(None) };
+            if let Ok(piece) = frame.map_err(Unreceived::Broken)?.into_data() {
+                self.room = self.room.checked_sub(piece.len()).ok_or(Unreceived::TooLarge)?;
+                return Ok(Some(piece));
+            }
         }
     }
 }

@@ -1,9 +1,11 @@
 //! The JSON around a successful answer of Prometheus's HTTP API.
 
+use super::allowance::Allowance;
 use super::failure::Failure;
 use axum::http::header::CONTENT_TYPE;
 use axum::response::{IntoResponse, Response};
 use serde::{Serialize, Serializer};
+use std::io;
 use tenantstore_engine::LabelSet;
 
 pub(super) const JSON_TYPE: &str = "application/json";
@@ -20,20 +22,42 @@ pub(super) fn append(out: &mut Vec<u8>, value: &impl Serialize) -> Result<(), Fa
     serde_json::to_writer(out, value).map_err(Failure::internal)
 }
 
+/// For data whose size does not depend on what is stored.
 pub(super) fn success(data: &impl Serialize) -> Result<Response, Failure> {
-    respond(data, false)
+    let mut body = OPENING.to_vec();
+    append(&mut body, data)?;
+    body.extend_from_slice(closing(false));
+    Ok(([(CONTENT_TYPE, JSON_TYPE)], body).into_response())
 }
 
 /// The first `limit` items, with a warning if there are more.
-pub(super) fn list(items: &[impl Serialize], limit: usize) -> Result<Response, Failure> {
-    respond(&&items[..items.len().min(limit)], items.len() > limit)
+pub(super) fn list(items: &[impl Serialize], limit: usize, allowance: Allowance) -> Result<Response, Failure> {
+    measured(&&items[..items.len().min(limit)], items.len() > limit, allowance)
 }
 
-fn respond(data: &impl Serialize, truncated: bool) -> Result<Response, Failure> {
-    let mut body = OPENING.to_vec();
+/// Finds the answer's size, and has room for it, before it is written.
+pub(super) fn measured(data: &impl Serialize, truncated: bool, mut allowance: Allowance) -> Result<Response, Failure> {
+    let mut size = Counter(OPENING.len() + closing(truncated).len());
+    serde_json::to_writer(&mut size, data).map_err(Failure::internal)?;
+    allowance.borrow(size.0)?;
+    let mut body = Vec::with_capacity(size.0);
+    body.extend_from_slice(OPENING);
     append(&mut body, data)?;
     body.extend_from_slice(closing(truncated));
-    Ok(([(CONTENT_TYPE, JSON_TYPE)], body).into_response())
+    Ok(([(CONTENT_TYPE, JSON_TYPE)], allowance.into_answer(body)?).into_response())
+}
+
+struct Counter(usize);
+
+impl io::Write for Counter {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.0 += bytes.len();
+        Ok(bytes.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
 }
 
 /// Labels as a JSON object.

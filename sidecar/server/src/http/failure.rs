@@ -1,10 +1,10 @@
 //! Every answer that is no success, and the one place where errors get their status.
 
-use crate::limits::MAX_REQUEST_BYTES;
+use crate::admission::{Budget, Limit};
 use crate::store::Store;
 use axum::Json;
 use axum::http::header::{CONNECTION, RETRY_AFTER, WWW_AUTHENTICATE, X_CONTENT_TYPE_OPTIONS};
-use axum::http::{HeaderValue, StatusCode};
+use axum::http::{HeaderName, HeaderValue, StatusCode};
 use axum::response::{IntoResponse, Response};
 use serde_json::json;
 use tenantstore_crds::StoreState;
@@ -18,6 +18,8 @@ pub(super) const MAX_MESSAGE_BYTES: usize = 1022;
 pub(super) struct Failure {
     pub(super) status: StatusCode,
     pub(super) message: String,
+    /// The limit that it is counted under.
+    pub(super) limit: Option<Limit>,
     /// Part of the request was left unread, so the connection cannot carry another.
     closes: bool,
 }
@@ -29,7 +31,7 @@ impl Failure {
             message.truncate(message.floor_char_boundary(MAX_MESSAGE_BYTES - 3));
             message.push_str("...");
         }
-        Self { status, message, closes: false }
+        Self { status, message, limit: None, closes: false }
     }
 
     pub(super) fn bad_request(message: impl ToString) -> Self {
@@ -45,10 +47,36 @@ impl Failure {
         Self::new(StatusCode::INTERNAL_SERVER_ERROR, message)
     }
 
+    pub(super) fn oversized(message: impl ToString) -> Self {
+        Self::new(StatusCode::PAYLOAD_TOO_LARGE, message).because(Limit::RequestBytes)
+    }
+
     pub(super) fn too_large(limit: usize) -> Self {
-        let advice = if limit == MAX_REQUEST_BYTES { " (limits.maxRequestBytes); send less at a time" } else { "" };
-        let message = format!("the request is larger than {limit} bytes, as sent or decoded{advice}");
-        Self::new(StatusCode::PAYLOAD_TOO_LARGE, message)
+        Self::oversized(format_args!(
+            "the request is larger than {limit} bytes, as sent or decoded (limits.maxRequestBytes, which shrinks to fit \
+             limits.maxInflightBytes and the memory limit); send less at a time"
+        ))
+    }
+
+    pub(super) fn expands_too_far(limit: usize) -> Self {
+        Self::oversized(format_args!(
+            "the request's symbols, new series and samples expand to more than {limit} bytes (which follows from \
+             limits.maxRequestBytes and the memory limit); send less at a time"
+        ))
+    }
+
+    pub(super) fn too_much_in_flight(budget: &Budget) -> Self {
+        Self::unavailable(format_args!(
+            "other pushes hold the {} bytes that may be in flight (limits.maxInflightBytes, which shrinks to fit the \
+             memory limit)",
+            budget.capacity()
+        ))
+        .because(Limit::InflightBytes)
+    }
+
+    pub(super) fn reads_busy() -> Self {
+        Self::unavailable("other reads hold the memory that the store's memory limit leaves for reads")
+            .because(Limit::ReadsBusy)
     }
 
     pub(super) fn not_ready(store: &Store) -> Self {
@@ -57,6 +85,10 @@ impl Failure {
             StoreState::Failed => "the store cannot start; /-/status and its log say why",
             _ => "the store is starting",
         })
+    }
+
+    pub(super) fn because(self, limit: Limit) -> Self {
+        Self { limit: Some(limit), ..self }
     }
 
     pub(super) fn closing(self) -> Self {
@@ -83,19 +115,23 @@ impl Failure {
         self.respond(Json(json!({"status": "error", "errorType": kind, "error": self.message})))
     }
 
+    /// Those that do not depend on the form of the answer or on its connection.
+    pub(super) fn headers(&self) -> impl Iterator<Item = (HeaderName, &'static str)> {
+        let (retries, asks) = (self.status == StatusCode::SERVICE_UNAVAILABLE, self.status == StatusCode::UNAUTHORIZED);
+        [
+            Some((X_CONTENT_TYPE_OPTIONS, "nosniff")),
+            retries.then_some((RETRY_AFTER, "1")),
+            asks.then_some((WWW_AUTHENTICATE, r#"Basic realm="tenantstore""#)),
+            asks.then_some((WWW_AUTHENTICATE, r#"Bearer realm="tenantstore""#)),
+        ]
+        .into_iter()
+        .flatten()
+    }
+
     fn respond(&self, body: impl IntoResponse) -> Response {
         let mut response = (self.status, body).into_response();
-        let mut add = |name, value| response.headers_mut().append(name, HeaderValue::from_static(value));
-        add(X_CONTENT_TYPE_OPTIONS, "nosniff");
-        if self.status == StatusCode::SERVICE_UNAVAILABLE {
-            add(RETRY_AFTER, "1");
-        }
-        if self.status == StatusCode::UNAUTHORIZED {
-            add(WWW_AUTHENTICATE, r#"Basic realm="tenantstore""#);
-            add(WWW_AUTHENTICATE, r#"Bearer realm="tenantstore""#);
-        }
-        if self.closes {
-            add(CONNECTION, "close");
+        for (name, value) in self.headers().chain(self.closes.then_some((CONNECTION, "close"))) {
+            response.headers_mut().append(name, HeaderValue::from_static(value));
         }
         response
     }
@@ -128,15 +164,17 @@ impl From<BodyError> for Failure {
 
 impl From<Unavailable> for Failure {
     fn from(error: Unavailable) -> Self {
-        Self::unavailable(error)
+        let limit = matches!(error, Unavailable::Overloaded).then_some(Limit::DiskStalled);
+        Self { limit, ..Self::unavailable(error) }
     }
 }
 
 impl From<StorageError> for Failure {
     fn from(error: StorageError) -> Self {
         match error {
-            StorageError::Stopping | StorageError::Io { .. } | StorageError::ReadsBusy => Self::unavailable(error),
-            StorageError::ReadTooLarge { .. } => Self::bad_request(error),
+            StorageError::Stopping | StorageError::Io { .. } => Self::unavailable(error),
+            StorageError::ReadsBusy => Self::unavailable(error).because(Limit::ReadsBusy),
+            StorageError::ReadTooLarge { .. } => Self::bad_request(error).because(Limit::ReadBytes),
             _ => Self::internal(error),
         }
     }

@@ -9,15 +9,16 @@ use crate::syntax;
 use axum::extract::rejection::PathRejection;
 use axum::extract::{Path, State};
 use axum::response::Response;
-use serde::Serialize;
+use serde::{Serialize, Serializer};
 use tenantstore_engine::{Exemplar, Query, ReadScratch, Selection};
 
 pub(super) async fn label_names(State(shared): SharedState, params: Params) -> Result<Response, Failure> {
     let ((engine, config), limit) = (shared.serving()?, params.limit()?);
-    shared
-        .reads
-        .run(move |interest| envelope::list(&engine.label_names(&params.series_query(&config, interest)?)?, limit))
-        .await
+    let work = shared.read(move |interest, mut allowance| {
+        let query = allowance.compile(interest, |compiler| params.series_query(&config, compiler))?;
+        envelope::list(&engine.label_names(&query)?, limit, allowance)
+    });
+    work.await
 }
 
 pub(super) async fn label_values(
@@ -28,21 +29,23 @@ pub(super) async fn label_values(
     let name = name.ok().map(|Path(name)| syntax::unescape_name(&name).into_owned()).filter(|name| !name.is_empty());
     let name = name.ok_or_else(|| Failure::bad_request("the label name in the path is empty, or not UTF-8"))?;
     let ((engine, config), limit) = (shared.serving()?, params.limit()?);
-    shared
-        .reads
-        .run(move |interest| {
-            envelope::list(&engine.label_values(&name, &params.series_query(&config, interest)?)?, limit)
-        })
-        .await
+    let work = shared.read(move |interest, mut allowance| {
+        let query = allowance.compile(interest, |compiler| params.series_query(&config, compiler))?;
+        envelope::list(&engine.label_values(&name, &query)?, limit, allowance)
+    });
+    work.await
 }
 
 pub(super) async fn series(State(shared): SharedState, params: Params) -> Result<Response, Failure> {
     params.require_selector()?;
     let ((engine, config), limit) = (shared.serving()?, params.limit()?);
-    let selection =
-        shared.reads.run(move |interest| Ok(engine.select(params.series_query(&config, interest)?))).await?;
+    let work = shared.read(move |interest, mut allowance| {
+        let query = allowance.compile(interest, |compiler| params.series_query(&config, compiler))?;
+        Ok((engine.select(query), allowance))
+    });
+    let (selection, allowance) = work.await?;
     let list = SeriesList { selection, scratch: ReadScratch::default(), written: 0, limit };
-    shared.streams.respond(envelope::JSON_TYPE, list).await
+    shared.streams.respond(envelope::JSON_TYPE, list, allowance).await
 }
 
 struct SeriesList {
@@ -80,7 +83,12 @@ impl Source for SeriesList {
 #[serde(rename_all = "camelCase")]
 struct SeriesExemplars<'a> {
     series_labels: Labels<'a>,
-    exemplars: Vec<ExemplarJson<'a>>,
+    #[serde(serialize_with = "serialize_exemplars")]
+    exemplars: &'a [Exemplar],
+}
+
+fn serialize_exemplars<S: Serializer>(exemplars: &&[Exemplar], serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.collect_seq(exemplars.iter().map(ExemplarJson::from))
 }
 
 #[derive(Serialize)]
@@ -103,23 +111,25 @@ impl<'a> From<&'a Exemplar> for ExemplarJson<'a> {
 
 pub(super) async fn exemplars(State(shared): SharedState, params: Params) -> Result<Response, Failure> {
     let (engine, config) = shared.serving()?;
-    let work = shared.reads.run(move |interest| {
+    let work = shared.read_copy(move |interest, mut allowance| {
         let (range, limit) = (params.ordered_range()?, params.limit()?);
-        let compiler = interest.compiler();
-        let mut selectors = params.selectors(&compiler)?;
-        if let Some(expression) = params.get("query").or(selectors.is_empty().then_some("")) {
-            selectors
-                .extend(syntax::selectors_in(expression, &compiler).map_err(|error| Params::invalid("query", error))?);
-        }
+        let selectors = allowance.compile(interest, |compiler| {
+            let mut selectors = params.selectors(compiler)?;
+            if let Some(expression) = params.get("query").or(selectors.is_empty().then_some("")) {
+                selectors.extend(
+                    syntax::selectors_in(expression, compiler).map_err(|error| Params::invalid("query", error))?,
+                );
+            }
+            Ok(selectors)
+        })?;
         let mut query = Query::new(selectors, range);
         query.external_labels = config.external_labels.clone();
         // To the engine no selector means every series, but an expression such as `1 + 1` reads none.
         let found = if query.selectors.is_empty() { Vec::new() } else { engine.exemplars(&query) };
-        let found = found.iter().map(|series| SeriesExemplars {
-            series_labels: Labels(&series.labels),
-            exemplars: series.exemplars.iter().map(ExemplarJson::from).collect(),
-        });
-        envelope::list(&found.collect::<Vec<_>>(), limit)
+        let found = found
+            .iter()
+            .map(|series| SeriesExemplars { series_labels: Labels(&series.labels), exemplars: &series.exemplars });
+        envelope::list(&found.collect::<Vec<_>>(), limit, allowance)
     });
     work.await
 }

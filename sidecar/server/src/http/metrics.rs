@@ -2,6 +2,7 @@
 
 use super::Shared;
 use super::route::Route;
+use crate::admission::{Admission, Limit};
 use crate::store::{Part, Store, VERSION};
 use axum::http::StatusCode;
 use prometheus_client::collector::Collector;
@@ -77,11 +78,12 @@ impl Collector for Metrics {
         ] {
             single(encoder, name, help, ConstGauge::new(i64::from(value)))?;
         }
+        admission(encoder, &store.admission)?;
         self.0.requests.encode(encoder)?;
         limits(encoder, store)?;
         let Some(stats) = store.engine().map(|engine| engine.stats()) else { return Ok(()) };
         self.0.activity.latency.encode(encoder)?;
-        disk(encoder, store)?;
+        disk(encoder, &self.0)?;
         counters(encoder, &stats)?;
         gauges(encoder, &stats)?;
         batch_sizes(encoder, &stats)
@@ -165,8 +167,8 @@ fn gauges(encoder: &mut DescriptorEncoder<'_>, stats: &Stats) -> fmt::Result {
 }
 
 /// A folder that cannot be measured is reported by retention, and does not cost the other metrics.
-fn disk(encoder: &mut DescriptorEncoder<'_>, store: &Store) -> fmt::Result {
-    let Some(disk) = store.engine().and_then(|engine| engine.disk_use().ok()) else { return Ok(()) };
+fn disk(encoder: &mut DescriptorEncoder<'_>, shared: &Shared) -> fmt::Result {
+    let Some(disk) = shared.store.engine().and_then(|engine| shared.disk.read(engine)) else { return Ok(()) };
     let volume = Some(disk.volume).filter(|volume| volume.total_bytes > 0);
     for (name, help, value) in [
         ("disk_bytes", "The size of the data folder, without snapshots.", Some(disk.bytes())),
@@ -177,6 +179,23 @@ fn disk(encoder: &mut DescriptorEncoder<'_>, store: &Store) -> fmt::Result {
         value.map_or(Ok(()), |value| single(encoder, name, help, ConstGauge::new(value)))?;
     }
     Ok(())
+}
+
+fn admission(encoder: &mut DescriptorEncoder<'_>, admission: &Admission) -> fmt::Result {
+    for (name, help, value) in [
+        ("connections", "Open connections to the data port.", admission.connections.used()),
+        ("connections_limit", "How many the limits on memory and open files allow.", admission.connections.capacity()),
+        ("inflight_bytes", "The size of the pushes that await their answer.", admission.pushes.used()),
+        ("inflight_limit_bytes", "limits.maxInflightBytes, as far as memory allows.", admission.pushes.capacity()),
+        ("request_limit_bytes", "limits.maxRequestBytes, as far as memory allows.", admission.push_sizes().message),
+    ] {
+        single(encoder, name, help, ConstGauge::new(value as u64))?;
+    }
+    let help = "Requests that a limit or a timeout stopped, by reason.";
+    let mut family = encoder.encode_descriptor("requests_refused", help, None, MetricType::Counter)?;
+    Limit::ALL.into_iter().try_for_each(|limit| {
+        ConstCounter::new(admission.refusals.get(limit)).encode(family.encode_family(&[("reason", limit.as_str())])?)
+    })
 }
 
 fn batch_sizes(encoder: &mut DescriptorEncoder<'_>, stats: &Stats) -> fmt::Result {

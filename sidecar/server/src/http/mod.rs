@@ -1,11 +1,14 @@
 //! The routes.
 //!
-//! Pushes are answered ahead of the router, by [`write`], because matching, boxing and middleware would be a large
-//! share of their cost. Every other route goes through axum, behind [`guard`].
+//! Pushes are answered ahead of the router, by [`direct`] or else [`write`], because matching, boxing and middleware
+//! would be a large share of their cost. Every other route goes through axum, behind [`guard`].
 
 mod access;
 mod admin;
+mod allowance;
 mod body;
+mod direct;
+mod disk;
 mod envelope;
 mod failure;
 mod lookup;
@@ -13,7 +16,10 @@ mod metrics;
 mod operations;
 mod page;
 mod params;
+mod push;
+mod raw;
 mod read;
+mod rebuff;
 mod refusals;
 mod route;
 mod sink;
@@ -22,10 +28,12 @@ mod summary;
 mod work;
 mod write;
 
+use crate::admission::{Limit, Timeouts};
 use crate::config::Config;
-use crate::limits::{MAX_CONCURRENT_READS, MAX_LARGE_PUSHES, MAX_OPEN_STREAMS, MAX_READ_STALL};
 use crate::logging::Throttle;
+use crate::memory::Pressure;
 use crate::store::Store;
+use allowance::Allowance;
 use axum::Router;
 use axum::extract::{Request, State};
 use axum::http::StatusCode;
@@ -33,15 +41,25 @@ use axum::middleware::{Next, from_fn_with_state};
 use axum::response::{IntoResponse, Response};
 use axum::routing::{MethodFilter, MethodRouter, get, on, post};
 use failure::Failure;
-use hyper::body::Incoming;
 use metrics::RequestCounts;
+use push::Pulse;
 use route::Route;
 use std::net::SocketAddr;
 use std::sync::Arc;
 use stream::Streams;
 use tenantstore_engine::Engine;
 use tower_service::Service;
-use work::Turns;
+use work::{Interest, Turns};
+
+pub(crate) use direct::DirectPush;
+pub(crate) use rebuff::{Purpose, Rebuff};
+
+/// Large pushes that are decoded at once. Others wait.
+const MAX_LARGE_PUSHES: usize = 4;
+
+/// Streamed answers that are under way, if memory allows. Prometheus opens one for every selector of a query before it
+/// consumes any, so another is refused: waiting could deadlock.
+const MAX_OPEN_STREAMS: usize = 512;
 
 #[cfg(test)]
 pub(crate) use route::guarded_paths;
@@ -50,10 +68,17 @@ pub(crate) use route::guarded_paths;
 struct Shared {
     store: Arc<Store>,
     requests: RequestCounts,
+    disk: disk::DiskGauge,
     activity: Arc<page::Activity>,
     reads: Turns,
+    /// See [`Shared::read_copy`].
+    copies: Turns,
     streams: Streams,
     large_pushes: Turns,
+    timeouts: Timeouts,
+    /// Beats when a push is acknowledged.
+    acknowledged: Pulse,
+    rebuffs: Throttle,
     refused_pushes: Throttle,
     failed_requests: Throttle,
 }
@@ -62,6 +87,43 @@ impl Shared {
     /// The engine and the config in force, for a request that came while the store serves.
     fn serving(&self) -> Result<(Arc<Engine>, Arc<Config>), Failure> {
         self.store.serving_engine().cloned().zip(self.store.config()).ok_or_else(|| Failure::not_ready(&self.store))
+    }
+
+    /// Runs a read or a look-up in its turn, with an allowance.
+    async fn read<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&Interest, Allowance) -> Result<T, Failure> + Send + 'static,
+    ) -> Result<T, Failure> {
+        self.check_pressure()?;
+        let allowance = Allowance::new(&self.store.admission);
+        self.reads.run(move |interest| work(interest, allowance)).await
+    }
+
+    /// As [`Self::read`], for one that has the engine copy a part of the head. No budget sees such a copy, so there is
+    /// one at a time.
+    async fn read_copy<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&Interest, Allowance) -> Result<T, Failure> + Send + 'static,
+    ) -> Result<T, Failure> {
+        let turn = self.copies.take().await?;
+        let read = self.read(move |interest, allowance| {
+            let _turn = turn;
+            work(interest, allowance)
+        });
+        read.await
+    }
+
+    /// Turns away what can wait while the process is about to run out of memory.
+    fn check_pressure(&self) -> Result<(), Failure> {
+        if self.store.memory.pressure() == Pressure::Critical {
+            let message = "the store is close to its memory limit, and takes only small pushes for now";
+            return Err(Failure::unavailable(message).because(Limit::MemoryPressure));
+        }
+        Ok(())
+    }
+
+    fn count_limit(&self, failure: &Failure) {
+        failure.limit.into_iter().for_each(|limit| self.store.admission.refusals.count(limit));
     }
 }
 
@@ -75,14 +137,24 @@ pub(crate) struct Api {
 
 impl Api {
     pub(crate) fn new(store: Arc<Store>) -> Self {
-        let reads = Turns::new(MAX_CONCURRENT_READS);
+        Self::with_timeouts(store, Timeouts::default())
+    }
+
+    pub(crate) fn with_timeouts(store: Arc<Store>, timeouts: Timeouts) -> Self {
+        let limited = store.clone();
+        let reads = Turns::new(move || limited.admission.max_concurrent_reads());
         let shared = Arc::new(Shared {
             activity: page::Activity::start(store.clone()),
             store,
             requests: RequestCounts::new(),
-            streams: Streams::new(reads.clone(), MAX_OPEN_STREAMS, MAX_READ_STALL),
+            disk: disk::DiskGauge::default(),
+            streams: Streams::new(reads.clone(), MAX_OPEN_STREAMS),
             reads,
-            large_pushes: Turns::new(MAX_LARGE_PUSHES),
+            copies: Turns::new(|| 1),
+            large_pushes: Turns::new(|| MAX_LARGE_PUSHES),
+            timeouts,
+            acknowledged: Pulse::new(),
+            rebuffs: Throttle::default(),
             refused_pushes: Throttle::default(),
             failed_requests: Throttle::default(),
         });
@@ -103,24 +175,27 @@ impl Api {
         &self.shared.store
     }
 
+    pub(crate) fn timeouts(&self) -> &Timeouts {
+        &self.shared.timeouts
+    }
+
     /// Answers a request on the data port.
-    pub(crate) async fn answer(&self, request: Request<Incoming>, peer: SocketAddr) -> Response {
-        match request.uri().path() {
-            "/api/v1/write" | "/api/v1/push" => write::answer(&self.shared, request, peer).await,
-            _ => dispatch(&self.data, request).await,
+    pub(crate) async fn answer(&self, request: Request, peer: SocketAddr) -> Response {
+        if write::PATHS.contains(&request.uri().path()) {
+            write::answer(&self.shared, request, peer).await
+        } else {
+            dispatch(&self.data, request).await
         }
     }
 
     /// Answers a request on the operations port.
-    pub(crate) async fn answer_operations(&self, request: Request<Incoming>) -> Response {
+    pub(crate) async fn answer_operations(&self, request: Request) -> Response {
         dispatch(&self.operations, request).await
     }
 }
 
-/// Boxed, because each connection keeps room for the largest future that its service can return.
-fn dispatch(router: &Router, request: Request<Incoming>) -> impl Future<Output = Response> {
-    let answer = Box::pin(router.clone().call(request));
-    async { answer.await.into_response() }
+async fn dispatch(router: &Router, request: Request) -> Response {
+    router.clone().call(request).await.into_response()
 }
 
 fn handler(route: Route) -> Option<MethodRouter<Arc<Shared>>> {
@@ -157,6 +232,7 @@ async fn guard(State((shared, route)): State<(Arc<Shared>, Route)>, request: Req
         Err(failure) => Err(body::discard(request.into_body(), failure).await),
     };
     let response = outcome.unwrap_or_else(|failure| {
+        shared.count_limit(&failure);
         if failure.status == StatusCode::INTERNAL_SERVER_ERROR
             && let Some(suppressed) = shared.failed_requests.admit()
         {

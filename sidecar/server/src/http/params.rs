@@ -1,35 +1,49 @@
 //! The parameters of Prometheus's HTTP API, from the URL and from a form in the body.
 
-use super::body;
 use super::failure::Failure;
-use super::work::Interest;
+use super::{Shared, body};
+use crate::admission::{Charge, Rank};
 use crate::config::Config;
-use crate::limits::{MAX_FORM_BYTES, MAX_PARAMETERS};
 use crate::syntax::{self, Compiler, Selector};
 use axum::extract::{FromRequest, Request};
 use axum::http::Uri;
 use axum::http::header::CONTENT_TYPE;
 use std::fmt::Display;
+use std::sync::Arc;
 use tenantstore_chunks::TimeRange;
 use tenantstore_engine::Query;
 
 const FORM_TYPE: &str = "application/x-www-form-urlencoded";
 
-/// Names and values. As in Prometheus, those of the body come first, and the first of a name counts.
-pub(super) struct Params(Vec<(String, String)>);
+/// In the form and the URL together. They are parsed on an async thread.
+const MAX_PARAMETERS: usize = 10_000;
 
-impl<S: Sync> FromRequest<S> for Params {
+/// Names and values. As in Prometheus, those of the body come first, and the first of a name counts.
+pub(super) struct Params {
+    pairs: Vec<(String, String)>,
+    _charge: Option<Charge>,
+}
+
+impl FromRequest<Arc<Shared>> for Params {
     type Rejection = Failure;
 
-    async fn from_request(request: Request, _: &S) -> Result<Self, Failure> {
+    async fn from_request(request: Request, shared: &Arc<Shared>) -> Result<Self, Failure> {
         let (head, body) = request.into_parts();
-        let body = body::collect(body, MAX_FORM_BYTES).await?;
+        let (budget, limit) = (&shared.store.admission.read_bodies, shared.store.admission.read_sizes.form);
+        let too_large = || Failure::oversized(format_args!("the form is larger than {limit} bytes"));
+        let body =
+            body::collect(body, limit, budget).await.map_err(|why| why.explain(too_large, Failure::reads_busy))?;
         let media_type = head.headers.get(CONTENT_TYPE).and_then(|value| value.to_str().ok()?.split(';').next());
         // Ignoring such a body could drop the `start` and `end` of a deletion.
         if !body.is_empty() && !media_type.is_some_and(|given| given.trim().eq_ignore_ascii_case(FORM_TYPE)) {
             return Err(Failure::bad_request(format!("parameters in the body need Content-Type: {FORM_TYPE}")));
         }
-        Self::parse(&body, &head.uri)
+        let Self { pairs, .. } = Self::parse(&body, &head.uri)?;
+        drop(body);
+        let bytes = pairs.iter().map(|pair| size_of_val(pair) + pair.0.capacity() + pair.1.capacity()).sum();
+        let mut charge = Charge::on(budget.clone());
+        charge.resize(budget.capacity().min(bytes), Rank::Ordinary).map_err(|_| Failure::reads_busy())?;
+        Ok(Self { pairs, _charge: Some(charge) })
     }
 }
 
@@ -40,7 +54,7 @@ impl Params {
         if pairs.len() > MAX_PARAMETERS {
             return Err(Failure::bad_request(format!("a request may have at most {MAX_PARAMETERS} parameters")));
         }
-        Ok(Self(pairs))
+        Ok(Self { pairs, _charge: None })
     }
 
     pub(super) fn invalid(name: &str, problem: impl Display) -> Failure {
@@ -48,7 +62,7 @@ impl Params {
     }
 
     fn all(&self, name: &str) -> impl Iterator<Item = &str> {
-        self.0.iter().filter(move |(own, _)| own == name).map(|(_, value)| value.as_str())
+        self.pairs.iter().filter(move |(own, _)| own == name).map(|(_, value)| value.as_str())
     }
 
     /// An empty value counts as none.
@@ -113,8 +127,8 @@ impl Params {
     }
 
     /// The series that `match[]`, `start` and `end` select.
-    pub(super) fn series_query(&self, config: &Config, interest: &Interest) -> Result<Query, Failure> {
-        let mut query = Query::new(self.selectors(&interest.compiler())?, self.range()?);
+    pub(super) fn series_query(&self, config: &Config, compiler: &Compiler<'_>) -> Result<Query, Failure> {
+        let mut query = Query::new(self.selectors(compiler)?, self.range()?);
         query.external_labels = config.external_labels.clone();
         query.series_only = true;
         Ok(query)

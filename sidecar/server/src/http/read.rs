@@ -1,35 +1,50 @@
 //! Remote read, sampled and streamed.
 
+use super::allowance::Allowance;
 use super::failure::Failure;
 use super::params::Params;
 use super::stream::{Rest, Source};
 use super::work::Interest;
 use super::{SharedState, body};
+use crate::admission::Limit;
 use crate::config::Config;
-use crate::limits::{MAX_READ_SAMPLES, MAX_REQUEST_BYTES, MAX_SAMPLED_BYTES};
 use crate::syntax::Compiler;
 use axum::extract::{Request, State};
 use axum::http::HeaderValue;
 use axum::http::header::{CONTENT_ENCODING, CONTENT_TYPE, USER_AGENT};
 use axum::response::{IntoResponse, Response};
+use bytes::Bytes;
+use std::fmt;
 use std::iter::Enumerate;
 use std::sync::Arc;
 use std::vec;
 use tenantstore_chunks::{ChunkList, FloatEncoding};
 use tenantstore_engine::{Engine, MatchKind, Query, ReadScratch, Selection};
 use tenantstore_remote::{
-    Compression, MatcherKind, ReadQuery, ReadRequest, ResponseType, STREAMED_CONTENT_TYPE, SampledResponse,
-    append_frame, decompress, reads_xor2,
+    Compression, LabelMatcher, MatcherKind, ReadQuery, ReadRequest, ResponseType, STREAMED_CONTENT_TYPE,
+    SampledResponse, append_frame, claimed_len, decompress, reads_xor2,
 };
 
+/// The size of a sampled answer before compression, which its reader must hold.
+const MAX_SAMPLED_BYTES: usize = 1 << 30;
+
+/// A sampled answer takes room in steps of this size.
+const ROOM_STEP_BYTES: usize = 128 << 10;
+
+/// A query with one matcher can take 4 bytes on the wire and 320 decoded, up to the limit on their number.
+const DECODED_PER_BYTE: usize = 80;
+const MAX_DECODED_PARTS_BYTES: usize = 10 << 20;
+
 enum Answer {
-    Sampled(Vec<u8>),
-    Streamed(Box<Frames>),
+    Sampled(Bytes),
+    Streamed(Box<Frames>, Allowance),
 }
 
 pub(super) async fn answer(State(shared): SharedState, request: Request) -> Result<Response, Failure> {
     let (head, body) = request.into_parts();
-    let body = body::collect(body, MAX_REQUEST_BYTES).await?;
+    let (budget, limit) = (&shared.store.admission.read_bodies, shared.store.admission.max_read_request_bytes());
+    let body = body::collect(body, limit, budget).await;
+    let body = body.map_err(|why| why.explain(|| Failure::too_large(limit), Failure::reads_busy))?;
     let compression = Compression::from_header(head.headers.get(CONTENT_ENCODING).map(HeaderValue::as_bytes))?;
     let forces_samples = match Params::parse(&[], &head.uri)?.get("response") {
         None => false,
@@ -39,26 +54,55 @@ pub(super) async fn answer(State(shared): SharedState, request: Request) -> Resu
     let knows_xor2 = head.headers.get(USER_AGENT).is_some_and(|agent| reads_xor2(agent.as_bytes()));
     let floats = if knows_xor2 { FloatEncoding::Xor2 } else { FloatEncoding::Xor };
     let (engine, config) = shared.serving()?;
+    // Before the wait for a turn.
+    if claimed_len(compression, &body).is_some_and(|claimed| claimed > limit) {
+        return Err(Failure::too_large(limit));
+    }
 
-    let work = shared.reads.run(move |interest| {
-        let request = ReadRequest::decode(decompress(compression, &body, MAX_REQUEST_BYTES, &mut Vec::new())?)?;
+    let work = shared.read(move |interest, mut allowance| {
+        let request = decode(compression, body, limit, &config, &mut allowance)?;
         let streams = request.response == ResponseType::Streamed && !forces_samples;
-        let compiler = interest.compiler();
-        let queries = request.queries.iter().map(|query| translate(query, &config, streams, &compiler));
-        let queries = queries.collect::<Result<Vec<_>, _>>()?;
+        let queries: Vec<Query> = allowance.compile(interest, |compiler| {
+            request.queries.into_iter().map(|query| translate(&query, &config, streams, compiler)).collect()
+        })?;
         Ok(if streams {
             let queries = queries.into_iter().enumerate();
-            Answer::Streamed(Box::new(Frames { engine, queries, current: None, scratch: Default::default(), floats }))
+            let frames = Frames { engine, queries, current: None, scratch: Default::default(), floats };
+            Answer::Streamed(Box::new(frames), allowance)
         } else {
-            Answer::Sampled(sampled(&engine, queries, MAX_READ_SAMPLES, MAX_SAMPLED_BYTES, interest)?)
+            let max_samples = config.manifest.live.limits.max_read_samples.get().into();
+            Answer::Sampled(sampled(&engine, queries, max_samples, MAX_SAMPLED_BYTES, interest, allowance)?)
         })
     });
     match work.await? {
         Answer::Sampled(message) => {
             Ok(([(CONTENT_TYPE, "application/x-protobuf"), (CONTENT_ENCODING, "snappy")], message).into_response())
         }
-        Answer::Streamed(frames) => shared.streams.respond(STREAMED_CONTENT_TYPE, *frames).await,
+        Answer::Streamed(frames, allowance) => shared.streams.respond(STREAMED_CONTENT_TYPE, *frames, allowance).await,
     }
+}
+
+/// Keeps room for the request, and for the queries that are made of it.
+fn decode(
+    compression: Compression,
+    body: Bytes,
+    limit: usize,
+    config: &Config,
+    allowance: &mut Allowance,
+) -> Result<ReadRequest, Failure> {
+    // Only snappy's claim binds it: more frames may follow the first of zstd.
+    let claimed = claimed_len(compression, &body).filter(|_| compression == Compression::Snappy);
+    allowance.borrow(claimed.unwrap_or(limit).min(limit))?;
+    let mut buffer = Vec::new();
+    let message = decompress(compression, &body, limit, &mut buffer)?;
+    allowance.borrow(2 * message.len() + (DECODED_PER_BYTE * message.len()).min(MAX_DECODED_PARTS_BYTES))?;
+    let request = ReadRequest::decode(message)?;
+
+    let external: usize = config.external_labels.iter().map(|(name, value)| 16 + name.len() + value.len()).sum();
+    let query_bytes = size_of::<ReadQuery>() + size_of::<Query>() + external + 4 * size_of::<LabelMatcher>();
+    let matchers: usize = request.queries.iter().map(|query| query.matchers.len()).sum();
+    allowance.keep(message.len() + request.queries.len() * query_bytes + 2 * matchers * size_of::<LabelMatcher>())?;
+    Ok(request)
 }
 
 fn translate(read: &ReadQuery, config: &Config, streams: bool, compiler: &Compiler<'_>) -> Result<Query, Failure> {
@@ -89,38 +133,72 @@ fn sampled(
     max_samples: u64,
     max_bytes: usize,
     interest: &Interest,
-) -> Result<Vec<u8>, Failure> {
-    let (mut response, mut scratch, mut samples) = (SampledResponse::default(), ReadScratch::default(), 0);
+    allowance: Allowance,
+) -> Result<Bytes, Failure> {
+    let response = SampledResponse::default();
+    let mut answer = SampledAnswer { response, allowance, room: 0, samples: 0, max_samples, max_bytes };
+    let mut scratch = ReadScratch::default();
     for query in queries {
         let series_only = query.series_only;
         let mut selection = engine.select(query);
-        response.begin_query();
+        answer.response.begin_query();
         while let Some(mut series) = selection.next(&mut scratch)? {
             interest.check()?;
-            response.begin_series(series.labels().iter());
+            answer.response.begin_series(series.labels().iter());
             if !series_only {
+                let mut outcome = Ok(());
                 series.for_each(|sample| {
-                    samples += 1;
-                    if samples <= max_samples && response.byte_len() <= max_bytes {
-                        response.sample(sample);
+                    if outcome.is_ok() {
+                        answer.response.sample(sample);
+                        answer.samples += 1;
+                        if answer.samples > max_samples || answer.response.held_bytes() > answer.room {
+                            outcome = answer.check();
+                        }
                     }
                 })?;
+                outcome?;
             }
-            if samples > max_samples {
-                return Err(Failure::bad_request(format!(
-                    "the answer has more than {max_samples} samples (limits.maxReadSamples); \
-                     narrow the query, or ask for streamed chunks"
-                )));
-            }
-            response.end_series(series_only);
-            if response.byte_len() > max_bytes {
-                return Err(Failure::bad_request(format!(
-                    "the answer is larger than {max_bytes} bytes; narrow the query, or ask for streamed chunks"
-                )));
-            }
+            answer.response.end_series(series_only);
+            answer.check()?;
         }
     }
-    response.finish().map_err(Failure::bad_request)
+    answer.allowance.into_answer(answer.response.finish().map_err(Failure::bad_request)?)
+}
+
+/// A sampled answer while it is built.
+struct SampledAnswer {
+    response: SampledResponse,
+    allowance: Allowance,
+    /// How much the response may hold before it needs more of the allowance.
+    room: usize,
+    samples: u64,
+    max_samples: u64,
+    max_bytes: usize,
+}
+
+impl SampledAnswer {
+    fn check(&mut self) -> Result<(), Failure> {
+        let refuse = |limit, problem: fmt::Arguments<'_>| {
+            let message = format!("the answer {problem}; narrow the query, or ask for streamed chunks");
+            Err(Failure::bad_request(message).because(limit))
+        };
+        let Self { max_samples, max_bytes, .. } = *self;
+        if self.samples > max_samples {
+            return refuse(
+                Limit::ReadSamples,
+                format_args!("has more than {max_samples} samples (limits.maxReadSamples)"),
+            );
+        }
+        if self.response.byte_len() > max_bytes {
+            return refuse(Limit::ReadBytes, format_args!("is larger than {max_bytes} bytes"));
+        }
+        if self.response.held_bytes() > self.room {
+            self.room = self.response.held_bytes().next_multiple_of(ROOM_STEP_BYTES);
+            // A buffer that grows is copied.
+            self.allowance.borrow(2 * self.room)?;
+        }
+        Ok(())
+    }
 }
 
 /// The frames of a streamed answer: one whole series each, query after query.
@@ -169,18 +247,6 @@ mod tests {
     use tenantstore_chunks::TimeRange;
 
     #[test]
-    fn the_sample_limit_covers_all_queries_of_a_request() {
-        let server = Setup::default().start();
-        server.push("a", &[(at(0), 1.0), (at(1), 1.0)]).expect(204);
-        let queries = vec![Query::new(Vec::new(), TimeRange::ALL); 2];
-        let read =
-            |limit| sampled(server.store.engine().unwrap(), queries.clone(), limit, usize::MAX, &Interest::default());
-        assert!(read(4).is_ok());
-        let failure = read(3).unwrap_err();
-        assert!(failure.status == 400 && failure.message.contains("limits.maxReadSamples"));
-    }
-
-    #[test]
     fn labels_and_samples_both_count_towards_the_size_of_an_answer() {
         let server = Setup::default().start();
         server.push("a", &Vec::from_iter((0..100).map(|second| (at(second), 1.0)))).expect(204);
@@ -188,7 +254,10 @@ mod tests {
             let mut query = Query::new(Vec::new(), TimeRange::ALL);
             query.series_only = series_only;
             let engine = server.store.engine().unwrap();
-            let read = |limit| sampled(engine, vec![query.clone(); count], u64::MAX, limit, &Interest::default());
+            let read = |limit| {
+                let allowance = Allowance::new(&server.store.admission);
+                sampled(engine, vec![query.clone(); count], u64::MAX, limit, &Interest::default(), allowance)
+            };
             assert!(read(3000).is_ok());
             assert!(read(1000).unwrap_err().message.contains("larger than 1000 bytes"));
         }

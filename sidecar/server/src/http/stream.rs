@@ -3,8 +3,10 @@
 //! A blocking thread writes one batch and is given back. The next is written while the client takes the last, and
 //! no further ahead, so a slow client costs a few batches, no thread and no other read's turn.
 
+use super::allowance::{Allowance, held_with};
 use super::failure::Failure;
 use super::work::Turns;
+use crate::admission::Limit;
 use axum::body::Body;
 use axum::http::header::CONTENT_TYPE;
 use axum::response::{IntoResponse, Response};
@@ -13,12 +15,10 @@ use hyper::body::Frame;
 use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll, ready};
-use std::time::Duration;
 use tokio::sync::{Semaphore, mpsc};
-use tokio::time::timeout;
 
-/// A batch ends with the item that takes it past this size.
-const BATCH_BYTES: usize = 256 << 10;
+/// One that is being sent, the rest of the one before, and one that is ready.
+const BATCHES_HELD: usize = 3;
 
 /// What a source has left.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -40,35 +40,49 @@ struct Batch {
 struct Producer<S> {
     source: S,
     turns: Turns,
+    /// A batch ends with the item that takes it past this size.
+    batch_bytes: usize,
 }
 
 impl<S: Source> Producer<S> {
-    async fn write_batch(mut self, capacity: usize) -> Result<(Self, Batch), Failure> {
+    /// The room that is kept for each batch. Only one that ends in a large item needs more.
+    fn usual_capacity(&self) -> usize {
+        self.batch_bytes + self.batch_bytes / 8
+    }
+
+    async fn write_batch(mut self, capacity: usize) -> Result<(Self, Vec<u8>, Rest), Failure> {
         let turns = self.turns.clone();
         let work = turns.run(move |interest| {
             let (mut out, mut rest) = (Vec::with_capacity(capacity), Rest::More);
-            while rest == Rest::More && out.len() < BATCH_BYTES {
+            while rest == Rest::More && out.len() < self.batch_bytes {
                 interest.check()?;
                 rest = self.source.write_next(&mut out)?;
             }
-            Ok((self, Batch { bytes: out.into(), rest }))
+            Ok((self, out, rest))
         });
         work.await
     }
 
-    /// Sends batches up to the last, unless the client leaves.
-    async fn run(mut self, batches: mpsc::Sender<Batch>, max_stall: Duration) -> Result<(), Failure> {
-        loop {
-            let room = timeout(max_stall, batches.reserve()).await;
-            let Ok(room) = room.map_err(|_| Failure::unavailable("the client stopped reading"))? else { return Ok(()) };
-            let (producer, batch) = self.write_batch(BATCH_BYTES + BATCH_BYTES / 8).await?;
-            let rest = batch.rest;
-            room.send(batch);
-            if rest == Rest::Nothing {
-                return Ok(());
-            }
+    /// The stream's allowance lasts as long as any of its batches.
+    fn seal(&self, mut bytes: Vec<u8>, rest: Rest, allowance: &Arc<Allowance>) -> Result<Batch, Failure> {
+        bytes.shrink_to(self.usual_capacity());
+        let mut excess = allowance.sibling();
+        excess.borrow(bytes.capacity().saturating_sub(self.usual_capacity()))?;
+        Ok(Batch { bytes: held_with(bytes, (allowance.clone(), excess)), rest })
+    }
+
+    /// Sends batches up to the last, unless the client leaves or its connection gives it up.
+    async fn run(mut self, batches: mpsc::Sender<Batch>, allowance: Arc<Allowance>) -> Result<(), Failure> {
+        while let Ok(room) = batches.reserve().await {
+            let capacity = self.usual_capacity();
+            let (producer, bytes, rest) = self.write_batch(capacity).await?;
             self = producer;
+            room.send(self.seal(bytes, rest, &allowance)?);
+            if rest == Rest::Nothing {
+                break;
+            }
         }
+        Ok(())
     }
 }
 
@@ -76,26 +90,34 @@ pub(super) struct Streams {
     /// One is taken for each batch.
     turns: Turns,
     open: Arc<Semaphore>,
-    max_stall: Duration,
 }
 
 impl Streams {
-    pub(super) fn new(turns: Turns, max_open: usize, max_stall: Duration) -> Self {
-        Self { turns, open: Arc::new(Semaphore::new(max_open)), max_stall }
+    pub(super) fn new(turns: Turns, max_open: usize) -> Self {
+        Self { turns, open: Arc::new(Semaphore::new(max_open)) }
     }
 
     /// A failure within the first batch is returned, and becomes the status. A later one aborts the connection, because
     /// a client would take a body that ends cleanly for the whole answer.
-    pub(super) async fn respond(&self, content_type: &'static str, source: impl Source) -> Result<Response, Failure> {
-        let (producer, first) = Producer { source, turns: self.turns.clone() }.write_batch(0).await?;
-        let body = match first.rest {
-            Rest::Nothing => Body::from(first.bytes),
+    pub(super) async fn respond(
+        &self,
+        content_type: &'static str,
+        source: impl Source,
+        mut allowance: Allowance,
+    ) -> Result<Response, Failure> {
+        let producer = Producer { source, turns: self.turns.clone(), batch_bytes: allowance.sizes.batch };
+        let (producer, first, rest) = producer.write_batch(0).await?;
+        let body = match rest {
+            Rest::Nothing => Body::from(allowance.into_answer(first)?),
             Rest::More => {
-                let place = self.open.clone().try_acquire_owned();
-                let place = place.map_err(|_| Failure::unavailable("too many streamed answers are under way"))?;
-                let ((sender, later), max_stall) = (mpsc::channel(1), self.max_stall);
+                let place = self.open.clone().try_acquire_owned().map_err(|_| {
+                    Failure::unavailable("too many streamed answers are under way").because(Limit::ReadsBusy)
+                })?;
+                allowance.keep_for_client(BATCHES_HELD * producer.usual_capacity())?;
+                let (allowance, (sender, later)) = (Arc::new(allowance), mpsc::channel(1));
+                let first = producer.seal(first, rest, &allowance)?;
                 tokio::spawn(async move {
-                    if let Err(failure) = producer.run(sender, max_stall).await {
+                    if let Err(failure) = producer.run(sender, allowance).await {
                         tracing::warn!(reason = failure.message, "gave up an answer in mid-stream");
                     }
                     drop(place);
@@ -145,12 +167,16 @@ impl hyper::body::Body for Batches {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::admission::Timeouts;
     use crate::http::Api;
     use crate::tests::{Request, Setup, TestServer, wait_until};
-    use axum::extract::{Path, State};
+    use axum::extract::Path;
     use axum::routing::get;
     use std::io::Read;
+    use std::time::Duration;
 
+    /// That of a store with 1 GiB or more.
+    const BATCH_BYTES: usize = 256 << 10;
     const ITEM_BYTES: usize = 1024;
     const ITEMS_PER_BATCH: usize = BATCH_BYTES / ITEM_BYTES;
 
@@ -168,11 +194,13 @@ mod tests {
     fn serving<const MAX_STALL_MS: u64>() -> TestServer {
         let mut setup = Setup::default();
         setup.api = |store| {
-            let handler = async |State(streams): State<Arc<Streams>>, Path(items)| {
-                streams.respond("text/plain", FailsAfter(items)).await.unwrap_or_else(Failure::into_text)
+            let (streams, limited) = (Arc::new(Streams::new(Turns::new(|| 1), 1)), store.clone());
+            let handler = move |Path(items)| async move {
+                let answer = streams.respond("text/plain", FailsAfter(items), Allowance::new(&limited.admission));
+                answer.await.unwrap_or_else(Failure::into_text)
             };
-            let streams = Arc::new(Streams::new(Turns::new(1), 1, Duration::from_millis(MAX_STALL_MS)));
-            Api { data: axum::Router::new().route("/{items}", get(handler)).with_state(streams), ..Api::new(store) }
+            let timeouts = Timeouts { answer_stall: Duration::from_millis(MAX_STALL_MS), ..Timeouts::default() };
+            Api { data: axum::Router::new().route("/{items}", get(handler)), ..Api::with_timeouts(store, timeouts) }
         };
         setup.start()
     }

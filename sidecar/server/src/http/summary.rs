@@ -6,11 +6,20 @@ use super::{SharedState, envelope};
 use crate::store::VERSION;
 use axum::extract::State;
 use axum::response::Response;
+use serde::Serialize;
 use serde_json::{Value, json};
 use std::collections::BTreeMap;
 
 const DEFAULT_TOP: i64 = 10;
 const MAX_TOP: i64 = 10_000;
+
+#[derive(Serialize)]
+struct Description<'a> {
+    #[serde(rename = "type")]
+    kind: &'a str,
+    help: &'a str,
+    unit: &'a str,
+}
 
 pub(super) async fn metadata(State(shared): SharedState, params: Params) -> Result<Response, Failure> {
     // Prometheus's rules for this route: `limit=0` returns nothing, `limit_per_metric=0` everything.
@@ -18,14 +27,15 @@ pub(super) async fn metadata(State(shared): SharedState, params: Params) -> Resu
     let max_families = bound(params.integer("limit")?);
     let max_per_family = bound(params.integer("limit_per_metric")?.filter(|&limit| limit != 0));
     let (engine, _) = shared.serving()?;
-    let work = shared.reads.run(move |_| {
+    let work = shared.read_copy(move |_, allowance| {
         let all = engine.metadata(params.get("metric"));
         let families = all.chunk_by(|a, b| a.family == b.family).take(max_families).map(|entries| {
             let shown = entries.iter().take(max_per_family);
-            let shown = shown.map(|entry| json!({"type": entry.kind.as_str(), "help": entry.help, "unit": entry.unit}));
+            let shown =
+                shown.map(|entry| Description { kind: entry.kind.as_str(), help: &entry.help, unit: &entry.unit });
             (&entries[0].family, shown.collect())
         });
-        envelope::success(&families.collect::<BTreeMap<_, Value>>())
+        envelope::measured(&families.collect::<BTreeMap<_, Vec<_>>>(), false, allowance)
     });
     work.await
 }
@@ -36,12 +46,12 @@ pub(super) async fn tsdb_status(State(shared): SharedState, params: Params) -> R
         return Err(Params::invalid("limit", format_args!("give a count from 1 to {MAX_TOP}")));
     }
     let (engine, _) = shared.serving()?;
-    let work = shared.reads.run(move |_| {
+    let work = shared.read_copy(move |_, allowance| {
         let (stats, cardinality) = (engine.stats(), engine.cardinality(top as usize));
         let table = |rows: &[(String, u64)]| -> Value {
             rows.iter().map(|(name, value)| json!({"name": name, "value": value})).collect()
         };
-        envelope::success(&json!({
+        let data = json!({
             "headStats": {
                 "numSeries": stats.head_series,
                 "numLabelPairs": cardinality.label_pairs,
@@ -53,7 +63,8 @@ pub(super) async fn tsdb_status(State(shared): SharedState, params: Params) -> R
             "labelValueCountByLabelName": table(&cardinality.values_by_label),
             "memoryInBytesByLabelName": table(&cardinality.bytes_by_label),
             "seriesCountByLabelValuePair": table(&cardinality.series_by_pair),
-        }))
+        });
+        envelope::measured(&data, false, allowance)
     });
     work.await
 }

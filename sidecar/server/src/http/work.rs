@@ -1,17 +1,29 @@
 //! Runs work that blocks, off the async threads and a bounded number at a time.
 
 use super::failure::Failure;
-use crate::syntax::Compiler;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use tokio::sync::Semaphore;
 
+/// A turn takes its fraction of this many permits, so the number of turns can change while some are taken or awaited.
+/// It is above the square of any such number, so the remainder never makes another turn.
+const PERMITS: usize = 1 << 20;
+
 #[derive(Clone)]
-pub(super) struct Turns(Arc<Semaphore>);
+pub(super) struct Turns {
+    permits: Arc<Semaphore>,
+    at_once: Arc<dyn Fn() -> usize + Send + Sync>,
+}
 
 impl Turns {
-    pub(super) fn new(at_once: usize) -> Self {
-        Self(Arc::new(Semaphore::new(at_once)))
+    pub(super) fn new(at_once: impl Fn() -> usize + Send + Sync + 'static) -> Self {
+        Self { permits: Arc::new(Semaphore::new(PERMITS)), at_once: Arc::new(at_once) }
+    }
+
+    /// Waits for a turn, which lasts until the result is dropped.
+    pub(super) async fn take(&self) -> Result<impl Send + 'static + use<>, Failure> {
+        let fraction = PERMITS / (self.at_once)().max(1);
+        self.permits.clone().acquire_many_owned(fraction as u32).await.map_err(Failure::internal)
     }
 
     /// Waits for a turn, and then is [`blocking`]. The work keeps the turn even if its client leaves.
@@ -19,7 +31,7 @@ impl Turns {
         &self,
         work: impl FnOnce(&Interest) -> Result<T, Failure> + Send + 'static,
     ) -> Result<T, Failure> {
-        let turn = self.0.clone().acquire_owned().await.map_err(Failure::internal)?;
+        let turn = self.take().await?;
         blocking(move |interest| {
             let _turn = turn;
             work(interest)
@@ -35,12 +47,7 @@ pub(super) struct Interest {
 }
 
 impl Interest {
-    /// A compiler for the request's matchers, which stops when the client leaves.
-    pub(super) fn compiler(&self) -> Compiler<'_> {
-        Compiler::new(|| self.is_lost())
-    }
-
-    fn is_lost(&self) -> bool {
+    pub(super) fn is_lost(&self) -> bool {
         self.lost.load(Ordering::Relaxed)
     }
 
@@ -62,4 +69,23 @@ pub(super) async fn blocking<T: Send + 'static>(
     let interest = Interest::default();
     let theirs = interest.clone();
     tokio::task::spawn_blocking(move || work(&theirs)).await.map_err(Failure::internal)?
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use futures::FutureExt;
+    use std::sync::atomic::AtomicUsize;
+
+    #[test]
+    fn exactly_as_many_turns_are_given_as_the_limit_says_now() {
+        let limit = Arc::new(AtomicUsize::new(0));
+        let seen = limit.clone();
+        let turns = Turns::new(move || seen.load(Ordering::Relaxed));
+        for at_once in 1..=256 {
+            limit.store(at_once, Ordering::Relaxed);
+            let taken: Vec<_> = std::iter::from_fn(|| turns.take().now_or_never()).collect();
+            assert_eq!(taken.len(), at_once);
+        }
+    }
 }

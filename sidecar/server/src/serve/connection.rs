@@ -1,31 +1,37 @@
 //! One client's connection, from the TLS handshake to its close.
+//!
+//! Between requests it holds no buffer. A plain push is answered [directly](DirectPush), and any other request gets a
+//! [`Session`].
 
 use super::listen::Port;
-use crate::http::Api;
+use super::pace::{CHECK_PERIOD, MAX_LAG_IN_CROWD};
+use super::session::{End, Session};
+use super::wire::{self, Stream, Wire};
+use crate::admission::{Alarm, Budget, Charge, Limit, Rank};
+use crate::http::{self, Api, DirectPush, Rebuff};
 use crate::logging::Throttle;
 use crate::store::Transport;
-use hyper::server::conn::http1;
-use hyper::service::service_fn;
-use hyper_util::rt::TokioIo;
-use std::convert::Infallible;
 use std::future::poll_fn;
+use std::io;
 use std::net::SocketAddr;
 use std::pin::pin;
 use std::sync::{Arc, LazyLock};
+use std::task::Poll;
 use std::time::Duration;
-use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::io::AsyncWriteExt;
 use tokio::net::TcpStream;
 use tokio::sync::watch;
-use tokio::time::timeout;
+use tokio::task::AbortHandle;
+use tokio::task::coop::unconstrained;
+use tokio::time::{Instant, timeout};
 use tokio_rustls::TlsAcceptor;
-
-const HANDSHAKE_TIME: Duration = Duration::from_secs(10);
+use tokio_rustls::server::TlsStream;
 
 /// How long what a client still sends is read and dropped after the last answer.
 const LINGER_TIME: Duration = Duration::from_secs(2);
 
-/// Bounds a request's head, and what a connection buffers in each direction. Buffers start at 8 KiB.
-const MAX_BUFFER_BYTES: usize = 128 << 10;
+/// What TLS encrypts ahead of the socket: one record.
+const TLS_BUFFER_BYTES: usize = 16 << 10;
 
 static FAILED_HANDSHAKES: LazyLock<Throttle> = LazyLock::new(Throttle::default);
 
@@ -41,92 +47,192 @@ impl Drain {
     }
 }
 
-struct Client {
-    peer: SocketAddr,
-    port: Port,
-    api: Arc<Api>,
-    /// `None` for one that came while the store was stopping. It gets one answer, and is not waited for.
-    drain: Option<watch::Receiver<()>>,
+pub(super) struct Client {
+    pub(super) peer: SocketAddr,
+    pub(super) port: Port,
+    pub(super) api: Arc<Api>,
+    /// `None` for one that found the port full. It gets one answer, which is a refusal unless it is a health check.
+    pub(super) place: Option<Charge>,
 }
 
-pub(super) fn spawn(mut stream: TcpStream, peer: SocketAddr, port: Port, api: Arc<Api>, drain: &Drain) {
-    let _ = stream.set_nodelay(true);
-    // Subscribing before the check means that a stop is seen one way or the other.
-    let drain = Some(drain.0.subscribe()).filter(|_| !api.store().is_stopping());
-    let transport = if port == Port::Data { api.store().transport() } else { Transport::Plain };
-    let client = Client { peer, port, api, drain };
-    // Separate tasks, so that a plain connection does not carry room for the state of TLS.
-    match transport {
-        Transport::Plain => drop(tokio::spawn(async move {
-            let outcome = client.converse(&mut stream).await;
-            close(stream, outcome).await;
-        })),
-        Transport::Tls(settings) => drop(tokio::spawn(async move {
-            let handshake = timeout(HANDSHAKE_TIME, TlsAcceptor::from(settings).accept(&mut stream)).await;
-            let outcome = match handshake.unwrap_or_else(|elapsed| Err(elapsed.into())) {
-                Ok(secured) => client.converse(secured).await,
-                Err(error) => {
-                    drop(client);
-                    // A connection that sends nothing is a port check.
-                    if error.kind() != std::io::ErrorKind::UnexpectedEof
-                        && let Some(suppressed) = FAILED_HANDSHAKES.admit()
-                    {
-                        tracing::warn!(%peer, %error, suppressed, "TLS handshake failed");
-                    }
-                    Ok(())
-                }
-            };
-            close(stream, outcome).await;
-        })),
-        Transport::Closed => {}
-    }
+#[derive(PartialEq)]
+enum Close {
+    Orderly,
+    /// Under HTTP/1.0 an orderly close would pass for the end of an answer that broke off. A reset also frees at once
+    /// what the kernel holds for a client that has stopped reading.
+    Reset,
 }
 
 impl Client {
-    async fn converse(self, stream: impl AsyncRead + AsyncWrite + Unpin) -> hyper::Result<()> {
-        let Self { peer, port, api, mut drain } = self;
-        let api = &*api;
-        let service = service_fn(|request| async move {
-            Ok::<_, Infallible>(match port {
-                Port::Data => api.answer(request, peer).await,
-                Port::Operations => api.answer_operations(request).await,
-            })
-        });
-        let mut connection = pin!(
-            http1::Builder::new()
-                .max_buf_size(MAX_BUFFER_BYTES)
-                .keep_alive(drain.is_some())
-                .serve_connection(TokioIo::new(stream), service)
-        );
-        let Some(drain) = &mut drain else { return connection.await };
+    pub(super) fn spawn(self, mut stream: TcpStream, drain: &Drain) -> Option<AbortHandle> {
+        let _ = stream.set_nodelay(true);
+        // Subscribing before the check means that a stop is seen one way or the other.
+        let drain = Some(drain.0.subscribe()).filter(|_| !self.api.store().is_stopping());
+        let transport = if self.port == Port::Data { self.api.store().transport() } else { Transport::Plain };
+        // Separate tasks, so that a plain connection does not carry room for the state of TLS.
+        let task = match transport {
+            Transport::Plain => tokio::spawn(async move {
+                let how = self.converse(&mut stream, drain).await;
+                close(&mut stream, how).await;
+            }),
+            Transport::Tls(settings) => tokio::spawn(async move {
+                let how = match Box::pin(self.shake_hands(&mut stream, settings)).await {
+                    Some(secured) => self.converse(secured, drain).await,
+                    None => {
+                        drop(drain);
+                        Close::Orderly
+                    }
+                };
+                close(&mut stream, how).await;
+            }),
+            Transport::Closed => return None,
+        };
+        Some(task.abort_handle())
+    }
 
-        let mut stop = pin!(drain.changed());
-        let (mut watching, mut closing) = (false, false);
-        poll_fn(|context| {
-            // Polling `stop` takes a lock that all connections share. A task's waker does not change, so it is
-            // enough to leave it there once, and from then on to look at the flag.
-            if !watching {
-                watching = true;
-                let _ = stop.as_mut().poll(context);
+    /// Where its buffers are charged.
+    fn buffers(&self) -> &Arc<Budget> {
+        let admission = &self.api.store().admission;
+        if self.port == Port::Data && self.place.is_some() { &admission.sessions } else { &admission.reserve }
+    }
+
+    async fn shake_hands<'s>(
+        &self,
+        stream: &'s mut TcpStream,
+        settings: Arc<rustls::ServerConfig>,
+    ) -> Option<Box<TlsStream<&'s mut TcpStream>>> {
+        let (admission, patience) = (&self.api.store().admission, self.api.timeouts().handshake);
+        // A connection that sends nothing is a port check, and needs no room.
+        timeout(patience, stream.readable()).await.ok()?.ok()?;
+        let mut room = Charge::on(self.buffers().clone());
+        if room.resize_soon(admission.session_bytes, Rank::Ordinary).await.is_err() {
+            admission.refusals.count(Limit::Connections);
+            return None;
+        }
+        let accept =
+            TlsAcceptor::from(settings).accept_with(stream, |tls| tls.set_buffer_limit(Some(TLS_BUFFER_BYTES)));
+        let (mut accept, started) = (pin!(accept), Instant::now());
+        let error = loop {
+            match timeout(CHECK_PERIOD, &mut accept).await {
+                Ok(Ok(secured)) => return Some(Box::new(secured)),
+                Ok(Err(error)) => break error,
+                Err(_) if started.elapsed() < if admission.is_crowded() { MAX_LAG_IN_CROWD } else { patience } => {}
+                Err(elapsed) => {
+                    admission.refusals.count(Limit::SlowClient);
+                    break elapsed.into();
+                }
             }
-            if !closing && api.store().is_stopping() {
-                closing = true;
-                connection.as_mut().graceful_shutdown();
+        };
+        if error.kind() != io::ErrorKind::UnexpectedEof
+            && let Some(suppressed) = FAILED_HANDSHAKES.admit()
+        {
+            tracing::warn!(peer = %self.peer, %error, suppressed, "TLS handshake failed");
+        }
+        None
+    }
+
+    /// Without `drain` it came while the store was stopping. It then gets one answer, and is not waited for.
+    async fn converse(&self, stream: impl Stream, mut drain: Option<watch::Receiver<()>>) -> Close {
+        let (api, is_drained) = (&*self.api, drain.is_some());
+        let mut stop = pin!(async {
+            if let Some(drain) = &mut drain {
+                let _ = unconstrained(drain.changed()).await;
             }
-            connection.as_mut().poll(context)
-        })
-        .await
+        });
+        // Polling `stop` takes a lock that all connections share. A task's waker does not change, so it is enough to
+        // leave it there once, and from then on to look at the flag.
+        poll_fn(|context| Poll::Ready(stop.as_mut().poll(context).is_ready())).await;
+
+        let (mut wire, mut alarm) = (Wire::new(stream, self.buffers().clone()), Alarm::default());
+        let takes_pushes = self.port == Port::Data && self.place.is_some() && is_drained;
+        let idle_time = if self.place.is_some() { api.timeouts().idle } else { LINGER_TIME };
+        loop {
+            let idle_until = Instant::now() + idle_time;
+            let request = poll_fn(|context| {
+                let taken =
+                    wire.poll_take(context, |bytes| takes_pushes.then(|| DirectPush::begin(api, bytes)).flatten());
+                match taken {
+                    Poll::Ready(taken) => Poll::Ready(taken.ok()),
+                    Poll::Pending if is_drained && api.store().is_stopping() => Poll::Ready(None),
+                    Poll::Pending => alarm.poll(context, idle_until).map(|()| None),
+                }
+            });
+            let end = match request.await {
+                Some(Some(push)) => self.answer_directly(push, &mut wire, &mut alarm).await,
+                Some(None) => Box::pin(self.answer_in_session(&mut wire, &mut alarm)).await,
+                None => End::Closed,
+            };
+            match end {
+                End::Quiet if !api.store().is_stopping() => continue,
+                End::Quiet | End::Closed => {}
+                End::Broken => return Close::Reset,
+                End::Rebuffed(rebuff) => {
+                    send(&mut wire, &api.rebuff(rebuff), &mut alarm, LINGER_TIME).await;
+                }
+            }
+            // TLS says so itself when it closes.
+            let _ = Box::pin(timeout(LINGER_TIME, wire.stream.shutdown())).await;
+            return Close::Orderly;
+        }
+    }
+
+    async fn answer_directly(&self, mut push: DirectPush<'_>, wire: &mut Wire<impl Stream>, alarm: &mut Alarm) -> End {
+        let answer = poll_fn(|context| match push.poll(context, alarm, self.peer) {
+            Poll::Ready(answer) => Poll::Ready(Some(answer)),
+            Poll::Pending => wire.poll_gone(context).map(|()| None),
+        });
+        let Some(answer) = answer.await else { return End::Closed };
+        drop(push);
+        if send(wire, &answer, alarm, self.api.timeouts().answer_stall).await { End::Quiet } else { End::Broken }
+    }
+
+    async fn answer_in_session(&self, wire: &mut Wire<impl Stream>, alarm: &mut Alarm) -> End {
+        // Some clients end a body with a line break that they do not count.
+        if wire.unread().iter().all(|byte| b"\r\n".contains(byte)) {
+            wire.consume(wire.unread().len());
+            return End::Quiet;
+        }
+        let (api, admission) = (&*self.api, &self.api.store().admission);
+        let (bytes, mut room) = (admission.session_bytes, Charge::on(self.buffers().clone()));
+        let mut keeps_alive = self.place.is_some();
+        let admitted = match http::Purpose::of(wire.unread()) {
+            _ if self.port == Port::Operations => room.resize_soon(bytes, Rank::Ordinary).await,
+            http::Purpose::Operations if room.resize(bytes, Rank::Ordinary).is_ok() => Ok(()),
+            http::Purpose::Operations => {
+                // No other request may follow it into the reserve.
+                (room, keeps_alive) = (Charge::on(admission.reserve.clone()), false);
+                room.resize_soon(bytes, Rank::Ordinary).await
+            }
+            _ if self.place.is_none() => return End::Rebuffed(Rebuff::NoPlace),
+            http::Purpose::Push => room.resize_soon(bytes, Rank::Ordinary).await,
+            http::Purpose::Other => room.resize_soon(bytes, Rank::Bulky).await,
+        };
+        match admitted {
+            Ok(()) => Session { api, port: self.port, peer: self.peer, keeps_alive, room }.run(wire, alarm).await,
+            Err(_) => End::Rebuffed(Rebuff::NoBuffers),
+        }
     }
 }
 
-async fn close(mut stream: TcpStream, outcome: hyper::Result<()>) {
-    if outcome.is_err_and(|error| error.is_user()) {
-        // An answer broke off. Under HTTP/1.0 an orderly close would pass for its end, so reset the connection.
-        let _ = rustix::net::sockopt::set_socket_linger(&stream, Some(Duration::ZERO));
+/// Whether the client took all of `bytes` in time.
+async fn send(wire: &mut Wire<impl Stream>, mut bytes: &[u8], alarm: &mut Alarm, patience: Duration) -> bool {
+    let mut deadline = None;
+    poll_fn(|context| match wire.poll_send(context, &mut bytes) {
+        Poll::Ready(outcome) => Poll::Ready(outcome.is_ok()),
+        Poll::Pending => {
+            alarm.poll(context, *deadline.get_or_insert_with(|| Instant::now() + patience)).map(|()| false)
+        }
+    })
+    .await
+}
+
+async fn close(stream: &mut TcpStream, how: Close) {
+    if how == Close::Reset {
+        let _ = rustix::net::sockopt::set_socket_linger(&*stream, Some(Duration::ZERO));
     } else {
         // Closing with unread data resets the connection too, and a client that is still sending a refused request
         // would lose the answer.
-        let _ = tokio::io::AsyncWriteExt::shutdown(&mut stream).await;
-        let _ = timeout(LINGER_TIME, tokio::io::copy(&mut stream, &mut tokio::io::sink())).await;
+        let _ = stream.shutdown().await;
+        let _ = timeout(LINGER_TIME, poll_fn(|context| wire::poll_discard(stream, context))).await;
     }
 }

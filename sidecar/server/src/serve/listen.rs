@@ -1,20 +1,26 @@
 //! Binds a port and accepts its connections.
 
 use super::RETRY_PAUSE;
-use super::connection::{self, Drain};
+use super::connection::{Client, Drain};
+use crate::admission::{Charge, Rank};
 use crate::http::Api;
 use crate::logging::Throttle;
 use crate::store::Part;
 use anyhow::{Context, Result};
+use std::collections::VecDeque;
 use std::io;
 use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr, ToSocketAddrs};
 use std::str::FromStr;
 use std::sync::Arc;
 use std::time::Duration;
 use tokio::net::{TcpListener, TcpSocket};
+use tokio::task::AbortHandle;
 
 /// Senders reconnect all at once after a restart. The kernel lowers this to `net.core.somaxconn`.
 const BACKLOG: u32 = 65_535;
+
+/// Connections beyond a port's limit that are being told so, or that bring a health check.
+const MAX_SURPLUS: usize = 64;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) enum Port {
@@ -95,10 +101,19 @@ pub(super) async fn run(
         },
     };
     api.store().clear_fault(port.part());
-    let failures = Throttle::default();
+    let admission = &api.store().admission;
+    let places = if port == Port::Data { &admission.connections } else { &admission.operations_connections };
+    let (failures, mut surplus) = (Throttle::default(), Surplus::default());
     loop {
         match listener.accept().await {
-            Ok((stream, peer)) => connection::spawn(stream, peer, port, api.clone(), &drain),
+            Ok((stream, peer)) => {
+                let mut place = Charge::on(places.clone());
+                let has_place = place.resize(1, Rank::Ordinary).is_ok();
+                let client = Client { peer, port, api: api.clone(), place: has_place.then_some(place) };
+                if let Some(task) = client.spawn(stream, &drain).filter(|_| !has_place) {
+                    surplus.add(task).await;
+                }
+            }
             Err(error) if error.kind() == io::ErrorKind::ConnectionAborted => {}
             // Out of descriptors or memory: the connection stays in the backlog, so trying again at once would spin.
             Err(error) => {
@@ -107,6 +122,22 @@ pub(super) async fn run(
                 }
                 tokio::time::sleep(Duration::from_millis(100)).await;
             }
+        }
+    }
+}
+
+/// The oldest gives way to the newest, so that silent connections cannot keep a health check out.
+#[derive(Default)]
+struct Surplus(VecDeque<AbortHandle>);
+
+impl Surplus {
+    async fn add(&mut self, task: AbortHandle) {
+        self.0.retain(|task| !task.is_finished());
+        self.0.push_back(task);
+        if self.0.len() > MAX_SURPLUS {
+            // So that in a burst each still lasts long enough to be answered.
+            tokio::time::sleep(Duration::from_millis(1)).await;
+            self.0.drain(..1).for_each(|oldest| oldest.abort());
         }
     }
 }

@@ -4,8 +4,12 @@ mod connection;
 mod hint;
 mod listen;
 mod nudge;
+mod pace;
 mod reload;
+mod session;
 mod tls;
+mod watch;
+mod wire;
 
 use crate::cli::ServeOptions;
 use crate::http::Api;
@@ -37,12 +41,14 @@ const DRAIN_TIME: Duration = Duration::from_secs(10);
 /// The pause before another attempt under `--stay-up`.
 const RETRY_PAUSE: Duration = Duration::from_secs(1);
 
+const BYTES_PER_WORKER: usize = 64 << 20;
+
 /// Runs `tenantstore serve` until a signal or a fatal error.
 pub(crate) fn run(options: Box<ServeOptions>) -> ExitCode {
     logging::start(options.log_format, options.log_level);
     tracing::info!(version = VERSION, data_dir = ?options.data.path, "starting");
     raise_open_file_limit();
-    let outcome = runtime().context("cannot start threads").and_then(|runtime| {
+    let outcome = runtime(&Memory::detect(options.memory_limit)).context("cannot start threads").and_then(|runtime| {
         let outcome = runtime.block_on(serve_until_signal(&options));
         // A read that outlasted the drain is not waited for.
         runtime.shutdown_background();
@@ -60,9 +66,11 @@ pub(crate) fn run(options: Box<ServeOptions>) -> ExitCode {
     }
 }
 
-/// A commit may occupy one worker, so there are always two. Beyond 16 they would only add idle memory.
-fn runtime() -> std::io::Result<tokio::runtime::Runtime> {
-    let workers = thread::available_parallelism().map_or(2, usize::from).clamp(2, 16);
+/// A commit may occupy one worker, so there are always two. Beyond 16 they would only add idle memory. Each has buffers
+/// that no budget counts, so a small memory limit allows fewer.
+fn runtime(memory: &Memory) -> std::io::Result<tokio::runtime::Runtime> {
+    let workers =
+        thread::available_parallelism().map_or(2, usize::from).min(memory.limit_bytes / BYTES_PER_WORKER).clamp(2, 16);
     tokio::runtime::Builder::new_multi_thread().worker_threads(workers).thread_name("http").enable_all().build()
 }
 

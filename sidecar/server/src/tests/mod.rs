@@ -4,12 +4,15 @@ mod access;
 mod admin;
 #[path = "../../tests/process/client.rs"]
 mod client;
+mod connections;
 mod lifecycle;
+mod limits;
 mod lookup;
 mod operations;
 mod page;
 mod read;
 mod reload;
+mod slow_disk;
 mod tls;
 mod write;
 
@@ -42,16 +45,27 @@ pub(crate) struct Setup {
     disk: SimFs,
     files: Files,
     flags: Vec<String>,
+    maintenance: Maintenance,
     pub(crate) api: fn(Arc<Store>) -> Api,
 }
 
 impl Default for Setup {
     fn default() -> Self {
-        Self { disk: SimFs::new(1), files: Files(TempDir::new().unwrap()), flags: Vec::new(), api: Api::new }
+        Self {
+            disk: SimFs::new(1),
+            files: Files(TempDir::new().unwrap()),
+            flags: Vec::new(),
+            maintenance: Maintenance::Manual,
+            api: Api::new,
+        }
     }
 }
 
 impl Setup {
+    fn small() -> Self {
+        Self::default().flag("--memory-limit=256Mi")
+    }
+
     fn flag(mut self, flag: &str) -> Self {
         self.flags.push(flag.to_owned());
         self
@@ -77,7 +91,7 @@ impl Setup {
         let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build()?;
         let options = options(&self.flags.iter().map(String::as_str).collect::<Vec<_>>());
         let environment =
-            Environment { fs: Arc::new(self.disk.clone()), maintenance: Maintenance::Manual, ..Environment::default() };
+            Environment { fs: Arc::new(self.disk.clone()), maintenance: self.maintenance, ..Environment::default() };
         let mut shared = None;
         let api = |store: Arc<Store>| (self.api)(shared.insert(store).clone());
         let server = runtime.block_on(async { Server::start(&options, environment, api) })?;
@@ -146,7 +160,7 @@ impl Deref for TestServer {
     }
 }
 
-/// Holds up one kind of call to the disk until it is dropped.
+/// Holds up calls to the disk until it is dropped.
 struct Hold(Arc<(Mutex<HoldState>, Condvar)>);
 
 #[derive(Default)]
@@ -157,10 +171,14 @@ struct HoldState {
 
 impl Hold {
     fn new(disk: &SimFs, held: Call) -> Self {
+        Self::of(disk, move |call| call == held)
+    }
+
+    fn of(disk: &SimFs, is_held: impl Fn(Call) -> bool + Send + Sync + 'static) -> Self {
         let shared = Arc::<(Mutex<HoldState>, Condvar)>::default();
         let hold = Self(shared.clone());
         disk.set_hook(move |call, _| {
-            if call == held {
+            if is_held(call) {
                 let mut state = shared.0.lock();
                 state.caught = true;
                 shared.1.wait_while(&mut state, |state| !state.released);

@@ -1,5 +1,4 @@
 use super::*;
-use crate::limits::MAX_CONCURRENT_READS;
 use tenantstore_chunks::Encoding;
 use tenantstore_remote::STREAMED_CONTENT_TYPE;
 use tenantstore_remote::messages::{
@@ -132,7 +131,7 @@ fn a_bad_request_gets_a_status_and_no_frame() {
 /// Prometheus opens the reads of all selectors of a query before it consumes any.
 #[test]
 fn unread_streams_hold_up_no_push_and_no_other_read() {
-    let server = Setup::default().start();
+    let server = Setup::default().spec("{limits: {maxConcurrentReads: 2}}").start();
     let series =
         (0..100).map(|n| TimeSeries::floats(&[("__name__", "m"), ("n", &format!("{n:4000}"))], [(at(0), 1.0)]));
     server.call(&Request::push(series)).expect(204);
@@ -142,7 +141,7 @@ fn unread_streams_hold_up_no_push_and_no_other_read() {
         let mut connection = server.begin(&wide);
         (connection.receive_head().unwrap().expect(200), connection)
     };
-    let mut stalled: Vec<_> = (0..MAX_CONCURRENT_READS + 4).map(stall).collect();
+    let mut stalled: Vec<_> = (0..6).map(stall).collect();
 
     server.push("a", &[(at(0), 1.0)]).expect(204);
     server.get("/api/v1/labels").expect(200);
@@ -166,6 +165,6 @@ fn the_matchers_of_a_request_share_one_budget() {
     };
     for (modest, greedy) in requests(100).into_iter().zip(requests(5000)) {
         server.call(&modest).expect(200);
-        assert!(server.call(&greedy).expect(400).text().contains("over 64 MiB together"));
+        assert!(server.call(&greedy).expect(400).text().contains("bytes together"));
     }
 }

@@ -1,10 +1,12 @@
 use super::*;
+use crate::admission::Timeouts;
 use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair};
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use rustls::{ClientConfig, ClientConnection, RootCertStore, StreamOwned};
-use std::io::BufReader;
+use std::io::{BufReader, Read};
 use std::net::TcpStream;
+use std::time::Duration;
 
 struct Authority(CertifiedIssuer<'static, KeyPair>);
 
@@ -121,4 +123,30 @@ fn a_store_that_stays_up_without_a_certificate_serves_nothing_in_the_clear() {
     server.files.write("tls-cert-file", &identity.cert);
     server.files.write("tls-key-file", &identity.key);
     wait_until("TLS works", || authority.can_push(&server, None));
+}
+
+#[test]
+fn a_handshake_that_stalls_is_given_up() {
+    let mut setup = Authority::new("servers").serving();
+    setup.api =
+        |store| Api::with_timeouts(store, Timeouts { handshake: Duration::from_millis(300), ..Timeouts::default() });
+    let server = setup.start();
+    for start in [&[][..], &[0x16, 0x03, 0x01]] {
+        let mut connection = server.connect();
+        connection.send(start).unwrap();
+        assert_eq!(connection.0.read(&mut [0]).unwrap(), 0);
+    }
+    assert_eq!(server.store.admission.sessions.used(), 0);
+}
+
+#[test]
+fn long_requests_and_answers_pass_on_one_connection() {
+    let authority = Authority::new("servers");
+    let server = authority.serving().start();
+    let mut connection = authority.connect(&server, None);
+    for bytes in [100, 30_000, 3_000_000, 100] {
+        connection.call(&limits::push_of("a", bytes)).unwrap().expect(204);
+        let read = Request::read(tenantstore_remote::messages::ReadRequest::SAMPLES, [query(&[("__name__", "a")])]);
+        assert!(connection.call(&read).unwrap().expect(200).body.len() > bytes / 3);
+    }
 }

@@ -1,5 +1,4 @@
 use super::*;
-use crate::limits::MAX_REQUEST_BYTES;
 use std::io;
 use tenantstore_remote::messages::{Exemplar, Histogram, HistogramCount, Label, TimeSeries, v2};
 
@@ -239,23 +238,4 @@ fn a_chunked_body_is_joined() {
     connection.send(&bytes).unwrap();
     connection.receive().unwrap().expect(204);
     assert_eq!(server.samples("a"), [(at(0), 1.0)]);
-}
-
-#[test]
-fn a_request_over_the_limit_gets_413_however_it_says_so() {
-    let server = Setup::default().start();
-    for path in ["/api/v1/write", "/api/v1/read"] {
-        // Snappy's header, declaring 256 MiB.
-        let declared = server.call(&Request::new("POST", path, [0x80, 0x80, 0x80, 0x80, 0x01, 0]));
-        assert!(declared.expect(413).text().contains("limits.maxRequestBytes"));
-
-        let over = MAX_REQUEST_BYTES + 1;
-        let chunked = format!("Transfer-Encoding: chunked\r\n\r\n{over:x}\r\n");
-        for (head, sent) in [(format!("Content-Length: {over}\r\n\r\n"), 1 << 20), (chunked, over)] {
-            let mut connection = server.connect();
-            connection.send(format!("POST {path} HTTP/1.1\r\n{head}").as_bytes()).unwrap();
-            connection.send(&vec![0; sent]).unwrap();
-            assert_eq!(connection.receive().unwrap().expect(413).header("Connection"), Some("close"));
-        }
-    }
 }

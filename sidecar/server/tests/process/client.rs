@@ -28,6 +28,13 @@ pub fn at(seconds: i64) -> i64 {
     (*ORIGIN + seconds) * 1000
 }
 
+/// The resident memory of a process that no file backs.
+pub fn anonymous_bytes(process: u32) -> usize {
+    let status = std::fs::read_to_string(format!("/proc/{process}/status")).unwrap();
+    let line = status.lines().find_map(|line| line.strip_prefix("RssAnon:")).unwrap();
+    line.trim().trim_end_matches(" kB").parse::<usize>().unwrap() << 10
+}
+
 pub fn manifest(spec: &str) -> String {
     format!("apiVersion: tenantstore.dev/v1alpha1\nkind: TenantStore\nmetadata:\n  name: shop\nspec: {spec}\n")
 }
@@ -104,7 +111,7 @@ fn encode(params: &[(&str, &str)]) -> String {
 
 pub struct Response {
     pub status: u16,
-    headers: Vec<(String, String)>,
+    pub headers: Vec<(String, String)>,
     pub body: Vec<u8>,
 }
 
@@ -255,6 +262,11 @@ impl Client {
         let (page, prefix) = (self.get("/metrics").expect(200).text(), format!("tenantstore_{series} "));
         let value = page.lines().find_map(|line| line.strip_prefix(&prefix));
         value.unwrap_or_else(|| panic!("no {series} in\n{page}")).parse().unwrap()
+    }
+
+    /// How many requests were refused for `reason`.
+    pub fn refused(self, reason: &str) -> f64 {
+        self.metric(&format!("requests_refused_total{{reason=\"{reason}\"}}"))
     }
 
     pub fn wait_ready(self) {

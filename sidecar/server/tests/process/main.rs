@@ -3,6 +3,7 @@
 mod backup;
 mod client;
 mod commands;
+mod connections;
 mod full_volume;
 mod program;
 mod serve;

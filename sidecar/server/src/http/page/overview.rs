@@ -18,7 +18,7 @@ pub(super) async fn answer(shared: Arc<Shared>) -> Result<Response, Failure> {
 fn overview(shared: &Shared) -> Value {
     let (store, activity) = (&shared.store, &shared.activity);
     let stats = store.engine().map(|engine| engine.stats());
-    let disk = store.engine().and_then(|engine| engine.disk_use().ok());
+    let disk = store.engine().and_then(|engine| shared.disk.read(engine));
     let now_ms = SystemClock.now_ms();
     let started_ms = now_ms - activity.started.elapsed().as_millis() as i64;
     let (rates, batches) = {

@@ -19,8 +19,8 @@ type Point = (i64, f64);
 pub(super) async fn answer(shared: &Shared, params: Params) -> Result<Response, Failure> {
     params.require_selector()?;
     let ((engine, config), range) = (shared.serving()?, params.ordered_range()?);
-    let work = shared.reads.run(move |interest| {
-        let mut query = params.series_query(&config, interest)?;
+    let work = shared.read(move |interest, mut allowance| {
+        let mut query = allowance.compile(interest, |compiler| params.series_query(&config, compiler))?;
         query.series_only = false;
         let (mut selection, mut scratch) = (engine.select(query), ReadScratch::default());
         let (mut plotted, mut has_more) = (Vec::new(), false);
@@ -41,7 +41,7 @@ pub(super) async fn answer(shared: &Shared, params: Params) -> Result<Response, 
                 }));
             }
         }
-        envelope::success(&json!({"series": plotted, "more": has_more}))
+        envelope::measured(&json!({"series": plotted, "more": has_more}), false, allowance)
     });
     work.await
 }

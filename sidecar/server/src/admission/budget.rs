@@ -1,0 +1,191 @@
+//! An amount that many requests share, and the part of it that one holds.
+
+use std::ops::Deref;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::time::Duration;
+use tokio::time::{Instant, sleep};
+
+/// Waiters look for room this often, so that giving it back costs one subtraction and wakes nobody.
+const POLL_PERIOD: Duration = Duration::from_millis(10);
+
+/// The counts guard no other memory, so they need no ordering.
+#[derive(Debug)]
+pub(crate) struct Budget {
+    capacity: AtomicUsize,
+    used: AtomicUsize,
+    waiting: AtomicUsize,
+}
+
+/// How much of a budget a charge may fill.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Rank {
+    Ordinary,
+    /// Leaves a quarter for the ordinary ones, unless it is alone.
+    Bulky,
+}
+
+impl Rank {
+    /// Long enough for stalled clients to be turned out, which takes a second.
+    fn patience(self) -> Duration {
+        Duration::from_secs(if self == Self::Ordinary { 5 } else { 2 })
+    }
+}
+
+/// Why a charge cannot grow.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Shortage {
+    /// Others hold the room.
+    Passing,
+    /// It is more than the whole budget.
+    Lasting,
+}
+
+impl Budget {
+    pub(crate) fn new(capacity: usize) -> Arc<Self> {
+        Arc::new(Self { capacity: capacity.into(), used: 0.into(), waiting: 0.into() })
+    }
+
+    pub(crate) fn set_capacity(&self, capacity: usize) {
+        self.capacity.store(capacity, Relaxed);
+    }
+
+    #[inline]
+    pub(crate) fn capacity(&self) -> usize {
+        self.capacity.load(Relaxed)
+    }
+
+    #[inline]
+    pub(crate) fn used(&self) -> usize {
+        self.used.load(Relaxed)
+    }
+
+    pub(super) fn is_awaited(&self) -> bool {
+        self.waiting.load(Relaxed) > 0
+    }
+}
+
+/// A part of a budget, until it is dropped. With a plain reference it costs no count of owners.
+#[derive(Debug)]
+pub(crate) struct Charge<B: Deref<Target = Budget> = Arc<Budget>> {
+    budget: B,
+    amount: usize,
+}
+
+impl<B: Deref<Target = Budget>> Charge<B> {
+    /// A charge of nothing so far.
+    pub(crate) fn on(budget: B) -> Self {
+        Self { budget, amount: 0 }
+    }
+
+    pub(crate) fn amount(&self) -> usize {
+        self.amount
+    }
+
+    pub(crate) fn budget(&self) -> &B {
+        &self.budget
+    }
+
+    /// Shrinking always succeeds. A failure changes nothing.
+    #[inline]
+    pub(crate) fn resize(&mut self, amount: usize, rank: Rank) -> Result<(), Shortage> {
+        if amount <= self.amount {
+            self.force(amount);
+            return Ok(());
+        }
+        let (own, capacity) = (self.amount, self.budget.capacity());
+        if amount > capacity {
+            return Err(Shortage::Lasting);
+        }
+        let ceiling = if rank == Rank::Bulky { capacity - capacity / 4 } else { capacity };
+        let grow = |used: usize| Some((used - own).saturating_add(amount)).filter(|&all| all <= ceiling || used == own);
+        self.budget.used.fetch_update(Relaxed, Relaxed, grow).map_err(|_| Shortage::Passing)?;
+        self.amount = amount;
+        Ok(())
+    }
+
+    /// As [`Self::resize`], but waits a few seconds for room.
+    pub(crate) async fn resize_soon(&mut self, amount: usize, rank: Rank) -> Result<(), Shortage>
+    where
+        B: Clone,
+    {
+        let mut outcome = self.resize(amount, rank);
+        if outcome == Err(Shortage::Passing) {
+            let (_waiter, deadline) = (Waiter::on(self.budget.clone()), Instant::now() + rank.patience());
+            while outcome == Err(Shortage::Passing) && Instant::now() < deadline {
+                sleep(POLL_PERIOD).await;
+                outcome = self.resize(amount, rank);
+            }
+        }
+        outcome
+    }
+
+    /// Records what is already allocated, whether or not there is room.
+    #[inline]
+    pub(crate) fn force(&mut self, amount: usize) {
+        if amount != self.amount {
+            // Wrapping makes the one addition serve both directions.
+            self.budget.used.fetch_add(amount.wrapping_sub(self.amount), Relaxed);
+            self.amount = amount;
+        }
+    }
+}
+
+impl<B: Deref<Target = Budget>> Drop for Charge<B> {
+    #[inline]
+    fn drop(&mut self) {
+        self.force(0);
+    }
+}
+
+struct Waiter<B: Deref<Target = Budget>>(B);
+
+impl<B: Deref<Target = Budget>> Waiter<B> {
+    fn on(budget: B) -> Self {
+        budget.waiting.fetch_add(1, Relaxed);
+        Self(budget)
+    }
+}
+
+impl<B: Deref<Target = Budget>> Drop for Waiter<B> {
+    fn drop(&mut self) {
+        self.0.waiting.fetch_sub(1, Relaxed);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn bulky_charges_leave_room_for_ordinary_ones_unless_alone() {
+        let budget = Budget::new(100);
+        let (mut first, mut second) = (Charge::on(&*budget), Charge::on(&*budget));
+        assert_eq!(first.resize(101, Rank::Bulky), Err(Shortage::Lasting));
+        assert_eq!(first.resize(100, Rank::Bulky), Ok(()));
+        assert_eq!(first.resize(70, Rank::Bulky), Ok(()));
+        assert_eq!(second.resize(6, Rank::Bulky), Err(Shortage::Passing));
+        assert_eq!(second.resize(5, Rank::Bulky), Ok(()));
+        assert_eq!(second.resize(31, Rank::Ordinary), Err(Shortage::Passing));
+        assert_eq!(second.resize(30, Rank::Ordinary), Ok(()));
+
+        budget.set_capacity(10);
+        assert_eq!(second.resize(20, Rank::Ordinary), Ok(()));
+        assert_eq!(budget.used(), 90);
+        drop((first, second));
+        assert_eq!(budget.used(), 0);
+    }
+
+    #[tokio::test]
+    async fn a_waiter_shows_until_it_has_room() {
+        let budget = Budget::new(1);
+        let (mut holder, mut waiter) = (Charge::on(&*budget), Charge::on(&*budget));
+        holder.force(1);
+        let release = async {
+            assert!(budget.is_awaited());
+            drop(holder);
+        };
+        assert_eq!(tokio::join!(biased; waiter.resize_soon(1, Rank::Ordinary), release).0, Ok(()));
+        assert!(!budget.is_awaited());
+    }
+}

@@ -1,0 +1,124 @@
+//! What clients may hold of the store's memory, descriptors and time.
+//!
+//! Whatever a client can make large or keep for long is charged to a [`Budget`] before it is allocated. Each stage of a
+//! request has a budget of its own, so clients that are stuck in one stage take no room from the others.
+
+mod alarm;
+mod budget;
+mod limit;
+mod sizes;
+
+use crate::memory::Shares;
+use rustix::process::{Resource, getrlimit};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use tenantstore_crds::Limits;
+
+pub(crate) use alarm::{Alarm, Timeouts};
+pub(crate) use budget::{Budget, Charge, Rank, Shortage};
+pub(crate) use limit::{Limit, LimitCounts};
+pub(crate) use sizes::{PushSizes, ReadSizes};
+
+/// An idle connection: its task, the first bytes of a request, and the kernel's records of the socket.
+const CONNECTION_BYTES: usize = 5 << 10;
+const TLS_CONNECTION_BYTES: usize = 20 << 10;
+
+/// What hyper and a handler hold for one request, beside its body and its answer.
+const SESSION_BYTES: usize = 32 << 10;
+const TLS_SESSION_BYTES: usize = 80 << 10;
+
+/// Descriptors that the data port leaves to the engine, the bucket client and health checks.
+const SPARE_DESCRIPTORS: usize = 512;
+
+/// Connections to the operations port that are kept open, and health checks that are served at once on either port.
+const OPERATIONS_AT_ONCE: usize = 32;
+
+pub(crate) struct Admission {
+    /// Counts the connections of the data port.
+    pub(crate) connections: Arc<Budget>,
+    /// Counts those of the operations port.
+    pub(crate) operations_connections: Arc<Budget>,
+    /// Connections' buffers, which they have only while a request is under way.
+    pub(crate) sessions: Arc<Budget>,
+    /// The same for the operations routes, so that no other traffic can hold up a health check.
+    pub(crate) reserve: Arc<Budget>,
+    /// What a request is charged of either.
+    pub(crate) session_bytes: usize,
+    /// Bodies of pushes, as far as they have arrived.
+    pub(crate) push_bodies: Arc<Budget>,
+    /// Decoded pushes until they are answered: `limits.maxInflightBytes`.
+    pub(crate) pushes: Arc<Budget>,
+    /// Bodies and parameters of all other requests.
+    pub(crate) read_bodies: Arc<Budget>,
+    /// Queries, matchers and answers.
+    pub(crate) reads: Arc<Budget>,
+    pub(crate) read_sizes: ReadSizes,
+    pub(crate) refusals: LimitCounts,
+    request_share: usize,
+    max_request_bytes: AtomicUsize,
+    max_concurrent_reads: AtomicUsize,
+}
+
+impl Admission {
+    pub(crate) fn new(shares: &Shares, requires_tls: bool) -> Self {
+        let (connection_bytes, session_bytes) =
+            if requires_tls { (TLS_CONNECTION_BYTES, TLS_SESSION_BYTES) } else { (CONNECTION_BYTES, SESSION_BYTES) };
+        let descriptors = getrlimit(Resource::Nofile).current.map_or(usize::MAX, saturate);
+        let descriptors = descriptors - SPARE_DESCRIPTORS.min(descriptors / 2);
+        // The engine has the other half, for the series that reads have matched.
+        let read_share = shares.reads / 2;
+        let admission = Self {
+            connections: Budget::new(descriptors.min(shares.connections / 3 * 2 / connection_bytes)),
+            operations_connections: Budget::new(OPERATIONS_AT_ONCE),
+            sessions: Budget::new(shares.connections / 3),
+            reserve: Budget::new(OPERATIONS_AT_ONCE * session_bytes),
+            session_bytes,
+            push_bodies: Budget::new(0),
+            pushes: Budget::new(0),
+            read_bodies: Budget::new(read_share / 4),
+            reads: Budget::new(read_share / 4 * 3),
+            read_sizes: ReadSizes::new(read_share),
+            refusals: LimitCounts::default(),
+            request_share: shares.requests,
+            max_request_bytes: AtomicUsize::new(0),
+            max_concurrent_reads: AtomicUsize::new(0),
+        };
+        admission.apply(&Limits::default());
+        admission
+    }
+
+    /// Puts `limits` in force, as far as memory allows. What was admitted before keeps its room.
+    pub(crate) fn apply(&self, limits: &Limits) {
+        // The rest of the share is for bodies, and for the copies that a commit makes.
+        let inflight = saturate(limits.max_inflight_bytes.bytes()).min(self.request_share / 3);
+        let bodies = inflight.min(PushSizes::largest(self.request_share));
+        self.pushes.set_capacity(inflight);
+        self.push_bodies.set_capacity(bodies);
+        self.max_request_bytes.store(saturate(limits.max_request_bytes.bytes()).min(bodies), Relaxed);
+        let reads = (limits.max_concurrent_reads.get() as usize).min(self.read_sizes.at_once);
+        self.max_concurrent_reads.store(reads, Relaxed);
+    }
+
+    #[inline]
+    pub(crate) fn push_sizes(&self) -> PushSizes {
+        PushSizes::new(self.request_share, self.max_request_bytes.load(Relaxed))
+    }
+
+    /// The size of a remote read request, as sent and decoded.
+    pub(crate) fn max_read_request_bytes(&self) -> usize {
+        self.max_request_bytes.load(Relaxed).min(self.read_bodies.capacity())
+    }
+
+    pub(crate) fn max_concurrent_reads(&self) -> usize {
+        self.max_concurrent_reads.load(Relaxed)
+    }
+
+    /// Whether a request waits for room that a slow sender may be holding.
+    pub(crate) fn is_crowded(&self) -> bool {
+        [&self.sessions, &self.reserve, &self.push_bodies, &self.read_bodies].iter().any(|budget| budget.is_awaited())
+    }
+}
+
+fn saturate(number: u64) -> usize {
+    usize::try_from(number).unwrap_or(usize::MAX)
+}

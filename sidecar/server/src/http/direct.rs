@@ -1,0 +1,147 @@
+//! Pushes that are answered straight from the bytes on the socket.
+//!
+//! hyper needs buffers for each connection, a header table, a channel for the body and several polls, which together
+//! cost more than storing a small push. So a push that has arrived whole, in the plainest form of HTTP/1.1, is taken
+//! here. Whatever is unusual in any way is left to hyper untouched, so no question of framing is decided twice.
+
+use super::access::Credentials;
+use super::failure::Failure;
+use super::push::{self, Waiting};
+use super::write::{self, Verdict};
+use super::{Api, raw};
+use crate::admission::{Alarm, Budget, Charge};
+use std::mem::MaybeUninit;
+use std::net::SocketAddr;
+use std::task::{Context, Poll, ready};
+use std::time::Instant;
+use tenantstore_remote::WriteVersion;
+
+const MAX_HEADERS: usize = 32;
+
+/// A whole push, as it lies in a buffer.
+#[derive(Debug, Default, PartialEq)]
+struct PlainPush<'b> {
+    authorization: Option<&'b [u8]>,
+    tenant: Option<&'b [u8]>,
+    content_type: Option<&'b [u8]>,
+    encoding: Option<&'b [u8]>,
+    body: &'b [u8],
+    /// Of the head and the body.
+    len: usize,
+}
+
+impl<'b> PlainPush<'b> {
+    fn recognise(bytes: &'b [u8]) -> Option<Self> {
+        if !bytes.starts_with(b"POST /api/v1/") {
+            return None;
+        }
+        let mut headers = [const { MaybeUninit::uninit() }; MAX_HEADERS];
+        let mut request = httparse::Request::new(&mut []);
+        let httparse::Status::Complete(head_len) = request.parse_with_uninit_headers(bytes, &mut headers).ok()? else {
+            return None;
+        };
+        if request.version != Some(1) || !write::PATHS.contains(&request.path?) {
+            return None;
+        }
+        let (mut push, mut length) = (Self::default(), None);
+        for &httparse::Header { name, value } in &*request.headers {
+            let is = |known: &str| name.eq_ignore_ascii_case(known);
+            let field = match name.len() {
+                14 if is("content-length") => &mut length,
+                12 if is("content-type") => &mut push.content_type,
+                16 if is("content-encoding") => &mut push.encoding,
+                13 if is("authorization") => &mut push.authorization,
+                13 if is("x-scope-orgid") => &mut push.tenant,
+                10 if is("connection") && !value.eq_ignore_ascii_case(b"keep-alive") => return None,
+                _ if is("transfer-encoding") || is("expect") || is("upgrade") => return None,
+                _ => continue,
+            };
+            if field.replace(value).is_some() {
+                return None;
+            }
+        }
+        let digits =
+            length.filter(|digits| (1..=9).contains(&digits.len()) && digits.iter().all(u8::is_ascii_digit))?;
+        push.len = head_len + digits.iter().fold(0, |number, digit| number * 10 + usize::from(digit - b'0'));
+        push.body = bytes.get(head_len..push.len)?;
+        Some(push)
+    }
+}
+
+/// A push that was taken from the socket, and has yet to be answered.
+pub(crate) struct DirectPush<'a> {
+    api: &'a Api,
+    state: Result<(Waiting, Charge<&'a Budget>), Failure>,
+    is_v2: bool,
+    started: Instant,
+}
+
+impl<'a> DirectPush<'a> {
+    /// Commits or refuses the push that `bytes` start with, and returns its length. `None` means that nothing was done.
+    pub(crate) fn begin(api: &'a Api, bytes: &[u8]) -> Option<(Self, usize)> {
+        let (shared, plain) = (&*api.shared, PlainPush::recognise(bytes)?);
+        if plain.body.len() > shared.store.admission.push_sizes().message {
+            return None;
+        }
+        let started = Instant::now();
+        let version = WriteVersion::from_content_type(plain.content_type);
+        let is_v2 = matches!(version, Ok(WriteVersion::V2));
+        let credentials = Credentials { authorization: plain.authorization, tenants: plain.tenant.into_iter() };
+        let state = write::admit(shared, credentials, version, plain.encoding)
+            .and_then(|(engine, format)| push::commit_small(shared, engine, format, plain.body));
+        Some((Self { api, state: state.transpose()?, is_v2, started }, plain.len))
+    }
+
+    /// The bytes of the answer, once it is known.
+    pub(crate) fn poll(&mut self, context: &mut Context<'_>, alarm: &mut Alarm, peer: SocketAddr) -> Poll<Vec<u8>> {
+        let shared = &*self.api.shared;
+        let outcome = match &mut self.state {
+            Ok((waiting, _)) => ready!(waiting.poll(context, shared, alarm)),
+            Err(failure) => Err(failure.clone()),
+        };
+        let verdict = Verdict::record(shared, outcome, self.is_v2, self.started, peer);
+        Poll::Ready(raw::answer(verdict.failure.as_ref(), verdict.written(), shared.store.is_stopping()))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn recognised(line: &str, headers: &str, body: &str) -> Option<usize> {
+        let request = format!("{line}\r\nHost: store\r\n{headers}\r\n{body}");
+        PlainPush::recognise(request.as_bytes()).map(|push| push.body.len())
+    }
+
+    const LINE: &str = "POST /api/v1/write HTTP/1.1";
+
+    #[test]
+    fn a_whole_plain_push_is_taken_without_what_follows() {
+        assert_eq!(recognised(LINE, "content-LENGTH: 3\r\nConnection: Keep-Alive\r\n", "abcPOST"), Some(3));
+        let request = format!("{LINE}\r\nContent-Length: 3\r\n\r\nabc");
+        assert!((0..request.len()).all(|cut| PlainPush::recognise(&request.as_bytes()[..cut]).is_none()));
+    }
+
+    #[test]
+    fn every_other_framing_is_left_to_hyper() {
+        for line in ["POST /api/v1/write HTTP/1.0", "POST /api/v1/read HTTP/1.1", "PUT /api/v1/write HTTP/1.1"] {
+            assert_eq!(recognised(line, "Content-Length: 3\r\n", "abc"), None, "{line}");
+        }
+        for length in ["", "+3", "-3", "3, 3", "0x3", "3 3", "18446744073709551619"] {
+            assert_eq!(recognised(LINE, &format!("Content-Length: {length}\r\n"), "abc"), None, "{length}");
+        }
+        for header in [
+            "Content-Length: 3",
+            "Transfer-Encoding: chunked",
+            "Transfer-Encoding : chunked",
+            " folded",
+            "Expect: 100-continue",
+            "Connection: close",
+            "Upgrade: h2c",
+            "X-Scope-OrgID: a\r\nX-Scope-OrgID: b",
+        ] {
+            assert_eq!(recognised(LINE, &format!("Content-Length: 3\r\n{header}\r\n"), "abc"), None, "{header}");
+        }
+        assert_eq!(recognised(LINE, "", ""), None);
+    }
+}

@@ -1,0 +1,62 @@
+//! What a connection must know of a request before it has room to run hyper, and the refusals that it gives itself.
+
+use super::failure::Failure;
+use super::route::Route;
+use super::{Api, raw, write};
+use crate::admission::Limit;
+
+/// What a request is for, by its first bytes.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Purpose {
+    /// One of the routes that need no token.
+    Operations,
+    Push,
+    Other,
+}
+
+impl Purpose {
+    pub(crate) fn of(start: &[u8]) -> Self {
+        let mut words = start.split(|byte| b" ?".contains(byte));
+        let (method, path) = (words.next().unwrap_or_default(), words.next().unwrap_or_default());
+        let is_open = |route: &Route| route.role().is_none() && route.path().as_bytes() == path;
+        match method {
+            b"GET" | b"HEAD" if Route::ALL.iter().any(is_open) => Self::Operations,
+            b"POST" if write::PATHS.iter().any(|own| own.as_bytes() == path) => Self::Push,
+            _ => Self::Other,
+        }
+    }
+}
+
+/// Why a connection turns a request away.
+#[derive(Debug, Clone, Copy)]
+pub(crate) enum Rebuff {
+    NoPlace,
+    NoBuffers,
+    SlowRequest,
+}
+
+impl Api {
+    /// Counts a refusal, and returns the connection's last answer. It is a 503 also for a slow client, because on a 408
+    /// Prometheus would drop its samples.
+    pub(crate) fn rebuff(&self, rebuff: Rebuff) -> Vec<u8> {
+        let failure = match rebuff {
+            Rebuff::NoPlace => Failure::unavailable(format!(
+                "the store has the {} connections that its limits on memory and open files allow",
+                self.store().admission.connections.capacity()
+            ))
+            .because(Limit::Connections),
+            Rebuff::NoBuffers => {
+                Failure::unavailable("more requests are under way than the store's memory limit allows")
+                    .because(Limit::Connections)
+            }
+            Rebuff::SlowRequest => {
+                Failure::unavailable("the request is arriving too slowly").because(Limit::SlowClient)
+            }
+        };
+        self.shared.count_limit(&failure);
+        if let Some(suppressed) = self.shared.rebuffs.admit() {
+            tracing::warn!(reason = failure.message, suppressed, "closed a connection");
+        }
+        raw::answer(Some(&failure), std::iter::empty(), true)
+    }
+}

@@ -1,0 +1,118 @@
+//! Runs hyper on a connection for one request, or for several that follow without a pause.
+//!
+//! hyper keeps its buffers for as long as it lives, and they grow with the largest request. So it ends as soon as the
+//! connection is quiet.
+
+use super::listen::Port;
+use super::pace::{Judgement, Pace};
+use super::watch::{MAX_BUFFER_BYTES, Progress, Watch, WatchedBody, WatchedStream};
+use super::wire::{Stream, Wire};
+use crate::admission::{Alarm, Charge, Limit};
+use crate::http::{Api, Rebuff};
+use axum::body::Body;
+use axum::http::header::CONNECTION;
+use axum::http::{HeaderValue, Request};
+use hyper::body::Incoming;
+use hyper::server::conn::http1;
+use hyper::service::service_fn;
+use hyper_util::rt::TokioIo;
+use std::convert::Infallible;
+use std::future::poll_fn;
+use std::net::SocketAddr;
+use std::pin::Pin;
+use std::task::{Poll, ready};
+use tokio::time::Instant;
+
+/// How a session ended.
+pub(super) enum End {
+    /// All requests are answered, and the connection can carry another.
+    Quiet,
+    Closed,
+    /// An answer broke off.
+    Broken,
+    /// A request has no answer yet, and is to get this one.
+    Rebuffed(Rebuff),
+}
+
+pub(super) struct Session<'a> {
+    pub(super) api: &'a Api,
+    pub(super) port: Port,
+    pub(super) peer: SocketAddr,
+    pub(super) keeps_alive: bool,
+    pub(super) room: Charge,
+}
+
+impl Session<'_> {
+    pub(super) async fn run(self, wire: &mut Wire<impl Stream>, alarm: &mut Alarm) -> End {
+        let Self { api, port, peer, keeps_alive, room } = self;
+        let (store, watch) = (api.store(), Watch::default());
+        let service = service_fn(|request: Request<Incoming>| {
+            let (request, watch) =
+                (request.map(|body| Body::new(WatchedBody::request(body, watch.clone()))), watch.clone());
+            async move {
+                let mut response = match port {
+                    Port::Data => api.answer(request, peer).await,
+                    Port::Operations => api.answer_operations(request).await,
+                };
+                let Progress { requests, received, .. } = *watch.lock();
+                // The rest of the body must never be taken for the next request.
+                if received < requests {
+                    response.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
+                }
+                Ok::<_, Infallible>(response.map(|body| WatchedBody::answer(body, watch)))
+            }
+        });
+        let stream = WatchedStream::new(wire, watch.clone(), Charge::on(room.budget().clone()));
+        let mut closing = !keeps_alive || store.is_stopping();
+        let mut connection = http1::Builder::new()
+            .max_buf_size(MAX_BUFFER_BYTES)
+            .keep_alive(!closing)
+            .serve_connection(TokioIo::new(stream), service);
+        let mut pace = Pace::new(Instant::now());
+
+        let end = poll_fn(|context| {
+            if !closing && store.is_stopping() {
+                closing = true;
+                Pin::new(&mut connection).graceful_shutdown();
+            }
+            let mut has_asked_again = false;
+            let progress = loop {
+                if let Poll::Ready(outcome) = Pin::new(&mut connection).poll(context) {
+                    return Poll::Ready(if outcome.is_err_and(|error| error.is_user()) {
+                        End::Broken
+                    } else {
+                        End::Closed
+                    });
+                }
+                let progress = *watch.lock();
+                let Progress { requests, received, answered, read_waits, write_waits, .. } = progress;
+                let is_done = requests > 0 && received == requests && answered == requests && !write_waits;
+                // Only by waiting for the next head does hyper show that it would keep the connection.
+                if is_done && read_waits {
+                    return Poll::Ready(End::Quiet);
+                }
+                if !is_done || std::mem::replace(&mut has_asked_again, true) {
+                    break progress;
+                }
+            };
+            if progress.lacks_room && progress.requests == 0 {
+                return Poll::Ready(End::Rebuffed(Rebuff::NoBuffers));
+            }
+            loop {
+                match pace.judge(progress, Instant::now(), store.admission.is_crowded(), api.timeouts()) {
+                    Judgement::Fine => return Poll::Pending,
+                    Judgement::AskAgainAt(deadline) => ready!(alarm.poll(context, deadline)),
+                    Judgement::SendsTooSlowly => return Poll::Ready(End::Rebuffed(Rebuff::SlowRequest)),
+                    Judgement::StoppedReading => {
+                        store.admission.refusals.count(Limit::SlowClient);
+                        return Poll::Ready(End::Broken);
+                    }
+                }
+            }
+        })
+        .await;
+        let unread = connection.into_parts().read_buf;
+        wire.put_back(&unread);
+        end
+    }
+}
