@@ -30,7 +30,8 @@ fn promtool_accepts_the_rules_and_their_tests_pass() {
 /// labels of the chart's PodMonitor, and a plain one.
 fn monitored_store(bucket: &TempDir) -> (Store, Prometheus) {
     let bucket = format!("file://{}", bucket.path().display());
-    let store = Store::with_spec(json!({"limits": {"maxSeries": 100}, "bucket": {"url": bucket}}));
+    let store =
+        Store::with_spec(json!({"limits": {"maxSeries": 100, "maxRequestBytes": "1Mi"}, "bucket": {"url": bucket}}));
     let (targets, labels) = ([store.address().to_string()], json!({"namespace": "shop", "tenantstore_dev_store": "a"}));
     let config = json!({
         "global": {"scrape_interval": "500ms", "evaluation_interval": "500ms"},
@@ -52,6 +53,7 @@ fn every_query_of_the_dashboard_has_a_result_for_a_real_store() {
         let now = now_ms();
         store.write([TimeSeries::floats(&[("__name__", "a")], [(now, 1.0), (now, 2.0)])]).expect(400);
         store.read(ReadKind::Sampled, everything());
+        store.write([TimeSeries::floats(&[("__name__", &"a".repeat(2 << 20))], [(now, 1.0)])]).expect(413);
     };
     let dashboard: Value = serde_json::from_str(&file("charts/tenantstore/files/dashboard.json")).unwrap();
     let panels = list(&dashboard["panels"]).iter().filter(|panel| panel["type"] != "row");

@@ -27,7 +27,7 @@ Examples:
 
 /// A durable per-tenant metrics store for Prometheus remote write and remote read
 #[derive(Parser)]
-#[command(version, propagate_version = true, after_help = EXAMPLES)]
+#[command(version, after_help = EXAMPLES)]
 pub(crate) struct Cli {
     #[command(subcommand)]
     pub(crate) command: Command,
@@ -39,6 +39,7 @@ pub(crate) enum Command {
     ///
     /// Changes to the config, token and TLS files apply within 2 s, without a restart. SIGTERM or SIGINT stops the
     /// store cleanly.
+    #[command(next_line_help = true)]
     Serve(Box<ServeOptions>),
     /// Copy the blocks of a Prometheus data folder, or of a snapshot, into a stopped store
     ///

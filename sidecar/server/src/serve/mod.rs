@@ -46,7 +46,7 @@ const BYTES_PER_WORKER: usize = 64 << 20;
 /// Runs `tenantstore serve` until a signal or a fatal error.
 pub(crate) fn run(options: Box<ServeOptions>) -> ExitCode {
     logging::start(options.log_format, options.log_level);
-    tracing::info!(version = VERSION, data_dir = ?options.data.path, "starting");
+    tracing::info!(version = VERSION, data_dir = &*options.data.path.to_string_lossy(), "starting");
     raise_open_file_limit();
     let outcome = runtime(&Memory::detect(options.memory_limit)).context("cannot start threads").and_then(|runtime| {
         let outcome = runtime.block_on(serve_until_signal(&options));
