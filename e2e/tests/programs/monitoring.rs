@@ -46,7 +46,7 @@ fn monitored_store(bucket: &TempDir) -> (Store, Prometheus) {
 
 #[test]
 fn every_query_of_the_dashboard_has_a_result_for_a_real_store() {
-    let bucket = TempDir::new().unwrap();
+    let bucket = TempDir::with_prefix("bucket").unwrap();
     let (store, prometheus) = monitored_store(&bucket);
     let work = || {
         // The second sample is refused.
@@ -90,7 +90,7 @@ fn every_query_of_the_dashboard_has_a_result_for_a_real_store() {
 
 #[test]
 fn every_alert_has_advice_and_a_test_and_reads_metrics_that_a_real_store_has() {
-    let bucket = TempDir::new().unwrap();
+    let bucket = TempDir::with_prefix("bucket").unwrap();
     let (_store, prometheus) = monitored_store(&bucket);
     eventually("the store is scraped", || prometheus.query("tenantstore_ready", now_ms()).pop());
     let names = prometheus.data("/api/v1/label/__name__/values", &[]);

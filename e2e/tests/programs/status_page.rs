@@ -58,7 +58,7 @@ fn fill(store: &Store) {
 
 #[test]
 fn the_page_shows_a_live_store_and_label_text_stays_text() {
-    let bucket = TempDir::new().unwrap();
+    let bucket = TempDir::with_prefix("bucket").unwrap();
     let mut store = guarded_store(&bucket);
     fill(&store);
     let _sender = Prometheus::start(&format!(
