@@ -6,7 +6,7 @@ CRD := $(CHART)/files/crd.yaml
 SCRIPTS := .ci/run .ci/tool e2e/cluster e2e/demo e2e/peers e2e/run
 WITH_CLUSTER_TESTS := --features tenantstore-cluster-tests/cluster
 
-.PHONY: demo test e2e lint crd definition
+.PHONY: demo test cgroup e2e lint crd definition
 
 ## Runs every test that needs no cluster.
 test:
@@ -18,6 +18,10 @@ test:
 demo:
 	$(if $(TENANTSTORE),,cargo build --locked --release)
 	@exec e2e/demo "$(or $(TENANTSTORE),$(TARGET)/release/tenantstore)"
+
+## Runs the store in a 256 MiB cgroup. It needs root. See docs/testing.md.
+cgroup:
+	cargo test --locked --workspace --test process -- --ignored --nocapture --test-threads 1 memory::
 
 ## Runs the cluster tests. See docs/testing.md.
 e2e:

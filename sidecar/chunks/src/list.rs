@@ -16,8 +16,8 @@ pub struct ChunkList {
     entries: Vec<Entry>,
     data: Vec<u8>,
     max_bytes: Option<usize>,
-    /// The size of the chunks that did not fit.
-    missing_bytes: usize,
+    /// The first time and the size of each chunk that did not fit.
+    left_out: Vec<(i64, usize)>,
 }
 
 impl ChunkList {
@@ -26,7 +26,7 @@ impl ChunkList {
     pub fn clear(&mut self) {
         self.entries.clear();
         self.data.clear();
-        self.missing_bytes = 0;
+        self.left_out.clear();
     }
 
     /// Makes [`push`](Self::push) leave out the chunks that would take the list past `max_bytes`.
@@ -38,12 +38,17 @@ impl ChunkList {
     /// If chunks were left out, the limit that would have held them all.
     #[inline]
     pub fn overflow(&self) -> Option<usize> {
-        (self.missing_bytes > 0).then(|| self.bytes() + self.missing_bytes)
+        (!self.left_out.is_empty()).then(|| self.starts().map(|(_, bytes)| bytes).sum())
     }
 
-    /// The memory that its chunks take.
+    /// The first time and the memory of each chunk, those that were left out included.
+    pub fn starts(&self) -> impl Iterator<Item = (i64, usize)> {
+        let held = self.entries.iter().map(|entry| (entry.range.min_ms, entry.end - entry.start + size_of::<Entry>()));
+        held.chain(self.left_out.iter().copied())
+    }
+
     #[inline]
-    pub fn bytes(&self) -> usize {
+    fn bytes(&self) -> usize {
         self.data.len() + size_of_val(&self.entries[..])
     }
 
@@ -70,7 +75,7 @@ impl ChunkList {
     pub fn push(&mut self, chunk: ChunkView<'_>) {
         let bytes = chunk.data.len() + size_of::<Entry>();
         if self.max_bytes.is_some_and(|max_bytes| self.bytes() + bytes > max_bytes) {
-            self.missing_bytes += bytes;
+            self.left_out.push((chunk.range.min_ms, bytes));
             return;
         }
         self.push_with(chunk.encoding, chunk.range, |data| data.extend_from_slice(chunk.data));
@@ -85,7 +90,7 @@ impl ChunkList {
     /// Keeps the first `len` chunks, and forgets that any were left out.
     pub fn rewind(&mut self, len: usize) {
         self.truncate(len);
-        self.missing_bytes = 0;
+        self.left_out.clear();
     }
 
     /// Keeps the first `len` chunks.

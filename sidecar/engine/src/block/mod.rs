@@ -6,6 +6,7 @@
 mod check;
 mod file;
 mod index;
+mod merger;
 mod meta;
 mod output;
 mod pairs;
@@ -20,6 +21,7 @@ mod tombstones;
 mod writer;
 
 pub(crate) use check::Flaw;
+pub(crate) use merger::SeriesMerger;
 pub(crate) use meta::Meta;
 pub(crate) use staging::{Staging, Trash};
 pub(crate) use tombstones::Tombstones;

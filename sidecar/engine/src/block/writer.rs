@@ -97,17 +97,22 @@ impl BlockWriter {
     /// Adds a series that sorts after all earlier ones. Its chunks are in time order and do not overlap. A series
     /// without chunks is left out.
     pub(crate) fn add_series(&mut self, labels: &LabelSet, chunks: &ChunkList) -> Result<(), StorageError> {
-        if chunks.is_empty() {
+        self.add_chunks(chunks).and_then(|()| self.end_series(labels))
+    }
+
+    /// Like [`Self::add_series`], for the chunks that have been added since the last series.
+    pub(super) fn end_series(&mut self, labels: &LabelSet) -> Result<(), StorageError> {
+        if self.chunks.is_empty() {
             return Ok(());
         }
         self.look_up(labels)?;
-        self.write_chunks(chunks)?;
 
         self.index.align(series::ALIGNMENT)?;
         let id = u32::try_from(self.index.len() / series::ALIGNMENT);
         let id = id.map_err(|_| self.index.refusal("the series exceed 64 GiB"))?;
         self.body.clear();
         series::write_body(&self.labels, &self.chunks, &mut self.body);
+        self.chunks.clear();
         let length = self.body.len();
         self.body.put_uvarint(length as u64);
         let (body, length) = self.body.split_at(length);
@@ -143,8 +148,7 @@ impl BlockWriter {
         Ok(())
     }
 
-    fn write_chunks(&mut self, chunks: &ChunkList) -> Result<(), StorageError> {
-        self.chunks.clear();
+    pub(super) fn add_chunks(&mut self, chunks: &ChunkList) -> Result<(), StorageError> {
         for chunk in chunks.iter() {
             let TimeRange { min_ms, max_ms } = chunk.range;
             if max_ms < min_ms || self.chunks.last().is_some_and(|last| min_ms <= last.range.max_ms) {

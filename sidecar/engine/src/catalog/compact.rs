@@ -2,11 +2,11 @@
 
 use super::plan::{self, Candidate, Limits};
 use super::{Catalog, State};
-use crate::block::{Block, BlockWriter, Meta};
+use crate::block::{Block, BlockWriter, Meta, SeriesMerger};
 use crate::{Damage, LabelSet, StorageError};
 use std::sync::Arc;
 use std::time::Duration;
-use tenantstore_chunks::{ChunkList, FloatEncoding, MergeOptions, Merger, TimeRange};
+use tenantstore_chunks::{ChunkList, Merger, TimeRange};
 
 /// Retention removes whole blocks, so one block may hold at most this share of what the size limit allows.
 const MIN_BLOCKS_IN_LIMIT: u64 = 4;
@@ -79,10 +79,7 @@ impl Catalog {
     fn merge_series(&self, inputs: &[&Block], writer: &mut BlockWriter) -> Result<(), StorageError> {
         let cursors = inputs.iter().map(|input| Cursor::start(input, input.series_ids()));
         let mut cursors = cursors.collect::<Result<Vec<_>, _>>()?;
-        let (mut labels, mut holders) = (LabelSet::default(), Vec::new());
-        let (mut merger, mut gathered, mut merged) = (Merger::default(), ChunkList::default(), ChunkList::default());
-        // XOR2 is the choice that loses nothing: chunks keep their encoding and their start timestamps.
-        let options = MergeOptions { range: TimeRange::ALL, trim: false, floats: FloatEncoding::Xor2 };
+        let (mut labels, mut holders, mut series) = (LabelSet::default(), Vec::new(), SeriesMerger::default());
         while let Some(lowest) = cursors.iter().filter_map(Cursor::labels).min() {
             self.ensure_running()?;
             labels.clear();
@@ -90,13 +87,13 @@ impl Catalog {
             holders.clear();
             holders.extend((0..cursors.len()).filter(|&at| cursors[at].labels() == Some(lowest)));
 
-            gathered.clear();
-            holders.iter().try_for_each(|&at| cursors[at].gather(&mut merger, &mut gathered))?;
-            if let Err(error) = merger.merge(&gathered, options, &mut merged) {
+            let gather = |range, merger: &mut Merger, out: &mut ChunkList| -> Result<(), StorageError> {
+                Ok(holders.iter().try_for_each(|&at| cursors[at].gather(range, merger, out))?)
+            };
+            if let Some(error) = series.write(writer, &labels, gather)? {
                 let culprit = holders.iter().find(|&&at| !cursors[at].decodes()).unwrap_or(&holders[0]);
                 return Err(cursors[*culprit].damage(error).into());
             }
-            writer.add_series(&labels, &merged)?;
             holders.iter().try_for_each(|&at| cursors[at].advance())?;
         }
         Ok(())
@@ -135,18 +132,18 @@ impl<'b, I: Iterator<Item = Result<u32, Damage>>> Cursor<'b, I> {
         if is_first || self.labels > self.previous { Ok(()) } else { Err(self.damage("a series is out of order")) }
     }
 
-    fn gather(&self, merger: &mut Merger, out: &mut ChunkList) -> Result<(), Damage> {
+    fn gather(&self, range: TimeRange, merger: &mut Merger, out: &mut ChunkList) -> Result<(), Damage> {
         let mut first_damage = None;
         if let Some(series) = self.series {
-            self.block
-                .chunks(series, TimeRange::ALL, merger, out, &mut |damage| _ = first_damage.get_or_insert(damage));
+            self.block.chunks(series, range, merger, out, &mut |damage| _ = first_damage.get_or_insert(damage));
         }
         first_damage.map_or(Ok(()), Err)
     }
 
     fn decodes(&self) -> bool {
         let (mut merger, mut chunks) = (Merger::default(), ChunkList::default());
-        self.gather(&mut merger, &mut chunks).is_ok() && merger.for_each(&chunks, TimeRange::ALL, |_| ()).is_ok()
+        self.gather(TimeRange::ALL, &mut merger, &mut chunks).is_ok()
+            && merger.for_each(&chunks, TimeRange::ALL, |_| ()).is_ok()
     }
 
     fn damage(&self, problem: impl ToString) -> Damage {

@@ -79,6 +79,14 @@ impl Gatherer {
         self.push_mapped(&shelf, (id, mapped), reports, wanted, out);
     }
 
+    /// Appends those that overlap `range` of the chunks that [`Self::before_file`] last found, without walking again.
+    pub(crate) fn again(&self, data: RwLockReadGuard<'_, Data>, range: TimeRange, out: &mut ChunkList) {
+        let shelf = data.spool.shelf().clone();
+        drop(data);
+        let wanted = self.records.iter().rev().filter(|(_, record)| record.range.overlaps(range));
+        wanted.for_each(|(at, record)| out.push(record.view(shelf.bytes_at(*at))));
+    }
+
     fn push_mapped(
         &mut self,
         shelf: &Shelf,

@@ -1,14 +1,14 @@
 //! Writes one window of the head to a block, while commits and reads go on.
 
 use crate::LabelSet;
-use crate::block::BlockWriter;
+use crate::block::{BlockWriter, SeriesMerger};
 use crate::change::SeriesId;
 use crate::damage::{Damage, StorageError};
 use crate::format::NumberedFiles;
 use crate::head::{Gatherer, Head, Index, PairId, Window, Yielding};
 use crate::query::{Order, head_series};
 use crate::store::Store;
-use tenantstore_chunks::{ChunkList, FloatEncoding, MergeOptions, Merger, TimeRange};
+use tenantstore_chunks::{ChunkList, Merger, TimeRange};
 
 /// The caller holds the locks on block work and on the head's upkeep, so no series is evicted meanwhile.
 ///
@@ -23,18 +23,22 @@ pub(super) fn flush_window(store: &Store, window: Window) -> Result<(), StorageE
 
     let mut writer = store.catalog.writer()?;
     add_symbols(head, &ids, &mut writer)?;
-    let (mut gatherer, mut merger, mut labels) = (Gatherer::default(), Merger::default(), LabelSet::default());
-    let (mut stored, mut merged) = (ChunkList::default(), ChunkList::default());
+    let (mut gatherer, mut merger, mut labels) = (Gatherer::default(), SeriesMerger::default(), LabelSet::default());
     for id in ids {
         store.check_running()?;
-        stored.clear();
-        gatherer.before_file(head.data.read(), (id, range), end_file, &store.reports, &mut stored);
         labels.clear();
         head.index.read().labels(id).for_each(|(name, value)| labels.push(name, value));
-        match merger.merge(&stored, MergeOptions { range, trim: false, floats: FloatEncoding::Xor2 }, &mut merged) {
-            Ok(()) => writer.add_series(&labels, &merged)?,
+        let gather = |part: TimeRange, _: &mut Merger, out: &mut ChunkList| {
+            if part == TimeRange::ALL {
+                gatherer.before_file(head.data.read(), (id, range), end_file, &store.reports, out);
+            } else {
+                gatherer.again(head.data.read(), part, out);
+            }
+            Ok(())
+        };
+        if let Some(problem) = merger.write(&mut writer, &labels, gather)? {
             // Failing would keep every other series of the window in the head for good.
-            Err(problem) => store.reports.report(Damage::new(&NumberedFiles::chunks(&store.dir).dir, 0, problem)),
+            store.reports.report(Damage::new(&NumberedFiles::chunks(&store.dir).dir, 0, problem));
         }
     }
     store.catalog.publish(writer)?;

@@ -2,6 +2,7 @@
 
 use crate::support::*;
 use std::ops::Range;
+use std::sync::atomic::{AtomicUsize, Ordering};
 use tenantstore_chunks::{Count, Span, TimeRange};
 use tenantstore_engine::sim::Call;
 use tenantstore_engine::*;
@@ -215,17 +216,28 @@ fn a_smaller_budget_starts_with_all_series_and_a_far_smaller_one_is_refused_with
 }
 
 #[test]
-fn a_replay_that_outgrows_the_budget_writes_its_chunks_and_survives_a_crash_after_that() {
+fn a_replay_writes_its_full_chunks_as_it_goes_and_starts_even_if_the_disk_takes_none_or_some() {
     let mut limits = budget(HEAD_BYTES);
     limits.samples_per_chunk = 1;
-    let rig = Rig::new(limits);
-    (0..500).for_each(|step| rig.write(&series("m", 0..200, &float(T0 + step, step as f64))));
-    assert!(!rig.files("head").is_empty(), "a commit waits until the chunks are written");
-    let dump = rig.dump();
-    let rig = rig.after_power_loss();
-    assert!(!rig.files("head").is_empty() && rig.dump() == dump);
-    let rig = rig.after_power_loss().after_close();
-    assert!(rig.dump() == dump && rig.engine.problems().is_empty());
+    for working_writes in [0, 12, usize::MAX] {
+        let rig = Rig::new(limits.clone());
+        (0..700).for_each(|step| rig.write(&series("m", 0..200, &float(T0 + step, step as f64))));
+        assert!(!rig.files("head").is_empty(), "a commit waits until the chunks are written");
+        let (dump, disk, writes) = (rig.dump(), rig.fs.power_loss(), AtomicUsize::new(0));
+        disk.set_hook(move |call, path| {
+            let is_chunk_write = call == Call::Write && path.starts_with("/data/head");
+            match is_chunk_write && writes.fetch_add(1, Ordering::Relaxed) >= working_writes {
+                true => Err(std::io::ErrorKind::StorageFull.into()),
+                false => Ok(()),
+            }
+        });
+        let rig = Rig::open(disk, rig.clock.clone(), limits.clone()).unwrap();
+        assert_eq!(rig.files("head").is_empty(), working_writes == 0);
+        assert!(rig.dump() == dump, "{working_writes} writes");
+        rig.fs.set_hook(|_, _| Ok(()));
+        let rig = if working_writes == usize::MAX { rig.after_power_loss() } else { rig }.after_close();
+        assert!(rig.dump() == dump && rig.engine.problems().is_empty(), "{working_writes} writes");
+    }
 }
 
 #[test]
@@ -254,6 +266,26 @@ fn a_stalled_disk_bounds_the_log_and_the_queue_even_when_every_sender_gives_up()
         eventually(|| rig.send(&[("last", float(T0, 1.0))]).wait().is_ok());
         assert_eq!(rig.after_power_loss().numbers("last"), [(0, 1.0)]);
     }
+}
+
+#[test]
+fn a_series_that_is_flushed_and_merged_in_parts_keeps_the_sample_stored_first_at_every_time() {
+    let (rig, value) = (Rig::new(window(60)), |step: i64| (step as f64).sqrt());
+    let write = |steps: &mut dyn Iterator<Item = i64>, sign: f64| {
+        rig.write(&steps.map(|step| ("m", float(T0 + step, sign * value(step)))).collect::<Vec<_>>());
+    };
+    // About 4 MB of chunks, and late ones that reach across wherever those are divided.
+    write(&mut (0..1_200_000).step_by(2), 1.0);
+    write(&mut (0..1_200_000).step_by(1001), -1.0);
+    rig.engine.flush().unwrap();
+    write(&mut (0..1_199_000).step_by(999), -1.0);
+    rig.engine.flush().and_then(|()| rig.engine.maintain()).unwrap();
+    let stored =
+        (0..1_200_000).filter(|step| step % 2 == 0 || step % 1001 == 0 || step % 999 == 0 && *step < 1_199_000);
+    let expected: Vec<_> = stored.map(|step| (step, if step % 2 == 0 { value(step) } else { -value(step) })).collect();
+    assert!(rig.numbers("m") == expected);
+    let stats = rig.engine.stats();
+    assert!(stats.blocks == 1 && stats.block_bytes > 3 << 20, "{stats:?}");
 }
 
 #[test]

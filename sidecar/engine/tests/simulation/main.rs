@@ -50,6 +50,7 @@ fn no_acknowledged_sample_is_lost_and_none_is_invented() {
         let work = [
             "late samples",
             "flushes",
+            "early flushes",
             "checkpoints",
             "compactions",
             "blocks expired",

@@ -14,7 +14,7 @@ use tenantstore_chunks::{FloatEncoding, TimeRange};
 use tenantstore_engine::fs::FileSystem;
 use tenantstore_engine::sim::ManualClock;
 use tenantstore_engine::{
-    Clock, Durability, Engine, Environment, Outcome, Settings, SizeLimit, Stats, Unavailable, verify,
+    Clock, Durability, Engine, Environment, Outcome, Reason, Settings, SizeLimit, Stats, Unavailable, verify,
 };
 
 type Verdict = Result<(), String>;
@@ -55,6 +55,10 @@ impl Run {
         settings.out_of_order_window = Duration::from_hours(pick(&mut rng, &[0, 1, 1, 5]));
         settings.retention.time = Duration::from_hours(pick(&mut rng, &[8, 100, 1000]));
         settings.retention.size = SizeLimit::Bytes(if rng.u8(..10) == 0 { 12_000 } else { u64::MAX });
+        if seed % 3 == 2 {
+            // Room for about a dozen series, so chunks are closed early, and series are refused and evicted.
+            settings.memory.head_bytes = 6 << 10;
+        }
         Self {
             disk: Disk::new(rng.u64(..), taken_out),
             is_traced: false,
@@ -221,6 +225,8 @@ impl Run {
     fn answered(&mut self, push: &[(Place, Tag)], answer: Result<Outcome, Unavailable>) -> Verdict {
         let durability = self.settings.durability;
         let outcome = self.outcome(format_args!("{durability:?} push {push:?}"), answer)?;
+        // The model cannot tell which samples had no room, so such a push promises nothing.
+        let outcome = outcome.filter(|outcome| outcome.refusals().iter().all(|it| it.reason != Reason::MemoryLimit));
         let refused =
             outcome.map(|outcome| push.len() - (outcome.floats_written() + outcome.histograms_written()) as usize);
         self.count("samples acknowledged", refused.map_or(0, |refused| push.len() - refused) as u64);
@@ -261,6 +267,7 @@ impl Run {
             let stats = old.stats();
             self.count("late samples", stats.samples_late);
             self.count("flushes", stats.flushes);
+            self.count("early flushes", stats.early_flushes);
             self.count("checkpoints", stats.checkpoints);
             self.count("compactions", stats.compactions);
             self.count("blocks expired", stats.blocks_expired);

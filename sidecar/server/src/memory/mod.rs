@@ -35,13 +35,17 @@ pub(crate) struct Shares {
     pub(crate) connections: usize,
 }
 
+/// A full head alone must not count as pressure.
+fn most_for_head(limit_bytes: usize) -> usize {
+    limit_bytes / 5 * 3
+}
+
 impl Shares {
     fn of(limit_bytes: usize) -> Self {
         let usable = limit_bytes - (24 * MIB + limit_bytes / 8).min(limit_bytes / 2);
         let (first, beyond) = (usable.min(AMPLE_BYTES), usable.saturating_sub(AMPLE_BYTES));
         let [requests, reads, connections] = [22, 18, 10].map(|percent| first * percent / 100 + beyond / 25);
-        // A full head alone must not count as pressure.
-        let head = (usable - requests - reads - connections).min(limit_bytes / 5 * 3);
+        let head = (usable - requests - reads - connections).min(most_for_head(limit_bytes));
         Self { head, requests, reads, connections }
     }
 }
@@ -72,8 +76,8 @@ impl Memory {
     pub(crate) fn engine_budget(&self) -> MemoryBudget {
         let (Shares { head, requests, reads, .. }, mut budget) = (self.shares, MemoryBudget::default());
         budget.head_bytes = head;
-        // Series that a larger limit admitted may borrow from the others, which pressure then holds back.
-        budget.start_bytes = head + (requests + reads) / 2;
+        // Series that a larger limit admitted may borrow from the other shares, which pressure then holds back.
+        budget.start_bytes = most_for_head(self.limit_bytes);
         (budget.queue_bytes, budget.read_bytes) = (requests / 2, reads / 2);
         budget
     }

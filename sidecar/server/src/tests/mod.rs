@@ -5,6 +5,7 @@ mod admin;
 #[path = "../../tests/process/client.rs"]
 mod client;
 mod connections;
+mod guard;
 mod lifecycle;
 mod limits;
 mod lookup;

@@ -1,9 +1,11 @@
 //! The `tenantstore` program, run as its users run it.
 
 mod backup;
+mod cgroup;
 mod client;
 mod commands;
 mod connections;
 mod full_volume;
+mod memory;
 mod program;
 mod serve;
