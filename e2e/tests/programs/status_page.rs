@@ -90,6 +90,15 @@ remote_write: [{{url: '{}', authorization: {{credentials: admin-token}}, queue_c
     browser.await_text("#state", "Ready");
 }
 
+#[test]
+fn an_empty_store_says_where_to_write() {
+    let (store, browser) = (Store::start(), Browser::start());
+    browser.open(&store.url("/"));
+    browser.await_text("#welcome:not([hidden])", &store.url(Api::WRITE));
+    browser.await_text("#top-metrics", "None in memory");
+    assert_eq!(browser.errors(), [""; 0]);
+}
+
 fn shows_the_store(browser: &Browser) {
     for (selector, text) in [
         ("#state", "Ready"),
@@ -97,7 +106,7 @@ fn shows_the_store(browser: &Browser) {
         ("#tile-samples", "pushes/s"),
         ("#tile-latency", "median; 99% in"),
         ("#tile-series", "of 5,000 allowed"),
-        ("#tile-memory", "of 1 GiB"),
+        ("#tile-memory", "of 1\u{a0}GiB"),
         ("#tile-disk", "iB"),
         ("#tile-upload-lag", "the bucket is up to date"),
         ("#batches", "commits"),
@@ -114,6 +123,7 @@ fn shows_the_store(browser: &Browser) {
     ] {
         browser.await_text(selector, text);
     }
+    assert_eq!(browser.texts("#welcome:not([hidden])"), [""; 0]);
     for chart in ["#rate", "#latency"] {
         eventually("the chart has a line", || browser.texts(&format!("{chart} .line path")).pop());
     }

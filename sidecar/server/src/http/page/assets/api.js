@@ -11,6 +11,7 @@
  * @property {string[]} ignoredFields
  * @property {string | null} configError
  * @property {string[]} problems
+ * @property {boolean} empty
  * @property {Record<string, any> | null} settings
  * @property {Memory} memory
  * @property {Bucket | null} [bucket]
@@ -39,14 +40,19 @@
 const PATIENCE_MS = 30_000;
 
 /**
- * The `data` of an answer. Throws the store's own explanation if it has one.
+ * The URL of a route, without any password that the page's own URL holds.
  * @param {string} path Relative to the page, which may be behind a proxy.
+ */
+export const locate = (path) => new URL(path, location.origin + location.pathname);
+
+/**
+ * The `data` of an answer. Throws the store's own explanation if it has one.
+ * @param {string} path
  * @param {Record<string, string>} [parameters]
  * @returns {Promise<any>}
  */
 export async function get(path, parameters = {}) {
-  // The page's own URL may hold a password, and fetch refuses those.
-  const url = new URL(path, location.origin + location.pathname);
+  const url = locate(path);
   url.search = new URLSearchParams(parameters).toString();
   const response = await fetch(url, { signal: AbortSignal.timeout(PATIENCE_MS) });
   const answer = await response.json().catch(() => ({ error: `status ${response.status}` }));

@@ -178,7 +178,13 @@ export class Chart {
         ...lines.map((line, index) => {
           const value = points[index]?.[1] ?? null;
           const reading = value === null ? (line.missing ?? "–") : (drawing.legendText ?? text)(value);
-          return html("li", { class: line.style }, html("i"), html("span", {}, line.name), html("b", {}, reading));
+          return html(
+            "li",
+            { class: line.style },
+            html("i"),
+            html("span", { title: line.name }, line.name),
+            html("b", {}, reading),
+          );
         }),
       );
       this.#cursor.replaceChildren();

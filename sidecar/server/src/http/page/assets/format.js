@@ -1,4 +1,4 @@
-// Numbers, times and selectors as text.
+// Numbers, times and selectors as text. No line breaks between a number and its unit.
 
 /** @typedef {(value: number, digits?: number) => string} Format Takes a number of significant digits. */
 
@@ -9,7 +9,7 @@ const rounded = (value, digits = 3) => String(Number(value.toPrecision(digits)))
 export function number(value, digits = 3) {
   const size = Math.abs(Number(value.toPrecision(digits)));
   if (size >= 1e15 || (size > 0 && size < 1e-4)) return Number(value.toPrecision(digits)).toExponential();
-  const power = size < 1000 ? 0 : Math.floor(Math.log10(size) / 3);
+  const power = size < 1000 || digits > 5 ? 0 : Math.floor(Math.log10(size) / 3);
   return rounded(value / 1000 ** power, digits) + ["", "k", "M", "G", "T"][power];
 }
 
@@ -35,27 +35,27 @@ export function bytes(value) {
   const units = ["B", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB"];
   let power = 0;
   while (value / 1024 ** power >= 999.5) power += 1;
-  return `${rounded(value / 1024 ** power)} ${units[power]}`;
+  return `${rounded(value / 1024 ** power)}\u00a0${units[power]}`;
 }
 
 /** @param {number} seconds */
 export function latency(seconds) {
-  if (seconds < 0.000995) return `${rounded(seconds * 1e6, 2)} µs`;
-  return seconds < 0.995 ? `${rounded(seconds * 1e3, 2)} ms` : `${rounded(seconds, 2)} s`;
+  if (seconds < 0.000995) return `${rounded(seconds * 1e6, 2)}\u00a0µs`;
+  return seconds < 0.995 ? `${rounded(seconds * 1e3, 2)}\u00a0ms` : `${rounded(seconds, 2)}\u00a0s`;
 }
 
 /** @param {number} ms */
 export function duration(ms) {
   const seconds = Math.max(0, Math.round(ms / 1000));
-  if (seconds < 120) return `${seconds} s`;
-  if (seconds < 7200) return `${Math.round(seconds / 60)} min`;
-  return seconds < 172_800 ? `${Math.round(seconds / 3600)} h` : `${Math.round(seconds / 86_400)} days`;
+  if (seconds < 120) return `${seconds}\u00a0s`;
+  if (seconds < 7200) return `${Math.round(seconds / 60)}\u00a0min`;
+  return seconds < 172_800 ? `${Math.round(seconds / 3600)}\u00a0h` : `${Math.round(seconds / 86_400)}\u00a0days`;
 }
 
 /** @type {(options: Intl.DateTimeFormatOptions) => (timeMs: number) => string} */
 function timeFormat(options) {
   const formatter = new Intl.DateTimeFormat("en-GB", options);
-  return (timeMs) => (Number.isNaN(new Date(timeMs).getTime()) ? `${timeMs} ms` : formatter.format(timeMs));
+  return (timeMs) => (Number.isNaN(new Date(timeMs).getTime()) ? `${timeMs}\u00a0ms` : formatter.format(timeMs));
 }
 
 export const day = timeFormat({ day: "numeric", month: "short" });

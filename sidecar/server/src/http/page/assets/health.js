@@ -1,5 +1,6 @@
 // The header, the list of problems, and the tiles.
 
+import { locate } from "./api.js";
 import { byId, html, show } from "./dom.js";
 import * as format from "./format.js";
 
@@ -20,6 +21,8 @@ export function showHealth(overview) {
   if (status.state !== "Ready") showState(status.state, status.state === "Failed" ? "bad" : "warning", problems);
   else if (problems.length) showState("Degraded", "warning", problems);
   else showState("Ready", "good", []);
+  byId("welcome").hidden = !status.empty;
+  show(byId("write-url"), locate("api/v1/write").href);
   document.body.classList.remove("outdated");
   show(
     byId("tiles"),

@@ -9,9 +9,15 @@ import * as format from "./format.js";
 /** Blocks that overlap lie in lanes below each other. More than these share the last. */
 const MAX_LANES = 6;
 
+/** @type {Overview | undefined} The axis depends on the width, so it is drawn again when that changes. */
+let shown;
+addEventListener("resize", () => shown && showStorage(shown));
+
 /** @param {Overview} overview */
-export function showStorage({ disk, head, nowMs }) {
-  if (!disk) return show(byId("timeline"), empty("The data folder is not open."));
+export function showStorage(overview) {
+  shown = overview;
+  const { disk, head, nowMs } = overview;
+  if (!disk) return show(byId("timeline"), empty("The data folder is not open, or cannot be measured."));
   const blocks = disk.blocks.toSorted((a, b) => a.range[0] - b.range[0]);
   const oldest = Math.min(blocks[0]?.range[0] ?? Infinity, head?.range?.[0] ?? Infinity);
   show(
