@@ -134,7 +134,7 @@ pub(crate) fn recover(
     // If log files are gone, a new record must still not look like one that the checkpoint has seen.
     replayed.next_segment = replayed.next_segment.max(replay.loaded.furthest.segment + 1);
     // Nor may a new series inherit the checkpoint's exemplars of a lost one.
-    if checkpoint::slots_are_plausible(replay.index, replay.loaded.exemplar_slots).is_ok() {
+    if checkpoint::slots_are_plausible(replay.index, replay.loaded.exemplar_slots, settings).is_ok() {
         replay.index.reserve(replay.loaded.exemplar_slots);
     }
     if replay.orphans > 0 {
@@ -194,7 +194,7 @@ impl Replay<'_> {
     fn apply(&mut self, changes: &mut Changes, end: LogPosition, now_ms: i64) -> Result<(), Malformed> {
         let Self { index, data, loaded, settings, orphans } = self;
         if let Some(highest) = changes.definitions.iter().map(|(id, _)| id.slot()).max() {
-            checkpoint::slots_are_plausible(index, highest.saturating_sub(changes.definitions.len()))?;
+            checkpoint::slots_are_plausible(index, highest.saturating_sub(changes.definitions.len()), settings)?;
             Head::define(index, data, &changes.definitions, |id| !loaded.covers(id, end));
         }
         let mut highest_orphan: Option<SeriesId> = None;
@@ -217,7 +217,7 @@ impl Replay<'_> {
         data.applied = end;
         // No new series may get a number that the log still uses for a lost one.
         if let Some(orphan) = highest_orphan {
-            checkpoint::slots_are_plausible(index, orphan.slot())?;
+            checkpoint::slots_are_plausible(index, orphan.slot(), settings)?;
             index.reserve(orphan.slot() + 1);
         }
         Ok(())

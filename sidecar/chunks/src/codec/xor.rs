@@ -105,6 +105,8 @@ impl Encoder {
             return Err(Fault::SavedState);
         }
         let first_ms = varint::take_signed(&mut front)?;
+        // The first value follows. Without it, the next sample would be written over the first time.
+        take_array::<8>(&mut front)?;
         let last_ms = first_ms.checked_add_unsigned(take_unsigned(bytes)?).ok_or(Fault::SavedState)?;
         let pace = Pace { last_ms, step_ms: take_unsigned(bytes)? as i64 };
         let base = u64::from_le_bytes(take_array(bytes)?);

@@ -63,6 +63,13 @@ fn a_chunk_restored_after_every_sample_resumes_with_the_same_bytes() {
 }
 
 #[test]
+fn a_saved_chunk_that_ends_within_its_first_sample_is_refused() {
+    // XOR, one sample, a stream of one bit, and then a state that would fit it.
+    let saved = [&[1, 1, 1, 0][..], &[0; 10], &[0, 0]].concat();
+    assert_eq!(OpenChunk::restore(&mut &saved[..]).unwrap_err().to_string(), "the sample data ends too early");
+}
+
+#[test]
 fn histogram_records_keep_every_bit_and_mark_their_end() {
     let mut read = Histogram::default();
     for_seeds(200, |rng| {

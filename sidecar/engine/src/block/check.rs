@@ -3,7 +3,7 @@
 use super::file::MappedFile;
 use super::index::{self, Index, Toc};
 use super::meta::Stats;
-use super::segments::{self, Frame};
+use super::segments::{self, ChunkPlace, Frame};
 use super::series::{self, ChunkMeta, SeriesEntry};
 use super::{Block, TOMBSTONES_FILE};
 use crate::{Damage, StorageError};
@@ -107,6 +107,7 @@ struct Contents<'b> {
     stats: Stats,
     tombstones: u64,
     chunks: Vec<ChunkMeta>,
+    unread: ChunkPlace,
     one_chunk: ChunkList,
     merger: Merger,
 }
@@ -120,6 +121,7 @@ impl<'b> Contents<'b> {
             stats: Stats::default(),
             tombstones: 0,
             chunks: Vec::new(),
+            unread: ChunkPlace::default(),
             one_chunk: ChunkList::default(),
             merger: Merger::default(),
         }
@@ -155,19 +157,18 @@ impl<'b> Contents<'b> {
 
     fn check_chunks(&mut self, entry: &SeriesEntry<'_>) -> Result<(), Halt> {
         let (segments, bounds) = (&self.block.files.segments, self.block.range());
-        let mut last_place = self.chunks.last().map(|chunk| chunk.place);
         self.chunks.clear();
         entry.chunks(|chunk| self.chunks.push(chunk))?;
         let mut last_ms = None;
         for &ChunkMeta { range, place } in &self.chunks {
-            if last_ms >= Some(range.min_ms) || last_place > Some(place) {
+            if last_ms >= Some(range.min_ms) {
                 return Err(entry.damage("the chunks of a series overlap or are out of order").into());
             }
             if !bounds.contains(range.min_ms) || !bounds.contains(range.max_ms) {
                 return Err(entry.damage("a chunk lies outside the time range of its block").into());
             }
-            (last_ms, last_place) = (Some(range.max_ms), Some(place));
-            let Frame { encoding, data, .. } = segments.frame(place)?;
+            last_ms = Some(range.max_ms);
+            let Frame { encoding, data, .. } = segments.frame(place, &mut self.unread)?;
             let encoding = Encoding::try_from(encoding)
                 .map_err(|error| Halt::Flaw(Flaw::Encoding(encoding, segments.damage(place, error))))?;
             let chunk = ChunkView { encoding, range, data };

@@ -153,12 +153,13 @@ impl Block {
         damaged: &mut dyn FnMut(Damage),
     ) {
         let (segments, deleted) = (&self.files.segments, self.tombstones.of(series));
+        let mut unread = segments::ChunkPlace::default();
         let listed = self.files.index.series(series).and_then(|entry| {
             entry.chunks(|meta| {
                 if !tombstones::leaves_any(deleted, meta.range, range) {
                     return;
                 }
-                match segments.chunk(meta) {
+                match segments.chunk(meta, &mut unread) {
                     Ok(chunk) if deleted.is_empty() => out.push(chunk),
                     Ok(chunk) => merger
                         .push_without(chunk, deleted, out)

@@ -17,7 +17,7 @@ pub(super) const HEADER: [u8; 8] = [0x85, 0xbd, 0x40, 0xdd, 1, 0, 0, 0];
 const MAX_SEGMENT_BYTES: u64 = if cfg!(test) { 64 << 10 } else { 512 << 20 };
 
 /// The number of a segment, from 0, in the high half, and an offset in it in the low half.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct ChunkPlace(pub(super) u64);
 
 impl ChunkPlace {
@@ -87,16 +87,23 @@ impl Segments {
         Damage::new(&self.dir.join(file_name(place.segment())), place.offset(), problem)
     }
 
+    /// Reads the next of some chunks, which must not start before `unread`, and moves that past it. If chunks could
+    /// share bytes, a small index could make a read copy one large chunk without end.
     #[inline]
-    pub(super) fn frame(&self, place: ChunkPlace) -> Result<Frame<'_>, Damage> {
+    pub(super) fn frame(&self, place: ChunkPlace, unread: &mut ChunkPlace) -> Result<Frame<'_>, Damage> {
+        if place < *unread {
+            return Err(self.damage(place, "a chunk lies before the end of the one that it follows"));
+        }
         let segment = self.files.get(place.segment());
         let missing = || self.damage(ChunkPlace::new(place.segment(), 0), "it is missing");
-        Frame::read(segment.ok_or_else(missing)?, place.offset())
+        let frame = Frame::read(segment.ok_or_else(missing)?, place.offset())?;
+        *unread = ChunkPlace::new(place.segment(), frame.end.min(u32::MAX.into()));
+        Ok(frame)
     }
 
     #[inline]
-    pub(super) fn chunk(&self, meta: ChunkMeta) -> Result<ChunkView<'_>, Damage> {
-        let frame = self.frame(meta.place)?;
+    pub(super) fn chunk(&self, meta: ChunkMeta, unread: &mut ChunkPlace) -> Result<ChunkView<'_>, Damage> {
+        let frame = self.frame(meta.place, unread)?;
         let encoding = Encoding::try_from(frame.encoding).map_err(|error| self.damage(meta.place, error))?;
         Ok(ChunkView { encoding, range: meta.range, data: frame.data })
     }

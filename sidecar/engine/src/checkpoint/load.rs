@@ -5,6 +5,7 @@ use crate::change::{Definitions, ExemplarList, FamilyMetadata, SeriesId};
 use crate::codec::{Cursor, Malformed};
 use crate::damage::{Damage, StorageError};
 use crate::format::Frames;
+use crate::head::footprint::SERIES_SLOT;
 use crate::head::{Capacity, Data, Head, Index, SLICE_SERIES};
 use crate::log::LogPosition;
 use crate::settings::Settings;
@@ -28,10 +29,14 @@ impl Loaded {
     }
 }
 
-/// Series numbers are dense, apart from the gaps that damage leaves. This keeps a wild one from sizing the head.
-pub(crate) fn slots_are_plausible(index: &Index, slots: usize) -> Result<(), Malformed> {
-    const MAX_GAP: usize = 1 << 22;
-    if slots <= index.slots() + MAX_GAP { Ok(()) } else { Err(Malformed::Record("a series number is far too high")) }
+/// Series numbers are dense, apart from the vacant end of a slice and the gaps that damage leaves. Every number takes
+/// memory, so one beyond a gap is believed only if that many series would fit.
+pub(crate) fn slots_are_plausible(index: &Index, slots: usize, settings: &Settings) -> Result<(), Malformed> {
+    // Holds where there is no budget, as in `verify`.
+    const MAX_SLOTS: usize = 1 << 25;
+    let affordable = MAX_SLOTS.min(settings.memory.start_bytes / SERIES_SLOT);
+    let is_plausible = slots <= affordable.max(index.slots() + SLICE_SERIES);
+    is_plausible.then_some(()).ok_or(Malformed::Record("a series number is too high for the store's memory"))
 }
 
 /// Finds an intact copy of the summary.
@@ -55,7 +60,7 @@ pub(crate) fn load(
         let loaded = match frame.payload.and_then(<[u8]>::split_first) {
             Some((&EXEMPLARS, contents)) => loader.exemplars(Cursor(contents), settings.exemplar_capacity()),
             Some((&METADATA, contents)) => loader.metadata(Cursor(contents), settings.memory.metadata_bytes()),
-            Some((&OUTLINE, contents)) => loader.outline(Cursor(contents)),
+            Some((&OUTLINE, contents)) => loader.outline(Cursor(contents), settings),
             Some((&TIPS, contents)) => loader.tips(Cursor(contents)),
             Some((&SUMMARY, contents)) => Summary::decode(Cursor(contents)).map(|_| summaries += 1),
             Some(_) => Err(Malformed::Record("a record has an unknown type")),
@@ -100,7 +105,7 @@ impl Loader<'_> {
         cursor.finish()
     }
 
-    fn outline(&mut self, mut cursor: Cursor<'_>) -> Result<(), Malformed> {
+    fn outline(&mut self, mut cursor: Cursor<'_>, settings: &Settings) -> Result<(), Malformed> {
         let (slice, seen, mut definitions) = (cursor.u32()? as usize, position(&mut cursor)?, Definitions::default());
         if slice + 1 == self.loaded.slices.len() {
             return Ok(());
@@ -109,7 +114,7 @@ impl Loader<'_> {
         if slice < self.loaded.slices.len() || definitions.iter().any(|(id, _)| id.slot() / SLICE_SERIES != slice) {
             return Err(Malformed::Record("a series is in the wrong record"));
         }
-        slots_are_plausible(self.index, slice * SLICE_SERIES)?;
+        slots_are_plausible(self.index, slice * SLICE_SERIES, settings)?;
         self.index.reserve(slice * SLICE_SERIES);
         self.loaded.slices.resize(slice, LogPosition::default());
         self.loaded.slices.push(seen);

@@ -6,7 +6,7 @@
 use super::{Data, Index};
 
 /// A series' places in the arrays of the index, the data and the judge, and in the table of series.
-pub(super) const SERIES_SLOT: usize = 16 + 80 + 16 + 32;
+pub(crate) const SERIES_SLOT: usize = 16 + 80 + 16 + 32;
 /// A label's place in its array and its tables.
 pub(super) const PAIR_SLOT: usize = 48 + 20;
 /// A bitmap with its first containers, which a label gets with its fourth series.

@@ -99,7 +99,11 @@ impl Head {
         definitions: &Definitions,
         wanted: impl Fn(SeriesId) -> bool,
     ) {
-        index.define(definitions, wanted, |replaced| data.remove(replaced));
+        index.define(definitions, wanted, |replaced| {
+            // The same definitions may have created it.
+            data.grow_to(replaced.slot() + 1);
+            data.remove(replaced);
+        });
         data.grow_to(index.slots());
     }
 

@@ -3,6 +3,7 @@
 mod append_rules;
 mod batching;
 mod coalescing;
+mod contradictions;
 mod durability;
 mod exemplars;
 mod formats;

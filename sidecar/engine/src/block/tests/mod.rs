@@ -112,6 +112,23 @@ fn few_samples() -> Samples {
 }
 
 #[test]
+fn a_chunk_that_a_series_lists_twice_is_read_once() {
+    let fs = SimFs::new(1);
+    let series = write(&fs, &few_samples()).series_ids().next().unwrap().unwrap();
+    edit_file(&fs, &Path::new(DIR).join(INDEX_FILE), |bytes| {
+        let (length, rest) = bytes[series::offset_of(series) as usize..].split_first_mut().unwrap();
+        let (body, rest) = rest.split_at_mut(usize::from(*length));
+        // The distance of the second chunk from the first.
+        *body.last_mut().unwrap() = 0;
+        rest[..4].copy_from_slice(&file::checksum(body).to_be_bytes());
+    });
+    let (block, mut chunks, mut found) = (Block::open(&fs, DIR.as_ref()).unwrap(), ChunkList::default(), Vec::new());
+    block.chunks(series, TimeRange::ALL, &mut Merger::default(), &mut chunks, &mut |damage| found.push(damage));
+    assert_eq!((chunks.len(), found.len()), (1, 1));
+    assert_eq!(flaws(&block), found);
+}
+
+#[test]
 fn a_block_too_large_for_one_segment_run_or_dense_table_reads_back() {
     let series = |n: u32| labels(&[("id", &n.to_string()), ("shard", &(n % 7).to_string()), ("zone", "z")]);
     let samples: Samples = (0..40_000).map(|n| ((series(n), i64::from(n) - 500), f64::from(n))).collect();
