@@ -109,13 +109,16 @@ impl<'a> Given<'a> {
     }
 
     fn token(&self, key: &str) -> Result<String, UnusableSecret> {
-        as_token(&self.text(key)?).ok_or_else(|| self.unusable(format!("must hold ASCII without spaces under {key}")))
+        as_token(&self.text(key)?)
+            .ok_or_else(|| self.unusable(format!("must hold ASCII without spaces or a leading # under {key}")))
     }
 }
 
-/// The text without the newline that `echo` leaves, if it can travel in a header.
+/// The text without the newline that `echo` leaves, if it can travel in a header and is no comment in a token file.
 fn as_token(text: &str) -> Option<String> {
-    Some(text.trim()).filter(|token| token.bytes().all(|byte| byte.is_ascii_graphic())).map(str::to_owned)
+    Some(text.trim())
+        .filter(|token| token.bytes().all(|byte| byte.is_ascii_graphic()) && !token.starts_with('#'))
+        .map(str::to_owned)
 }
 
 fn new_token() -> String {
@@ -173,7 +176,10 @@ mod tests {
         assert_eq!(refusal(auth.clone(), &Sources::default()), "the Secret mine does not exist");
         let spaced = secret(&[(WRITE_TOKEN, "two words"), (CERTIFICATE, "c"), (PRIVATE_KEY, "k")]);
         let sources = Sources { auth: Some(&spaced), tls: Some(&spaced), ..Sources::default() };
-        assert_eq!(refusal(auth, &sources), "the Secret mine must hold ASCII without spaces under write-token");
+        assert_eq!(
+            refusal(auth, &sources),
+            "the Secret mine must hold ASCII without spaces or a leading # under write-token"
+        );
         let mutual = json!({"tls": {"secretName": "mine", "requireClientCert": true}});
         assert_eq!(refusal(mutual, &sources), "the Secret mine needs text under the key ca.crt");
     }

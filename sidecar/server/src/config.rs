@@ -1,6 +1,6 @@
 //! From a manifest to the settings that the engine and the routes use.
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result};
 use std::path::Path;
 use tenantstore_chunks::FloatEncoding;
 use tenantstore_crds::{self as crds, StoreConfig, UnknownFields};
@@ -15,8 +15,8 @@ pub(crate) struct Config {
 impl Config {
     /// Parses the contents of the file at `path`.
     pub(crate) fn parse(path: &Path, contents: &[u8], unknown: UnknownFields) -> Result<Self> {
-        let text = str::from_utf8(contents).map_err(|_| anyhow!("{} is not UTF-8; save it as such", path.display()))?;
-        let manifest = crds::parse_manifest(text, unknown).with_context(|| path.display().to_string())?;
+        let text = crate::text_file::decode(path, contents)?;
+        let manifest = crds::parse_manifest(&text, unknown).with_context(|| path.display().to_string())?;
         Ok(Self::new(manifest))
     }
 

@@ -19,6 +19,7 @@ mod store;
 mod syntax;
 #[cfg(test)]
 mod tests;
+mod text_file;
 mod tokens;
 
 use clap::Parser;

@@ -1,10 +1,13 @@
 //! Which token opens which routes. No type here that holds a token can be printed.
 
 use crate::cli::TokenFiles;
+use crate::text_file;
+use anyhow::ensure;
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use parking_lot::RwLock;
 use std::borrow::Cow;
+use std::path::Path;
 use subtle::{Choice, ConstantTimeEq};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -39,10 +42,20 @@ pub(crate) enum Denial {
 pub(crate) struct TokenSet(Vec<Box<[u8]>>);
 
 impl TokenSet {
-    /// Takes each line that is not blank as a token.
-    pub(crate) fn parse(file: &[u8]) -> Self {
-        let lines = file.strip_prefix("\u{feff}".as_bytes()).unwrap_or(file).split(|&byte| byte == b'\n');
-        Self(lines.map(<[u8]>::trim_ascii).filter(|line| !line.is_empty()).map(Box::from).collect())
+    /// Takes a token from each line. A word that starts with `#` starts a comment: as a token it could be guessed.
+    pub(crate) fn parse(path: &Path, contents: &[u8]) -> anyhow::Result<Self> {
+        let (text, mut tokens) = (text_file::decode(path, contents)?, Vec::new());
+        for (number, line) in (1..).zip(text.lines().flat_map(|line| line.split('\r'))) {
+            let mut words = line.split_whitespace().take_while(|word| !word.starts_with('#'));
+            let Some(token) = words.next() else { continue };
+            ensure!(
+                words.next().is_none() && token.bytes().all(|byte| byte.is_ascii_graphic()),
+                "{}: line {number} must hold one token, in ASCII without spaces",
+                path.display()
+            );
+            tokens.push(token.as_bytes().into());
+        }
+        Ok(Self(tokens))
     }
 
     pub(crate) fn is_empty(&self) -> bool {
@@ -110,4 +123,27 @@ fn token_in(authorization: &[u8]) -> Option<Cow<'_, [u8]>> {
     let mut pair = STANDARD.decode(credentials).ok()?;
     let colon = pair.iter().position(|&byte| byte == b':')?;
     Some(pair.split_off(colon + 1).into())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn parse(text: &str) -> Result<Vec<Box<[u8]>>, String> {
+        TokenSet::parse(Path::new("f"), text.as_bytes()).map(|set| set.0).map_err(|error| error.to_string())
+    }
+
+    #[test]
+    fn line_ends_blanks_and_comments_are_no_part_of_a_token() {
+        for text in ["a\nb#", "\u{feff}a\r\nb#\r\n", "a\rb#\r", " a\u{a0}\n\n\tb# \n", "# senders\na # new\n#old\nb#"] {
+            assert_eq!(parse(text).unwrap(), [&b"a"[..], b"b#"].map(Box::from), "{text:?}");
+        }
+    }
+
+    #[test]
+    fn a_line_that_is_no_token_is_named_but_not_shown() {
+        for text in ["a\nBearer b", "a\r\nb\u{200b}", "a\nb\0"] {
+            assert_eq!(parse(text).unwrap_err(), "f: line 2 must hold one token, in ASCII without spaces");
+        }
+    }
 }

@@ -131,12 +131,12 @@ impl Source {
         match self.subject {
             Subject::Config(unknown) => apply_config(store, &files?[0], unknown),
             Subject::Token(role) => {
-                let tokens = files.as_ref().map(|files| TokenSet::parse(files[0].bytes)).unwrap_or_default();
-                let is_empty = tokens.is_empty();
+                let (tokens, outcome) = match files.and_then(|files| read_tokens(&files[0], role)) {
+                    Ok(tokens) => (tokens, Ok(())),
+                    Err(fault) => (TokenSet::default(), Err(fault)),
+                };
                 store.tokens.replace(role, tokens);
-                let path = files?[0].path;
-                ensure!(!is_empty, "{} is empty, and must hold the {} token", path.display(), role.name());
-                Ok(())
+                outcome
             }
             Subject::Tls => {
                 let files = files?;
@@ -145,6 +145,17 @@ impl Source {
             }
         }
     }
+}
+
+fn read_tokens(file: &FileContents<'_>, role: Role) -> Result<TokenSet> {
+    let tokens = TokenSet::parse(file.path, file.bytes)?;
+    ensure!(
+        !tokens.is_empty(),
+        "{} is empty or all comments, and must hold the {} token",
+        file.path.display(),
+        role.name()
+    );
+    Ok(tokens)
 }
 
 fn apply_config(store: &Store, file: &FileContents<'_>, unknown: UnknownFields) -> Result<()> {
