@@ -1,12 +1,13 @@
 //! Reads a manifest without an API server.
 
-use std::fmt;
+use std::{fmt, sync::LazyLock};
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use kube::Resource;
 use schemars::generate::SchemaSettings;
 use serde_json::{Value, json};
 use serde_path_to_error::Segment;
+use serde_saphyr::NonFiniteFloatPolicy;
 
 use crate::{
     CONFIG_REVISION_ANNOTATION, StoreConfig, TenantStore, TenantStoreSpec, definition, rules, shape::ShapeCheck,
@@ -43,7 +44,8 @@ impl fmt::Display for Problem {
         if !self.path.is_empty() {
             write!(f, "{}: ", self.path.escape_debug())?;
         }
-        f.write_str(&self.message)
+        // The message may quote the file.
+        self.message.chars().try_for_each(|c| if c.is_control() { c.escape_debug().fmt(f) } else { c.fmt(f) })
     }
 }
 
@@ -66,7 +68,7 @@ pub fn parse_manifest(text: &str, unknown: UnknownFields) -> Result<StoreConfig,
 fn read_manifest(text: &str, unknown: UnknownFields) -> Result<StoreConfig, Vec<Problem>> {
     let mut document = find_store(text).map_err(|message| vec![Problem::new("", message)])?;
     let mut shape = ShapeCheck::new(unknown);
-    shape.check("", &mut document, &document_schema());
+    shape.check("", &mut document, &DOCUMENT_SCHEMA);
     let mut problems = shape.problems;
 
     let metadata = document["metadata"].take();
@@ -77,7 +79,9 @@ fn read_manifest(text: &str, unknown: UnknownFields) -> Result<StoreConfig, Vec<
         let broken = rules::SPEC_RULES.iter().filter(|rule| !(rule.holds)(&spec));
         problems.extend(broken.map(|rule| Problem::new(&format!("spec.{}", rule.field), rule.message)));
     }
-    if !rules::is_store_name(name) {
+    if metadata["name"].is_null() && !problems.iter().any(|problem| problem.path == "metadata.name") {
+        problems.push(Problem::new("metadata.name", "is required"));
+    } else if metadata["name"].is_string() && !rules::is_store_name(name) {
         problems.push(Problem::new("metadata.name", rules::NAME_MESSAGE));
     }
     if !problems.is_empty() {
@@ -91,8 +95,13 @@ fn read_manifest(text: &str, unknown: UnknownFields) -> Result<StoreConfig, Vec<
 }
 
 fn find_store(text: &str) -> Result<Value, String> {
-    // kubectl reads YAML 1.1, where 010 is eight.
-    let options = serde_saphyr::options! { legacy_octal_numbers: true, with_snippet: false };
+    // kubectl reads YAML 1.1, where 010 is eight. It prints a label such as 12e4567 without quotes, as no float can
+    // hold it, and that must not fail the file.
+    let options = serde_saphyr::options! {
+        legacy_octal_numbers: true,
+        non_finite_float_policy: NonFiniteFloatPolicy::AsString,
+        with_snippet: false,
+    };
     let documents: Vec<Value> =
         serde_saphyr::from_str_multiple_with_options(text.trim_start_matches('\u{feff}'), options)
             .map_err(|error| format!("not valid YAML or JSON: {error}"))?;
@@ -115,7 +124,7 @@ fn find_store(text: &str) -> Result<Value, String> {
 }
 
 /// The definition's schema, with the fields that every Kubernetes object has.
-fn document_schema() -> Value {
+static DOCUMENT_SCHEMA: LazyLock<Value> = LazyLock::new(|| {
     let mut schema = definition()["spec"]["versions"][0]["schema"]["openAPIV3Schema"].take();
     let generator = SchemaSettings::openapi3().with(|settings| settings.inline_subschemas = true).into_generator();
     schema["required"] = json!(["apiVersion", "spec"]);
@@ -125,7 +134,7 @@ fn document_schema() -> Value {
     fields["metadata"] = generator.into_root_schema_for::<ObjectMeta>().to_value();
     fields["status"] = json!({});
     schema
-}
+});
 
 /// Reports each value that its type refuses, and goes on without it.
 fn read_spec(mut spec: Value, problems: &mut Vec<Problem>) -> TenantStoreSpec {

@@ -21,6 +21,12 @@ impl ShapeCheck {
         if let Some(number) = value.as_f64().filter(|n| value.is_f64() && n.fract() == 0.0 && n.abs() < 9e18) {
             *value = (number as i64).into();
         }
+        // The YAML parser has lost the spelling of these, so they must not pass for a setting's text.
+        if path.starts_with("spec.") && matches!(value.as_str(), Some(".inf" | "-.inf" | ".nan")) {
+            self.problems
+                .push(Problem::new(path, "reads as a number that is not finite; if it is text, put it in quotes"));
+            return false;
+        }
         if let Some(message) = misfit(value, schema) {
             self.problems.push(Problem::new(path, message));
             return false;
@@ -88,7 +94,9 @@ fn misfit(value: &Value, schema: &Value) -> Option<String> {
         _ => (true, ""),
     };
     if !fits {
-        return Some(format!("must be {wanted}"));
+        // A count, a duration or a size has a rule that says more. Quotes would not mend `outOfOrderWindow: 60`.
+        let rule = schema["x-kubernetes-validations"][0]["message"].as_str().filter(|_| schema["type"] != "object");
+        return Some(rule.map_or_else(|| format!("must be {wanted}"), str::to_owned));
     }
     let (length, keyword, unit) = match value {
         Value::String(text) => (text.chars().count(), "Length", "characters"),

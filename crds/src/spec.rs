@@ -61,7 +61,8 @@ pub struct TenantStoreSpec {
     pub port: Count<1024, 65534>,
     /// The store's pods, or in Sidecar mode its container.
     pub pod: PodOptions,
-    /// While true, the operator changes nothing but the status.
+    /// While true, the operator changes nothing but the status. New pods still get their sidecar, and
+    /// `whenDeleted: Retain` still applies.
     pub paused: bool,
 }
 
@@ -311,8 +312,8 @@ pub struct PodOptions {
     pub priority_class_name: Option<String>,
     /// The pods' service account. Its token is not mounted. Standalone only.
     pub service_account_name: Option<String>,
-    /// The pods' security context. When set, the operator adds no user or group, so `{}` leaves them to the platform.
-    /// A sidecar takes `runAsUser`, `runAsGroup` and `seccompProfile` from it.
+    /// The pods' security context. Defaults to the chart's user and group. When set, the operator adds neither, so `{}`
+    /// leaves them to the platform. A sidecar takes `runAsUser`, `runAsGroup` and `seccompProfile` from it.
     pub security_context: Option<PodSecurityContext>,
     /// Environment variables of the store's container.
     pub env: Option<Vec<EnvVar>>,

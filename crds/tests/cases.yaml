@@ -30,7 +30,22 @@ accepted:
   - '{mode: Sidecar, storage: {ephemeral: true}, shards: "1", replicas: 1}'
   - '{bucket: {url: "s3://my.bucket/env=prod/", secretName: keys, layout: Cortex}}'
   - '{bucket: {url: "file:///mnt/blocks"}}'
+  - '{bucket: {url: "az://blocks/a/b", layout: Thanos}, limits: {maxSeries: null, maxLabelBytes: "16384"}}'
+  - '{limits: {maxSeries: 1e6, maxExemplars: "0", maxRequestBytes: 0.5Gi, maxInflightBytes: 1e9}, replicas: 2.0}'
+  - '{limits: null, bucket: null, shards: null, replicas: null}'
 refused:
+  - [spec.limits.maxSeries, '{limits: {maxSeries: 1M}}']
+  - [spec.limits.maxSeries, '{limits: {maxSeries: "1,000"}}']
+  - [spec.limits.maxSeries, '{limits: {maxSeries: 1000000000}}']
+  - [spec.limits.maxExemplars, '{limits: {maxExemplars: -1}}']
+  - [spec.limits.maxLabelsPerSeries, '{limits: {maxLabelsPerSeries: 65536}}']
+  - [spec.limits.maxInflightBytes, '{limits: {maxInflightBytes: "256 Mi"}}']
+  - [spec.shards, '{shards: two}']
+  - [spec.bucket, '{bucket: "s3://bucket"}']
+  - [spec.bucket.url, '{bucket: {url: "S3://bucket"}}']
+  - [spec.bucket.url, '{bucket: {url: "s3://bucket//a"}}']
+  - [spec.bucket.url, '{bucket: {url: "s3://bucket\n"}}']
+  - ['spec.senderLabels[0]', '{senderLabels: [null]}']
   - [spec.limits.maxSeries, '{limits: {maxSeries: 0}}']
   - [spec.limits.maxSerie, '{limits: {maxSerie: 1}}']
   - [spec.limits.maxRequestBytes, '{limits: {maxRequestBytes: 64MB}}']

@@ -49,6 +49,11 @@ fn an_empty_spec_has_the_documented_defaults() {
             "retention": {"time": "15d", "size": "80%"},
             "externalLabels": {},
             "senderLabels": ["prometheus", "prometheus_replica"],
+            "limits": {
+                "maxRequestBytes": "64Mi", "maxInflightBytes": "256Mi", "maxLabelsPerSeries": 256,
+                "maxLabelBytes": "16Ki", "maxFutureSkew": "10m", "maxExemplars": 100_000,
+                "maxReadSamples": 50_000_000, "maxConcurrentReads": 16,
+            },
         })
     );
 }
@@ -105,6 +110,33 @@ fn every_bad_field_is_named_with_its_choices() {
 }
 
 #[test]
+fn a_value_of_the_wrong_type_gets_advice_that_mends_it() {
+    for (spec, advice) in [
+        ("{outOfOrderWindow: 60}", "spec.outOfOrderWindow: must be a duration such as"),
+        ("{shards: 1.5}", "spec.shards: must be a whole number from 1 to 100"),
+        ("{limits: {maxLabelBytes: true}}", "spec.limits.maxLabelBytes: must be a size such as"),
+        ("{externalLabels: {replica: 0}}", "spec.externalLabels.replica: must be a string; put it in quotes"),
+        ("{externalLabels: {commit: 12e4567}}", "spec.externalLabels.commit: reads as a number"),
+    ] {
+        let error = refuse(&manifest("a", spec));
+        assert!(error.starts_with(advice), "{error}");
+    }
+}
+
+#[test]
+fn a_label_that_kubectl_prints_like_a_huge_number_is_harmless() {
+    assert_eq!(accept(&manifest("a\n  labels: {commit: 12e4567}", "{}")), accept(&manifest("a", "{}")));
+}
+
+#[test]
+fn an_error_is_one_line_whatever_it_quotes() {
+    for text in ["\"a\\nb\": 1\n\"a\\nb\": 2".to_owned(), manifest("a", "{\"a\\nb\": 1, mode: \"\\x7f\\N\"}")] {
+        let error = refuse(&text);
+        assert!(!error.contains(char::is_control), "{error:?}");
+    }
+}
+
+#[test]
 fn a_newer_operators_fields_are_listed_and_skipped() {
     let text = manifest("a", "{future: 1, chunks: {later: {a: b}, samplesPerChunk: 60}}");
     let config = parse_manifest(&text, UnknownFields::Ignore).unwrap();
@@ -125,6 +157,7 @@ fn a_file_that_is_not_one_store_is_refused_with_the_cause() {
         (format!("{store}---\n{store}"), "found 2 TenantStores"),
         (store.replace("v1alpha1", "v2"), "apiVersion: "),
         (store.replace("spec: {}", ""), "spec: is required"),
+        (manifest("", "{}"), "metadata.name: is required"),
         (manifest("1st", "{}"), "metadata.name: "),
         (manifest(&"a".repeat(41), "{}"), "metadata.name: "),
     ] {

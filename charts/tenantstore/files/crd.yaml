@@ -262,7 +262,7 @@ spec:
                     self.matches('^(0|([0-9]{1,3}y)?([0-9]{1,9}w)?([0-9]{1,9}d)?([0-9]{1,9}h)?([0-9]{1,9}m)?([0-9]{1,9}s)?([0-9]{1,9}ms)?)$')
               paused:
                 default: false
-                description: While true, the operator changes nothing but the status.
+                description: "While true, the operator changes nothing but the status. New pods still get their sidecar, and `whenDeleted: Retain` still applies."
                 type: boolean
               pod:
                 default: {}
@@ -1304,9 +1304,9 @@ spec:
                     type: object
                   securityContext:
                     description: >-
-                      The pods' security context. When set, the operator adds no user or group, so
-                      `{}` leaves them to the platform. A sidecar takes `runAsUser`, `runAsGroup` and
-                      `seccompProfile` from it.
+                      The pods' security context. Defaults to the chart's user and group. When set,
+                      the operator adds neither, so `{}` leaves them to the platform. A sidecar takes
+                      `runAsUser`, `runAsGroup` and `seccompProfile` from it.
                     properties:
                       appArmorProfile:
                         description: >-
