@@ -3,10 +3,11 @@
 TARGET := $(or $(CARGO_TARGET_DIR),target)
 CHART := charts/tenantstore
 CRD := $(CHART)/files/crd.yaml
-SCRIPTS := .ci/run .ci/tool e2e/cluster e2e/demo e2e/peers e2e/run
-WITH_CLUSTER_TESTS := --features tenantstore-cluster-tests/cluster
+REFERENCE := docs/resource.md
+SCRIPTS := .ci/run .ci/tool e2e/cluster e2e/demo e2e/peers e2e/run fuzz/instrument fuzz/run
+ALL_PROGRAMS := --features tenantstore-cluster-tests/cluster,tenantstore-fuzz/libfuzzer
 
-.PHONY: demo test cgroup e2e lint crd definition
+.PHONY: demo test cgroup e2e fuzz lint crd definition
 
 ## Runs every test that needs no cluster.
 test:
@@ -27,18 +28,25 @@ cgroup:
 e2e:
 	e2e/run
 
+## Fuzzes every parser for ten minutes. See docs/testing.md.
+fuzz:
+	fuzz/run
+
 lint: definition
 	cargo fmt --all --check
-	cargo clippy --locked --workspace --all-targets $(WITH_CLUSTER_TESTS) -- -D warnings
+	cargo clippy --locked --workspace --all-targets $(ALL_PROGRAMS) -- -D warnings
 	cargo check --locked --workspace --all-targets
 	.ci/tool helm lint --strict $(CHART)
 	.ci/tool helm lint --strict $(CHART) --values e2e/kubernetes/every-option.yaml
 	.ci/tool shellcheck $(SCRIPTS)
 	$(TARGET)/debug/examples/definition | diff -u $(CRD) - || { echo "$(CRD) is out of date: run 'make crd'"; exit 1; }
+	$(TARGET)/debug/examples/reference <$(REFERENCE) | diff -u $(REFERENCE) - || { echo "$(REFERENCE) is out of date: run 'make crd'"; exit 1; }
 
-## Regenerates the CustomResourceDefinition from the Rust types.
+## Regenerates the CustomResourceDefinition and the reference of its fields from the Rust types.
 crd: definition
 	$(TARGET)/debug/examples/definition >$(CRD)
+	$(TARGET)/debug/examples/reference <$(REFERENCE) >$(TARGET)/resource.md
+	cp $(TARGET)/resource.md $(REFERENCE)
 
 definition:
-	cargo build --locked --workspace --example definition
+	cargo build --locked --workspace --example definition --example reference

@@ -5,6 +5,7 @@ mod body;
 mod events;
 mod generate;
 mod headers;
+mod meaning;
 mod read_request;
 mod responses;
 mod vectors;

@@ -2,37 +2,16 @@
 
 use fastrand::Rng;
 use tenantstore_chunks::TimeRange;
-use tenantstore_remote::MatcherKind::{Equal, NotEqual, NotRegex, Regex};
 use tenantstore_remote::ResponseType::{Samples, Streamed};
 use tenantstore_remote::messages::{self, Message, Query, ReadHints};
-use tenantstore_remote::{LabelMatcher, ReadQuery, ReadRequest};
+use tenantstore_remote::{ReadQuery, ReadRequest};
 
 use crate::generate::{READ, Writer, mutate};
+use crate::meaning::meaning;
 
 fn decode(queries: Vec<Query>, accepted: &[i32]) -> Result<ReadRequest, String> {
     let request = messages::ReadRequest { queries, accepted_response_types: accepted.to_vec() };
     ReadRequest::decode(&request.encode_to_vec()).map_err(|error| error.to_string())
-}
-
-/// What prost's reading means. `None` if it names a matcher type or only response types that do not exist.
-fn meaning(request: messages::ReadRequest) -> Option<ReadRequest> {
-    let query = |query: Query| {
-        let matcher = |messages::LabelMatcher { kind, name, value }| {
-            Some(LabelMatcher { kind: *[Equal, NotEqual, Regex, NotRegex].get(kind as usize)?, name, value })
-        };
-        let hints = query.hints.unwrap_or_default();
-        let range = match (hints.start_ms, hints.end_ms) {
-            (0, 0) => TimeRange::new(query.start_timestamp_ms, query.end_timestamp_ms),
-            (start, end) => TimeRange::new(start, end),
-        };
-        let matchers = query.matchers.into_iter().map(matcher).collect::<Option<_>>()?;
-        Some(ReadQuery { range, matchers, series_only: hints.func == "series" })
-    };
-    let response = match request.accepted_response_types.as_slice() {
-        [] => Samples,
-        types => types.iter().find_map(|number| [Samples, Streamed].get(*number as usize).copied())?,
-    };
-    Some(ReadRequest { queries: request.queries.into_iter().map(query).collect::<Option<_>>()?, response })
 }
 
 #[test]

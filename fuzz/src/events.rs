@@ -1,0 +1,1 @@
+../../sidecar/remote/tests/protocol/events.rs

@@ -1,0 +1,1 @@
+../../sidecar/server/src/http/sink.rs

@@ -1,0 +1,1 @@
+../../../crds/examples/tuned.yaml
