@@ -23,7 +23,8 @@ fn a_hundred_stores_settle_in_thirty_seconds_in_little_memory_and_then_cause_no_
     let namespace = Namespace::new("hundred");
     // The API server respells or drops each of these, and adds its defaults.
     let pod = json!({"resources": {"requests": {"cpu": "0.01", "memory": "131072Ki"}}, "env": [{"name": "A", "value": ""}], "tolerations": []});
-    namespace.create_store("standalone", json!({"storage": {"size": "1.5Gi", "whenDeleted": "Delete"}, "pod": pod}));
+    let storage = json!({"size": "1.5Gi", "whenDeleted": "Delete"});
+    namespace.create_store("standalone", json!({"replicas": 2, "storage": storage, "pod": pod}));
     namespace.create_store("sidecar", sidecar_spec());
     eventually("injection", || injects(&namespace));
     namespace.apply(&labelled_pod("p"));
@@ -68,7 +69,7 @@ fn a_hundred_stores_settle_in_thirty_seconds_in_little_memory_and_then_cause_no_
     let applies = || {
         let exposition = run(&mut kubectl("get --raw /metrics"));
         let of_stores = |line: &&str| {
-            ["tenantstores", "configmaps", "secrets", "services", "statefulsets"]
+            ["tenantstores", "configmaps", "secrets", "services", "statefulsets", "poddisruptionbudgets"]
                 .iter()
                 .any(|resource| line.contains(resource))
         };

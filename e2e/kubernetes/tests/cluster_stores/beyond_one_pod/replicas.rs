@@ -47,8 +47,15 @@ fn the_first_replica_is_never_disturbed_while_a_second_is_added_broken_and_remov
     namespace.run("scale statefulset/a-s0 --replicas 1");
     namespace.await_gone("pod/a-s0-1 pdb/a-s0");
     assert_eq!(listed(&namespace.settled("a")), "0-0");
-    namespace.edit_store("a", json!({"replicas": 2}));
-    namespace.settled("a");
+    namespace.edit_store("a", json!({"replicas": 2, "shards": 2}));
+    assert_eq!(listed(&namespace.settled("a")), "0-0 0-1 1-0 1-1");
     assert_eq!(second().read(&read, "only_here").len(), 1);
+
+    // The shard that was never written to goes at once. A larger claim template does not cost the other its replica.
+    let set = namespace.uid("statefulset/a-s0");
+    namespace.edit_store("a", json!({"replicas": 1, "shards": 1, "storage": {"size": "11Gi"}}));
+    namespace.await_gone("statefulset/a-s1 pod/a-s1-0 pod/a-s1-1");
+    eventually("the endpoints", || expect_eq(listed(&namespace.get("tstore/a")), "0-0 (0-1)"));
+    assert_eq!(namespace.uid("statefulset/a-s0"), set);
     namespace.assert_undisturbed(&first);
 }
