@@ -97,6 +97,16 @@ fn size_and_nesting_are_bounded() {
 }
 
 #[test]
+fn a_tighter_bound_refuses_only_for_size() {
+    let within = |bytes, pattern: &str| Matcher::within(bytes, MatchKind::Regex, "a", pattern);
+    for pattern in [r"\pL{10}", &"abc|".repeat(1000)] {
+        assert!(within(32 << 10, pattern).unwrap_err().is_too_large());
+        assert!(within(1 << 20, pattern).unwrap().heap_bytes() < 6 << 20);
+    }
+    assert!(!within(32 << 10, "(").unwrap_err().is_too_large());
+}
+
+#[test]
 fn common_patterns_take_a_fast_path() {
     let shortcut = |pattern: &str| format!("{:?}", Shortcut::find(&syntax::parse(pattern, 1 << 20).unwrap(), 1 << 20));
     assert_eq!(shortcut("^(.*)$"), "Some(Anything)");

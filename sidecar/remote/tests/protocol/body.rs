@@ -4,7 +4,7 @@ use std::io::Write;
 
 use fastrand::Rng;
 use tenantstore_remote::Compression::{self, Snappy, Zstd};
-use tenantstore_remote::{BodyError, decompress};
+use tenantstore_remote::{BodyError, claimed_len, decompress};
 
 use crate::generate::mutate;
 
@@ -42,6 +42,14 @@ fn a_body_at_the_limit_is_decoded_and_one_byte_more_is_too_large() {
             }
         }
     }
+}
+
+#[test]
+fn a_claim_is_read_without_decoding() {
+    let claims = bodies(&[7; 900]).map(|(compression, body)| claimed_len(compression, &body));
+    assert_eq!(claims, [Some(900), Some(900), None, Some(300)]);
+    let four_gib = [0x80, 0x80, 0x80, 0x80, 0x10];
+    assert_eq!(decompress(Snappy, &four_gib, 1 << 30, &mut Vec::new()), Err(BodyError::TooLarge { limit: 1 << 30 }));
 }
 
 #[test]

@@ -6,8 +6,10 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::Duration;
 use tokio::time::{Instant, sleep};
 
-/// Waiters look for room this often, so that giving it back costs one subtraction and wakes nobody.
-const POLL_PERIOD: Duration = Duration::from_millis(10);
+/// Waiters look for room, so that giving it back costs one subtraction and wakes nobody. They look less often the longer
+/// they have waited, which lets a new request pass a crowd of stalled ones.
+const FIRST_PAUSE: Duration = Duration::from_millis(2);
+const WAIT_PER_PAUSE: u32 = 16;
 
 /// The counts guard no other memory, so they need no ordering.
 #[derive(Debug)]
@@ -111,9 +113,9 @@ impl<B: Deref<Target = Budget>> Charge<B> {
     {
         let mut outcome = self.resize(amount, rank);
         if outcome == Err(Shortage::Passing) {
-            let (_waiter, deadline) = (Waiter::on(self.budget.clone()), Instant::now() + rank.patience());
-            while outcome == Err(Shortage::Passing) && Instant::now() < deadline {
-                sleep(POLL_PERIOD).await;
+            let (_waiter, since) = (Waiter::on(self.budget.clone()), Instant::now());
+            while outcome == Err(Shortage::Passing) && since.elapsed() < rank.patience() {
+                sleep(FIRST_PAUSE + since.elapsed() / WAIT_PER_PAUSE).await;
                 outcome = self.resize(amount, rank);
             }
         }

@@ -21,7 +21,7 @@ pub(crate) use sizes::{PushSizes, ReadSizes};
 
 /// An idle connection: its task, the first bytes of a request, and the kernel's records of the socket.
 const CONNECTION_BYTES: usize = 5 << 10;
-const TLS_CONNECTION_BYTES: usize = 20 << 10;
+const TLS_CONNECTION_BYTES: usize = 16 << 10;
 
 /// What hyper and a handler hold for one request, beside its body and its answer.
 const SESSION_BYTES: usize = 32 << 10;

@@ -9,9 +9,13 @@ use http_body_util::BodyExt;
 use hyper::body::Body as _;
 use std::sync::Arc;
 
-/// Up to here a body is charged for what has arrived, so a client cannot take room by its word alone. Past it the
-/// declared rest is charged at once: otherwise many half-received bodies could fill the budget and none finish.
-const BULKY_BYTES: usize = 256 << 10;
+/// A body's first charge, unless it is shorter. From there the charge doubles with what has arrived, so a client can take
+/// little room by its word alone.
+const FIRST_BYTES: usize = 64 << 10;
+
+/// A longer body leaves room for shorter ones. Once this much has arrived, the declared rest is charged at once:
+/// otherwise many half-received bodies could fill the budget and none finish.
+pub(super) const BULKY_BYTES: usize = 256 << 10;
 
 /// How much of a refused request is read to keep its connection.
 const MAX_DISCARDED_BYTES: usize = 64 << 20;
@@ -47,12 +51,9 @@ pub(super) async fn collect(body: Body, limit: usize, budget: &Arc<Budget>) -> R
         }
         let needed = joined.len() + piece.len();
         if needed > joined.capacity() {
-            let doubled = needed.max(2 * joined.capacity()).min(declared.unwrap_or(limit));
-            let (capacity, rank) = if needed > BULKY_BYTES {
-                (declared.unwrap_or(doubled), Rank::Bulky)
-            } else {
-                (doubled, Rank::Ordinary)
-            };
+            let doubled = needed.max(2 * joined.capacity()).max(FIRST_BYTES).min(declared.unwrap_or(limit));
+            let capacity = declared.filter(|_| needed > BULKY_BYTES).unwrap_or(doubled);
+            let rank = if declared.unwrap_or(needed) > BULKY_BYTES { Rank::Bulky } else { Rank::Ordinary };
             charge.resize_soon(capacity, rank).await.map_err(|_| Unreceived::NoRoom)?;
             joined.reserve_exact(capacity.saturating_sub(joined.len()));
         }

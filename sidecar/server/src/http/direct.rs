@@ -32,6 +32,12 @@ struct PlainPush<'b> {
 
 impl<'b> PlainPush<'b> {
     fn recognise(bytes: &'b [u8]) -> Option<Self> {
+        let (head, body_len) = Self::head(bytes)?;
+        Some(Self { body: bytes.get(head.len..head.len + body_len)?, len: head.len + body_len, ..head })
+    }
+
+    /// The push without its body, and the length that it declares.
+    fn head(bytes: &'b [u8]) -> Option<(Self, usize)> {
         if !bytes.starts_with(b"POST /api/v1/") {
             return None;
         }
@@ -43,7 +49,7 @@ impl<'b> PlainPush<'b> {
         if request.version != Some(1) || !write::PATHS.contains(&request.path?) {
             return None;
         }
-        let (mut push, mut length) = (Self::default(), None);
+        let (mut push, mut length) = (Self { len: head_len, ..Self::default() }, None);
         for &httparse::Header { name, value } in &*request.headers {
             let is = |known: &str| name.eq_ignore_ascii_case(known);
             let field = match name.len() {
@@ -62,10 +68,13 @@ impl<'b> PlainPush<'b> {
         }
         let digits =
             length.filter(|digits| (1..=9).contains(&digits.len()) && digits.iter().all(u8::is_ascii_digit))?;
-        push.len = head_len + digits.iter().fold(0, |number, digit| number * 10 + usize::from(digit - b'0'));
-        push.body = bytes.get(head_len..push.len)?;
-        Some(push)
+        Some((push, digits.iter().fold(0, |number, digit| number * 10 + usize::from(digit - b'0'))))
     }
+}
+
+/// The length of the body, if `bytes` start with the head of a plain push.
+pub(super) fn declared_len(bytes: &[u8]) -> Option<usize> {
+    PlainPush::head(bytes).map(|(_, len)| len)
 }
 
 /// A push that was taken from the socket, and has yet to be answered.

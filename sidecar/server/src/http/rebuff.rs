@@ -2,7 +2,7 @@
 
 use super::failure::Failure;
 use super::route::Route;
-use super::{Api, raw, write};
+use super::{Api, body, direct, raw, write};
 use crate::admission::Limit;
 
 /// What a request is for, by its first bytes.
@@ -10,6 +10,7 @@ use crate::admission::Limit;
 pub(crate) enum Purpose {
     /// One of the routes that need no token.
     Operations,
+    /// A push that is not known to be bulky.
     Push,
     Other,
 }
@@ -21,6 +22,7 @@ impl Purpose {
         let is_open = |route: &Route| route.role().is_none() && route.path().as_bytes() == path;
         match method {
             b"GET" | b"HEAD" if Route::ALL.iter().any(is_open) => Self::Operations,
+            _ if direct::declared_len(start).is_some_and(|len| len > body::BULKY_BYTES) => Self::Other,
             b"POST" if write::PATHS.iter().any(|own| own.as_bytes() == path) => Self::Push,
             _ => Self::Other,
         }

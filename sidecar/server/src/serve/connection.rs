@@ -66,6 +66,12 @@ enum Close {
 impl Client {
     pub(super) fn spawn(self, mut stream: TcpStream, drain: &Drain) -> Option<AbortHandle> {
         let _ = stream.set_nodelay(true);
+        // The kernel would take megabytes for a client that reads nothing, and charge them to the store's cgroup.
+        #[cfg(target_os = "linux")]
+        {
+            let unsent_bytes = 2 * self.api.store().admission.read_sizes.batch;
+            let _ = socket2::SockRef::from(&stream).set_tcp_notsent_lowat(unsent_bytes as u32);
+        }
         // Subscribing before the check means that a stop is seen one way or the other.
         let drain = Some(drain.0.subscribe()).filter(|_| !self.api.store().is_stopping());
         let transport = if self.port == Port::Data { self.api.store().transport() } else { Transport::Plain };

@@ -78,11 +78,11 @@ impl Session<'_> {
             let mut has_asked_again = false;
             let progress = loop {
                 if let Poll::Ready(outcome) = Pin::new(&mut connection).poll(context) {
-                    return Poll::Ready(if outcome.is_err_and(|error| error.is_user()) {
-                        End::Broken
-                    } else {
-                        End::Closed
-                    });
+                    if outcome.as_ref().is_err_and(hyper::Error::is_parse_too_large) {
+                        store.admission.refusals.count(Limit::RequestBytes);
+                    }
+                    let is_broken = outcome.is_err_and(|error| error.is_user());
+                    return Poll::Ready(if is_broken { End::Broken } else { End::Closed });
                 }
                 let progress = *watch.lock();
                 let Progress { requests, received, answered, read_waits, write_waits, .. } = progress;

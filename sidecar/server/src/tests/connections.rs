@@ -46,13 +46,13 @@ fn an_idle_connection_outlasts_every_other_timeout_and_is_closed_at_last() {
         )
     };
     let server = setup.start();
-    let mut connections = [server.connect(), server.connect(), server.connect()];
     let began = std::time::Instant::now();
+    let mut connections = [server.connect(), server.connect(), server.connect()];
     connections[1].call(&push(0)).unwrap().expect(204);
     connections[2].call(&Request::get("/api/v1/labels")).unwrap().expect(200);
     for connection in connections {
         expect_closed(connection);
-        assert!(began.elapsed() > Duration::from_millis(2500));
+        assert!(began.elapsed() >= Duration::from_secs(3));
     }
     wait_until("their places are free", || server.store.admission.connections.used() == 0);
 }
@@ -94,7 +94,8 @@ fn a_reader_that_takes_nothing_loses_its_connection_and_its_memory() {
 #[test]
 fn pushes_flow_beside_clients_that_stall_in_any_number() {
     let server = Setup::small().start();
-    let (admission, large) = (&server.store.admission, push_of("b", 1 << 20).to_bytes());
+    let (admission, large) = (&server.store.admission, push_of("b", 320_000).to_bytes());
+    assert!((200_001..256 << 10).contains(&large.len()), "{} bytes", large.len());
     // The first kind takes all room for bodies, and the second all buffers.
     for (count, sent, budget) in [(60, 200_000, &admission.push_bodies), (300, 40, &admission.sessions)] {
         let before = server.refused("slow_client");
@@ -107,6 +108,17 @@ fn pushes_flow_beside_clients_that_stall_in_any_number() {
         wait_until("a stalled one was turned out", has_turned_out);
         drop(stalled);
         wait_until("all room is free", || admission.push_bodies.used() + admission.sessions.used() == 0);
+    }
+}
+
+#[test]
+fn large_pushes_that_stall_leave_room_for_ordinary_ones() {
+    let server = Setup::small().start();
+    let (admission, large) = (&server.store.admission, push_of("b", 1 << 20).to_bytes());
+    let _stalled: Vec<_> = (0..300).map(|_| stall(&server, &large[..70_000])).collect();
+    for _ in 0..20 {
+        assert!(admission.push_bodies.used() <= admission.push_bodies.capacity() / 8 * 7);
+        server.call(&push_of("c", 200_000)).expect(204);
     }
 }
 
@@ -134,12 +146,13 @@ fn a_head_is_bounded() {
     server.call(&push(0).header("X-Padding", &"x".repeat(60_000))).expect(204);
     server.call(&Request::get("/api/v1/labels").header("X-Padding", &"x".repeat(60_000))).expect(200);
     server.call(&push(0).header("X-Padding", &"x".repeat(70_000))).expect(431);
+    wait_until("it is counted", || server.refused("request_too_large") == 1.0);
 }
 
 #[test]
 fn without_room_for_large_buffers_a_long_body_arrives_and_a_long_head_is_refused() {
     let server = Setup::default().start();
-    server.store.admission.sessions.set_capacity(100 << 10);
+    server.store.admission.sessions.set_capacity(200 << 10);
     server.call(&push_of("a", 500_000)).expect(204);
     server.call(&Request::get("/api/v1/labels").header("X-Padding", &"x".repeat(10_000))).expect_retry("memory limit");
 }
