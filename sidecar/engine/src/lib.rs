@@ -5,6 +5,8 @@
 //! batched, their answers and the stored data are those of separate commits in order of arrival. Readers
 //! [`select`](Engine::select) series and take them one at a time.
 //!
+//! It keeps to a [`MemoryBudget`], by refusing new series before anything else.
+//!
 //! It knows no HTTP, no Kubernetes and no query language. Its file system and clock are parameters.
 //!
 //! ```

@@ -104,11 +104,6 @@ impl Index {
         (self.slots() - self.series_count()) * footprint::SERIES_SLOT + self.pairs.vacant_bytes()
     }
 
-    /// Gives back what a checkpoint would have needed for the labels of removed series.
-    pub(super) fn find_longest_slice(&mut self) {
-        self.most_excess = self.excess_by_slice.iter().copied().max().unwrap_or(0);
-    }
-
     fn excess_text(&self, labels: &[PairId]) -> usize {
         let texts = labels.iter().map(|&pair| self.pairs.text(pair));
         footprint::excess(texts.map(|(name, value)| name.len() + value.len()).sum())
@@ -232,9 +227,9 @@ impl Index {
         self.vacancies.resting = (0..self.slots() as u32).map(SeriesId).filter(|&id| !self.contains(id)).collect();
     }
 
-    /// Frees the resting numbers, once a checkpoint has outdated the log records that hold them.
+    /// Frees the numbers and the memory of removed series, once a checkpoint has outdated the records that hold them.
     pub(crate) fn reuse_vacancies(&mut self) {
-        self.evicted_bytes = 0;
+        (self.evicted_bytes, self.most_excess) = (0, self.excess_by_slice.iter().copied().max().unwrap_or(0));
         let Vacancies { usable, resting } = &mut self.vacancies;
         if !resting.is_empty() {
             usable.extend(std::mem::take(resting).into_iter().rev());

@@ -222,9 +222,7 @@ impl Head {
             }
             index.evicted_bytes += before - Footprint::of(&index, &data).series;
         }
-        let mut index = self.index.write();
-        index.clear_leaving();
-        index.find_longest_slice();
+        self.index.write().clear_leaving();
         evicted
     }
 }

@@ -12,7 +12,7 @@ fn each_limit_on_series_applies_live_and_is_named_and_counted() {
         let known = floats("known", &[(at(0), 1.0)]);
         server.call(&Request::push([known, TimeSeries::floats(labels, [(time_ms, 1.0)])]))
     };
-    let cases: [(&[(&str, &str)], i64, &str, &str); 4] = [
+    let cases: [(&[_], i64, &str, &str); 4] = [
         (&[("__name__", "new")], at(0), "series_limit", "limits.maxSeries"),
         (&[("__name__", "m"), ("a", "1"), ("b", "2")], at(0), "too_many_labels", "limits.maxLabelsPerSeries"),
         (&[("__name__", "a_rather_long_name")], at(0), "label_too_long", "limits.maxLabelBytes"),

@@ -1,14 +1,15 @@
 //! An endless flood of new series, with known series and wide reads beside it, and then a kill.
 
 use super::{Confined, LIMIT_BYTES, MIB};
-use crate::client::{Client, Request, Response, at};
+use crate::client::{Client, Connection, Request, Response, at, query};
 use std::collections::BTreeMap;
 use std::io;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::thread;
 use std::time::{Duration, Instant};
 use tenantstore_remote::messages::{
-    BucketSpan, Exemplar, Histogram, HistogramCount, Label, LabelMatcher, Query, ReadRequest, TimeSeries, from_frames,
+    BucketSpan, Exemplar, Histogram, HistogramCount, Label, LabelMatcher, Query, ReadRequest, ReadResponse, TimeSeries,
+    from_body, from_frames,
 };
 
 const KNOWN_SERIES: usize = 500;
@@ -33,7 +34,7 @@ impl Load {
     fn call(&self, request: &Request) -> Option<Response> {
         let call = || -> io::Result<Response> {
             let socket = std::net::TcpStream::connect(self.client.0)?;
-            crate::client::Connection(io::BufReader::new(socket)).call(request)
+            Connection(io::BufReader::new(socket)).call(request)
         };
         call().inspect_err(|error| assert!(self.is_ending.load(Relaxed), "{}: {error}", request.path)).ok()
     }
@@ -134,8 +135,11 @@ fn stored(client: Client, name: &str) -> impl Iterator<Item = (Vec<Label>, usize
 fn check_stored(client: Client, known_pushes: usize, admitted: &BTreeMap<String, usize>) {
     let known: Vec<usize> = stored(client, "known").map(|(_, samples)| samples).collect();
     assert!(known.len() == KNOWN_SERIES && known.iter().all(|&samples| samples >= known_pushes), "{known:?}");
-    let known_samples = (0..known_pushes).map(known_sample).collect::<Vec<_>>();
-    assert_eq!(client.samples("known")[..known_pushes], known_samples);
+    let known_samples = (0..known_pushes).map(known_sample);
+    let one =
+        client.call(&Request::read(ReadRequest::SAMPLES, [query(&[("__name__", "known"), ("n", "0")])])).expect(200);
+    let samples = from_body::<ReadResponse>(&one.body).unwrap().results.remove(0).timeseries.remove(0).samples;
+    assert!(samples.iter().map(|sample| (sample.timestamp, sample.value)).take(known_pushes).eq(known_samples));
 
     let mut found: BTreeMap<String, usize> = admitted.keys().map(|pod| (pod.clone(), 0)).collect();
     for (labels, samples) in stored(client, "flood") {
