@@ -77,7 +77,7 @@ groups:
         for: 15m
         labels: {severity: warning}
         annotations:
-          summary: The store {{ or $labels.pod $labels.instance }} is short of memory, and turns work away.
+          summary: The store {{ or $labels.pod $labels.instance }} is short of memory, and refuses new series.
           description: Raise its memory limit, or lower limits.maxInflightBytes and limits.maxConcurrentReads.
 
       - alert: TenantStoreSlowPushes

@@ -123,7 +123,7 @@ function diskTile({ disk }) {
 function uploadTile({ status: { bucket } }) {
   if (!bucket) return tile("Upload lag", "–", "no bucket is set");
   const { lagSeconds, pendingBlocks, lostBlocks } = bucket;
-  const waiting = pendingBlocks ? `${format.counted(pendingBlocks, "block")} waiting` : "the bucket is up to date";
+  const waiting = pendingBlocks ? `${format.counted(pendingBlocks, "block")} to upload` : "every block is uploaded";
   const tone = lostBlocks ? "bad" : lagSeconds > LONG_LAG_SECONDS ? "warning" : "good";
   return tile("Upload lag", format.duration(lagSeconds * 1000), waiting + (lostBlocks ? `; ${lostBlocks} lost` : ""), {
     tone,
