@@ -1,6 +1,6 @@
 //! The engine as its callers see it.
 
-use crate::catalog::{ImportReport, Progress};
+use crate::catalog::{ImportReport, Progress, UploadedBlock};
 use crate::change::FamilyMetadata;
 use crate::commit::{self, Ticket};
 use crate::fs::{FileSystem, OsFileSystem};
@@ -9,7 +9,7 @@ use crate::push::{self, Push, PushBuilder, PushOptions};
 use crate::query::{self, Cardinality, Query, Selection, SeriesExemplars};
 use crate::store::{Access, FolderLock, Store};
 use crate::threads::Threads;
-use crate::{Clock, Matcher, Settings, Stats, StorageError, SystemClock, upkeep};
+use crate::{Clock, Matcher, Settings, Stats, StorageError, SystemClock, Uploads, upkeep};
 use parking_lot::{Mutex, MutexGuard};
 use std::fmt;
 use std::path::Path;
@@ -73,16 +73,28 @@ impl fmt::Debug for Engine {
 impl Engine {
     /// Creates or opens a data folder, locks it, and replays its log. Damage does not stop it: see [`Self::problems`].
     pub fn open(dir: &Path, settings: Settings, environment: Environment) -> Result<Self, StorageError> {
-        Self::start(dir, settings, &environment, Access::ReadWrite)
+        Self::start(dir, settings, &environment, Access::ReadWrite, None)
+    }
+
+    /// Like [`Self::open`], for a store whose blocks are [uploaded](Self::uploads) to the place that `destination` names.
+    /// Retention by time then waits for the upload. A destination that is new to the folder gets every block.
+    pub fn open_uploading(
+        dir: &Path,
+        settings: Settings,
+        environment: Environment,
+        destination: Option<&str>,
+    ) -> Result<Self, StorageError> {
+        Self::start(dir, settings, &environment, Access::ReadWrite, destination)
     }
 
     /// Opens and locks a data folder without changing it. Pushes and all that would write are refused.
     pub fn open_read_only(dir: &Path, environment: Environment) -> Result<Self, StorageError> {
-        Self::start(dir, Settings::default(), &environment, Access::ReadOnly)
+        Self::start(dir, Settings::default(), &environment, Access::ReadOnly, None)
     }
 
-    fn start(dir: &Path, settings: Settings, environment: &Environment, access: Access) -> Result<Self, StorageError> {
-        let (store, lock) = Store::open(dir, settings, environment, access)?;
+    fn start(dir: &Path, settings: Settings, environment: &Environment, access: Access, destination: Option<&str>) -> Result<Self, StorageError> {
+        let (mut store, lock) = Store::open(dir, settings, environment, access)?;
+        store.catalog.upload_to(destination);
         let Epoch { head: identity } = **store.head.index.read().epoch();
         let store = Arc::new(store);
         let threads = match access {
@@ -236,6 +248,24 @@ impl Engine {
     pub fn import(&self, source: &Path, progress: &mut dyn FnMut(Progress)) -> Result<ImportReport, StorageError> {
         let _blocks = self.lock_blocks()?;
         self.store.catalog.import(source, upkeep::expiry_ms(&self.store), progress)
+    }
+
+    /// Imports a block from `destination`, to which it will not be uploaded again, and adds the outcome to `report`.
+    /// If it is wanted and fits, `download` is called to put `index` and `chunks/*` into the folder that it is given.
+    pub fn import_uploaded<E: From<StorageError>>(
+        &self,
+        destination: &str,
+        block: &UploadedBlock,
+        report: &mut ImportReport,
+        download: impl FnOnce(&Path) -> Result<(), E>,
+    ) -> Result<(), E> {
+        let _blocks = self.lock_blocks()?;
+        self.store.catalog.import_uploaded((destination, block), upkeep::expiry_ms(&self.store), report, download)
+    }
+
+    /// The uploads of an engine that was [opened with a destination](Self::open_uploading).
+    pub fn uploads(&self) -> Option<Uploads> {
+        Uploads::of(&self.store)
     }
 
     /// Does all background work that is due. A job that fails holds up no other; the first error is returned.

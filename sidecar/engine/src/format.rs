@@ -20,6 +20,7 @@ pub(crate) enum FileKind {
     Log,
     Chunks,
     Checkpoint,
+    Uploads,
 }
 
 impl FileKind {
@@ -29,6 +30,7 @@ impl FileKind {
             Self::Log => b"TSTORLOG",
             Self::Chunks => b"TSTORCHK",
             Self::Checkpoint => b"TSTORCKP",
+            Self::Uploads => b"TSTORUPL",
         });
         header[8..12].copy_from_slice(&VERSION.to_le_bytes());
         let sum = checksum(&header[..12]);

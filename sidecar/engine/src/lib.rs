@@ -55,10 +55,11 @@ mod stats;
 mod store;
 mod threads;
 mod upkeep;
+mod upload;
 mod verify;
 
 pub use budget::MemoryBudget;
-pub use catalog::{ImportReport, LeftBehind, Progress};
+pub use catalog::{ImportReport, LeftBehind, Progress, UploadedBlock};
 pub use change::{FamilyMetadata, MetricKind};
 pub use clock::{Clock, SystemClock};
 pub use commit::Ticket;
@@ -71,4 +72,6 @@ pub use push::{Outcome, Push, PushBuilder, PushOptions, Reason, Refusal, Unavail
 pub use query::{Cardinality, Exemplar, Query, ReadScratch, Selection, Series, SeriesExemplars};
 pub use settings::{Coalescing, Durability, Retention, Settings, SizeLimit};
 pub use stats::Stats;
+pub use ulid::Ulid;
+pub use upload::{Backlog, Export, Upload, Uploads};
 pub use verify::{VerifyReport, verify};

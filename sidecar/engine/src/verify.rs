@@ -56,7 +56,7 @@ pub fn verify(
             own.add_folder(fs, &path)?;
         } else if entry.is_dir && ulid::Ulid::from_string(&entry.name).is_ok() {
             blocks.add_folder(fs, &path)?;
-        } else if path == crate::checkpoint::path(dir) {
+        } else if path == crate::checkpoint::path(dir) || path == catalog::Ledger::path(dir) {
             (own.files, own.bytes) = (own.files + 1, own.bytes + entry.bytes);
         }
     }

@@ -136,6 +136,11 @@ impl Meta {
         Self { compaction: Compaction { level, sources, parents: parents.collect() }, ..Self::fresh(id, sequence) }
     }
 
+    /// For a block from a bucket. It is its own source, because a compactor may split the same sources over many blocks.
+    pub(crate) fn foreign(id: Ulid, range: TimeRange) -> Self {
+        Self { tenantstore: None, ..Self::fresh(id, 0) }.with_contents(range, Stats::default())
+    }
+
     /// For an imported copy. Its parents are dropped, because it replaces nothing here.
     pub(crate) fn adopted(&self, sequence: u64, stats: Stats) -> Self {
         let compaction = Compaction { parents: Vec::new(), ..self.compaction.clone() };
@@ -183,6 +188,14 @@ impl Meta {
         bytes.truncate(bytes.len() - "\n}".len());
         bytes.extend(trailer(&bytes).into_bytes());
         bytes
+    }
+
+    pub(crate) fn prometheus_fields(&self) -> serde_json::Map<String, serde_json::Value> {
+        let Ok(serde_json::Value::Object(mut fields)) = serde_json::to_value(self) else {
+            unreachable!("a struct of strings and numbers is an object")
+        };
+        fields.remove("tenantstore");
+        fields
     }
 
     pub(crate) fn id(&self) -> Ulid {

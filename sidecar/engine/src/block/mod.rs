@@ -31,6 +31,7 @@ use crate::damage::IoContext;
 use crate::fs::FileSystem;
 use crate::postings::PostingsIndex;
 use crate::{Damage, StorageError};
+use bytes::Bytes;
 use file::MappedFile;
 use index::Index;
 use output::write_file;
@@ -78,6 +79,12 @@ impl Block {
         Ok(Self { files: Arc::new(files), tombstones })
     }
 
+    /// Creates the folder of a block that another system wrote, with `meta` and without its index and chunks.
+    pub(crate) fn create_foreign(fs: &dyn FileSystem, dir: &Path, meta: &Meta) -> Result<(), StorageError> {
+        [dir, &dir.join(CHUNKS_DIR)].into_iter().try_for_each(|dir| fs.create_dir(dir).context("create", dir))?;
+        write_file(fs, &Self::meta_path(dir), serde_json::Value::from(meta.prometheus_fields()).to_string().as_bytes())
+    }
+
     /// The path of the file whose absence makes `dir` no block.
     pub(crate) fn meta_path(dir: &Path) -> PathBuf {
         dir.join(META_FILE)
@@ -99,6 +106,13 @@ impl Block {
     pub(crate) fn file_lengths(&self) -> impl Iterator<Item = u64> {
         let mapped = self.files.segments.files().iter().chain([self.files.index.file()]);
         mapped.map(MappedFile::len).chain([self.files.meta_bytes, self.tombstones.file_bytes()])
+    }
+
+    /// The segments and then the index, each with its path in the block.
+    pub(crate) fn large_files(&self) -> impl Iterator<Item = (String, Bytes)> {
+        let segments = self.files.segments.files().iter().enumerate();
+        let named = segments.map(|(number, file)| (format!("{CHUNKS_DIR}/{}", segments::file_name(number)), file));
+        named.chain([(INDEX_FILE.to_owned(), self.files.index.file())]).map(|(name, file)| (name, file.bytes().clone()))
     }
 
     /// The size of all files.
@@ -186,23 +200,39 @@ impl Block {
         self.files.index.all_series().map(|entry| entry.map(|entry| entry.id()))
     }
 
-    /// The strings that series which are not wholly deleted may use, in rising order. The table's checksum is checked
-    /// anew, so that damage since its first use does not get a fresh checksum in another block.
+    /// The strings that series which are not wholly deleted may use, in rising order.
     pub(crate) fn live_symbols(&self) -> Result<impl Iterator<Item = &str>, Damage> {
-        let index = &self.files.index;
-        index.file().section(index.toc().symbols)?;
         let mut used = (!self.tombstones.is_empty()).then(RoaringBitmap::new);
         if let Some(used) = &mut used {
-            for entry in index.all_series() {
-                let entry = entry?;
-                if self.overlaps(entry.id(), TimeRange::ALL)? {
-                    entry.labels(|name, value| {
-                        used.extend([name, value]);
-                        Some(())
-                    })?;
+            for series in self.series_ids() {
+                let series = series?;
+                if self.overlaps(series, TimeRange::ALL)? {
+                    self.note_symbols(series, used)?;
                 }
             }
         }
+        self.symbols_among(used)
+    }
+
+    /// The strings that these series use, in rising order. A damaged series has none, since it cannot be read.
+    pub(crate) fn symbols_of<'b>(&'b self, series: &RoaringBitmap) -> Result<impl Iterator<Item = &'b str> + use<'b>, Damage> {
+        let mut used = RoaringBitmap::new();
+        series.iter().for_each(|series| _ = self.note_symbols(series, &mut used));
+        self.symbols_among(Some(used))
+    }
+
+    fn note_symbols(&self, series: u32, used: &mut RoaringBitmap) -> Result<(), Damage> {
+        self.files.index.series(series)?.labels(|name, value| {
+            used.extend([name, value]);
+            Some(())
+        })
+    }
+
+    /// The table's checksum is checked anew, so that damage since its first use does not get a fresh checksum in another
+    /// block.
+    fn symbols_among(&self, used: Option<RoaringBitmap>) -> Result<impl Iterator<Item = &str>, Damage> {
+        let index = &self.files.index;
+        index.file().section(index.toc().symbols)?;
         let numbered = (0..=u32::MAX).zip(index.symbols()?.iter());
         Ok(numbered.filter(move |(id, _)| used.as_ref().is_none_or(|used| used.contains(*id))).map(|(_, text)| text))
     }

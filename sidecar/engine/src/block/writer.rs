@@ -94,6 +94,23 @@ impl BlockWriter {
         self.symbol_table.add(&mut self.index, &self.body)
     }
 
+    /// Adds each symbol of some rising lists once. `go_on` is asked before each, and may end the work.
+    pub(crate) fn add_symbol_tables<'s>(
+        &mut self,
+        tables: Vec<impl Iterator<Item = &'s str>>,
+        go_on: impl Fn() -> Result<(), StorageError>,
+    ) -> Result<(), StorageError> {
+        let mut tables: Vec<_> = tables.into_iter().map(Iterator::peekable).collect();
+        while let Some(symbol) = tables.iter_mut().filter_map(|table| table.peek().copied()).min() {
+            go_on()?;
+            self.add_symbol(symbol)?;
+            for table in &mut tables {
+                table.next_if_eq(&symbol);
+            }
+        }
+        Ok(())
+    }
+
     /// Adds a series that sorts after all earlier ones. Its chunks are in time order and do not overlap. A series
     /// without chunks is left out.
     pub(crate) fn add_series(&mut self, labels: &LabelSet, chunks: &ChunkList) -> Result<(), StorageError> {

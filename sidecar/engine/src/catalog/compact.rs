@@ -20,12 +20,12 @@ impl Catalog {
     /// reported and left as it is.
     pub(crate) fn compact_once(&self, retention: Duration) -> Result<bool, StorageError> {
         let mut state = self.begin()?;
-        let blocks = self.blocks();
+        let (blocks, ledger) = (self.blocks(), self.ledger());
         let describe = |block: &Arc<Block>| Candidate {
             range: block.range(),
             bytes: block.bytes(),
             rewrite_bytes: block.rewrite_bytes(),
-            is_mergeable: !state.unmergeable.contains(&block.meta().id()),
+            class: ledger.class_of(block).filter(|_| !state.unmergeable.contains(&block.meta().id())),
             has_many_tombstones: block.tombstones().len() > block.meta().stats().num_series / SERIES_PER_TOMBSTONE,
         };
         let limits = Limits {
@@ -64,16 +64,8 @@ impl Catalog {
     }
 
     fn merge_symbols(&self, inputs: &[&Block], writer: &mut BlockWriter) -> Result<(), StorageError> {
-        let tables = inputs.iter().map(|input| input.live_symbols().map(Iterator::peekable));
-        let mut tables = tables.collect::<Result<Vec<_>, _>>()?;
-        while let Some(symbol) = tables.iter_mut().filter_map(|table| table.peek().copied()).min() {
-            self.ensure_running()?;
-            writer.add_symbol(symbol)?;
-            for table in &mut tables {
-                table.next_if_eq(&symbol);
-            }
-        }
-        Ok(())
+        let tables = inputs.iter().map(|input| input.live_symbols()).collect::<Result<_, _>>()?;
+        writer.add_symbol_tables(tables, || self.ensure_running())
     }
 
     fn merge_series(&self, inputs: &[&Block], writer: &mut BlockWriter) -> Result<(), StorageError> {

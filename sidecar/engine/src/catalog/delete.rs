@@ -37,7 +37,7 @@ impl Catalog {
         // Each block is let go once it is rewritten, which frees its space for the next.
         let due: Vec<_> = self.blocks().iter().filter(|block| !block.tombstones().is_empty()).cloned().collect();
         for block in due {
-            self.ensure_room("rewrite", &block, block.rewrite_bytes())?;
+            self.ensure_room("rewrite", block.dir(), block.rewrite_bytes())?;
             if let Some(damage) = self.rewrite(&mut state, &[&block])? {
                 outcome = Err(damage.into());
             }

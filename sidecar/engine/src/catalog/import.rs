@@ -81,8 +81,7 @@ impl Catalog {
     ) -> Result<ImportReport, StorageError> {
         let mut state = self.begin()?;
         let mut report = ImportReport::default();
-        let held: BTreeSet<Ulid> =
-            self.blocks().iter().flat_map(|block| block.meta().sources().chain([block.meta().id()])).collect();
+        let held = self.held();
         let mut wanted = Vec::new();
         for dir in self.survey(source, &mut report)? {
             match Block::open(self.folder.fs(), &dir) {
@@ -121,6 +120,11 @@ impl Catalog {
         Ok(report)
     }
 
+    /// The blocks that the store has, on their own or merged into others.
+    pub(super) fn held(&self) -> BTreeSet<Ulid> {
+        self.blocks().iter().flat_map(|block| block.meta().sources().chain([block.meta().id()])).collect()
+    }
+
     /// Returns the folders of the blocks in `source`, and reports its log.
     fn survey(&self, source: &Path, report: &mut ImportReport) -> Result<Vec<PathBuf>, StorageError> {
         let list = |dir: &Path| self.folder.fs().list(dir).context("list", dir);
@@ -144,7 +148,7 @@ impl Catalog {
     }
 
     /// `advance` hears how many of the block's bytes are done. The check and the copy count half each.
-    fn import_block(
+    pub(super) fn import_block(
         &self,
         state: &mut State,
         block: &Block,
@@ -160,7 +164,7 @@ impl Catalog {
                 }));
             }
         };
-        self.ensure_room("import", block, bytes)?;
+        self.ensure_room("import", block.dir(), bytes)?;
         let meta = block.meta().adopted(state.next_sequence(), stats);
         let staging = self.folder.staging(self.new_id());
         let mut copied = 0;

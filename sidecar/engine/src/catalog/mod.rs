@@ -10,15 +10,19 @@ mod compact;
 mod delete;
 mod folder;
 mod import;
+mod ledger;
 mod open;
 mod plan;
 mod retention;
 mod snapshot;
 #[cfg(test)]
 mod tests;
+mod uploads;
 mod verify;
 
 pub use import::{ImportReport, LeftBehind, Progress};
+pub(crate) use ledger::{Claim, Ledger, Mark};
+pub use uploads::UploadedBlock;
 pub(crate) use verify::verify;
 
 use crate::block::{Block, BlockWriter, Meta, Staging};
@@ -27,9 +31,11 @@ use crate::{Clock, StorageError};
 use folder::{Folder, Unsettled};
 use parking_lot::{Mutex, MutexGuard};
 use std::io;
+use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use ulid::Ulid;
+use uploads::Losses;
 
 /// Free space that merges and imports leave for the log and for flushes: this share of the volume, up to a bound.
 const HEADROOM_DIVISOR: u64 = 20;
@@ -46,6 +52,11 @@ pub(crate) struct Catalog {
     blocks: Mutex<Arc<[Arc<Block>]>>,
     /// Locked for the whole of a change, and before `blocks`.
     state: Mutex<State>,
+    /// Where blocks are uploaded.
+    destination: Option<String>,
+    /// Changed only while `state` is locked, and locked only to clone or swap it.
+    ledger: Mutex<Arc<Ledger>>,
+    losses: Mutex<Losses>,
 }
 
 #[derive(Debug)]
@@ -151,16 +162,16 @@ impl Catalog {
         Ok(volume.available_bytes.saturating_sub((volume.total_bytes / HEADROOM_DIVISOR).min(MAX_HEADROOM_BYTES)))
     }
 
-    fn ensure_room(&self, action: &'static str, block: &Block, bytes: u64) -> Result<(), StorageError> {
+    fn ensure_room(&self, action: &'static str, block: &Path, bytes: u64) -> Result<(), StorageError> {
         let room = self.room()?;
         if bytes > room {
             let problem = format!("it takes {bytes} bytes, and the volume can spare {room}");
-            return Err(io::Error::new(io::ErrorKind::StorageFull, problem)).context(action, block.dir());
+            return Err(io::Error::new(io::ErrorKind::StorageFull, problem)).context(action, block);
         }
         Ok(())
     }
 
-    fn new_id(&self) -> Ulid {
+    pub(crate) fn new_id(&self) -> Ulid {
         Ulid::from_parts(self.clock.now_ms().max(0) as u64, fastrand::u128(..))
     }
 }

@@ -1,7 +1,7 @@
 //! Finds the blocks at start-up, and finishes what a crash interrupted.
 
 use super::folder::{self, Folder, Unsettled};
-use super::{Catalog, State};
+use super::{Catalog, Ledger, State};
 use crate::block::Block;
 use crate::damage::{DamageLog, IoContext};
 use crate::fs::{Entry, FileSystem};
@@ -36,6 +36,7 @@ impl Catalog {
         stopping: Arc<AtomicBool>,
     ) -> Result<Self, StorageError> {
         let entries = fs.list(dir).context("list", dir)?;
+        let ledger = Ledger::load(&*fs, dir, &mut |damage| reports.report(damage))?;
         let (mut blocks, mut broken) = (Vec::new(), Vec::new());
         for id in folder::block_ids(&entries) {
             match open_block(&*fs, dir, id) {
@@ -63,7 +64,7 @@ impl Catalog {
 
             entries
                 .iter()
-                .filter(|entry| folder::is_leftover(&entry.name))
+                .filter(|entry| folder::is_leftover(&entry.name) || dir.join(&entry.name) == Ledger::draft_path(dir))
                 .for_each(|entry| folder.discard(&entry.name));
             folder::block_ids(&entries).filter(|id| replaced.contains(id)).for_each(|id| unsettled.remove_later(id));
             let tidied = broken.iter().map(|(id, _)| set_aside(&folder, *id)).chain([folder.settle(&mut unsettled)]);
@@ -73,7 +74,8 @@ impl Catalog {
         }
         let last_sequence = blocks.last().map_or(0, |block| block.meta().sequence());
         let state = Mutex::new(State { unsettled, last_sequence, unmergeable: Vec::new(), max_block_bytes: u64::MAX });
-        Ok(Self { folder, clock, read_only, reports, stopping, blocks: Mutex::new(blocks.into()), state })
+        let (blocks, ledger, losses) = (Mutex::new(blocks.into()), Mutex::new(Arc::new(ledger)), Mutex::default());
+        Ok(Self { folder, clock, read_only, reports, stopping, blocks, state, destination: None, ledger, losses })
     }
 }
 

@@ -1,5 +1,6 @@
 //! Decides which blocks to merge next. Nothing here touches a file.
 
+use super::ledger::Class;
 use std::collections::BTreeMap;
 use std::time::Duration;
 use tenantstore_chunks::TimeRange;
@@ -16,7 +17,8 @@ pub(super) struct Candidate {
     pub(super) bytes: u64,
     /// The free space that rewriting it takes.
     pub(super) rewrite_bytes: u64,
-    pub(super) is_mergeable: bool,
+    /// Only blocks of one class are merged, and a block without one is left alone.
+    pub(super) class: Option<Class>,
     pub(super) has_many_tombstones: bool,
 }
 
@@ -33,7 +35,7 @@ pub(super) struct Limits {
 /// The positions of the blocks to merge, rising. `blocks` is in order of rank, and the result will rank as the last.
 pub(super) fn next_merge(blocks: &[Candidate], limits: Limits) -> Option<Vec<usize>> {
     let fits = |group: &Vec<usize>| group.iter().map(|&at| blocks[at].rewrite_bytes).sum::<u64>() <= limits.room_bytes;
-    let mergeable = || (0..blocks.len()).filter(|&at| blocks[at].is_mergeable);
+    let mergeable = || (0..blocks.len()).filter(|&at| blocks[at].class.is_some());
     let alone = standing_alone(blocks);
     let overlapping = mergeable()
         .filter(|&at| !alone[at])
@@ -63,7 +65,7 @@ fn overlapping_group(blocks: &[Candidate], first: usize) -> Vec<usize> {
     let (mut group, mut hull) = (vec![first], blocks[first].range);
     for (at, block) in blocks.iter().enumerate().skip(first + 1) {
         if block.range.overlaps(hull) {
-            if !block.is_mergeable || group.len() == MAX_INPUTS {
+            if block.class != blocks[first].class || group.len() == MAX_INPUTS {
                 break;
             }
             hull = TimeRange::new(hull.min_ms.min(block.range.min_ms), hull.max_ms.max(block.range.max_ms));
@@ -78,15 +80,15 @@ fn overlapping_group(blocks: &[Candidate], first: usize) -> Vec<usize> {
 fn levelled_groups(blocks: &[Candidate], alone: &[bool], limits: Limits) -> Vec<Vec<usize>> {
     let starts = blocks.iter().map(|block| block.range.min_ms);
     let Some(latest_start) = starts.filter(|&start| start <= limits.now_ms).max() else { return Vec::new() };
-    let eligible: Vec<usize> = (0..blocks.len()).filter(|&at| blocks[at].is_mergeable && alone[at]).collect();
+    let eligible: Vec<usize> = (0..blocks.len()).filter(|&at| blocks[at].class.is_some() && alone[at]).collect();
     let widest = (limits.retention.as_millis() / 10).max(WIDTHS_MS[0] as u128);
 
-    let mut windows = BTreeMap::<(i64, i64), Vec<usize>>::new();
+    let mut windows = BTreeMap::<(i64, i64, Option<Class>), Vec<usize>>::new();
     for width in WIDTHS_MS.into_iter().filter(|&width| width as u128 <= widest) {
         for &at in &eligible {
             let window = blocks[at].range.min_ms.div_euclid(width);
             if window == blocks[at].range.max_ms.div_euclid(width) && window < latest_start.div_euclid(width) {
-                windows.entry((width, window)).or_default().push(at);
+                windows.entry((width, window, blocks[at].class)).or_default().push(at);
             }
         }
     }
@@ -118,7 +120,7 @@ mod tests {
             range: TimeRange::new(from * HOUR_MS, to * HOUR_MS - 1),
             bytes: 10,
             rewrite_bytes: 15,
-            is_mergeable: true,
+            class: Some(0),
             has_many_tombstones: false,
         };
         hours.iter().map(block).collect()
@@ -159,10 +161,11 @@ mod tests {
         for _ in 0..5000 {
             let hours: Vec<_> = (0..rng.usize(..24)).map(|_| rng.i64(0..40)).map(|h| (h, h + 1 + h % 3)).collect();
             let mut all = blocks(&hours);
-            all.iter_mut().for_each(|block| block.is_mergeable = rng.u8(..4) > 0);
+            all.iter_mut().for_each(|block| block.class = [None, Some(0), Some(0), Some(0), Some(1)][rng.usize(..5)]);
             let Some(group) = next_merge(&all, Limits { room_bytes: rng.u64(..100), ..LIMITS }) else { continue };
             merges += 1;
-            assert!(group.is_sorted() && group.iter().all(|&at| all[at].is_mergeable), "seed {seed}: {hours:?}");
+            assert!(group.is_sorted() && all[group[0]].class.is_some(), "seed {seed}: {hours:?}");
+            assert!(group.iter().all(|&at| all[at].class == all[group[0]].class), "seed {seed}: {hours:?}");
             let last = group[group.len() - 1];
             for &member in &group {
                 let mut passed = (member..last).filter(|at| !group.contains(at));

@@ -10,7 +10,7 @@ const MAX_BATCH: usize = 64;
 
 impl Catalog {
     /// Removes the blocks whose samples are all older than `older_than_ms`, and then the oldest until the rest takes at
-    /// most `max_block_bytes`. Returns how many it removed.
+    /// most `max_block_bytes`. Only the second kind goes before its upload. Returns how many it removed.
     pub(crate) fn expire(&self, older_than_ms: i64, max_block_bytes: u64) -> Result<u64, StorageError> {
         let mut state = self.begin()?;
         state.max_block_bytes = max_block_bytes;
@@ -19,12 +19,15 @@ impl Catalog {
             // No block is held on to, because a file keeps its space for as long as it is mapped.
             let (ids, extents): (Vec<_>, Vec<_>) =
                 self.blocks().iter().map(|block| (block.meta().id(), (block.range(), block.bytes()))).unzip();
-            let batch: Vec<_> =
-                next_batch(&extents, older_than_ms, max_block_bytes).iter().map(|&at| ids[at]).collect();
+            let awaits_upload: Vec<bool> = self.blocks().iter().map(|block| self.awaits_upload(block)).collect();
+            let is_old = |at: usize| extents[at].0.max_ms < older_than_ms && !awaits_upload[at];
+            let batch = next_batch(&extents, is_old, max_block_bytes);
             if batch.is_empty() {
                 return Ok(removed);
             }
             self.ensure_running()?;
+            batch.iter().filter(|&&at| awaits_upload[at]).for_each(|&at| self.record_loss(ids[at], extents[at].0));
+            let batch: Vec<_> = batch.into_iter().map(|at| ids[at]).collect();
             self.remove(&mut state, &batch)?;
             batch.iter().for_each(|id| tracing::info!(block = %id, "removed a block past retention"));
             removed += batch.len() as u64;
@@ -37,11 +40,11 @@ impl Catalog {
 ///
 /// A block may hide samples of the later ones that overlap it, so it never goes before them. By time it waits for
 /// them, as it would have if they had been merged, and by size they go first.
-fn next_batch(blocks: &[(TimeRange, u64)], older_than_ms: i64, max_block_bytes: u64) -> Vec<usize> {
+fn next_batch(blocks: &[(TimeRange, u64)], is_old: impl Fn(usize) -> bool, max_block_bytes: u64) -> Vec<usize> {
     let hides = overlapped_by_later(blocks);
     let mut oldest_first: Vec<usize> = (0..blocks.len()).collect();
     oldest_first.sort_by_key(|&at| blocks[at].0.max_ms);
-    let too_old = oldest_first.iter().copied().filter(|&at| blocks[at].0.max_ms < older_than_ms && !hides[at]);
+    let too_old = oldest_first.iter().copied().filter(|&at| is_old(at) && !hides[at]);
     let mut batch: Vec<usize> = too_old.take(MAX_BATCH).collect();
     if !batch.is_empty() {
         return batch;
@@ -94,7 +97,7 @@ mod tests {
             loop {
                 let hides = |at: usize| blocks[at + 1..].iter().any(|later| later.0.overlaps(blocks[at].0));
                 let is_old = |at: usize| blocks[at].0.max_ms < older_than_ms;
-                let mut batch = next_batch(&blocks, older_than_ms, max_bytes);
+                let mut batch = next_batch(&blocks, is_old, max_bytes);
                 assert!(!batch.iter().any(|&at| hides(at)), "seed {seed}: {blocks:?}");
                 if batch.is_empty() {
                     assert!(blocks.len() as u64 <= max_bytes, "seed {seed}: {blocks:?}");

@@ -1,6 +1,6 @@
-//! Checks every block of a data folder.
+//! Checks every block of a data folder, and the record of their uploads.
 
-use super::{folder, open};
+use super::{Ledger, folder, open};
 use crate::block::Flaw;
 use crate::damage::IoContext;
 use crate::fs::FileSystem;
@@ -15,6 +15,7 @@ pub(crate) fn verify(
     on_file: &mut dyn FnMut(u64),
     damage: &mut Vec<Damage>,
 ) -> Result<(), StorageError> {
+    Ledger::load(fs, dir, &mut |found| damage.push(found))?;
     for id in folder::block_ids(&fs.list(dir).context("list", dir)?) {
         match open::open_block(fs, dir, id) {
             Ok(block) => {

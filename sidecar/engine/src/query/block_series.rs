@@ -10,11 +10,11 @@ use roaring::RoaringBitmap;
 use std::sync::Arc;
 
 /// The value of a read that worked. Otherwise the damage is reported, and the read goes on without that part.
-pub(super) fn or_report<T>(result: Result<T, Damage>, reports: &DamageLog) -> Option<T> {
+pub(crate) fn or_report<T>(result: Result<T, Damage>, reports: &DamageLog) -> Option<T> {
     result.map_err(|damage| reports.report(damage)).ok()
 }
 
-pub(super) fn matching(block: &Block, query: &Query, reports: &DamageLog) -> RoaringBitmap {
+pub(crate) fn matching(block: &Block, query: &Query, reports: &DamageLog) -> RoaringBitmap {
     let resolved = postings::resolve(&mut block.postings(), &query.selectors, &query.external_labels);
     or_report(resolved, reports).unwrap_or_default()
 }
@@ -25,7 +25,7 @@ enum Remaining {
     Sorted(std::vec::IntoIter<u32>),
 }
 
-pub(super) struct BlockSeries {
+pub(crate) struct BlockSeries {
     pub(super) block: Arc<Block>,
     remaining: Remaining,
     /// The memory that `remaining` began with.
@@ -39,7 +39,7 @@ fn read_labels(block: &Block, series: u32, out: &mut PairList) -> Result<(), Dam
 }
 
 impl BlockSeries {
-    pub(super) fn new(block: Arc<Block>, query: &Query, reports: &DamageLog) -> Self {
+    pub(crate) fn new(block: Arc<Block>, query: &Query, reports: &DamageLog) -> Self {
         let (matching, order) = (matching(&block, query, reports), query.order());
         let (bitmap_bytes, count) = (matching.serialized_size(), matching.len() as usize);
         let remaining = if order.is_stored() {
@@ -77,7 +77,7 @@ impl BlockSeries {
     }
 
     /// Moves to the next series that has chunks in the range, and puts its final labels in `labels`.
-    pub(super) fn next(&mut self, query: &Query, reports: &DamageLog, labels: &mut LabelSet) -> Option<u32> {
+    pub(crate) fn next(&mut self, query: &Query, reports: &DamageLog, labels: &mut LabelSet) -> Option<u32> {
         loop {
             let series = match &mut self.remaining {
                 Remaining::InBlockOrder(remaining) => remaining.next(),

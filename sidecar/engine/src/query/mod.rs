@@ -1,6 +1,6 @@
 //! Reads: match postings, prune by time, sort by final labels, and produce one series at a time.
 
-mod block_series;
+pub(crate) mod block_series;
 mod cardinality;
 mod exemplars;
 pub(crate) mod head_series;

@@ -101,7 +101,7 @@ impl HeadUpkeep {
     /// Writes the due windows to blocks, except those that retention would remove at once.
     pub(super) fn flush_due(&mut self, store: &Store) -> Result<(), StorageError> {
         due_windows(store).into_iter().try_for_each(|window| {
-            let expired = window.range().max_ms < expiry_ms(store);
+            let expired = window.range().max_ms < expiry_ms(store) && store.catalog.destination().is_none();
             self.take_window(store, window, if expired { drop_window } else { flush_window })
         })
     }

@@ -1,0 +1,196 @@
+//! The file `uploads`: how much of each block has reached each destination. See `docs/formats.md`.
+//!
+//! It names blocks by their sources, which merges and rewrites keep, so that neither has to change it.
+
+use crate::block::Block;
+use crate::codec::{Cursor, Malformed, Put};
+use crate::damage::IoContext;
+use crate::format::{FileKind, Frames, put_frame};
+use crate::fs::FileSystem;
+use crate::head::Window;
+use crate::{Damage, StorageError};
+use std::collections::{BTreeMap, BTreeSet};
+use std::io::ErrorKind;
+use std::path::{Path, PathBuf};
+use ulid::Ulid;
+
+/// Former destinations are remembered, so that going back to one repeats nothing. Each has a bit of a [`Class`].
+const MAX_DESTINATIONS: usize = Class::BITS as usize;
+/// The file holds its contents this many times, because without them everything would go up again.
+const COPIES: usize = 2;
+
+/// The destinations that have all of a block. Only blocks of one class may be merged.
+pub(super) type Class = u8;
+
+/// The first range of a block that is still to go up.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Mark(pub(crate) Window);
+
+impl Mark {
+    const NOTHING: Self = Self(Window(i64::MIN));
+    pub(crate) const EVERYTHING: Self = Self(Window(i64::MAX));
+}
+
+/// An upload that has begun, and that may or may not have arrived.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub(crate) struct Claim {
+    /// The block's name at the destination.
+    pub(crate) id: Ulid,
+    pub(crate) window: Window,
+    pub(crate) sources: BTreeSet<Ulid>,
+}
+
+impl Claim {
+    pub(crate) fn covers(&self, block: &Block) -> bool {
+        block.meta().sources().all(|source| self.sources.contains(&source))
+    }
+}
+
+/// What one destination has.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub(crate) struct Account {
+    pub(crate) claim: Option<Claim>,
+    marks: BTreeMap<Ulid, Mark>,
+}
+
+static UNUSED: Account = Account { claim: None, marks: BTreeMap::new() };
+
+impl Account {
+    fn mark_of(&self, block: &Block) -> Mark {
+        let marks = block.meta().sources().map(|source| self.marks.get(&source).copied().unwrap_or(Mark::NOTHING));
+        marks.min().unwrap_or(Mark::NOTHING)
+    }
+
+    /// The range of the block that goes up next, unless all of it has.
+    pub(crate) fn next_window(&self, block: &Block) -> Option<Window> {
+        let mark = self.mark_of(block);
+        (mark != Mark::EVERYTHING).then(|| mark.0.max(Window::of(block.range().min_ms)))
+    }
+
+    pub(crate) fn advance(&mut self, source: Ulid, to: Mark) {
+        let mark = self.marks.entry(source).or_insert(to);
+        *mark = to.max(*mark);
+    }
+}
+
+/// The accounts of all destinations, by name. The one that changed last comes first.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub(crate) struct Ledger(Vec<(String, Account)>);
+
+impl Ledger {
+    pub(crate) fn path(dir: &Path) -> PathBuf {
+        dir.join("uploads")
+    }
+
+    pub(super) fn draft_path(dir: &Path) -> PathBuf {
+        dir.join("uploads.tmp")
+    }
+
+    pub(crate) fn account(&self, destination: &str) -> &Account {
+        self.0.iter().find(|(name, _)| name == destination).map_or(&UNUSED, |(_, account)| account)
+    }
+
+    /// `None` while an upload of the block is under way or has covered a part of it.
+    pub(super) fn class_of(&self, block: &Block) -> Option<Class> {
+        self.0.iter().try_fold(0, |class, (_, account)| match account.mark_of(block) {
+            Mark::EVERYTHING => Some(class << 1 | 1),
+            Mark::NOTHING if !account.claim.as_ref().is_some_and(|claim| claim.covers(block)) => Some(class << 1),
+            _ => None,
+        })
+    }
+
+    /// A copy that knows only the sources that are `held`, with `change` then made to one account.
+    pub(super) fn changed(&self, held: &BTreeSet<Ulid>, destination: &str, change: impl FnOnce(&mut Account)) -> Self {
+        let pruned = |account: &Account| {
+            let mut account = account.clone();
+            account.marks.retain(|source, _| held.contains(source));
+            account
+        };
+        let mut account = pruned(self.account(destination));
+        change(&mut account);
+        let others = (self.0.iter().filter(|(name, _)| name != destination))
+            .map(|(name, account)| (name.clone(), pruned(account)))
+            .filter(|(_, account)| *account != UNUSED);
+        Self([(destination.to_owned(), account)].into_iter().chain(others).take(MAX_DESTINATIONS).collect())
+    }
+
+    /// Reads the first intact copy. Without one, nothing counts as uploaded.
+    pub(super) fn load(fs: &dyn FileSystem, dir: &Path, damaged: &mut dyn FnMut(Damage)) -> Result<Self, StorageError> {
+        let path = Self::path(dir);
+        let file = match fs.map(&path) {
+            Err(error) if error.kind() == ErrorKind::NotFound => return Ok(Self::default()),
+            mapped => mapped.context("read", &path)?,
+        };
+        FileKind::Uploads.check_header(&path, &file)?.into_iter().for_each(&mut *damaged);
+        let mut copies = Vec::new();
+        for frame in Frames::new(&file) {
+            match frame.payload.ok_or(Malformed::Record("the checksum does not match")).and_then(Self::decode) {
+                Ok(copy) => copies.push(copy),
+                Err(problem) => damaged(Damage::new(&path, frame.extent.start as u64, problem)),
+            }
+        }
+        if copies.is_empty() {
+            damaged(Damage::new(&path, 0, "no copy is intact, so every block will be uploaded again"));
+        }
+        Ok(copies.pop().unwrap_or_default())
+    }
+
+    /// Replaces the file durably. After an error it is the old one or the new one.
+    pub(super) fn save(&self, fs: &dyn FileSystem, dir: &Path) -> Result<(), StorageError> {
+        let (path, draft) = (Self::path(dir), Self::draft_path(dir));
+        let mut bytes = FileKind::Uploads.header().to_vec();
+        for _ in 0..COPIES {
+            let offset = bytes.len() as u64;
+            put_frame(&mut bytes, offset, |out| self.encode(out)).context("write", &draft)?;
+        }
+        let written = fs.create(&draft).and_then(|file| file.write_at(0, &bytes).and_then(|()| file.sync()));
+        (written.and_then(|()| fs.rename(&draft, &path)).context("write", &path))
+            .inspect_err(|_| drop(fs.remove(&draft)))?;
+        fs.sync_dir(dir).context("sync", dir)
+    }
+
+    fn encode(&self, out: &mut Vec<u8>) {
+        out.put_count(self.0.len());
+        for (name, Account { claim, marks }) in &self.0 {
+            out.put_bytes(name.as_bytes());
+            out.put_count(claim.iter().len());
+            if let Some(claim) = claim {
+                out.extend(claim.id.to_bytes());
+                out.put_varint(claim.window.0);
+                out.put_count(claim.sources.len());
+                out.extend(claim.sources.iter().flat_map(Ulid::to_bytes));
+            }
+            out.put_count(marks.len());
+            for (source, Mark(window)) in marks {
+                out.extend(source.to_bytes());
+                out.put_varint(window.0);
+            }
+        }
+    }
+
+    fn decode(payload: &[u8]) -> Result<Self, Malformed> {
+        let mut cursor = Cursor(payload);
+        let accounts = list(&mut cursor, |cursor| {
+            let name = cursor.text()?.to_owned();
+            let claim = |cursor: &mut Cursor<'_>| {
+                let (id, window) = (ulid(cursor)?, Window(cursor.varint()?));
+                Ok(Claim { id, window, sources: list(cursor, ulid)?.into_iter().collect() })
+            };
+            let claim = list(cursor, claim)?.pop();
+            let marks = list(cursor, |cursor| Ok((ulid(cursor)?, Mark(Window(cursor.varint()?)))))?;
+            Ok((name, Account { claim, marks: marks.into_iter().collect() }))
+        })?;
+        cursor.finish().map(|()| Self(accounts.into_iter().take(MAX_DESTINATIONS).collect()))
+    }
+}
+
+fn list<T>(
+    cursor: &mut Cursor<'_>,
+    item: impl Fn(&mut Cursor<'_>) -> Result<T, Malformed>,
+) -> Result<Vec<T>, Malformed> {
+    (0..cursor.count()?).map(|_| item(cursor)).collect()
+}
+
+fn ulid(cursor: &mut Cursor<'_>) -> Result<Ulid, Malformed> {
+    cursor.array().map(Ulid::from_bytes)
+}

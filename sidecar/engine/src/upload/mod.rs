@@ -1,0 +1,151 @@
+//! Hands out each two-hour range once, as a block for other systems, and keeps track of what has arrived.
+//!
+//! - An upload is claimed durably, with its name, before its first byte leaves. Until it is finished every attempt, also
+//!   after a crash, gets the same name, so the caller can see whether it has arrived.
+//! - Blocks are merged only with blocks that have gone to the same destinations, and not while they are claimed.
+//! - A sample that an uploaded block holds is left out of later uploads.
+
+mod export;
+mod schedule;
+
+use crate::block::Block;
+use crate::catalog::{Claim, Mark};
+use crate::head::Window;
+use crate::store::Store;
+use crate::{LabelSet, StorageError};
+use std::fmt;
+use std::sync::Arc;
+use std::time::Duration;
+use tenantstore_chunks::TimeRange;
+use ulid::Ulid;
+
+pub use export::Export;
+
+/// What waits to be uploaded.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Backlog {
+    /// Blocks with samples that have not arrived, whether or not their range has closed.
+    pub pending_blocks: u64,
+    /// How long the oldest range that is due has been so. `None` if none is due.
+    pub lag: Option<Duration>,
+    /// Blocks that the size limit removed before their upload, since the engine was opened.
+    pub lost_blocks: u64,
+    /// The time since the last of them.
+    pub since_loss: Option<Duration>,
+}
+
+/// The uploads of an engine to its destination. Only one may be under way at a time.
+#[derive(Clone)]
+pub struct Uploads {
+    store: Arc<Store>,
+    destination: String,
+}
+
+impl fmt::Debug for Uploads {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Uploads").field(&self.destination).finish()
+    }
+}
+
+impl Uploads {
+    pub(crate) fn of(store: &Arc<Store>) -> Option<Self> {
+        Some(Self { destination: store.catalog.destination()?.to_owned(), store: Arc::clone(store) })
+    }
+
+    /// What waits now. It does not wait for the disk.
+    pub fn backlog(&self) -> Backlog {
+        let (plan, losses) = (schedule::plan(&self.store, &self.destination), self.store.catalog.losses());
+        let now_ms = self.store.clock.now_ms();
+        let since = |then_ms: i64| Duration::from_millis(now_ms.saturating_sub(then_ms).max(0) as u64);
+        Backlog {
+            pending_blocks: plan.pending_blocks,
+            lag: plan.due.map(|due| since(due.since_ms)),
+            lost_blocks: losses.blocks,
+            since_loss: losses.last_ms.map(since),
+        }
+    }
+
+    /// The unfinished upload, or else a new one of the oldest range that is due. It may wait for a running merge.
+    pub fn begin(&self) -> Result<Option<Upload>, StorageError> {
+        let (store, catalog) = (&*self.store, &self.store.catalog);
+        let _unchanging = store.block_work.lock();
+        store.check_running()?;
+        let Some(due) = schedule::plan(store, &self.destination).due else { return Ok(None) };
+        let ledger = catalog.ledger();
+        let account = ledger.account(&self.destination);
+        let claim = match &account.claim {
+            Some(claim) => claim.clone(),
+            None => {
+                let sources = due.inputs.iter().flat_map(|block| block.meta().sources()).collect();
+                let claim = Claim { id: catalog.new_id(), window: due.window, sources };
+                catalog.record(&self.destination, |account| account.claim = Some(claim.clone()))?;
+                claim
+            }
+        };
+        let has_arrived = |block: &&Arc<Block>| {
+            block.range().overlaps(due.window.range()) && account.next_window(block).is_none_or(|next| next > due.window)
+        };
+        let arrived = catalog.blocks().iter().filter(has_arrived).cloned().collect();
+        Ok(Some(Upload { uploads: self.clone(), id: claim.id, window: due.window, inputs: due.inputs, arrived }))
+    }
+}
+
+/// One two-hour range on its way. Dropping it leaves it unfinished.
+#[derive(Debug)]
+pub struct Upload {
+    uploads: Uploads,
+    id: Ulid,
+    window: Window,
+    /// In order of rank.
+    inputs: Vec<Arc<Block>>,
+    /// Blocks whose part in this range is at the destination.
+    arrived: Vec<Arc<Block>>,
+}
+
+impl Upload {
+    /// The block's name at the destination.
+    pub fn id(&self) -> Ulid {
+        self.id
+    }
+
+    /// The two hours.
+    pub fn range(&self) -> TimeRange {
+        self.window.range()
+    }
+
+    /// Whether some series may have the label `name` with another value than `value`.
+    pub fn contradicts(&self, name: &str, value: &str) -> bool {
+        let mut found = false;
+        // A block whose labels cannot be listed gives no series either.
+        self.inputs.iter().for_each(|block| _ = block.label_values(name, |own| found |= own != value));
+        found
+    }
+
+    /// Writes the block to a temporary folder: merged, without deleted samples, with XOR for all floats, and with
+    /// `labels` added to each series that lacks the name. `None` means that there is nothing to send.
+    ///
+    /// It holds up no other work. What is damaged is reported and left out, as in a read.
+    pub fn export(&self, labels: &LabelSet) -> Result<Option<Export>, StorageError> {
+        export::write(self, labels)
+    }
+
+    /// Records that the destination has the whole block, or that there was nothing to send.
+    pub fn finish(self) -> Result<(), StorageError> {
+        let Uploads { store, destination } = &self.uploads;
+        let rest = TimeRange::new(self.range().max_ms.saturating_add(1), i64::MAX);
+        let mark = |block: &Arc<Block>| {
+            let next = export::first_window(store, block, rest)?.filter(|&next| next > self.window);
+            Ok(next.map_or(Mark::EVERYTHING, Mark))
+        };
+        let marks = self.inputs.iter().map(mark).collect::<Result<Vec<_>, StorageError>>()?;
+        let _unchanging = store.block_work.lock();
+        store.check_running()?;
+        store.catalog.record(destination, |account| {
+            account.claim = None;
+            for (block, mark) in self.inputs.iter().zip(marks) {
+                block.meta().sources().for_each(|source| account.advance(source, mark));
+            }
+        })
+    }
+}
