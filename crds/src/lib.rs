@@ -18,7 +18,7 @@ pub use config::{BucketSettings, ChunkSettings, CoalescingSettings, LiveSettings
 pub use definition::definition;
 pub use limits::Limits;
 pub use manifest::{ManifestError, UnknownFields, parse_manifest};
-pub use report::{MemoryPressure, MemoryStatus, StoreState, StoreStatus};
+pub use report::{BucketStatus, MemoryPressure, MemoryStatus, StoreState, StoreStatus};
 pub use spec::{
     Auth, AuthMode, Bucket, BucketLayout, Chunks, ClaimPolicy, Coalescing, Durability, FloatEncoding, Mode, PodOptions,
     PullPolicy, Retention, Storage, TenantStore, TenantStoreSpec, Tls,

@@ -2,6 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::BucketLayout;
+
 /// The JSON of `GET /-/status`. Missing and unknown fields are tolerated, since the two sides may differ in version.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -24,6 +26,9 @@ pub struct StoreStatus {
     pub empty: bool,
     /// The time of its newest sample, while its head has any.
     pub newest_sample_ms: Option<i64>,
+    /// How the uploads stand, if the store has a bucket.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub bucket: Option<BucketStatus>,
     /// The [`LiveSettings`](crate::LiveSettings) in force.
     pub settings: serde_json::Value,
     /// Its memory against the limit.
@@ -56,6 +61,28 @@ pub enum MemoryPressure {
     High,
     /// Reads and large pushes are turned away as well.
     Critical,
+}
+
+/// How a store's uploads stand. The counts start with the process.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct BucketStatus {
+    /// Where blocks go.
+    pub url: String,
+    /// How they are placed and labelled.
+    pub layout: BucketLayout,
+    /// Blocks with samples that are not in the bucket yet, whether or not they are due.
+    pub pending_blocks: u64,
+    /// How long the oldest range that is due has been so, or 0.
+    pub lag_seconds: u64,
+    /// Blocks uploaded.
+    pub uploads: u64,
+    /// Their size.
+    pub uploaded_bytes: u64,
+    /// Failed attempts.
+    pub failures: u64,
+    /// Blocks that `retention.size` removed before their upload.
+    pub lost_blocks: u64,
 }
 
 /// Where a store is in its life.

@@ -2,7 +2,7 @@
 
 use std::fs;
 use std::ops::Deref;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use serde_json::{Value, json};
@@ -46,6 +46,14 @@ impl Store {
 
     /// As [`Self::with_data`], with more flags. The store runs in the folder that holds its data folder.
     pub fn with_flags(spec: Value, flags: &[&str], prepare: impl FnOnce(PathBuf)) -> Self {
+        Self::with_command(spec, |command, folder| {
+            command.args(flags);
+            prepare(folder.join("data"));
+        })
+    }
+
+    /// Starts a store after `prepare` has had its command, and the folder that holds `store.json` and will hold `data`.
+    pub fn with_command(spec: Value, prepare: impl FnOnce(&mut Command, &Path)) -> Self {
         let (folder, port) = (TempDir::new().expect("a temporary folder"), Port::reserve());
         let manifest = json!({
             "apiVersion": "tenantstore.dev/v1alpha1",
@@ -54,11 +62,11 @@ impl Store {
             "spec": spec,
         });
         fs::write(folder.path().join("store.json"), manifest.to_string()).expect("the manifest is written");
-        prepare(folder.path().join("data"));
 
         let mut command = Command::new(tenantstore());
         command.current_dir(&folder).args(["serve", "--config", "store.json", "--data-dir", "data"]);
-        command.args(["--listen", &port.address().to_string()]).args(flags);
+        command.args(["--listen", &port.address().to_string()]);
+        prepare(&mut command, folder.path());
         let mut store =
             Self { process: Process::spawn(command), api: Api::new(Client::new(port.address())), folder, port };
         store.process.await_ready(&store.api, "/-/ready");

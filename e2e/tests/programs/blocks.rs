@@ -17,16 +17,16 @@ use tenantstore_e2e::{
 use crate::fixtures::{MINUTE, assert_same_series, comparable, stored_floats};
 use crate::traffic::{self, STEP_MS, STEPS};
 
-const HOUR: i64 = 60 * MINUTE;
+pub const HOUR: i64 = 60 * MINUTE;
 const DELETE: &str = "/api/v1/admin/tsdb/delete_series";
 
 /// The start of a 6 h compaction window that ended at least 6 h ago.
-fn past_window() -> i64 {
+pub fn past_window() -> i64 {
     (now_ms() / (6 * HOUR) - 2) * 6 * HOUR
 }
 
 /// Sends 40 minutes of random traffic, of which the server may refuse some.
-fn send_traffic(server: &Api, rng: &mut Rng, start_ms: i64, mut halfway: impl FnMut()) {
+pub fn send_traffic(server: &Api, rng: &mut Rng, start_ms: i64, mut halfway: impl FnMut()) {
     for (step, request) in (0..).zip(traffic::requests(rng, start_ms)) {
         let response = server.write_v2(&v2::Request::from(&request));
         assert!(matches!(response.status, 204 | 400), "{response:?}");
@@ -41,7 +41,7 @@ fn post_form(server: &Api, path: &str, form: &str, status: u16) -> Vec<u8> {
 }
 
 /// Deletes the middle of some traffic from one series. Few tombstones do not cause their block to be rewritten.
-fn delete_some(server: &Api, start_ms: i64) {
+pub fn delete_some(server: &Api, start_ms: i64) {
     let range = Query { start_timestamp_ms: start_ms, end_timestamp_ms: start_ms + 10 * MINUTE, ..everything() };
     let count = || server.read(ReadKind::Sampled, range.clone()).iter().map(|one| one.points.len()).sum::<usize>();
     let before = count();
@@ -60,7 +60,7 @@ fn snapshot(server: &Api, data_dir: &Path) -> PathBuf {
 }
 
 /// The `meta.json` of each block in a folder.
-fn metas(dir: &Path) -> Vec<Value> {
+pub fn metas(dir: &Path) -> Vec<Value> {
     let blocks =
         fs::read_dir(dir).unwrap().map(|entry| entry.unwrap().path()).filter(|path| path.extension().is_none());
     let files = blocks.filter_map(|block| fs::read(block.join("meta.json")).ok());
@@ -80,7 +80,7 @@ fn notation(series: &Series) -> String {
 }
 
 /// Series that hold histograms are left to the comparison with a server, because promtool skips some of their samples.
-fn assert_promtool_reads(blocks: &Path, expected: &[Series]) {
+pub fn assert_promtool_reads(blocks: &Path, expected: &[Series]) {
     let dir = TempDir::new().unwrap();
     copy(blocks, dir.path());
     fs::create_dir(dir.path().join("wal")).unwrap();

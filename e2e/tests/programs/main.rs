@@ -1,6 +1,7 @@
 //! `tenantstore` as a process, with real senders and readers.
 
 mod blocks;
+mod bucket;
 mod demo;
 mod differential;
 mod fixtures;

@@ -92,7 +92,13 @@ impl Engine {
         Self::start(dir, Settings::default(), &environment, Access::ReadOnly, None)
     }
 
-    fn start(dir: &Path, settings: Settings, environment: &Environment, access: Access, destination: Option<&str>) -> Result<Self, StorageError> {
+    fn start(
+        dir: &Path,
+        settings: Settings,
+        environment: &Environment,
+        access: Access,
+        destination: Option<&str>,
+    ) -> Result<Self, StorageError> {
         let (mut store, lock) = Store::open(dir, settings, environment, access)?;
         store.catalog.upload_to(destination);
         let Epoch { head: identity } = **store.head.index.read().epoch();

@@ -7,17 +7,18 @@ use std::convert::Infallible;
 use std::path::Path;
 use tenantstore_chunks::{Sample, TimeRange};
 use tenantstore_engine::{
-    Clock, Engine, Environment, Maintenance, MatchKind, Matcher, PushOptions, Query, ReadScratch, Settings, SystemClock,
+    Clock, Engine, Environment, LabelSet, Maintenance, MatchKind, Matcher, PushOptions, Query, ReadScratch, Settings,
+    SystemClock,
 };
 
 fn open(dir: &Path) -> Engine {
     let environment = Environment { maintenance: Maintenance::Manual, ..Environment::default() };
-    Engine::open(dir, Settings::default(), environment).unwrap()
+    Engine::open_uploading(dir, Settings::default(), environment, Some("bucket")).unwrap()
 }
 
 /// Writes two blocks that overlap.
 fn write_blocks(dir: &Path, series: usize) {
-    let (engine, start_ms) = (open(dir), (SystemClock.now_ms() / 7_200_000 - 1) * 7_200_000);
+    let (engine, start_ms) = (open(dir), (SystemClock.now_ms() / 7_200_000 - 2) * 7_200_000);
     let ids: Vec<String> = (0..series).map(|id| format!("{id:07}")).collect();
     for times in [[0, 2], [1, 3]] {
         for batch in ids.chunks(5000) {
@@ -35,7 +36,7 @@ fn write_blocks(dir: &Path, series: usize) {
 }
 
 #[test]
-fn importing_merging_and_reading_blocks_take_a_heap_that_does_not_follow_their_series() {
+fn importing_merging_uploading_and_reading_blocks_take_a_heap_that_does_not_follow_their_series() {
     let [small, large] = [55_000, 165_000].map(|series| {
         let [source, target] = [(); 2].map(|()| tempfile::tempdir().unwrap());
         write_blocks(source.path(), series);
@@ -44,6 +45,20 @@ fn importing_merging_and_reading_blocks_take_a_heap_that_does_not_follow_their_s
         assert_eq!(engine.stats().blocks, 2);
         let (merge_peak, _) = HEAP.measure(|| engine.maintain().unwrap());
         assert_eq!(engine.stats().blocks, 1);
+
+        let Ok(closing) = engine.prepare(PushOptions::default(), |push| {
+            push.series(&[(b"__name__", b"now")]);
+            push.sample(Sample::float(SystemClock.now_ms(), 1.0));
+            Ok::<_, Infallible>(())
+        });
+        engine.commit(closing).wait().unwrap();
+        let (upload_peak, _) = HEAP.measure(|| {
+            let upload = engine.uploads().unwrap().begin().unwrap().unwrap();
+            let export = upload.export(&LabelSet::from_iter([("site", "x")])).unwrap().unwrap();
+            assert_eq!(export.meta()["stats"]["numSeries"], series);
+        });
+        println!("{series} series: upload {upload_peak} bytes");
+        assert!(upload_peak < 12 << 20);
 
         let selector = vec![Matcher::new(MatchKind::Equal, "id", "0054321").unwrap()];
         let (_, kept_by_read) = HEAP.measure(|| {

@@ -1,5 +1,6 @@
 //! The command line. Doc comments here are the text of `--help`.
 
+use crate::bucket::Identity;
 use crate::serve::ListenAddress;
 use crate::syntax::{self, Selector};
 use clap::builder::{BoolishValueParser, PossibleValuesParser, TypedValueParser};
@@ -41,7 +42,7 @@ pub(crate) enum Command {
     /// store cleanly.
     #[command(next_line_help = true)]
     Serve(Box<ServeOptions>),
-    /// Copy the blocks of a Prometheus data folder, or of a snapshot, into a stopped store
+    /// Copy the blocks of a Prometheus data folder, a snapshot or a bucket into a stopped store
     ///
     /// The source is not changed. Blocks that the store already has are skipped, so it is safe to run this again.
     Import(ImportOptions),
@@ -111,6 +112,8 @@ pub(crate) struct ServeOptions {
     pub(crate) tokens: TokenFiles,
     #[command(flatten)]
     pub(crate) tls: TlsFiles,
+    #[command(flatten)]
+    pub(crate) identity: Identity,
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -149,16 +152,18 @@ pub(crate) struct TlsFiles {
 
 #[derive(Args)]
 pub(crate) struct ImportOptions {
-    /// The folder that holds the blocks
-    #[arg(value_name = "DIR")]
+    /// The folder that holds the blocks, or the URL of a bucket: s3://, gs://, az:// or file://
+    #[arg(value_name = "SOURCE")]
     pub(crate) source: PathBuf,
     #[command(flatten)]
     pub(crate) data: DataFolder,
     #[command(
         flatten,
-        next_help_heading = "Retention (blocks older than the manifest's retention.time are left behind)"
+        next_help_heading = "The store's manifest (it sets the retention, and which blocks of a bucket are the store's)"
     )]
     pub(crate) config: ConfigFile,
+    #[command(flatten)]
+    pub(crate) identity: Identity,
 }
 
 #[derive(Args)]

@@ -4,10 +4,12 @@
 //! - [`http`] answers requests.
 //! - [`admission`] bounds what clients may hold.
 //! - [`store`] is the state that those share.
+//! - [`bucket`] uploads blocks.
 //! - [`commands`] are the tools that work on a stopped store's folder.
 
 mod admission;
 mod allocator;
+mod bucket;
 mod cli;
 mod commands;
 mod config;

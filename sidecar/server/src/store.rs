@@ -1,6 +1,7 @@
 //! The state of a running store, which the routes read and the supervising threads change.
 
 use crate::admission::Admission;
+use crate::bucket::Uploader;
 use crate::config::Config;
 use crate::memory::Memory;
 use crate::tokens::{Role, Tokens};
@@ -8,7 +9,7 @@ use parking_lot::{Mutex, RwLock};
 use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
-use tenantstore_crds::{StoreState, StoreStatus};
+use tenantstore_crds::{BucketStatus, StoreState, StoreStatus};
 use tenantstore_engine::Engine;
 
 pub(crate) const VERSION: &str = env!("CARGO_PKG_VERSION");
@@ -16,6 +17,7 @@ pub(crate) const VERSION: &str = env!("CARGO_PKG_VERSION");
 /// Something outside the process that the store depends on, and that can be out of order.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Part {
+    Bucket,
     Config,
     DataFolder,
     DataPort,
@@ -30,6 +32,8 @@ pub(crate) struct Store {
     pub(crate) memory: Memory,
     /// Set once, when replay has finished.
     engine: OnceLock<Arc<Engine>>,
+    /// Set before the engine, if the manifest had a bucket then.
+    uploader: OnceLock<Uploader>,
     /// The last good config. Held for writing while the engine is given settings, so that the two cannot differ.
     config: RwLock<Option<Arc<Config>>>,
     /// The last good TLS settings. The outer `None` means plain HTTP.
@@ -53,6 +57,7 @@ impl Store {
             tokens,
             memory,
             engine: OnceLock::new(),
+            uploader: OnceLock::new(),
             config: RwLock::default(),
             tls: requires_tls.then(RwLock::default),
             faults: Mutex::default(),
@@ -77,6 +82,29 @@ impl Store {
             engine.apply_settings(config.engine_settings(self.memory.engine_budget()));
         }
         self.engine.get_or_init(|| Arc::new(engine));
+    }
+
+    pub(crate) fn set_uploader(&self, uploader: Uploader) {
+        self.uploader.get_or_init(|| uploader);
+    }
+
+    /// Uploads blocks until the store stops. Without a bucket it returns at once.
+    pub(crate) fn upload(&self) {
+        if let Some((uploader, uploads)) = self.uploader.get().zip(self.engine().and_then(|engine| engine.uploads())) {
+            uploader.run(self, &uploads);
+        }
+    }
+
+    /// The state of the uploads, if there is a bucket, and their problems other than a fault.
+    pub(crate) fn bucket_report(&self) -> (Option<BucketStatus>, Vec<String>) {
+        let Some((engine, config)) = self.engine().zip(self.config()) else { return (None, Vec::new()) };
+        let uploader = self.uploader.get();
+        let report = uploader.zip(engine.uploads()).map(|(uploader, uploads)| uploader.report(&uploads));
+        let (status, mut problems) = report.map(|(status, problems)| (Some(status), problems)).unwrap_or_default();
+        if config.manifest.bucket.as_ref() != uploader.map(|uploader| &uploader.settings) {
+            problems.push("the manifest's bucket has changed; restart the store to apply that".to_owned());
+        }
+        (status, problems)
     }
 
     pub(crate) fn config(&self) -> Option<Arc<Config>> {
@@ -150,6 +178,7 @@ impl Store {
         let config_error = faults.remove(&Part::Config);
         let engine_problems = self.engine().map(|engine| engine.problems()).unwrap_or_default();
         let stats = self.engine().map(|engine| engine.stats());
+        let (bucket, bucket_problems) = self.bucket_report();
         let config = self.config();
         let manifest = config.as_ref().map(|config| &config.manifest);
         StoreStatus {
@@ -159,8 +188,9 @@ impl Store {
             revision: manifest.and_then(|manifest| manifest.revision.clone()),
             ignored_fields: manifest.map(|manifest| manifest.ignored_fields.clone()).unwrap_or_default(),
             config_error,
+            bucket,
+            problems: faults.into_values().chain(engine_problems).chain(bucket_problems).collect(),
             memory: self.memory.status(self.engine().map_or(0, |engine| engine.stats().series_bytes)),
-            problems: faults.into_values().chain(engine_problems).collect(),
             empty: stats.as_ref().is_some_and(|stats| stats.head_range.is_none() && stats.blocks == 0),
             newest_sample_ms: stats.and_then(|stats| stats.head_range).map(|range| range.max_ms),
             settings: manifest.and_then(|manifest| serde_json::to_value(&manifest.live).ok()).unwrap_or_default(),

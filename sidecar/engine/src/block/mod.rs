@@ -215,7 +215,10 @@ impl Block {
     }
 
     /// The strings that these series use, in rising order. A damaged series has none, since it cannot be read.
-    pub(crate) fn symbols_of<'b>(&'b self, series: &RoaringBitmap) -> Result<impl Iterator<Item = &'b str> + use<'b>, Damage> {
+    pub(crate) fn symbols_of<'b>(
+        &'b self,
+        series: &RoaringBitmap,
+    ) -> Result<impl Iterator<Item = &'b str> + use<'b>, Damage> {
         let mut used = RoaringBitmap::new();
         series.iter().for_each(|series| _ = self.note_symbols(series, &mut used));
         self.symbols_among(Some(used))

@@ -1,6 +1,6 @@
 //! What uploads need of the catalog: the ledger, and blocks that come back from a destination.
 
-use super::ledger::{Account, Ledger, Mark};
+use super::ledger::{Account, Claim, Ledger, Mark};
 use super::{Catalog, ImportReport, LeftBehind, State};
 use crate::StorageError;
 use crate::block::{Block, Meta};
@@ -55,6 +55,14 @@ impl Catalog {
         *losses = Losses { blocks: losses.blocks + 1, last_ms: Some(self.clock.now_ms()) };
     }
 
+    /// Makes a claim durable. It holds after an error too, because a restart may find it.
+    pub(crate) fn claim(&self, destination: &str, claim: Claim) -> Result<(), StorageError> {
+        let _change = self.begin()?;
+        let ledger = Arc::new(self.ledger().changed(&self.held(), destination, |account| account.claim = Some(claim)));
+        *self.ledger.lock() = Arc::clone(&ledger);
+        ledger.save(self.folder.fs(), self.folder.dir())
+    }
+
     /// Changes an account durably. After an error this process goes on with the old one, and a restart finds either.
     pub(crate) fn record(&self, destination: &str, change: impl FnOnce(&mut Account)) -> Result<(), StorageError> {
         self.record_within(&mut *self.begin()?, destination, change)
@@ -66,8 +74,7 @@ impl Catalog {
         destination: &str,
         change: impl FnOnce(&mut Account),
     ) -> Result<(), StorageError> {
-        let held = self.blocks().iter().flat_map(|block| block.meta().sources()).collect();
-        let ledger = self.ledger().changed(&held, destination, change);
+        let ledger = self.ledger().changed(&self.held(), destination, change);
         ledger.save(self.folder.fs(), self.folder.dir())?;
         *self.ledger.lock() = Arc::new(ledger);
         Ok(())

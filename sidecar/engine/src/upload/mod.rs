@@ -13,6 +13,7 @@ use crate::catalog::{Claim, Mark};
 use crate::head::Window;
 use crate::store::Store;
 use crate::{LabelSet, StorageError};
+use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
@@ -74,17 +75,14 @@ impl Uploads {
         let Some(due) = schedule::plan(store, &self.destination).due else { return Ok(None) };
         let ledger = catalog.ledger();
         let account = ledger.account(&self.destination);
-        let claim = match &account.claim {
-            Some(claim) => claim.clone(),
-            None => {
-                let sources = due.inputs.iter().flat_map(|block| block.meta().sources()).collect();
-                let claim = Claim { id: catalog.new_id(), window: due.window, sources };
-                catalog.record(&self.destination, |account| account.claim = Some(claim.clone()))?;
-                claim
-            }
-        };
+        let claim = account.claim.clone().unwrap_or_else(|| {
+            let sources = due.inputs.iter().flat_map(|block| block.meta().sources()).collect();
+            Claim { id: catalog.new_id(), window: due.window, sources }
+        });
+        catalog.claim(&self.destination, claim.clone())?;
         let has_arrived = |block: &&Arc<Block>| {
-            block.range().overlaps(due.window.range()) && account.next_window(block).is_none_or(|next| next > due.window)
+            block.range().overlaps(due.window.range())
+                && account.next_window(block).is_none_or(|next| next > due.window)
         };
         let arrived = catalog.blocks().iter().filter(has_arrived).cloned().collect();
         Ok(Some(Upload { uploads: self.clone(), id: claim.id, window: due.window, inputs: due.inputs, arrived }))
@@ -134,18 +132,20 @@ impl Upload {
     pub fn finish(self) -> Result<(), StorageError> {
         let Uploads { store, destination } = &self.uploads;
         let rest = TimeRange::new(self.range().max_ms.saturating_add(1), i64::MAX);
-        let mark = |block: &Arc<Block>| {
+        // Imported blocks may share a source, which is then only as far as the slowest of them.
+        let mut marks = BTreeMap::new();
+        for block in &self.inputs {
             let next = export::first_window(store, block, rest)?.filter(|&next| next > self.window);
-            Ok(next.map_or(Mark::EVERYTHING, Mark))
-        };
-        let marks = self.inputs.iter().map(mark).collect::<Result<Vec<_>, StorageError>>()?;
+            let mark = next.map_or(Mark::EVERYTHING, Mark);
+            for source in block.meta().sources() {
+                marks.entry(source).and_modify(|other| *other = mark.min(*other)).or_insert(mark);
+            }
+        }
         let _unchanging = store.block_work.lock();
         store.check_running()?;
         store.catalog.record(destination, |account| {
             account.claim = None;
-            for (block, mark) in self.inputs.iter().zip(marks) {
-                block.meta().sources().for_each(|source| account.advance(source, mark));
-            }
+            marks.into_iter().for_each(|(source, mark)| account.advance(source, mark));
         })
     }
 }

@@ -15,3 +15,4 @@ mod reads;
 mod recovery;
 mod support;
 mod traffic;
+mod uploads;

@@ -3,6 +3,7 @@
 mod completions;
 mod dump;
 mod import;
+mod import_bucket;
 mod sample_text;
 mod verify;
 

@@ -14,7 +14,7 @@ use prometheus_client::registry::Registry;
 use std::fmt;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
-use tenantstore_crds::StoreState;
+use tenantstore_crds::{BucketStatus, StoreState};
 use tenantstore_engine::Stats;
 
 /// The statuses that the routes give, the most frequent first. Any other is counted as the last.
@@ -86,6 +86,7 @@ impl Collector for Metrics {
         disk(encoder, &self.0)?;
         counters(encoder, &stats)?;
         gauges(encoder, &stats)?;
+        store.bucket_report().0.map_or(Ok(()), |status| bucket(encoder, &status))?;
         batch_sizes(encoder, &stats)
     }
 }
@@ -196,6 +197,21 @@ fn admission(encoder: &mut DescriptorEncoder<'_>, admission: &Admission) -> fmt:
     Limit::ALL.into_iter().try_for_each(|limit| {
         ConstCounter::new(admission.refusals.get(limit)).encode(family.encode_family(&[("reason", limit.as_str())])?)
     })
+}
+
+fn bucket(encoder: &mut DescriptorEncoder<'_>, status: &BucketStatus) -> fmt::Result {
+    for (name, help, value) in [
+        ("bucket_uploads", "Blocks uploaded.", status.uploads),
+        ("bucket_uploaded_bytes", "The size of the blocks uploaded.", status.uploaded_bytes),
+        ("bucket_failures", "Failed attempts to reach the bucket or to upload a block.", status.failures),
+        ("bucket_lost_blocks", "Blocks that retention.size removed before their upload.", status.lost_blocks),
+    ] {
+        single(encoder, name, help, ConstCounter::new(value))?;
+    }
+    let help = "Blocks with samples that are not in the bucket yet.";
+    single(encoder, "bucket_pending_blocks", help, ConstGauge::new(status.pending_blocks))?;
+    let help = "How long the oldest range that is due for upload has been so.";
+    single(encoder, "bucket_lag_seconds", help, ConstGauge::new(status.lag_seconds))
 }
 
 fn batch_sizes(encoder: &mut DescriptorEncoder<'_>, stats: &Stats) -> fmt::Result {

@@ -11,6 +11,7 @@ mod tls;
 mod watch;
 mod wire;
 
+use crate::bucket::{Identity, Uploader};
 use crate::cli::ServeOptions;
 use crate::http::Api;
 use crate::logging;
@@ -145,7 +146,12 @@ impl Server {
         }
 
         let (report, open_failure) = oneshot::channel();
-        let opener = Opener { store: store.clone(), dir: options.data.path.clone(), stay_up: options.stay_up };
+        let opener = Opener {
+            store: store.clone(),
+            dir: options.data.path.clone(),
+            stay_up: options.stay_up,
+            identity: options.identity.clone(),
+        };
         spawn("reload", move || reloader.run())?;
         spawn("replay", move || {
             if let Err(error) = opener.run(&environment) {
@@ -185,6 +191,7 @@ struct Opener {
     store: Arc<Store>,
     dir: PathBuf,
     stay_up: bool,
+    identity: Identity,
 }
 
 impl Opener {
@@ -196,16 +203,24 @@ impl Opener {
                 continue;
             };
             let started = Instant::now();
-            match Engine::open(
+            let uploader = Uploader::new(&config.manifest, &self.identity)?;
+            let destination = uploader.as_ref().map(Uploader::destination);
+            match Engine::open_uploading(
                 &self.dir,
                 config.engine_settings(self.store.memory.engine_budget()),
                 environment.clone(),
+                destination.as_deref(),
             ) {
                 Ok(engine) => {
                     let series = engine.stats().head_series;
+                    uploader.into_iter().for_each(|uploader| self.store.set_uploader(uploader));
                     self.store.set_engine(engine);
                     self.store.clear_fault(Part::DataFolder);
                     tracing::info!(tenant = config.manifest.tenant, series, took = ?started.elapsed(), "ready");
+                    if destination.is_some() {
+                        let store = self.store.clone();
+                        spawn("bucket", move || store.upload())?;
+                    }
                     break;
                 }
                 Err(error) if self.stay_up => self.store.report_fault(Part::DataFolder, &error.into()),

@@ -1,0 +1,86 @@
+//! The environment variables that hold a provider's credentials and options.
+
+use super::location::Provider;
+use anyhow::{Result, ensure};
+use axum::http::Uri;
+use url::Url;
+
+/// A variable whose name holds one of these words is never shown.
+const SECRET_WORDS: [&str; 4] = ["KEY", "SECRET", "TOKEN", "PASSWORD"];
+
+/// Names and values. It has no `Debug`, so that it cannot be logged.
+#[derive(Default)]
+pub(super) struct Variables(pub(super) Vec<(String, String)>);
+
+impl Variables {
+    /// Those that object_store reads for `provider`.
+    pub(super) fn of(provider: Provider) -> Self {
+        let prefix = match provider {
+            Provider::S3 => "AWS_",
+            Provider::Google => "GOOGLE_",
+            Provider::Azure => "AZURE_",
+        };
+        let all = std::env::vars_os().filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok()));
+        Self(all.filter(|(name, _)| name.starts_with(prefix)).collect())
+    }
+
+    /// object_store panics on a value that does not fit into a header or a URL, which would end the store.
+    pub(super) fn check(&self) -> Result<()> {
+        for (name, value) in self.0.iter().filter(|(name, _)| name != "GOOGLE_SERVICE_ACCOUNT_KEY") {
+            let ends = |endings: &[&str]| endings.iter().any(|ending| name.ends_with(ending));
+            let is_pem = name.ends_with("_CERTIFICATE");
+            ensure!(
+                is_pem || !value.contains(char::is_control),
+                "{name} holds a line break or another control character"
+            );
+            if ends(&["_ENDPOINT", "_URL", "_FULL_URI", "_AUTHORITY_HOST"]) || name.contains("_ENDPOINT_URL") {
+                let is_http = name.contains("_PROXY_")
+                    || Url::parse(value).is_ok_and(|url| matches!(url.scheme(), "http" | "https"))
+                        && value.parse::<Uri>().is_ok_and(|uri| uri.scheme().is_some());
+                ensure!(is_http, "{name} must be a URL that starts with https:// or http://");
+            } else if ends(&["_REGION", "_ACCOUNT_NAME"]) {
+                let is_word = !value.is_empty() && value.chars().all(|c| c.is_ascii_alphanumeric() || "-_".contains(c));
+                ensure!(is_word, "{name} must hold only letters, digits, '-' and '_'");
+            } else if ends(&["_KEY_ID", "_TOKEN"]) {
+                ensure!(value.is_ascii(), "{name} holds a character that is not ASCII");
+            }
+        }
+        Ok(())
+    }
+
+    pub(super) fn secrets(&self) -> impl Iterator<Item = &str> {
+        let is_secret = |name: &str| SECRET_WORDS.iter().any(|word| name.contains(word));
+        self.0.iter().filter(move |(name, value)| is_secret(name) && !value.is_empty()).map(|(_, value)| &**value)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_value_that_cannot_be_sent_is_named_and_not_shown() {
+        let check = |name: &str, value: &str| Variables(vec![(name.into(), value.into())]).check();
+        for (name, value) in [
+            ("AWS_ACCESS_KEY_ID", "hunter2\n"),
+            ("AWS_SESSION_TOKEN", "hunter2é"),
+            ("AWS_ENDPOINT", "hunter2:9000"),
+            ("AWS_ENDPOINT_URL_S3", "http://hunter2/a b"),
+            ("AWS_ENDPOINT", ""),
+            ("AWS_REGION", "hunter2 west"),
+            ("AZURE_STORAGE_ACCOUNT_NAME", "hunter2/"),
+        ] {
+            let error = check(name, value).unwrap_err().to_string();
+            assert!(error.starts_with(name) && !error.contains("hunter2"), "{error}");
+        }
+        for (name, value) in [
+            ("AWS_ENDPOINT", "http://127.0.0.1:9000/"),
+            ("AWS_REGION", "eu-west-1"),
+            ("AWS_PROXY_URL", "socks5://127.0.0.1:1080"),
+            ("AWS_PROXY_CA_CERTIFICATE", "-----BEGIN\n"),
+            ("GOOGLE_SERVICE_ACCOUNT_KEY", "{\n}\n"),
+        ] {
+            check(name, value).unwrap();
+        }
+    }
+}

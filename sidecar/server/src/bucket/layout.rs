@@ -1,0 +1,164 @@
+//! Where one store's blocks lie in a bucket, and the labels that mark them as its own.
+
+use super::client::key;
+use super::location::Location;
+use clap::Args;
+use object_store::path::Path as Key;
+use serde_json::{Value, json};
+use std::collections::BTreeMap;
+use tenantstore_crds::BucketLayout;
+use tenantstore_engine::{Export, LabelSet};
+
+pub(super) const META_FILE: &str = "meta.json";
+const THANOS_TENANT: &str = "tenant_id";
+const CORTEX_TENANT: &str = "__org_id__";
+/// Mimir's compactor splits a range into blocks that differ in this label.
+const COMPACTOR_SHARD: &str = "__compactor_shard_id__";
+
+pub(super) type Labels = BTreeMap<String, String>;
+
+// Doc comments on the fields are the text of `--help`.
+#[derive(Args, Debug, Clone, Default)]
+#[command(next_help_heading = "Identity (it labels the store's blocks in a bucket)")]
+pub(crate) struct Identity {
+    /// The number of the store's shard
+    #[arg(long, env = "TENANTSTORE_SHARD", value_name = "N")]
+    shard: Option<u32>,
+    /// The store's name among the replicas of its shard
+    #[arg(long, env = "TENANTSTORE_REPLICA", value_name = "NAME", value_parser = parse_replica)]
+    replica: Option<String>,
+}
+
+fn parse_replica(text: &str) -> Result<String, &'static str> {
+    let is_name =
+        (1..=253).contains(&text.len()) && text.chars().all(|c| c.is_ascii_alphanumeric() || "_.-".contains(c));
+    is_name.then(|| text.to_owned()).ok_or("it must be 1 to 253 letters, digits, '_', '.' and '-'")
+}
+
+/// The blocks of one store in one bucket.
+#[derive(Debug, Clone)]
+pub(crate) struct Stream {
+    pub(crate) location: Location,
+    pub(crate) layout: BucketLayout,
+    pub(crate) tenant: String,
+    pub(crate) identity: Identity,
+}
+
+impl Stream {
+    /// What the engine knows the place by. Shard and replica are not part of it: a volume that moves to a pod of another
+    /// name has nothing new to upload.
+    pub(crate) fn destination(&self) -> String {
+        let layout = match self.layout {
+            BucketLayout::Thanos => "Thanos",
+            BucketLayout::Cortex => "Cortex",
+        };
+        format!("{} {layout} {}", self.location, self.tenant)
+    }
+
+    /// The folder that holds the blocks' folders.
+    pub(super) fn folder(&self) -> Key {
+        match self.layout {
+            BucketLayout::Thanos => self.location.prefix.clone(),
+            BucketLayout::Cortex => key(&self.location.prefix, &self.tenant),
+        }
+    }
+
+    fn own_labels(&self) -> Labels {
+        let (shard, replica) = (self.identity.shard.map(|shard| shard.to_string()), self.identity.replica.clone());
+        let tenant = Some(self.tenant.clone());
+        let labels = match self.layout {
+            BucketLayout::Thanos => {
+                vec![(THANOS_TENANT, tenant), ("tenantstore_shard", shard), ("tenantstore_replica", replica)]
+            }
+            BucketLayout::Cortex => {
+                let part = |mark: &str, value: Option<String>| value.map(|value| format!("-{mark}{value}"));
+                let (shard, replica) = (part("s", shard).unwrap_or_default(), part("r", replica).unwrap_or_default());
+                vec![(CORTEX_TENANT, tenant), ("__ingester_id__", Some(format!("tenantstore{shard}{replica}")))]
+            }
+        };
+        labels.into_iter().filter_map(|(name, value)| Some((name.to_owned(), value?))).collect()
+    }
+
+    /// Splits the labels into those of the block and those to write into its series.
+    ///
+    /// Thanos puts a block's labels in place of a series' own, so one that a series `contradicts` cannot be the block's.
+    /// Mimir does not show a block's labels at all.
+    pub(super) fn labels(&self, external: &LabelSet, contradicts: impl Fn(&str, &str) -> bool) -> (Labels, LabelSet) {
+        let mut block = self.own_labels();
+        let (of_series, of_block): (Vec<_>, Vec<_>) = (external.iter().filter(|(name, _)| !block.contains_key(*name)))
+            .partition(|(name, value)| self.layout == BucketLayout::Cortex || contradicts(name, value));
+        block.extend(of_block.into_iter().map(|(name, value)| (name.to_owned(), value.to_owned())));
+        (block, of_series.into_iter().collect())
+    }
+
+    /// Whether a block with `labels` holds this store's samples. It may lack some of the store's labels, because
+    /// compactors drop those of the replicas and shards that they merge.
+    pub(super) fn owns(&self, labels: &Labels, external: &LabelSet) -> bool {
+        let (own, _) = self.labels(external, |_, _| false);
+        let names_tenant = self.layout == BucketLayout::Cortex || labels.contains_key(THANOS_TENANT);
+        names_tenant && labels.iter().all(|(name, value)| name == COMPACTOR_SHARD || own.get(name) == Some(value))
+    }
+}
+
+/// The `meta.json` of a block in a bucket.
+pub(super) fn meta_json(export: &Export, labels: &Labels) -> String {
+    let files = export.files().into_iter().map(|(path, bytes)| json!({"rel_path": path, "size_bytes": bytes.len()}));
+    let thanos = json!({
+        "version": 1,
+        "labels": labels,
+        "downsample": {"resolution": 0},
+        "source": "receive",
+        "files": files.chain([json!({"rel_path": META_FILE})]).collect::<Vec<_>>(),
+        "upload_time": jiff::Timestamp::now().to_string(),
+    });
+    let mut meta = export.meta();
+    meta.insert("thanos".to_owned(), thanos);
+    format!("{:#}\n", Value::from(meta))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn stream(layout: BucketLayout) -> Stream {
+        let identity = Identity { shard: Some(1), replica: Some("b".into()) };
+        Stream { location: "s3://all/eu".parse().unwrap(), layout, tenant: "shop".into(), identity }
+    }
+
+    fn labels(text: &str) -> Labels {
+        text.split(' ')
+            .filter_map(|pair| pair.split_once('='))
+            .map(|(name, value)| (name.into(), value.into()))
+            .collect()
+    }
+
+    #[test]
+    fn an_external_label_goes_into_the_series_where_the_reader_would_get_it_wrong() {
+        let external: LabelSet = labels("site=x tenant_id=other zone=y").into_iter().collect();
+        let split = |layout| stream(layout).labels(&external, |name, _| name == "zone");
+        let block = labels("site=x tenant_id=shop tenantstore_replica=b tenantstore_shard=1");
+        assert_eq!(split(BucketLayout::Thanos), (block, LabelSet::from_iter([("zone", "y")])));
+        let block = labels("__ingester_id__=tenantstore-s1-rb __org_id__=shop");
+        assert_eq!(split(BucketLayout::Cortex), (block, external.clone()));
+    }
+
+    #[test]
+    fn a_store_owns_its_own_blocks_and_those_that_a_compactor_made_of_them() {
+        let external = LabelSet::from_iter([("site", "x")]);
+        for (layout, text, is_own) in [
+            (BucketLayout::Thanos, "tenant_id=shop tenantstore_shard=1 tenantstore_replica=b site=x", true),
+            (BucketLayout::Thanos, "tenant_id=shop tenantstore_shard=1", true),
+            (BucketLayout::Thanos, "tenant_id=shop tenantstore_shard=0", false),
+            (BucketLayout::Thanos, "tenant_id=shop tenantstore_replica=a", false),
+            (BucketLayout::Thanos, "tenant_id=shop site=y", false),
+            (BucketLayout::Thanos, "tenant_id=bank", false),
+            (BucketLayout::Thanos, "site=x", false),
+            (BucketLayout::Cortex, "__org_id__=shop __ingester_id__=tenantstore-s1-rb", true),
+            (BucketLayout::Cortex, "__org_id__=shop __ingester_id__=tenantstore-s1-ra", false),
+            (BucketLayout::Cortex, "__org_id__=shop", true),
+            (BucketLayout::Cortex, "__compactor_shard_id__=1_of_2", true),
+        ] {
+            assert_eq!(stream(layout).owns(&labels(text), &external), is_own, "{layout:?} {text}");
+        }
+    }
+}
