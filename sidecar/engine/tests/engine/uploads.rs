@@ -154,7 +154,7 @@ fn the_wall_clock_closes_a_range_once_it_is_left_alone_and_what_comes_later_goes
         rig.clock.advance(9 * MINUTE);
         bucket.drain(&rig);
     }
-    assert_eq!(bucket.hours(), []);
+    assert!(bucket.blocks.is_empty());
     rig.clock.advance(HOUR);
     assert_eq!(backlog(&rig).lag, Some(Duration::from_mins(69)));
     bucket.drain(&rig);
