@@ -18,7 +18,7 @@ use crate::fixtures::{MINUTE, assert_same_series, comparable, stored_floats};
 use crate::traffic::{self, STEP_MS, STEPS};
 
 pub const HOUR: i64 = 60 * MINUTE;
-const DELETE: &str = "/api/v1/admin/tsdb/delete_series";
+pub const DELETE: &str = "/api/v1/admin/tsdb/delete_series";
 
 /// The start of a 6 h compaction window that ended at least 6 h ago.
 pub fn past_window() -> i64 {
@@ -36,12 +36,12 @@ pub fn send_traffic(server: &Api, rng: &mut Rng, start_ms: i64, mut halfway: imp
     }
 }
 
-fn post_form(server: &Api, path: &str, form: &str, status: u16) -> Vec<u8> {
+pub fn post_form(server: &Api, path: &str, form: &str, status: u16) -> Vec<u8> {
     server.post(path, &[("Content-Type", "application/x-www-form-urlencoded")], form.as_bytes()).expect(status).body
 }
 
 /// Deletes the middle of some traffic from one series. Few tombstones do not cause their block to be rewritten.
-pub fn delete_some(server: &Api, start_ms: i64) {
+fn delete_some(server: &Api, start_ms: i64) {
     let range = Query { start_timestamp_ms: start_ms, end_timestamp_ms: start_ms + 10 * MINUTE, ..everything() };
     let count = || server.read(ReadKind::Sampled, range.clone()).iter().map(|one| one.points.len()).sum::<usize>();
     let before = count();
@@ -54,7 +54,7 @@ pub fn delete_some(server: &Api, start_ms: i64) {
 }
 
 /// The folder of a new snapshot.
-fn snapshot(server: &Api, data_dir: &Path) -> PathBuf {
+pub fn snapshot(server: &Api, data_dir: &Path) -> PathBuf {
     let answer: Value = serde_json::from_slice(&post_form(server, "/api/v1/admin/tsdb/snapshot", "", 200)).unwrap();
     data_dir.join("snapshots").join(answer["data"]["name"].as_str().unwrap())
 }

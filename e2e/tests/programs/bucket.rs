@@ -13,7 +13,7 @@ use tenantstore_e2e::{
     Api, Minio, Port, ReadKind, Relay, Series, Store, Trap, eventually, everything, now_ms, peer, run, tenantstore,
 };
 
-use crate::blocks::{HOUR, assert_promtool_reads, delete_some, metas, past_window, send_traffic};
+use crate::blocks::{DELETE, HOUR, assert_promtool_reads, metas, past_window, post_form, send_traffic, snapshot};
 use crate::fixtures::{MINUTE, assert_same_series, comparable};
 
 const IDENTITY: [&str; 4] = ["--shard", "1", "--replica", "b"];
@@ -123,13 +123,14 @@ fn blocks_arrive_in_both_layouts_for_promtool_to_read_and_refill_a_lost_store() 
         spec["chunks"] = json!({"floatEncoding": floats});
         let (store, mut rng) = (uploading(&spec, minio.address(), &IDENTITY), Rng::with_seed(7));
         send_traffic(&store, &mut rng, start_ms + 20 * MINUTE, || store.flush());
-        delete_some(&store, start_ms + 20 * MINUTE);
+        let before = past(&store).len();
+        post_form(&store, DELETE, "match[]=m1", 204);
+        assert!(past(&store).len() < before);
         let segment = |dir: &Path, meta: &Value| dir.join(meta["ulid"].as_str().unwrap()).join("chunks/000001");
         send_traffic(&store, &mut rng, start_ms + 100 * MINUTE, || store.flush());
         store.flush();
         assert_eq!(minio.writes(prefix), [""; 0], "the out-of-order window is still open");
-        let snapshot = store.post("/api/v1/admin/tsdb/snapshot", &[], &[]).expect(200).json();
-        let local = store.data_dir().join("snapshots").join(snapshot["data"]["name"].as_str().unwrap());
+        let local = snapshot(&store, &store.data_dir());
         let has_xor2 = metas(&local).iter().any(|meta| encodings(&segment(&local, meta)).contains(&4));
         assert_eq!(has_xor2, floats == "xor2");
         close_ranges(&store);
