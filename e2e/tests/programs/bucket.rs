@@ -302,6 +302,28 @@ fn an_import_takes_only_the_whole_blocks_of_its_own_store() {
 }
 
 #[test]
+fn a_long_block_of_prometheus_goes_up_as_one_block_for_each_range_that_has_samples() {
+    let (bucket, unused) = (TempDir::with_prefix("bucket").unwrap(), Port::reserve());
+    let (spec, start_ms) =
+        (spec(&format!("file://{}", bucket.path().display()), "Cortex"), (now_ms() / (18 * HOUR) - 2) * 18 * HOUR);
+    // One chunk holds them all.
+    let hours = [0, 1, 2, 9, 17];
+    let store = Store::with_command(spec.clone(), |command, folder| {
+        let lines = hours.map(|hour| format!("rare {hour} {}\n", (start_ms + hour * HOUR) / 1000));
+        fs::write(folder.join("input"), lines.concat() + "# EOF\n").unwrap();
+        let create = ["tsdb", "create-blocks-from", "--max-block-duration=18h", "openmetrics", "input", "blocks"];
+        run(Command::new(peer("promtool")).current_dir(folder).args(create));
+        assert_eq!(Vec::from_iter(metas(&folder.join("blocks")).iter().map(|meta| &meta["stats"]["numChunks"])), [1]);
+        run(Command::new(tenantstore()).current_dir(folder).args(["import", "blocks"]));
+        command.args(IDENTITY);
+    });
+    close_ranges(&store);
+    await_uploads(&store, 4);
+    let refilled = past(&refilled(&spec, unused.address(), 4));
+    assert_eq!(refilled[0].floats(), hours.map(|hour| (start_ms + hour * HOUR, hour as f64)));
+}
+
+#[test]
 fn a_loss_to_the_size_limit_and_a_changed_bucket_are_problems() {
     let mut spec = spec("file:///no/such/folder", "Thanos");
     spec["retention"] = json!({"size": 1});

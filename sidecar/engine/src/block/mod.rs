@@ -148,6 +148,15 @@ impl Block {
         Ok(found)
     }
 
+    /// The first time in `range` at which a chunk of the series starts, deleted or not.
+    pub(crate) fn first_chunk_start(&self, series: u32, range: TimeRange) -> Result<Option<i64>, Damage> {
+        let mut first = None;
+        let note =
+            |chunk: series::ChunkMeta| first = first.or(Some(chunk.range.min_ms).filter(|&ms| range.contains(ms)));
+        self.files.index.series(series)?.chunks(note)?;
+        Ok(first)
+    }
+
     /// Visits the series' names and values, in order of name.
     pub(crate) fn labels<'b>(&'b self, series: u32, mut visit: impl FnMut(&'b str, &'b str)) -> Result<(), Damage> {
         let symbols = self.files.index.symbols()?;

@@ -111,14 +111,14 @@ impl BlockWriter {
         Ok(())
     }
 
-    /// Adds a series that sorts after all earlier ones. Its chunks are in time order and do not overlap. A series
-    /// without chunks is left out.
+    #[cfg(test)]
     pub(crate) fn add_series(&mut self, labels: &LabelSet, chunks: &ChunkList) -> Result<(), StorageError> {
         self.add_chunks(chunks).and_then(|()| self.end_series(labels))
     }
 
-    /// Like [`Self::add_series`], for the chunks that have been added since the last series.
-    pub(super) fn end_series(&mut self, labels: &LabelSet) -> Result<(), StorageError> {
+    /// Adds a series that sorts after all earlier ones, with the chunks that have been added since the last. They are in
+    /// time order and do not overlap. A series without chunks is left out.
+    pub(crate) fn end_series(&mut self, labels: &LabelSet) -> Result<(), StorageError> {
         if self.chunks.is_empty() {
             return Ok(());
         }
@@ -165,7 +165,7 @@ impl BlockWriter {
         Ok(())
     }
 
-    pub(super) fn add_chunks(&mut self, chunks: &ChunkList) -> Result<(), StorageError> {
+    pub(crate) fn add_chunks(&mut self, chunks: &ChunkList) -> Result<(), StorageError> {
         for chunk in chunks.iter() {
             let TimeRange { min_ms, max_ms } = chunk.range;
             if max_ms < min_ms || self.chunks.last().is_some_and(|last| min_ms <= last.range.max_ms) {

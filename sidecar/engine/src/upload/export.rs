@@ -10,6 +10,9 @@ use bytes::Bytes;
 use std::sync::Arc;
 use tenantstore_chunks::{ChunkList, DecodeError, FloatEncoding, MergeOptions, Merger, TimeRange};
 
+/// About the most of a series that is in memory at once. Its times may take 30 times as much.
+const PART_BYTES: usize = 128 << 10;
+
 /// A finished block of level 1, in a temporary folder that is removed when this is dropped.
 #[derive(Debug)]
 pub struct Export {
@@ -40,18 +43,12 @@ pub(super) fn write(upload: &Upload, labels: &LabelSet) -> Result<Option<Export>
     let start = |block: &Arc<Block>| Cursor::start(store, block, &query);
     let mut inputs: Vec<Cursor<'_>> = inputs.into_iter().map(start).collect();
     let mut arrived: Vec<Cursor<'_>> = upload.arrived.iter().map(start).collect();
-    let (mut labels, mut series) = (LabelSet::default(), SeriesScratch::default());
-    while let Some((lowest, block, id)) = inputs.iter().filter_map(Cursor::current).min_by_key(|current| current.0) {
-        store.check_running()?;
+    let (mut labels, mut series) = (LabelSet::default(), SeriesWriter::default());
+    while let Some(lowest) = inputs.iter().filter_map(Cursor::labels).min() {
         labels.clone_from(lowest);
-        series.new.clear();
-        series.old.clear();
-        inputs.iter_mut().for_each(|input| input.take(&labels, &mut series.merger, &mut series.new));
-        arrived.iter_mut().for_each(|input| input.take(&labels, &mut series.merger, &mut series.old));
-        match series.merge(query.range) {
-            Ok(chunks) => writer.add_series(&labels, chunks)?,
-            Err(error) => store.reports.report(block.series_damage(id, error)),
-        }
+        inputs.iter_mut().chain(&mut arrived).for_each(|cursor| cursor.pass(&labels));
+        series.write(store, (&inputs, &arrived), query.range, &mut writer)?;
+        writer.end_series(&labels)?;
     }
     let Some(folder) = writer.finish(Meta::fresh(upload.id, 0))? else { return Ok(None) };
     Ok(Some(Export { block: Block::open(&*store.fs, folder.path())?, _folder: folder }))
@@ -87,36 +84,52 @@ struct Cursor<'a> {
     query: &'a Query,
     block: Arc<Block>,
     all: BlockSeries,
-    series: Option<u32>,
-    labels: LabelSet,
+    next: Option<u32>,
+    next_labels: LabelSet,
+    /// The series with the labels that were passed last. Added labels can make that several.
+    passed: Vec<u32>,
 }
 
 impl<'a> Cursor<'a> {
     fn start(store: &'a Store, block: &Arc<Block>, query: &'a Query) -> Self {
-        let (mut all, mut labels) = (BlockSeries::new(Arc::clone(block), query, &store.reports), LabelSet::default());
-        let series = all.next(query, &store.reports, &mut labels);
-        Self { store, query, block: Arc::clone(block), all, series, labels }
+        let (mut all, mut next_labels) =
+            (BlockSeries::new(Arc::clone(block), query, &store.reports), LabelSet::default());
+        let next = all.next(query, &store.reports, &mut next_labels);
+        Self { store, query, block: Arc::clone(block), all, next, next_labels, passed: Vec::new() }
     }
 
-    fn current(&self) -> Option<(&LabelSet, Arc<Block>, u32)> {
-        self.series.map(|series| (&self.labels, Arc::clone(&self.block), series))
+    fn labels(&self) -> Option<&LabelSet> {
+        self.next.map(|_| &self.next_labels)
     }
 
-    /// Moves past `labels`, and appends the chunks of the series that have them. Added labels can make that several.
-    fn take(&mut self, labels: &LabelSet, merger: &mut Merger, out: &mut ChunkList) {
-        let reports = &self.store.reports;
-        while let Some(series) = self.series.filter(|_| self.labels <= *labels) {
-            if self.labels == *labels {
-                self.block.chunks(series, self.query.range, merger, out, &mut |damage| reports.report(damage));
+    fn pass(&mut self, labels: &LabelSet) {
+        self.passed.clear();
+        while let Some(series) = self.next.filter(|_| self.next_labels <= *labels) {
+            if self.next_labels == *labels {
+                self.passed.push(series);
             }
-            self.series = self.all.next(self.query, reports, &mut self.labels);
+            self.next = self.all.next(self.query, &self.store.reports, &mut self.next_labels);
         }
     }
 }
 
+/// Replaces `out` with the chunks in `range` of the series that the cursors have passed, and returns whether they fit.
+fn gather(cursors: &[Cursor<'_>], range: TimeRange, merger: &mut Merger, out: &mut ChunkList) -> bool {
+    out.clear();
+    out.set_limit(if range.min_ms < range.max_ms { PART_BYTES } else { usize::MAX });
+    for Cursor { store, block, passed, .. } in cursors {
+        let report = &mut |damage| store.reports.report(damage);
+        passed.iter().for_each(|&series| block.chunks(series, range, merger, out, report));
+    }
+    out.overflow().is_none()
+}
+
+/// Buffers for one series at a time.
 #[derive(Default)]
-struct SeriesScratch {
+struct SeriesWriter {
     merger: Merger,
+    /// The times that are still to be written, the earliest last.
+    parts: Vec<TimeRange>,
     /// The chunks to upload.
     new: ChunkList,
     /// The chunks that have been uploaded.
@@ -126,47 +139,74 @@ struct SeriesScratch {
     merged: ChunkList,
 }
 
-impl SeriesScratch {
-    /// The samples of `new` in `range`, but for those at the times of `old`. A crash can bring flushed samples back into
-    /// the head, and a late sample may have lost to one that has gone up.
-    fn merge(&mut self, range: TimeRange) -> Result<&ChunkList, DecodeError> {
-        let Self { merger, new, old, taken, remaining, merged } = self;
-        if !old.is_empty() {
-            taken.clear();
-            merger.for_each(old, range, |sample| taken.push(TimeRange::new(sample.time_ms, sample.time_ms)))?;
-            remaining.clear();
-            for chunk in new.iter() {
-                let from = taken.partition_point(|time| time.min_ms < chunk.range.min_ms);
-                let count = taken[from..].partition_point(|time| time.min_ms <= chunk.range.max_ms);
-                merger.push_without(chunk, &taken[from..from + count], remaining)?;
+impl SeriesWriter {
+    /// Adds the chunks of one series, halving its range until each part fits the buffers.
+    fn write(
+        &mut self,
+        store: &Store,
+        (inputs, arrived): (&[Cursor<'_>], &[Cursor<'_>]),
+        whole: TimeRange,
+        writer: &mut BlockWriter,
+    ) -> Result<(), StorageError> {
+        self.parts.push(whole);
+        while let Some(part) = self.parts.pop() {
+            store.check_running()?;
+            let Self { merger, new, old, parts, .. } = self;
+            if !(gather(inputs, part, merger, new) && gather(arrived, part, merger, old)) {
+                let middle_ms = part.min_ms + (part.max_ms - part.min_ms) / 2;
+                parts.extend([TimeRange::new(middle_ms + 1, part.max_ms), TimeRange::new(part.min_ms, middle_ms)]);
+            } else if let Err(error) = self.merge(part) {
+                let holder = inputs.iter().find_map(|input| Some((&input.block, *input.passed.first()?)));
+                holder
+                    .into_iter()
+                    .for_each(|(block, series)| store.reports.report(block.series_damage(series, &error)));
+            } else {
+                writer.add_chunks(&self.merged)?;
             }
-            std::mem::swap(new, remaining);
         }
-        merger.merge(new, MergeOptions { range, trim: true, floats: FloatEncoding::Xor }, merged)?;
-        Ok(merged)
+        Ok(())
+    }
+
+    /// Merges the samples of `new` in `range`, but for those at the times of `old`. A crash can bring flushed samples back
+    /// into the head, and a late sample may have lost to one that has gone up.
+    fn merge(&mut self, range: TimeRange) -> Result<(), DecodeError> {
+        let Self { merger, new, old, taken, remaining, merged, .. } = self;
+        let options = MergeOptions { range, trim: true, floats: FloatEncoding::Xor };
+        if old.is_empty() {
+            return merger.merge(new, options, merged);
+        }
+        taken.clear();
+        merger.for_each(old, range, |sample| taken.push(TimeRange::new(sample.time_ms, sample.time_ms)))?;
+        remaining.clear();
+        for chunk in new.iter() {
+            let from = taken.partition_point(|time| time.min_ms < chunk.range.min_ms);
+            let count = taken[from..].partition_point(|time| time.min_ms <= chunk.range.max_ms);
+            merger.push_without(chunk, &taken[from..from + count], remaining)?;
+        }
+        merger.merge(remaining, options, merged)
     }
 }
 
-/// The range of the block's first sample in `range`. It lets uploads step over a gap of any length.
-pub(super) fn first_window(store: &Store, block: &Block, mut range: TimeRange) -> Result<Option<Window>, StorageError> {
-    if !block.range().overlaps(range) {
+/// The first two-hour range from `from_ms` on in which the block may have a sample. It lets uploads step over any gap.
+pub(super) fn first_window(store: &Store, block: &Block, from_ms: i64) -> Result<Option<Window>, StorageError> {
+    let (rest, reports) = (TimeRange::new(from_ms, i64::MAX), &*store.reports);
+    if !block.range().overlaps(rest) {
         return Ok(None);
     }
-    let (mut merger, mut chunks, mut first) = (Merger::default(), ChunkList::default(), None);
-    for series in matching(block, &Query::new(Vec::new(), range), &store.reports) {
+    let (mut merger, mut crossing, mut first) = (Merger::default(), ChunkList::default(), None);
+    for series in matching(block, &Query::new(Vec::new(), rest), reports) {
         store.check_running()?;
-        chunks.clear();
-        block.chunks(series, range, &mut merger, &mut chunks, &mut |damage| store.reports.report(damage));
-        let mut own = None;
-        if let Err(error) = merger.for_each(&chunks, range, |sample| _ = own.get_or_insert(sample.time_ms)) {
-            store.reports.report(block.series_damage(series, error));
+        let mut note = |time_ms: i64| first = first.into_iter().chain([Window::of(time_ms)]).min();
+        or_report(block.first_chunk_start(series, rest), reports).flatten().into_iter().for_each(&mut note);
+        crossing.clear();
+        block.chunks(series, TimeRange::new(from_ms, from_ms), &mut merger, &mut crossing, &mut |damage| {
+            reports.report(damage)
+        });
+        if let Err(error) = merger.for_each(&crossing, rest, |sample| note(sample.time_ms)) {
+            reports.report(block.series_damage(series, error));
         }
-        if let Some(window) = own.map(Window::of) {
-            first = Some(window);
-            if window.range().min_ms <= range.min_ms {
-                break;
-            }
-            range.max_ms = window.range().min_ms - 1;
+        if first == Some(Window::of(from_ms)) {
+            break;
         }
     }
     Ok(first)

@@ -131,11 +131,11 @@ impl Upload {
     /// Records that the destination has the whole block, or that there was nothing to send.
     pub fn finish(self) -> Result<(), StorageError> {
         let Uploads { store, destination } = &self.uploads;
-        let rest = TimeRange::new(self.range().max_ms.saturating_add(1), i64::MAX);
+        let rest_ms = self.range().max_ms.saturating_add(1);
         // Imported blocks may share a source, which is then only as far as the slowest of them.
         let mut marks = BTreeMap::new();
         for block in &self.inputs {
-            let next = export::first_window(store, block, rest)?.filter(|&next| next > self.window);
+            let next = export::first_window(store, block, rest_ms)?.filter(|&next| next > self.window);
             let mark = next.map_or(Mark::EVERYTHING, Mark);
             for source in block.meta().sources() {
                 marks.entry(source).and_modify(|other| *other = mark.min(*other)).or_insert(mark);

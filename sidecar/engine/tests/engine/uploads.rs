@@ -197,6 +197,22 @@ fn an_upload_has_xor_chunks_and_added_labels_and_nothing_of_what_was_deleted() {
 }
 
 #[test]
+fn a_series_that_exceeds_the_buffers_goes_up_whole_and_so_do_its_late_samples() {
+    let (rig, mut bucket) = uploading(&Settings::default());
+    let mut rng = Rng::with_seed(1);
+    // Half of the second round repeats times of the first.
+    for step_ms in [2, 1] {
+        rig.write(&Vec::from_iter((0..40_000).map(|step| ("dense", float(T0 + step * step_ms, rng.f64())))));
+        for _ in 0..2 {
+            rig.clock.advance(4 * HOUR);
+            bucket.drain(&rig);
+        }
+    }
+    let all = rig.dump();
+    assert!(bucket.hours() == [0, 0] && all[0].1.len() == 60_000 && bucket.dump() == all);
+}
+
+#[test]
 fn a_new_destination_gets_old_blocks_range_by_range_and_a_former_one_only_what_it_lacks() {
     let (settings, mut rig) = (Settings::default(), Rig::new(Settings::default()));
     let (mut first, mut second) = (Bucket::default(), Bucket::default());
