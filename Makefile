@@ -7,7 +7,7 @@ REFERENCE := docs/resource.md
 SCRIPTS := .ci/run .ci/tool e2e/cluster e2e/demo e2e/peers e2e/run fuzz/instrument fuzz/run
 ALL_PROGRAMS := --features tenantstore-cluster-tests/cluster,tenantstore-fuzz/libfuzzer
 
-.PHONY: demo test cgroup e2e fuzz lint crd definition
+.PHONY: demo test cgroup e2e bench fuzz lint crd definition
 
 ## Runs every test that needs no cluster.
 test:
@@ -31,6 +31,11 @@ e2e:
 ## Fuzzes every parser for ten minutes. See docs/testing.md.
 fuzz:
 	fuzz/run
+
+## Measures the store beside Prometheus and VictoriaMetrics. See docs/performance.md.
+bench:
+	cargo build --locked --release -p tenantstore -p tenantstore-bench
+	$(TARGET)/release/tenantstore-bench --out $(TARGET)/bench $(ARGS)
 
 lint: definition
 	cargo fmt --all --check

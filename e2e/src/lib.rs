@@ -24,7 +24,7 @@ pub use http::{Client, Response};
 pub use minio::Minio;
 pub use port::Port;
 pub use process::{Process, run};
-pub use programs::{peer, repository, tenantstore};
+pub use programs::{folder_on_disk, peer, repository, tenantstore};
 pub use prometheus::Prometheus;
 pub use relay::{Relay, Trap};
 pub use series::{Point, Reading, Series};

@@ -1,6 +1,7 @@
 //! Child processes that never outlive their test.
 
 use std::process::{Child, Command, ExitStatus, Stdio};
+use std::time::Duration;
 use std::{fs, thread};
 
 use rustix::process::{Pid, Signal, kill_process};
@@ -82,6 +83,14 @@ impl Process {
         let status = fs::read_to_string(format!("/proc/{}/status", self.child.id())).expect("Linux's /proc");
         let field = status.lines().find_map(|line| line.strip_prefix("RssAnon:")).expect("the process runs");
         field.trim_end_matches("kB").trim().parse::<u64>().expect("a size in kB") * 1024
+    }
+
+    /// The processor time of all of its threads so far, in user and kernel mode.
+    pub fn cpu_time(&self) -> Duration {
+        let stat = fs::read_to_string(format!("/proc/{}/stat", self.child.id())).expect("Linux's /proc");
+        let fields = stat.rsplit_once(") ").expect("a program's name").1.split(' ');
+        let ticks: u64 = fields.skip(11).take(2).map(|field| field.parse::<u64>().expect("clock ticks")).sum();
+        Duration::from_secs_f64(ticks as f64 / rustix::param::clock_ticks_per_second() as f64)
     }
 
     fn exit_status(&mut self) -> Option<ExitStatus> {

@@ -5,12 +5,24 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::OnceLock;
 
+use tempfile::TempDir;
+
 use crate::run;
 
-/// The `tenantstore` of the profile that this test was built in.
+/// Where cargo puts the programs of the profile that this one was built in. Tests lie a level deeper.
+fn profile_folder() -> PathBuf {
+    let own = env::current_exe().expect("the program knows its own path");
+    own.ancestors().skip(1).find(|folder| !folder.ends_with("deps")).expect("a folder").into()
+}
+
+/// A temporary folder beside the programs. The system's may be in memory, where a sync costs nothing.
+pub fn folder_on_disk() -> TempDir {
+    TempDir::new_in(profile_folder()).expect("a temporary folder")
+}
+
+/// The `tenantstore` of the profile that this program was built in.
 pub fn tenantstore() -> PathBuf {
-    let test = env::current_exe().expect("the test knows its own path");
-    let program = test.ancestors().nth(2).expect("tests are in PROFILE/deps").join("tenantstore");
+    let program = profile_folder().join("tenantstore");
     assert!(program.is_file(), "{} is missing: run `make test`, or `cargo build` first", program.display());
     program
 }

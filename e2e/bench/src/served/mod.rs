@@ -1,0 +1,13 @@
+//! Workloads that reach a server over loopback.
+
+pub mod bulk;
+pub mod growth;
+mod load;
+pub mod reads;
+mod server;
+pub mod small;
+pub mod steady;
+
+pub use server::Contender;
+
+const MB: f64 = 1e6;

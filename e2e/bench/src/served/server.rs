@@ -1,0 +1,159 @@
+//! The servers under measurement, and what they cost.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+use std::process::Command;
+use std::sync::mpsc::{self, RecvTimeoutError};
+use std::time::Duration;
+use std::{fmt, fs, thread};
+
+use clap::ValueEnum;
+use serde_json::{Value, json};
+use tempfile::TempDir;
+use tenantstore_e2e::messages::Query;
+use tenantstore_e2e::{Api, Client, Port, Process, ReadKind, equal, eventually, folder_on_disk, peer, tenantstore};
+
+use crate::shop::Labels;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
+pub enum Contender {
+    /// With default settings.
+    Tenantstore,
+    /// With `coalescing.enabled: false`.
+    Uncoalesced,
+    /// With `durability: Buffered`.
+    Buffered,
+    /// With both.
+    BufferedUncoalesced,
+    Prometheus,
+    Victoria,
+}
+
+impl Contender {
+    /// Whether it is a program with its default settings.
+    pub fn is_product(self) -> bool {
+        matches!(self, Self::Tenantstore | Self::Prometheus | Self::Victoria)
+    }
+
+    /// VictoriaMetrics has neither remote read nor remote write 2.0.
+    pub fn has_all_protocols(self) -> bool {
+        self != Self::Victoria
+    }
+}
+
+impl fmt::Display for Contender {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Tenantstore => "tenantstore",
+            Self::Uncoalesced => "tenantstore, uncoalesced",
+            Self::Buffered => "tenantstore, Buffered",
+            Self::BufferedUncoalesced => "tenantstore, Buffered, uncoalesced",
+            Self::Prometheus => "Prometheus",
+            Self::Victoria => "VictoriaMetrics",
+        })
+    }
+}
+
+type Floats = Vec<(i64, f64)>;
+
+pub struct Server {
+    pub process: Process,
+    pub api: Api,
+    contender: Contender,
+    folder: TempDir,
+    _port: Port,
+}
+
+impl Server {
+    pub fn start(contender: Contender) -> Self {
+        use Contender::*;
+        let (folder, port) = (folder_on_disk(), Port::reserve());
+        let (program, flags, config) = match contender {
+            Prometheus => (
+                peer("prometheus"),
+                "--config.file=config --storage.tsdb.path=data --web.enable-remote-write-receiver --web.listen-address",
+                json!({"storage": {"tsdb": {"out_of_order_time_window": "1h"}}}),
+            ),
+            Victoria => (peer("victoria-metrics"), "-storageDataPath=data -httpListenAddr", Value::Null),
+            _ => {
+                let spec = json!({
+                    "durability": if matches!(contender, Buffered | BufferedUncoalesced) { "Buffered" } else { "Fsync" },
+                    "coalescing": {"enabled": matches!(contender, Tenantstore | Buffered)},
+                });
+                let manifest = json!({
+                    "apiVersion": "tenantstore.dev/v1alpha1",
+                    "kind": "TenantStore",
+                    "metadata": {"name": "bench"},
+                    "spec": spec,
+                });
+                (tenantstore(), "serve --config=config --listen", manifest)
+            }
+        };
+        fs::write(folder.path().join("config"), config.to_string()).expect("the configuration is written");
+        let mut command = Command::new(program);
+        command.current_dir(&folder).args(flags.split(' ')).arg(port.address().to_string());
+        let (mut process, api) = (Process::spawn(command), Api::new(Client::new(port.address())));
+        process.await_ready(&api, "/-/ready");
+        Self { process, api, contender, folder, _port: port }
+    }
+
+    /// Sends SIGKILL, starts it again, and waits until it is ready.
+    pub fn crash_and_restart(&mut self) {
+        self.process.kill();
+        self.process.respawn();
+        self.api = Api::new(Client::new(self.api.address()));
+        self.process.await_ready(&self.api, "/-/ready");
+    }
+
+    /// The result of `work`, and by how many bytes the server's heap grew at its highest meanwhile.
+    pub fn heap_growth<T>(&self, work: impl FnOnce() -> T) -> (T, f64) {
+        let (before, process, (working, ended)) = (self.process.heap_bytes(), &self.process, mpsc::channel::<()>());
+        thread::scope(|scope| {
+            let watcher = scope.spawn(move || {
+                let mut highest = before;
+                while ended.recv_timeout(Duration::from_millis(10)) == Err(RecvTimeoutError::Timeout) {
+                    highest = highest.max(process.heap_bytes());
+                }
+                highest.max(process.heap_bytes())
+            });
+            let result = work();
+            drop(working);
+            (result, (watcher.join().expect("the server runs") - before) as f64)
+        })
+    }
+
+    pub fn disk_bytes(&self) -> u64 {
+        fn size(path: &Path) -> u64 {
+            match fs::read_dir(path) {
+                Ok(entries) => entries.flatten().map(|entry| size(&entry.path())).sum(),
+                Err(_) => path.metadata().map_or(0, |file| file.len()),
+            }
+        }
+        size(&self.folder.path().join("data"))
+    }
+
+    /// Requires that a series holds exactly these samples.
+    pub fn check(&self, labels: &Labels, sent: &Floats) {
+        if self.contender == Contender::Victoria {
+            // It answers before a sample can be read.
+            eventually("VictoriaMetrics returns what it took", || (self.export(labels) == *sent).then_some(()));
+            return;
+        }
+        let query = Query::new(0, i64::MAX, labels.iter().map(|(name, value)| equal(name, value)));
+        let stored: Vec<Floats> = self.api.read(ReadKind::Sampled, query).iter().map(|it| it.floats()).collect();
+        assert!(stored == [sent.clone()], "{} returned other samples for {labels:?}", self.contender);
+    }
+
+    fn export(&self, labels: &Labels) -> Floats {
+        self.api.get("/internal/force_flush", &[]).expect(200);
+        let matchers: Vec<String> = labels.iter().map(|(name, value)| format!("{name}={value:?}")).collect();
+        let lines = self.api.get("/api/v1/export", &[("match[]", &format!("{{{}}}", matchers.join(",")))]).expect(200);
+        let mut samples = BTreeMap::new();
+        for line in lines.text().lines() {
+            let part: Value = serde_json::from_str(line).expect("a line of JSON");
+            let list = |name: &str| part[name].as_array().expect("a list").iter();
+            samples.extend(list("timestamps").flat_map(Value::as_i64).zip(list("values").flat_map(Value::as_f64)));
+        }
+        samples.into_iter().collect()
+    }
+}

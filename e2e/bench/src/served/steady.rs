@@ -1,0 +1,59 @@
+//! The latency of pushes during a flush and a wide read.
+
+use std::io;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::thread;
+
+use tenantstore_e2e::{Api, ReadKind, everything, now_ms};
+
+use super::load::{Crowd, Senders};
+use super::server::{Contender, Server};
+use crate::report::{Table, quantile};
+use crate::{Scale, shop};
+
+const PUSHERS: u32 = 64;
+const ROUNDS: u32 = 130;
+
+pub fn run(scale: Scale) -> Vec<Table> {
+    let (server, series) = (Server::start(Contender::Tenantstore), scale.count(200_000));
+    let start_ms = now_ms() - i64::from(ROUNDS) * shop::SCRAPE_INTERVAL_MS;
+    Senders::usual(series, shop::labels).send(&server, ROUNDS, move |id, round| shop::scrape(start_ms, id, round));
+
+    let read = || {
+        for _ in 0..3 {
+            let request = ReadKind::Streamed.request(&[everything()]);
+            let mut answer = server.api.post_streaming(Api::READ, &Api::HEADERS, &request);
+            io::copy(&mut answer, &mut io::sink()).expect("the answer is whole");
+        }
+    };
+    let flush = || assert!(server.api.post("/api/v1/admin/flush", &[], &[]).status < 300, "the flush failed");
+    let phases: [(&str, &(dyn Fn() + Sync)); 3] =
+        [("Nothing else", &|| thread::sleep(scale.seconds(3.0))), ("Reads of everything", &read), ("A flush", &flush)];
+
+    let mut table = Table::new(format!("{PUSHERS} pushers beside other work on {series} series"));
+    for (phase, (name, work)) in (0..).zip(phases) {
+        let (began, ended) = (Arc::new(AtomicBool::new(false)), Arc::new(AtomicBool::new(false)));
+        let mut crowd = thread::scope(|scope| {
+            let pushing = scope.spawn(|| {
+                let (began, ended) = (began.clone(), ended.clone());
+                let goes_on = move |_| {
+                    began.store(true, Ordering::Relaxed);
+                    !ended.load(Ordering::Relaxed)
+                };
+                Crowd::push(&server, PUSHERS, now_ms() - 600_000, |id| shop::parcel(phase * 1_000 + id), goes_on)
+            });
+            while !began.load(Ordering::Relaxed) && !pushing.is_finished() {
+                thread::yield_now();
+            }
+            let worked = scope.spawn(work).join();
+            ended.store(true, Ordering::Relaxed);
+            worked.and(pushing.join()).expect("both sides succeed")
+        });
+        table.set(name, "p99, ms", quantile(&mut crowd.latencies_ms, 0.99));
+        table.set(name, "Slowest, ms", quantile(&mut crowd.latencies_ms, 1.0));
+        table.set(name, "Pushes/s", crowd.latencies_ms.len() as f64 / crowd.elapsed.as_secs_f64());
+        table.set(name, "Length, s", crowd.elapsed.as_secs_f64());
+    }
+    vec![table]
+}

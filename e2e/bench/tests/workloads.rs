@@ -1,0 +1,20 @@
+//! Keeps the benchmarks working. At this size their figures mean nothing, but their checks hold.
+
+use std::fs;
+use std::process::Command;
+
+#[test]
+fn every_workload_passes_its_checks_and_is_reported() {
+    let out = tempfile::tempdir().unwrap();
+    let mut bench = Command::new(env!("CARGO_BIN_EXE_tenantstore-bench"));
+    tenantstore_e2e::run(bench.args(["--runs=1", "--scale=0.0005", "--out"]).arg(out.path()));
+
+    let report = fs::read_to_string(out.path().join("report.md")).unwrap();
+    let titles = ["Small", "Bulk", "Selecting by", "A sampled read", "64 pushers", "Ten times", "Coalescing", "Batch"];
+    for wanted in titles.map(|title| format!("## {title}")).into_iter().chain(["| VictoriaMetrics |".into()]) {
+        assert!(report.contains(&wanted), "{wanted} is missing from:\n{report}");
+    }
+    for chart in report.lines().filter_map(|line| line.strip_suffix(')')?.split_once("](")) {
+        assert!(fs::read_to_string(out.path().join(chart.1)).unwrap().contains("<rect"), "{chart:?}");
+    }
+}
