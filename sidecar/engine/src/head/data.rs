@@ -1,6 +1,7 @@
 //! The samples of all series: appending, and cutting chunks.
 
 use super::chunk_file::ChunkRef;
+use super::cutting::ChunkPolicy;
 use super::exemplars::ExemplarStore;
 use super::footprint;
 use super::paged::Paged;
@@ -21,15 +22,6 @@ const LATE_CAPACITY: usize = 32;
 /// checkpoint.
 const SERIES_SHARE: usize = 1024;
 const SERIES_OPEN_BYTES: usize = 16 << 10;
-
-/// The settings that shape chunks.
-#[derive(Debug, Clone, Copy)]
-pub(crate) struct ChunkPolicy {
-    pub(crate) floats: FloatEncoding,
-    pub(crate) samples_per_chunk: u16,
-    /// Past this size of all open chunks and late samples, some are closed early.
-    pub(crate) max_open_bytes: usize,
-}
 
 #[derive(Debug)]
 pub(crate) struct Data {
@@ -151,7 +143,7 @@ impl Data {
             let appended = match &mut series.tip {
                 Tip::Open(chunk) => {
                     let before = chunk.heap_bytes();
-                    let appended = chunk.sample_count() < policy.samples_per_chunk
+                    let appended = !policy.is_full(sample.series, chunk, || self.hulls[sample.series.slot()])
                         && sample.time_ms > chunk.last_ms()
                         && Window::of(sample.time_ms) == Window::of(chunk.last_ms())
                         && (sample.start_ms == 0 || chunk.encoding() != Encoding::Xor)

@@ -10,7 +10,7 @@ use hashbrown::HashTable;
 use roaring::RoaringBitmap;
 use std::hash::BuildHasher;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::{AtomicU32, AtomicU64, Ordering};
 
 /// Held by each prepared push. A series is evicted only when no push is left from before it was marked as leaving.
 #[derive(Debug)]
@@ -33,6 +33,9 @@ pub(crate) struct Index {
     pairs: Pairs,
     /// Each series' labels in order of name. Empty for a vacant number.
     labels: Paged<Box<[PairId]>>,
+    /// For each series, how far past the next number the series lies that last came after it in a push. It is only a
+    /// guess, so pushes write it under the read lock.
+    followers: Paged<AtomicU32>,
     by_labels: HashTable<SeriesId>,
     hasher: RandomState,
     all: RoaringBitmap,
@@ -56,6 +59,7 @@ impl Index {
         Self {
             pairs: Pairs::default(),
             labels: Paged::default(),
+            followers: Paged::default(),
             by_labels: HashTable::new(),
             hasher: RandomState::default(),
             all: RoaringBitmap::new(),
@@ -134,6 +138,17 @@ impl Index {
         self.by_labels.find(self.hasher.hash_one(labels), |id| *self.labels[id.slot()] == *labels).copied()
     }
 
+    /// The series that is likely to come after this one in a push. The number may be vacant.
+    #[inline]
+    pub(crate) fn follower(&self, id: SeriesId) -> SeriesId {
+        SeriesId(self.followers[id.slot()].load(Ordering::Relaxed).wrapping_add(id.0 + 1))
+    }
+
+    #[inline]
+    pub(crate) fn set_follower(&self, id: SeriesId, follower: SeriesId) {
+        self.followers[id.slot()].store(follower.0.wrapping_sub(id.0 + 1), Ordering::Relaxed);
+    }
+
     #[inline]
     pub(crate) fn is_leaving(&self, id: SeriesId) -> bool {
         !self.leaving.is_empty() && self.leaving.contains(id.0)
@@ -151,6 +166,7 @@ impl Index {
     /// Keeps the numbers below `slots` from being given out as fresh ones.
     pub(crate) fn reserve(&mut self, slots: usize) {
         self.labels.grow_to(slots);
+        self.followers.grow_to(slots);
     }
 
     /// Creates the series that are `wanted`.
@@ -187,7 +203,7 @@ impl Index {
             self.series_bytes += footprint::series(labels.len());
             let hash = self.hasher.hash_one(&*labels);
             self.vacancies.usable.pop_if(|usable| *usable == id);
-            self.labels.grow_to(id.slot() + 1);
+            self.reserve(id.slot() + 1);
             self.labels[id.slot()] = labels;
             self.by_labels.insert_unique(hash, id, |id| self.hasher.hash_one(&*self.labels[id.slot()]));
             self.all.insert(id.0);

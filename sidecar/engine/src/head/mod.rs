@@ -4,6 +4,7 @@
 //! and long work releases them every few hundred series.
 
 pub(crate) mod chunk_file;
+mod cutting;
 mod data;
 mod exemplars;
 pub(crate) mod footprint;
@@ -27,7 +28,8 @@ use parking_lot::{Mutex, RwLock, RwLockReadGuard, RwLockWriteGuard};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-pub(crate) use data::{ChunkPolicy, Data};
+pub(crate) use cutting::ChunkPolicy;
+pub(crate) use data::Data;
 pub(crate) use exemplars::{Capacity, ExemplarVerdict};
 pub(crate) use footprint::Footprint;
 pub(crate) use gather::Gatherer;

@@ -28,12 +28,19 @@ pub(super) enum InvalidLabels {
     NotUtf8,
 }
 
-/// Neighbours in a request mostly come from one scrape target and differ in a label or two. So each label is first
-/// compared with the one that the previous series had at its position, and only the others are hashed.
+/// Senders repeat their series in the same order scrape after scrape, so the series that came next last time is tried
+/// first. That takes no hash, and no look into a table too large for the cache.
+///
+/// Failing that, neighbours mostly come from one scrape target and differ in a label or two. So each label is compared
+/// with the one last seen at its position, and only the others are hashed.
 #[derive(Debug, Default)]
 pub(super) struct Lookup {
+    /// The label last seen at each position, and where its text lay.
     pairs: Vec<PairId>,
     places: Vec<Place>,
+    previous: Option<SeriesId>,
+    /// The last guess was wrong. None is tried until one would have been right.
+    is_lost: bool,
 }
 
 impl Lookup {
@@ -41,11 +48,51 @@ impl Lookup {
     pub(super) fn forget(&mut self) {
         self.pairs.clear();
         self.places.clear();
+        (self.previous, self.is_lost) = (None, false);
     }
 
     /// The series with exactly these labels in this order. Stored labels are valid, so a hit needs no other check.
     #[inline]
-    pub(super) fn find<'a>(&mut self, index: &Index, labels: impl Iterator<Item = RawLabel<'a>>) -> Option<SeriesId> {
+    pub(super) fn find<'a>(
+        &mut self,
+        index: &Index,
+        labels: impl ExactSizeIterator<Item = RawLabel<'a>> + Clone,
+    ) -> Option<SeriesId> {
+        let guess = self.previous.map(|previous| index.follower(previous));
+        let id = match guess {
+            Some(guess) if !self.is_lost && self.are(index, index.pair_ids(guess), labels.clone()) => guess,
+            _ => {
+                let id = self.search(index, labels)?;
+                if let Some(previous) = self.previous.filter(|&previous| previous != id) {
+                    self.is_lost = guess != Some(id);
+                    index.set_follower(previous, id);
+                }
+                id
+            }
+        };
+        self.previous = Some(id);
+        (!index.is_leaving(id)).then_some(id)
+    }
+
+    #[inline]
+    fn are<'a>(&mut self, index: &Index, own: &[PairId], labels: impl ExactSizeIterator<Item = RawLabel<'a>>) -> bool {
+        if own.len() != labels.len() || own.is_empty() {
+            return false;
+        }
+        let mut seen = self.pairs.iter_mut().zip(&mut self.places);
+        own.iter().zip(labels).all(|(&own, label)| match seen.next() {
+            Some((pair, known)) if *known == place(label) => *pair == own,
+            _ if !index.pairs().is(own, label) => false,
+            Some((pair, known)) => {
+                (*pair, *known) = (own, place(label));
+                true
+            }
+            None => true,
+        })
+    }
+
+    #[inline(never)]
+    fn search<'a>(&mut self, index: &Index, labels: impl Iterator<Item = RawLabel<'a>>) -> Option<SeriesId> {
         let mut count = 0;
         for label in labels {
             if let (Some(pair), Some(known)) = (self.pairs.get_mut(count), self.places.get_mut(count)) {
@@ -59,7 +106,7 @@ impl Lookup {
             }
             count += 1;
         }
-        index.find(&self.pairs[..count]).filter(|&id| !index.is_leaving(id))
+        index.find(&self.pairs[..count])
     }
 }
 

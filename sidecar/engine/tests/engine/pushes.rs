@@ -24,6 +24,24 @@ fn series_that_share_a_prefix_or_a_boundary_stay_apart() {
 }
 
 #[test]
+fn each_sample_finds_its_series_however_the_order_of_a_push_repeats_or_changes() {
+    let (rig, mut rng) = (Rig::new(window(0)), fastrand::Rng::with_seed(8));
+    let name = |n: usize| format!("m,a={},b={}{}", n % 3, n / 3 % 50, ["", ",c=1"][n / 150]);
+    let (mut order, mut sent): (Vec<usize>, _) = ((0..300).collect(), vec![Vec::new(); 300]);
+    for round in 0..40 {
+        match round % 8 {
+            0 => rng.shuffle(&mut order),
+            3 | 4 => order.swap(rng.usize(..300), rng.usize(..300)),
+            _ => {}
+        }
+        let present: Vec<usize> = order.iter().copied().filter(|_| round % 3 > 0 || rng.u8(..10) > 0).collect();
+        rig.write(&present.iter().map(|&n| (name(n), float(T0 + round, n as f64))).collect::<Vec<_>>());
+        present.into_iter().for_each(|n| sent[n].push((round, n as f64)));
+    }
+    (0..300).for_each(|n| assert_eq!(rig.numbers(&name(n)), sent[n]));
+}
+
+#[test]
 fn invalid_labels_refuse_their_own_samples_with_the_cause() {
     type Labels<'a> = &'a [(&'a [u8], &'a [u8])];
     let cases: [(Labels<'_>, &str); 6] = [

@@ -1,0 +1,88 @@
+//! When an open chunk is full.
+
+use super::window::{Hull, Window};
+use crate::change::SeriesId;
+use tenantstore_chunks::{FloatEncoding, OpenChunk};
+
+/// What a float chunk takes with its first sample.
+const OPENING_BYTES: usize = 16;
+/// A chunk that will stay below this is not worth ending early.
+const SMALL_BYTES: usize = 128;
+
+/// The settings that shape chunks.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct ChunkPolicy {
+    pub(crate) floats: FloatEncoding,
+    pub(crate) samples_per_chunk: u16,
+    /// Past this size of all open chunks and late samples, some are closed early.
+    pub(crate) max_open_bytes: usize,
+}
+
+impl ChunkPolicy {
+    /// Whether a series' open chunk has all the samples that it should.
+    ///
+    /// All series start a chunk when a window begins. If all filled it together, the heap would hold every chunk at
+    /// its largest at once, and then a copy of each on its way to disk. So each series ends the first chunk of a window
+    /// at a size of its own. That costs a chunk per window, and about halves the peak.
+    #[inline]
+    pub(super) fn is_full(self, id: SeriesId, chunk: &OpenChunk, hull: impl FnOnce() -> Hull) -> bool {
+        let count = chunk.sample_count();
+        count >= self.samples_per_chunk || (count == self.first_size(id) && self.is_first_and_large(chunk, hull()))
+    }
+
+    /// From an eighth of the usual size to all of it, spread evenly over neighbouring numbers.
+    #[inline]
+    fn first_size(self, id: SeriesId) -> u16 {
+        let (least, share) = (self.samples_per_chunk / 8, id.0.wrapping_mul(0x9e37_79b1) >> 16);
+        self.samples_per_chunk - ((u32::from(self.samples_per_chunk - least) * share) >> 16) as u16
+    }
+
+    /// It rests on what a checkpoint keeps, so that a restart changes no chunk.
+    #[cold]
+    fn is_first_and_large(self, chunk: &OpenChunk, hull: Hull) -> bool {
+        let (range, bytes) = (chunk.range(), chunk.byte_len().saturating_sub(OPENING_BYTES));
+        let began_ms = Window::of(range.min_ms).range().min_ms.max(hull.min_ms);
+        chunk.last_float().is_some()
+            && bytes * usize::from(self.samples_per_chunk) >= SMALL_BYTES * usize::from(chunk.sample_count())
+            && range.min_ms.abs_diff(began_ms) <= range.max_ms.abs_diff(range.min_ms) / 2
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use tenantstore_chunks::Sample;
+
+    /// The size of the open chunk after each of a window's 480 samples.
+    fn open_sizes(id: u32, value: fn(i64) -> f64) -> Vec<u16> {
+        let policy = ChunkPolicy { floats: FloatEncoding::Xor, samples_per_chunk: 120, max_open_bytes: usize::MAX };
+        let sample = |round: i64| Sample::float(round * 15_000, value(round));
+        let mut chunk = OpenChunk::start(sample(0), policy.floats, None);
+        let later = (1..480).map(|round| {
+            if policy.is_full(SeriesId(id), &chunk, || Hull { min_ms: 0, max_ms: 0 }) {
+                chunk = OpenChunk::start(sample(round), policy.floats, None);
+            } else {
+                assert!(chunk.append(sample(round)));
+            }
+            chunk.sample_count()
+        });
+        [1].into_iter().chain(later).collect()
+    }
+
+    fn chunks(sizes: &[u16]) -> usize {
+        sizes.iter().filter(|&&size| size == 1).count()
+    }
+
+    #[test]
+    fn series_that_start_together_fill_their_chunks_apart() {
+        let series: Vec<_> = (0..200).map(|id| open_sizes(id, |round| (round * round) as f64)).collect();
+        let mean_size = |round: usize| series.iter().map(|sizes| usize::from(sizes[round])).sum::<usize>() / 200;
+        assert!((0..480).map(mean_size).max() < Some(72));
+        assert!(series.iter().all(|sizes| chunks(sizes) <= 5));
+    }
+
+    #[test]
+    fn small_chunks_are_filled() {
+        assert!((0..200).all(|id| chunks(&open_sizes(id, |_| 1.0)) == 4));
+    }
+}
