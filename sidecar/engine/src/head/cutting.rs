@@ -7,7 +7,7 @@ use tenantstore_chunks::{FloatEncoding, OpenChunk};
 /// What a float chunk takes with its first sample.
 const OPENING_BYTES: usize = 16;
 /// A chunk that will stay below this is not worth ending early.
-const SMALL_BYTES: usize = 128;
+const SMALL_BYTES: usize = 64;
 
 /// The settings that shape chunks.
 #[derive(Debug, Clone, Copy)]

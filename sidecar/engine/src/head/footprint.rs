@@ -6,7 +6,7 @@
 use super::{Data, Index};
 
 /// A series' places in the arrays of the index, the data and the judge, and in the table of series.
-pub(crate) const SERIES_SLOT: usize = 16 + 80 + 16 + 32;
+pub(crate) const SERIES_SLOT: usize = 12 + 80 + 16 + 32;
 /// A label's place in its array and its tables.
 pub(super) const PAIR_SLOT: usize = 48 + 20;
 /// A bitmap with its first containers, which a label gets with its fourth series.
@@ -36,7 +36,8 @@ pub(super) fn excess(bytes: usize) -> usize {
 
 /// A series apart from the text of its labels.
 pub(super) fn series(labels: usize) -> usize {
-    SERIES_SLOT + allocation(4 * labels) + POSTING * labels
+    // A page of labels holds up to an eighth more than it needs.
+    SERIES_SLOT + labels * 9 / 2 + POSTING * labels
 }
 
 pub(super) fn pair(value: &str) -> usize {

@@ -1,8 +1,8 @@
 //! Which series exist, and what they are called.
 
 use super::metadata::MetadataTable;
-use super::paged::Paged;
 use super::pairs::{PairId, Pairs};
+use super::series_labels::SeriesLabels;
 use super::{SLICE_SERIES, footprint};
 use crate::change::{Definitions, SeriesId};
 use foldhash::fast::RandomState;
@@ -10,7 +10,7 @@ use hashbrown::HashTable;
 use roaring::RoaringBitmap;
 use std::hash::BuildHasher;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU32, AtomicU64, Ordering};
+use std::sync::atomic::{AtomicU64, Ordering};
 
 /// Held by each prepared push. A series is evicted only when no push is left from before it was marked as leaving.
 #[derive(Debug)]
@@ -31,11 +31,7 @@ struct Vacancies {
 #[derive(Debug)]
 pub(crate) struct Index {
     pairs: Pairs,
-    /// Each series' labels in order of name. Empty for a vacant number.
-    labels: Paged<Box<[PairId]>>,
-    /// For each series, how far past the next number the series lies that last came after it in a push. It is only a
-    /// guess, so pushes write it under the read lock.
-    followers: Paged<AtomicU32>,
+    labels: SeriesLabels,
     by_labels: HashTable<SeriesId>,
     hasher: RandomState,
     all: RoaringBitmap,
@@ -58,8 +54,7 @@ impl Index {
         static HEADS: AtomicU64 = AtomicU64::new(0);
         Self {
             pairs: Pairs::default(),
-            labels: Paged::default(),
-            followers: Paged::default(),
+            labels: SeriesLabels::default(),
             by_labels: HashTable::new(),
             hasher: RandomState::default(),
             all: RoaringBitmap::new(),
@@ -115,7 +110,7 @@ impl Index {
 
     /// One more than the highest series number ever given out.
     pub(crate) fn slots(&self) -> usize {
-        self.labels.len()
+        self.labels.slots()
     }
 
     #[inline]
@@ -125,7 +120,7 @@ impl Index {
 
     #[inline]
     pub(crate) fn pair_ids(&self, id: SeriesId) -> &[PairId] {
-        self.labels.get(id.slot()).map_or(&[], |labels| labels)
+        self.labels.get(id)
     }
 
     #[inline]
@@ -135,18 +130,18 @@ impl Index {
 
     #[inline]
     pub(crate) fn find(&self, labels: &[PairId]) -> Option<SeriesId> {
-        self.by_labels.find(self.hasher.hash_one(labels), |id| *self.labels[id.slot()] == *labels).copied()
+        self.by_labels.find(self.hasher.hash_one(labels), |&id| self.labels.get(id) == labels).copied()
     }
 
     /// The series that is likely to come after this one in a push. The number may be vacant.
     #[inline]
     pub(crate) fn follower(&self, id: SeriesId) -> SeriesId {
-        SeriesId(self.followers[id.slot()].load(Ordering::Relaxed).wrapping_add(id.0 + 1))
+        self.labels.follower(id)
     }
 
     #[inline]
     pub(crate) fn set_follower(&self, id: SeriesId, follower: SeriesId) {
-        self.followers[id.slot()].store(follower.0.wrapping_sub(id.0 + 1), Ordering::Relaxed);
+        self.labels.set_follower(id, follower);
     }
 
     #[inline]
@@ -166,7 +161,6 @@ impl Index {
     /// Keeps the numbers below `slots` from being given out as fresh ones.
     pub(crate) fn reserve(&mut self, slots: usize) {
         self.labels.grow_to(slots);
-        self.followers.grow_to(slots);
     }
 
     /// Creates the series that are `wanted`.
@@ -179,7 +173,7 @@ impl Index {
         wanted: impl Fn(SeriesId) -> bool,
         mut replaced: impl FnMut(SeriesId),
     ) {
-        let mut interned = vec![None; definitions.pairs().len()];
+        let (mut interned, mut labels) = (vec![None; definitions.pairs().len()], Vec::new());
         for (id, references) in definitions.iter() {
             if !wanted(id) || self.contains(id) {
                 continue;
@@ -190,7 +184,8 @@ impl Index {
                     self.pairs.intern(name, value)
                 })
             };
-            let labels: Box<[PairId]> = references.iter().map(intern).collect();
+            labels.clear();
+            labels.extend(references.iter().map(intern));
             labels.iter().for_each(|&pair| self.pairs.link(pair, id));
             if let Some(old) = self.find(&labels) {
                 self.remove(old);
@@ -203,15 +198,14 @@ impl Index {
             self.series_bytes += footprint::series(labels.len());
             let hash = self.hasher.hash_one(&*labels);
             self.vacancies.usable.pop_if(|usable| *usable == id);
-            self.reserve(id.slot() + 1);
-            self.labels[id.slot()] = labels;
-            self.by_labels.insert_unique(hash, id, |id| self.hasher.hash_one(&*self.labels[id.slot()]));
+            self.labels.insert(id, &labels);
+            self.by_labels.insert_unique(hash, id, |&id| self.hasher.hash_one(self.labels.get(id)));
             self.all.insert(id.0);
         }
     }
 
     pub(super) fn remove(&mut self, id: SeriesId) {
-        let labels = std::mem::take(&mut self.labels[id.slot()]);
+        let labels = self.labels.remove(id);
         if let Ok(entry) = self.by_labels.find_entry(self.hasher.hash_one(&*labels), |&own| own == id) {
             entry.remove();
             let excess = self.excess_text(&labels);

@@ -14,6 +14,7 @@ mod metadata;
 mod paged;
 mod pairs;
 mod series;
+mod series_labels;
 mod spool;
 mod window;
 mod yielding;

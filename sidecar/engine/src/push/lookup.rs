@@ -8,11 +8,20 @@ pub(super) type RawLabel<'a> = (&'a [u8], &'a [u8]);
 
 /// Where a label's name and value lie in the request. The request does not change while it is prepared, so the same
 /// place means the same text. That holds for most labels of remote write 2.0, whose series share a symbol table.
-type Place = [usize; 4];
+///
+/// It is compared field by field. An array would be compared in vector registers, whose loads stall on the stores that
+/// built it; that took a fifth of a push's time.
+#[derive(Debug, PartialEq)]
+struct Place {
+    value: usize,
+    name: usize,
+    value_len: usize,
+    name_len: usize,
+}
 
 #[inline]
 fn place((name, value): RawLabel<'_>) -> Place {
-    [name.as_ptr().addr(), name.len(), value.as_ptr().addr(), value.len()]
+    Place { value: value.as_ptr().addr(), name: name.as_ptr().addr(), value_len: value.len(), name_len: name.len() }
 }
 
 /// Why labels name no series.
@@ -155,6 +164,7 @@ pub(super) fn validate<'a>(
     Ok(sorted.filter_map(as_text))
 }
 
+#[inline]
 pub(super) fn metric_name<'a>(labels: &[RawLabel<'a>]) -> Option<&'a [u8]> {
     labels.iter().find_map(|&(name, value)| (name == METRIC_NAME.as_bytes() && !value.is_empty()).then_some(value))
 }
