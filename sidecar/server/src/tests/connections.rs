@@ -37,15 +37,17 @@ fn an_idle_connection_holds_no_buffer() {
 #[test]
 fn an_idle_connection_outlasts_every_other_timeout_and_is_closed_at_last() {
     assert!(Timeouts::default().idle > Duration::from_mins(5));
-    let mut setup = Setup::default();
-    setup.api = |store| {
-        let idle = Duration::from_secs(3);
-        Api::with_timeouts(
-            store,
-            Timeouts { idle, request_lag: SOON, answer_stall: SOON, disk_stall: idle, handshake: SOON },
-        )
-    };
-    let server = setup.start();
+    let server = Setup {
+        api: |store| {
+            let idle = Duration::from_secs(3);
+            Api::with_timeouts(
+                store,
+                Timeouts { idle, request_lag: SOON, answer_stall: SOON, disk_stall: idle, handshake: SOON },
+            )
+        },
+        ..Setup::default()
+    }
+    .start();
     let began = std::time::Instant::now();
     let mut connections = [server.connect(), server.connect(), server.connect()];
     connections[1].call(&push(0)).unwrap().expect(204);
@@ -59,9 +61,11 @@ fn an_idle_connection_outlasts_every_other_timeout_and_is_closed_at_last() {
 
 #[test]
 fn a_request_that_stalls_is_told_to_retry_and_stores_nothing() {
-    let mut setup = Setup::default();
-    setup.api = |store| Api::with_timeouts(store, Timeouts { request_lag: SOON, ..Timeouts::default() });
-    let server = setup.start();
+    let server = Setup {
+        api: |store| Api::with_timeouts(store, Timeouts { request_lag: SOON, ..Timeouts::default() }),
+        ..Setup::default()
+    }
+    .start();
     let whole = push(0).to_bytes();
     let starts: [&[u8]; 5] = [
         &whole[..1],
@@ -79,9 +83,11 @@ fn a_request_that_stalls_is_told_to_retry_and_stores_nothing() {
 
 #[test]
 fn a_reader_that_takes_nothing_loses_its_connection_and_its_memory() {
-    let mut setup = Setup::default();
-    setup.api = |store| Api::with_timeouts(store, Timeouts { answer_stall: SOON, ..Timeouts::default() });
-    let server = setup.start();
+    let server = Setup {
+        api: |store| Api::with_timeouts(store, Timeouts { answer_stall: SOON, ..Timeouts::default() }),
+        ..Setup::default()
+    }
+    .start();
     for (count, kind) in [(1.0, ReadRequest::STREAMED), (2.0, ReadRequest::SAMPLES)] {
         let mut connection = server.begin(&wide_read(&server, kind));
         wait_until("it is given up", || server.refused("slow_client") == count);
