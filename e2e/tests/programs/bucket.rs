@@ -237,10 +237,16 @@ fn wrong_credentials_and_settings_are_named_without_a_secret_and_pushes_go_on() 
         ("s3://metrics", ("AWS_ACCESS_KEY_ID", "hunter2\n"), "AWS_ACCESS_KEY_ID holds a line break"),
         ("s3://metrics", ("AWS_ALLOW_HTTP", "false"), "set AWS_ALLOW_HTTP"),
         ("s3://missing", ("AWS_REGION", "us-east-1"), "404 NoSuchBucket; create the bucket"),
+        ("az://metrics", ("AZURE_STORAGE_SAS_KEY", "sv=1&sig=hunter2"), "the server answered 40"),
+        ("gs://metrics", ("GOOGLE_SERVICE_ACCOUNT_KEY", r#""{\"key\": \"hunter2\"}""#), "invalid type: string …"),
         ("file:///no/such/folder", ("AWS_REGION", "us-east-1"), "there is no such folder"),
     ] {
         let store = Store::with_command(spec(url, "Thanos"), |command, _| {
             Minio::connect(command, minio.address()).env(name, value).args(["--log-level", "debug"]);
+            let local = format!("http://{}", minio.address());
+            command
+                .envs(["AZURE_STORAGE_ENDPOINT", "AZURE_MSI_ENDPOINT", "GOOGLE_BASE_URL"].map(|name| (name, &local)));
+            command.envs([("AZURE_STORAGE_ACCOUNT_NAME", "shop"), ("AZURE_ALLOW_HTTP", "true")]);
         });
         let problem = await_problem(&store, &format!("uploads to {url} fail"));
         assert!(problem.contains(expected), "{problem}");

@@ -156,10 +156,11 @@ impl SeriesWriter {
                 let middle_ms = part.min_ms + (part.max_ms - part.min_ms) / 2;
                 parts.extend([TimeRange::new(middle_ms + 1, part.max_ms), TimeRange::new(part.min_ms, middle_ms)]);
             } else if let Err(error) = self.merge(part) {
-                let holder = inputs.iter().find_map(|input| Some((&input.block, *input.passed.first()?)));
-                holder
-                    .into_iter()
-                    .for_each(|(block, series)| store.reports.report(block.series_damage(series, &error)));
+                if let Some((block, series)) =
+                    inputs.iter().find_map(|input| Some((&input.block, *input.passed.first()?)))
+                {
+                    store.reports.report(block.series_damage(series, error));
+                }
             } else {
                 writer.add_chunks(&self.merged)?;
             }

@@ -296,6 +296,23 @@ fn a_refill_that_is_interrupted_at_any_call_sends_nothing_back() {
     }
 }
 
+#[test]
+fn a_restored_backup_sends_only_what_the_bucket_lacks_once_that_is_imported_too() {
+    let (source, mut bucket) = uploading(&Settings::default());
+    live_for(&source, 0..4);
+    bucket.drain(&source);
+    let backup = Path::new(DIR).join("snapshots").join(source.engine.snapshot(true).unwrap());
+    let environment =
+        Environment { fs: Arc::new(source.fs.clone()), clock: source.clock.clone(), maintenance: Maintenance::Manual };
+    let mut rig = source;
+    rig.engine = Engine::open_uploading("/new".as_ref(), Settings::default(), environment, Some("bucket")).unwrap();
+    rig.engine.import(&backup, &mut |_| ()).unwrap();
+    bucket.blocks[0].import(&rig, "bucket").unwrap();
+    live(&rig, 600);
+    bucket.drain(&rig);
+    assert_eq!((bucket.hours(), bucket.dump()), (vec![0, 2], before(&rig, 4)));
+}
+
 /// A store with one range uploaded, and the path and contents of its ledger.
 fn with_ledger() -> (Rig, std::path::PathBuf, Vec<u8>) {
     let (rig, mut bucket) = uploading(&Settings::default());
