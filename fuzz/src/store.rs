@@ -18,6 +18,8 @@ use crate::syntax::Compiler;
 pub(crate) const DIR: &str = "/data";
 /// Ten minutes into a two-hour range.
 pub(crate) const NOW_MS: i64 = 1_800_000_600_000;
+/// By then all samples are due to be flushed and uploaded.
+pub(crate) const NEXT_DAY_MS: i64 = NOW_MS + 24 * 3_600_000;
 
 const JOBS: [&str; 6] = ["api", "API", "api-2", "node", "é\n", "k"];
 
@@ -40,11 +42,15 @@ pub(crate) fn environment(fs: &SimFs, now_ms: i64) -> Environment {
     Environment { fs: Arc::new(fs.clone()), clock, maintenance: Maintenance::Manual }
 }
 
-pub(crate) fn open(fs: &SimFs, dir: &str, now_ms: i64) -> Result<Engine, StorageError> {
+pub(crate) fn settings() -> Settings {
     let mut settings = Settings::default();
     (settings.samples_per_chunk, settings.float_encoding) = (4, FloatEncoding::Xor2);
     settings.memory.start_bytes = 4 << 20;
-    Engine::open(Path::new(dir), settings, environment(fs, now_ms))
+    settings
+}
+
+pub(crate) fn open(fs: &SimFs, dir: &str, now_ms: i64) -> Result<Engine, StorageError> {
+    Engine::open(Path::new(dir), settings(), environment(fs, now_ms))
 }
 
 /// A valid histogram that grows with `step`, and gains a bucket at every other.

@@ -11,7 +11,7 @@ use tenantstore_engine::fs::FileSystem;
 use tenantstore_engine::sim::SimFs;
 use tenantstore_engine::{Engine, MatchKind, Matcher, PushOptions, Query, StorageError, verify};
 
-use crate::store::{self, DIR, NOW_MS, everything, read, scrape};
+use crate::store::{self, DIR, NEXT_DAY_MS, NOW_MS, everything, read, scrape};
 
 /// The files of a data folder.
 #[derive(Clone, Default)]
@@ -65,12 +65,12 @@ impl Folder {
         named.max_by_key(|(_, bytes)| bytes.len()).map(|(path, bytes)| (path.as_path(), &bytes[..])).expect(ending)
     }
 
-    /// A disk that holds the folder, with other contents in one file.
+    /// A disk that holds the folder, with one file replaced or added.
     pub(crate) fn mount(&self, changed: &Path, contents: &[u8]) -> SimFs {
         let fs = SimFs::new(0);
-        for (path, bytes) in &self.0 {
+        for (path, bytes) in self.0.iter().map(|(path, bytes)| (&**path, &bytes[..])).chain([(changed, contents)]) {
             Vec::from_iter(path.ancestors()).iter().skip(1).rev().skip(1).for_each(|dir| fs.create_dir(dir).unwrap());
-            fs.create(path).unwrap().write_at(0, if path == changed { contents } else { bytes }).unwrap();
+            fs.create(path).unwrap().write_at(0, bytes).unwrap();
         }
         fs
     }
@@ -85,7 +85,7 @@ pub(crate) fn is_intact(fs: &SimFs, dir: &str) -> bool {
 }
 
 /// Damage never keeps a store from starting. Only a newer format does.
-fn started(opened: Result<Engine, StorageError>) -> Option<Engine> {
+pub(crate) fn started(opened: Result<Engine, StorageError>) -> Option<Engine> {
     opened.inspect_err(|error| assert!(matches!(error, StorageError::NewerFormat { .. }), "{error}")).ok()
 }
 
@@ -122,7 +122,7 @@ pub(crate) fn go_on(fs: &SimFs) {
     };
     drop(engine);
 
-    let engine = store::open(fs, DIR, NOW_MS + 24 * 3_600_000).unwrap();
+    let engine = store::open(fs, DIR, NEXT_DAY_MS).unwrap();
     check(&engine);
     // Each of these may meet the damage, and fail.
     let _ = engine.maintain();

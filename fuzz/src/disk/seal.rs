@@ -12,7 +12,7 @@ const MARK: u8 = 0xa5;
 /// Starts a part that goes into the file without a frame, as damage or a torn write would.
 const UNFRAMED: u8 = 0xff;
 
-/// The payloads of a log or a checkpoint, as the parts of an input.
+/// The payloads of a file of frames, as the parts of an input.
 pub(crate) fn unframe(file: &[u8]) -> Vec<u8> {
     let (mut rest, mut payloads) = (&file[HEADER_BYTES..], Vec::new());
     while let [MARK, a, b, c, d, ..] = *rest {

@@ -1,13 +1,15 @@
-//! The files of a block. One that `verify` passes must read cleanly, and import into a block that passes too.
+//! The files of a block, and the record of uploads. A block that `verify` passes must read cleanly, and import into a block that passes too.
 
 use std::path::Path;
 use std::sync::LazyLock;
 
 use tenantstore_engine::Engine;
+use tenantstore_engine::fs::FileSystem;
+use tenantstore_engine::sim::SimFs;
 
 use crate::disk::{self, Folder, seal};
 use crate::input::{self, Choices};
-use crate::store::{self, DIR, NOW_MS};
+use crate::store::{self, DIR, NEXT_DAY_MS, NOW_MS};
 
 static FOLDER: LazyLock<Folder> = LazyLock::new(Folder::with_blocks);
 
@@ -20,20 +22,53 @@ const FILES: [(&str, Seal); 4] = [
     ("/meta.json", seal::meta),
 ];
 
+const LEDGER: &str = "/data/uploads";
+const LEDGER_FORM: u8 = FILES.len() as u8;
+
+/// The record of uploads during one, and after it.
+static LEDGERS: LazyLock<Vec<Vec<u8>>> = LazyLock::new(|| {
+    let (path, contents) = FOLDER.file("/index");
+    let (fs, mut ledgers) = (FOLDER.mount(path, contents), Vec::new());
+    upload(&fs, || ledgers.push(fs.map(Path::new(LEDGER)).unwrap().to_vec()));
+    assert_eq!(ledgers.len(), 2);
+    ledgers
+});
+
 pub(super) fn run(input: &[u8]) {
     let (choices, body) = Choices::split(input);
-    let (name, seal) = FILES[usize::from(choices.form(4))];
-    let mut file = body.to_vec();
-    seal(&mut file);
-    let fs = FOLDER.mount(FOLDER.file(name).0, &file);
+    let fs = match FILES.get(usize::from(choices.form(LEDGER_FORM + 1))) {
+        Some((name, seal)) => {
+            let mut file = body.to_vec();
+            seal(&mut file);
+            FOLDER.mount(FOLDER.file(name).0, &file)
+        }
+        None => FOLDER.mount(Path::new(LEDGER), &seal::frame(&LEDGERS[0], body)),
+    };
     let reads_cleanly = disk::reads_cleanly(Engine::open_read_only(Path::new(DIR), store::environment(&fs, NOW_MS)));
     let is_intact = disk::is_intact(&fs, DIR);
     assert!(reads_cleanly || !is_intact, "a read met damage that verify missed");
     if choices.goes_on() {
         let _ = store::open(&fs, "/copy", NOW_MS).unwrap().import(Path::new(DIR), &mut |_| ());
         assert!(disk::is_intact(&fs, "/copy"), "damage was imported");
+        upload(&fs, || ());
         disk::go_on(&fs);
     }
+}
+
+/// Uploads a few ranges, as far as damage allows. `observe` runs when each is claimed and when it is done.
+fn upload(fs: &SimFs, mut observe: impl FnMut()) -> Option<()> {
+    let environment = store::environment(fs, NEXT_DAY_MS);
+    let engine = disk::started(Engine::open_uploading(Path::new(DIR), store::settings(), environment, Some("bucket")))?;
+    let uploads = engine.uploads()?;
+    for _ in 0..3 {
+        uploads.backlog();
+        let upload = uploads.begin().ok()??;
+        observe();
+        upload.export(&[("a", "b")].into_iter().collect()).ok()?;
+        upload.finish().ok()?;
+        observe();
+    }
+    Some(())
 }
 
 pub(super) fn seeds() -> Vec<Vec<u8>> {
@@ -46,5 +81,6 @@ pub(super) fn seeds() -> Vec<Vec<u8>> {
         assert_eq!(sealed, file, "the layout of {name} has changed");
         input::seeds(form, file)
     };
-    (0..).zip(FILES).flat_map(seed).collect()
+    let ledgers = LEDGERS.iter().flat_map(|ledger| input::seeds(LEDGER_FORM, &seal::unframe(ledger)));
+    (0..).zip(FILES).flat_map(seed).chain(ledgers).collect()
 }
