@@ -13,7 +13,7 @@ pub struct Prometheus<'a> {
 
 impl<'a> Prometheus<'a> {
     /// Configuration with external labels, and a job that scrapes the Prometheus itself every second.
-    pub const SCRAPING: &'static str = include_str!("../../../docs/examples/scrape-self.yml");
+    pub const SCRAPING: &'static str = include_str!("scrape-self.yml");
 
     /// The template of a pod that passes Pod Security `restricted`, and runs `script` in Prometheus's image.
     pub fn pod_template(labels: Value, script: &str) -> Value {
