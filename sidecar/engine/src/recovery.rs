@@ -59,23 +59,27 @@ struct Confinement<'a> {
     fs: &'a dyn FileSystem,
     dir: &'a Path,
     settings: &'a Settings,
-    can_write: bool,
+    access: Access,
+    disk_failed: bool,
 }
 
 impl Confinement<'_> {
     fn make_room(&mut self, index: &Index, data: &mut Data) -> Result<(), StorageError> {
         let (used, budget) = (Footprint::of(index, data), self.settings.memory);
-        if used.series > budget.start_bytes {
+        if used.series.max(used.vacant) > budget.start_bytes {
             return Err(StorageError::MemoryTooSmall { dir: self.dir.to_owned(), limit_bytes: budget.start_bytes });
         }
         data.shed(budget.open_bytes(used));
-        if self.can_write && data.spool.queued_bytes() > budget.backlog_bytes() {
+        // A store on a full disk still serves reads, if its full chunks fit in memory.
+        let spare_bytes = if self.disk_failed { budget.start_bytes.saturating_sub(used.total()) } else { 0 };
+        if self.access == Access::ReadWrite && data.spool.queued_bytes() > budget.backlog_bytes().max(spare_bytes) {
             let folder = NumberedFiles::chunks(self.dir).dir;
             let written = self.fs.create_dir(&folder).context("create", &folder);
             if let Err(error) = written.and_then(|()| data.spool.write_queued(self.fs)) {
-                // A store on a full disk still serves reads.
+                if std::mem::replace(&mut self.disk_failed, true) {
+                    return Err(error);
+                }
                 tracing::warn!(%error, "cannot write full chunks during replay, so they stay in memory");
-                self.can_write = false;
             }
         }
         Ok(())
@@ -109,7 +113,7 @@ pub(crate) fn recover(
     let next_chunk_file = summary.as_ref().map_or(after_last, |summary| summary.next_chunk_file);
     let head = Head::new(Spool::new(chunk_names, chunk_files.clone(), next_chunk_file), clock.clone());
     let damaged = &mut |found| damage.push(found);
-    let mut confinement = Confinement { fs, dir, settings, can_write: access == Access::ReadWrite };
+    let mut confinement = Confinement { fs, dir, settings, access, disk_failed: false };
     let make_room = &mut |index: &Index, data: &mut Data| confinement.make_room(index, data);
     let load = |file| checkpoint::load(&head, (&path, file), settings, make_room, damaged);
     let loaded = file.as_deref().map(load).transpose()?;

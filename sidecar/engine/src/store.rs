@@ -131,6 +131,10 @@ impl Store {
             failures: Mutex::default(),
             stopping,
         };
+        if !read_only {
+            // On a full disk this fails too, and the checkpoint stays due.
+            let _ = store.head_upkeep.lock().free_vacancies(&store);
+        }
         Ok((store, lock))
     }
 

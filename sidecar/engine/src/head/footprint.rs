@@ -93,7 +93,7 @@ pub(crate) struct Footprint {
     /// next checkpoint, because a restart would bring them back beside those that took their room.
     pub(crate) series: usize,
     /// Places that evicted series and labels have left for new ones.
-    vacant: usize,
+    pub(crate) vacant: usize,
     /// Open chunks and late samples, which can go to the spool at any time.
     pub(crate) open: usize,
     /// Exemplars and metadata, whose oldest entries make room.

@@ -8,7 +8,7 @@ use crate::checkpoint;
 use crate::commit::IN_ORDER_LAG_MS;
 use crate::damage::StorageError;
 use crate::format::NumberedFiles;
-use crate::head::{Data, Epoch, Window};
+use crate::head::{Data, Epoch, SLICE_SERIES, Window};
 use crate::settings::millis;
 use crate::store::Store;
 use roaring::RoaringBitmap;
@@ -140,6 +140,19 @@ impl HeadUpkeep {
             self.take_window(store, window, flush_window)?;
         }
         self.checkpoint_if_log_exceeds(store, u64::MAX)
+    }
+
+    /// After a start, vacant numbers rest until a checkpoint. Without one, each restart would let a flood add as many
+    /// places again.
+    pub(crate) fn free_vacancies(&mut self, store: &Store) -> Result<(), StorageError> {
+        let index = store.head.index.read();
+        let are_many = index.slots() - index.series_count() > (index.slots() / 8).max(SLICE_SERIES / 2);
+        drop(index);
+        if !are_many {
+            return Ok(());
+        }
+        self.checkpoint_outdated = true;
+        self.checkpoint_if_due(store)
     }
 
     pub(super) fn checkpoint_if_due(&mut self, store: &Store) -> Result<(), StorageError> {

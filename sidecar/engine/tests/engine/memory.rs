@@ -85,6 +85,21 @@ fn silent_series_make_room_after_five_minutes_under_either_limit_and_lose_nothin
     }
 }
 
+// Vacant numbers rested after a start, so each flood took new places and the head grew with every restart.
+#[test]
+fn floods_between_restarts_use_the_same_places() {
+    let mut rig = Rig::new(budget(HEAD_BYTES));
+    let mut sizes = Vec::new();
+    for name in ["a", "b", "c", "d", "e"] {
+        live_on(&rig, 1);
+        assert!(flood(&rig, name) > 300);
+        live_on(&rig, 5);
+        rig = rig.after_power_loss();
+        sizes.push(rig.engine.stats().head_bytes);
+    }
+    assert!(sizes[4] <= sizes[0] * 11 / 10, "{sizes:?}");
+}
+
 #[test]
 fn exemplars_do_not_keep_silent_series_in_a_full_head() {
     let rig = Rig::new(settings(|settings| settings.max_series = Some(2)));
@@ -218,7 +233,7 @@ fn a_smaller_budget_starts_with_all_series_and_a_far_smaller_one_is_refused_with
 #[test]
 fn a_replay_writes_its_full_chunks_as_it_goes_and_starts_even_if_the_disk_takes_none_or_some() {
     let mut limits = budget(HEAD_BYTES);
-    limits.samples_per_chunk = 1;
+    (limits.samples_per_chunk, limits.memory.start_bytes) = (1, 64 << 20);
     for working_writes in [0, 12, usize::MAX] {
         let rig = Rig::new(limits.clone());
         (0..700).for_each(|step| rig.write(&series("m", 0..200, &float(T0 + step, step as f64))));
@@ -231,6 +246,12 @@ fn a_replay_writes_its_full_chunks_as_it_goes_and_starts_even_if_the_disk_takes_
                 false => Ok(()),
             }
         });
+        if working_writes == 0 {
+            let mut tight = limits.clone();
+            tight.memory.start_bytes = 2 * HEAD_BYTES;
+            let error = Rig::open(disk.clone(), rig.clock.clone(), tight).err().expect("the chunks do not fit");
+            assert!(error.to_string().contains("/data/head"), "{error}");
+        }
         let rig = Rig::open(disk, rig.clock.clone(), limits.clone()).unwrap();
         assert_eq!(rig.files("head").is_empty(), working_writes == 0);
         assert!(rig.dump() == dump, "{working_writes} writes");
