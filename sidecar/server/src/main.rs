@@ -28,7 +28,18 @@ use clap::Parser;
 use cli::{Cli, Command};
 use std::process::ExitCode;
 
+/// A thread that died in the middle of a commit would leave a store that answers health checks and nothing else. The
+/// workspace's profile aborts too, but a packaged crate is built without it.
+fn abort_on_panic() {
+    let report = std::panic::take_hook();
+    std::panic::set_hook(Box::new(move |panic| {
+        report(panic);
+        std::process::abort();
+    }));
+}
+
 fn main() -> ExitCode {
+    abort_on_panic();
     match Cli::parse().command {
         Command::Serve(options) => serve::run(options),
         Command::Import(options) => commands::run(|| commands::import(&options)),
