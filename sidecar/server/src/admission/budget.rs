@@ -23,7 +23,7 @@ pub(crate) struct Budget {
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Rank {
     Ordinary,
-    /// Leaves a quarter for the ordinary ones, unless it is alone.
+    /// Leaves a quarter for the ordinary ones, unless the others hold no more than that.
     Bulky,
 }
 
@@ -62,7 +62,8 @@ impl Budget {
         self.used.load(Relaxed)
     }
 
-    pub(super) fn is_awaited(&self) -> bool {
+    /// Whether a request waits for room that a slow client may be holding.
+    pub(crate) fn is_awaited(&self) -> bool {
         self.waiting.load(Relaxed) > 0
     }
 }
@@ -91,6 +92,15 @@ impl<B: Deref<Target = Budget>> Charge<B> {
     /// Shrinking always succeeds. A failure changes nothing.
     #[inline]
     pub(crate) fn resize(&mut self, amount: usize, rank: Rank) -> Result<(), Shortage> {
+        self.resize_if(amount, |others, capacity| {
+            let leaves_room = rank == Rank::Bulky && others > capacity / 4;
+            others + amount <= if leaves_room { capacity - capacity / 4 } else { capacity }
+        })
+    }
+
+    /// `fits` is given what the others hold, and the capacity.
+    #[inline]
+    fn resize_if(&mut self, amount: usize, fits: impl Fn(usize, usize) -> bool) -> Result<(), Shortage> {
         if amount <= self.amount {
             self.force(amount);
             return Ok(());
@@ -99,8 +109,7 @@ impl<B: Deref<Target = Budget>> Charge<B> {
         if amount > capacity {
             return Err(Shortage::Lasting);
         }
-        let ceiling = if rank == Rank::Bulky { capacity - capacity / 4 } else { capacity };
-        let grow = |used: usize| Some((used - own).saturating_add(amount)).filter(|&all| all <= ceiling || used == own);
+        let grow = |used: usize| fits(used - own, capacity).then(|| used - own + amount);
         self.budget.used.fetch_update(Relaxed, Relaxed, grow).map_err(|_| Shortage::Passing)?;
         self.amount = amount;
         Ok(())
@@ -111,15 +120,22 @@ impl<B: Deref<Target = Budget>> Charge<B> {
     where
         B: Clone,
     {
-        let mut outcome = self.resize(amount, rank);
-        if outcome == Err(Shortage::Passing) {
-            let (_waiter, since) = (Waiter::on(self.budget.clone()), Instant::now());
-            while outcome == Err(Shortage::Passing) && since.elapsed() < rank.patience() {
-                sleep(FIRST_PAUSE + since.elapsed() / WAIT_PER_PAUSE).await;
-                outcome = self.resize(amount, rank);
+        match self.resize(amount, rank) {
+            Err(Shortage::Passing) => {}
+            outcome => return outcome,
+        }
+        let (_waiter, since, before) = (Waiter::on(self.budget.clone()), Instant::now(), self.amount);
+        while since.elapsed() < rank.patience() {
+            // One that needs nearly all would never find it free beside a trickle of small ones. So it takes it early,
+            // which holds back new ones, and waits for the present ones to end.
+            let _ = self.resize_if(amount, |others, capacity| others <= capacity / 4);
+            sleep(FIRST_PAUSE + since.elapsed() / WAIT_PER_PAUSE).await;
+            if self.resize(amount, rank).is_ok() && self.budget.used() <= self.budget.capacity() {
+                return Ok(());
             }
         }
-        outcome
+        self.force(before);
+        Err(Shortage::Passing)
     }
 
     /// Records what is already allocated, whether or not there is room.
@@ -160,7 +176,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn bulky_charges_leave_room_for_ordinary_ones_unless_alone() {
+    fn bulky_charges_leave_room_for_ordinary_ones() {
         let budget = Budget::new(100);
         let (mut first, mut second) = (Charge::on(&*budget), Charge::on(&*budget));
         assert_eq!(first.resize(101, Rank::Bulky), Err(Shortage::Lasting));
@@ -176,6 +192,21 @@ mod tests {
         assert_eq!(budget.used(), 90);
         drop((first, second));
         assert_eq!(budget.used(), 0);
+    }
+
+    #[tokio::test]
+    async fn a_charge_of_the_whole_budget_is_not_starved_by_small_ones_that_overlap() {
+        let budget = Budget::new(100);
+        let [mut whole, mut old, mut new] = [(); 3].map(|()| Charge::on(&*budget));
+        old.force(1);
+        assert_eq!(whole.resize(90, Rank::Bulky), Ok(()));
+        let trickle = async {
+            assert_eq!(new.resize(1, Rank::Ordinary), Err(Shortage::Passing));
+            drop(old);
+        };
+        whole.force(0);
+        assert_eq!(tokio::join!(biased; whole.resize_soon(100, Rank::Bulky), trickle).0, Ok(()));
+        assert_eq!(budget.used(), 100);
     }
 
     #[tokio::test]

@@ -30,19 +30,21 @@ const TLS_SESSION_BYTES: usize = 80 << 10;
 /// Descriptors that the data port leaves to the engine, the bucket client and health checks.
 const SPARE_DESCRIPTORS: usize = 512;
 
-/// Connections to the operations port that are kept open, and health checks that are served at once on either port.
-const OPERATIONS_AT_ONCE: usize = 32;
+/// Connections to the operations port that are kept open. The reserve has room for as many again, which get one answer.
+const OPERATIONS_CONNECTIONS: usize = 32;
 
 pub(crate) struct Admission {
     /// Counts the connections of the data port.
     pub(crate) connections: Arc<Budget>,
     /// Counts those of the operations port.
     pub(crate) operations_connections: Arc<Budget>,
-    /// Connections' buffers, which they have only while a request is under way.
-    pub(crate) sessions: Arc<Budget>,
+    /// Connections' buffers, which they have only while a push or a TLS handshake is under way.
+    pub(crate) push_sessions: Arc<Budget>,
+    /// The same for other requests.
+    pub(crate) read_sessions: Arc<Budget>,
     /// The same for the operations routes, so that no other traffic can hold up a health check.
     pub(crate) reserve: Arc<Budget>,
-    /// What a request is charged of either.
+    /// What a request is charged of any of the three.
     pub(crate) session_bytes: usize,
     /// Bodies of pushes, as far as they have arrived.
     pub(crate) push_bodies: Arc<Budget>,
@@ -69,9 +71,10 @@ impl Admission {
         let read_share = shares.reads / 2;
         let admission = Self {
             connections: Budget::new(descriptors.min(shares.connections / 3 * 2 / connection_bytes)),
-            operations_connections: Budget::new(OPERATIONS_AT_ONCE),
-            sessions: Budget::new(shares.connections / 3),
-            reserve: Budget::new(OPERATIONS_AT_ONCE * session_bytes),
+            operations_connections: Budget::new(OPERATIONS_CONNECTIONS),
+            push_sessions: Budget::new(shares.connections / 6),
+            read_sessions: Budget::new(shares.connections / 6),
+            reserve: Budget::new(2 * OPERATIONS_CONNECTIONS * session_bytes),
             session_bytes,
             push_bodies: Budget::new(0),
             pushes: Budget::new(0),
@@ -111,11 +114,6 @@ impl Admission {
 
     pub(crate) fn max_concurrent_reads(&self) -> usize {
         self.max_concurrent_reads.load(Relaxed)
-    }
-
-    /// Whether a request waits for room that a slow sender may be holding.
-    pub(crate) fn is_crowded(&self) -> bool {
-        [&self.sessions, &self.reserve, &self.push_bodies, &self.read_bodies].iter().any(|budget| budget.is_awaited())
     }
 }
 

@@ -3,27 +3,34 @@
 use super::failure::Failure;
 use super::route::Route;
 use super::{Api, body, direct, raw, write};
-use crate::admission::Limit;
+use crate::admission::{Limit, Rank};
 
 /// What a request is for, by its first bytes.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Purpose {
     /// One of the routes that need no token.
     Operations,
-    /// A push that is not known to be bulky.
-    Push,
+    /// Bulky if it declares a long body.
+    Push(Rank),
     Other,
 }
 
 impl Purpose {
     pub(crate) fn of(start: &[u8]) -> Self {
         let mut words = start.split(|byte| b" ?".contains(byte));
-        let (method, path) = (words.next().unwrap_or_default(), words.next().unwrap_or_default());
+        match Self::of_line(words.next().unwrap_or_default(), words.next().unwrap_or_default()) {
+            Self::Push(_) if direct::declared_len(start).is_some_and(|len| len > body::BULKY_BYTES) => {
+                Self::Push(Rank::Bulky)
+            }
+            purpose => purpose,
+        }
+    }
+
+    pub(crate) fn of_line(method: &[u8], path: &[u8]) -> Self {
         let is_open = |route: &Route| route.role().is_none() && route.path().as_bytes() == path;
         match method {
             b"GET" | b"HEAD" if Route::ALL.iter().any(is_open) => Self::Operations,
-            _ if direct::declared_len(start).is_some_and(|len| len > body::BULKY_BYTES) => Self::Other,
-            b"POST" if write::PATHS.iter().any(|own| own.as_bytes() == path) => Self::Push,
+            b"POST" if write::PATHS.iter().any(|own| own.as_bytes() == path) => Self::Push(Rank::Ordinary),
             _ => Self::Other,
         }
     }

@@ -16,7 +16,7 @@ use std::io;
 use std::net::SocketAddr;
 use std::pin::pin;
 use std::sync::{Arc, LazyLock};
-use std::task::Poll;
+use std::task::{Poll, ready};
 use std::time::Duration;
 use tokio::io::AsyncWriteExt;
 use tokio::net::TcpStream;
@@ -96,10 +96,10 @@ impl Client {
         Some(task.abort_handle())
     }
 
-    /// Where its buffers are charged.
+    /// Where its buffers are charged until it is known what for.
     fn buffers(&self) -> &Arc<Budget> {
         let admission = &self.api.store().admission;
-        if self.port == Port::Data && self.place.is_some() { &admission.sessions } else { &admission.reserve }
+        if self.port == Port::Data && self.place.is_some() { &admission.push_sessions } else { &admission.reserve }
     }
 
     async fn shake_hands<'s>(
@@ -122,7 +122,8 @@ impl Client {
             match timeout(CHECK_PERIOD, &mut accept).await {
                 Ok(Ok(secured)) => return Some(Box::new(secured)),
                 Ok(Err(error)) => break error,
-                Err(_) if started.elapsed() < if admission.is_crowded() { MAX_LAG_IN_CROWD } else { patience } => {}
+                Err(_) if started.elapsed() < if self.buffers().is_awaited() { MAX_LAG_IN_CROWD } else { patience } => {
+                }
                 Err(elapsed) => {
                     admission.refusals.count(Limit::SlowClient);
                     break elapsed.into();
@@ -199,19 +200,24 @@ impl Client {
             return End::Quiet;
         }
         let (api, admission) = (&*self.api, &self.api.store().admission);
-        let (bytes, mut room) = (admission.session_bytes, Charge::on(self.buffers().clone()));
+        let (purpose, bytes) = (http::Purpose::of(wire.unread()), admission.session_bytes);
+        let mut room = Charge::on(Arc::clone(match purpose {
+            _ if self.port == Port::Operations => &admission.reserve,
+            http::Purpose::Push(_) => &admission.push_sessions,
+            http::Purpose::Operations | http::Purpose::Other => &admission.read_sessions,
+        }));
         let mut keeps_alive = self.place.is_some();
-        let admitted = match http::Purpose::of(wire.unread()) {
+        let admitted = match purpose {
             _ if self.port == Port::Operations => room.resize_soon(bytes, Rank::Ordinary).await,
-            http::Purpose::Operations if room.resize(bytes, Rank::Ordinary).is_ok() => Ok(()),
+            http::Purpose::Operations if keeps_alive && room.resize(bytes, Rank::Bulky).is_ok() => Ok(()),
             http::Purpose::Operations => {
                 // No other request may follow it into the reserve.
                 (room, keeps_alive) = (Charge::on(admission.reserve.clone()), false);
                 room.resize_soon(bytes, Rank::Ordinary).await
             }
             _ if self.place.is_none() => return End::Rebuffed(Rebuff::NoPlace),
-            http::Purpose::Push => room.resize_soon(bytes, Rank::Ordinary).await,
-            http::Purpose::Other => room.resize_soon(bytes, Rank::Bulky).await,
+            http::Purpose::Push(rank) => room.resize_soon(bytes, rank).await,
+            http::Purpose::Other => room.resize_soon(bytes, Rank::Ordinary).await,
         };
         match admitted {
             Ok(()) => Session { api, port: self.port, peer: self.peer, keeps_alive, room }.run(wire, alarm).await,
@@ -222,12 +228,16 @@ impl Client {
 
 /// Whether the client took all of `bytes` in time.
 async fn send(wire: &mut Wire<impl Stream>, mut bytes: &[u8], alarm: &mut Alarm, patience: Duration) -> bool {
-    let mut deadline = None;
-    poll_fn(|context| match wire.poll_send(context, &mut bytes) {
-        Poll::Ready(outcome) => Poll::Ready(outcome.is_ok()),
-        Poll::Pending => {
-            alarm.poll(context, *deadline.get_or_insert_with(|| Instant::now() + patience)).map(|()| false)
+    let mut since = None;
+    poll_fn(|context| {
+        if let Poll::Ready(outcome) = wire.poll_send(context, &mut bytes) {
+            return Poll::Ready(outcome.is_ok());
         }
+        let patience = if wire.holds_awaited_room() { MAX_LAG_IN_CROWD } else { patience };
+        while since.get_or_insert_with(Instant::now).elapsed() < patience {
+            ready!(alarm.poll(context, Instant::now() + CHECK_PERIOD));
+        }
+        Poll::Ready(false)
     })
     .await
 }

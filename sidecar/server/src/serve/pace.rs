@@ -30,13 +30,17 @@ pub(super) struct Pace {
     seen_at: Instant,
     /// How far the request is behind. Arriving early earns no credit.
     lag: Duration,
+    /// The same at the pace of a crowd. Until one forms, it is only how long nothing has arrived.
+    lag_in_crowd: Duration,
+    was_crowded: bool,
     /// How long the client has taken nothing.
     stall: Duration,
 }
 
 impl Pace {
     pub(super) fn new(now: Instant) -> Self {
-        Self { seen: Progress::default(), seen_at: now, lag: Duration::ZERO, stall: Duration::ZERO }
+        let [lag, lag_in_crowd, stall] = [Duration::ZERO; 3];
+        Self { seen: Progress::default(), seen_at: now, lag, lag_in_crowd, was_crowded: false, stall }
     }
 
     pub(super) fn judge(
@@ -49,19 +53,24 @@ impl Pace {
         let (before, elapsed) = (std::mem::replace(&mut self.seen, progress), now - self.seen_at);
         self.seen_at = now;
 
-        let (slowest, max_lag) =
-            if is_crowded { (SLOWEST_IN_CROWD, MAX_LAG_IN_CROWD) } else { (SLOWEST, timeouts.request_lag) };
-        let earned = Duration::from_secs_f64((progress.read_bytes - before.read_bytes) as f64 / slowest);
-        self.lag = (self.lag + if awaits_request(before) { elapsed } else { Duration::ZERO }).saturating_sub(earned);
+        let waited = if awaits_request(before) { elapsed } else { Duration::ZERO };
+        let arrived = progress.read_bytes - before.read_bytes;
+        let behind =
+            |lag: Duration, pace: f64| (lag + waited).saturating_sub(Duration::from_secs_f64(arrived as f64 / pace));
+        let crowd_lasts = std::mem::replace(&mut self.was_crowded, is_crowded) && is_crowded;
+        self.lag = behind(self.lag, SLOWEST);
+        self.lag_in_crowd =
+            if crowd_lasts || arrived == 0 { behind(self.lag_in_crowd, SLOWEST_IN_CROWD) } else { Duration::ZERO };
         let is_stalled = before.write_waits && progress.written_bytes == before.written_bytes;
         self.stall = if is_stalled { self.stall + elapsed } else { Duration::ZERO };
 
         if progress.write_waits {
-            let left = timeouts.answer_stall.saturating_sub(self.stall);
-            if left.is_zero() { Judgement::StoppedReading } else { Judgement::AskAgainAt(now + left) }
+            let is_hurried = is_crowded && !progress.may_lie_unread && self.stall >= MAX_LAG_IN_CROWD;
+            let left = if is_hurried { Duration::ZERO } else { timeouts.answer_stall.saturating_sub(self.stall) };
+            if left.is_zero() { Judgement::StoppedReading } else { Judgement::AskAgainAt(now + left.min(CHECK_PERIOD)) }
         } else if !awaits_request(progress) {
             Judgement::Fine
-        } else if self.lag >= max_lag {
+        } else if self.lag >= timeouts.request_lag || is_crowded && self.lag_in_crowd >= MAX_LAG_IN_CROWD {
             Judgement::SendsTooSlowly
         } else {
             Judgement::AskAgainAt(now + CHECK_PERIOD)
@@ -103,6 +112,18 @@ mod tests {
     }
 
     #[test]
+    fn a_crowd_does_not_hold_an_earlier_lawful_lag_against_a_sender() {
+        let (start, timeouts) = (Instant::now(), Timeouts::default());
+        let (mut pace, mut progress) =
+            (Pace::new(start), Progress { requests: 1, read_waits: true, ..Progress::default() });
+        for second in 0..=20 {
+            progress.read_bytes += 8192;
+            let judgement = pace.judge(progress, start + Duration::from_secs(second), second == 20, &timeouts);
+            assert!(matches!(judgement, Judgement::AskAgainAt(_)), "{second}");
+        }
+    }
+
+    #[test]
     fn the_time_that_the_store_takes_is_not_held_against_the_client() {
         let working = Progress { requests: 1, received: 1, read_waits: true, ..Progress::default() };
         let waiting_for_room = Progress { requests: 1, ..Progress::default() };
@@ -110,8 +131,13 @@ mod tests {
     }
 
     #[test]
-    fn a_reader_must_take_something_every_two_minutes() {
+    fn only_the_answer_to_a_read_may_lie_unread_in_a_crowd() {
         let answering = Progress { requests: 1, received: 1, write_waits: true, ..Progress::default() };
+        assert_eq!(
+            [true, false].map(|is_crowded| seconds_endured(is_crowded, answering, |_| {})),
+            [Some(1), Some(120)]
+        );
+        let answering = Progress { may_lie_unread: true, ..answering };
         assert_eq!(seconds_endured(true, answering, |_| {}), Some(120));
         assert_eq!(seconds_endured(true, answering, |progress| progress.written_bytes += 1), None);
     }

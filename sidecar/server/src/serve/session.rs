@@ -8,7 +8,7 @@ use super::pace::{Judgement, Pace};
 use super::watch::{MAX_BUFFER_BYTES, Progress, Watch, WatchedBody, WatchedStream};
 use super::wire::{Stream, Wire};
 use crate::admission::{Alarm, Charge, Limit};
-use crate::http::{Api, Rebuff};
+use crate::http::{Api, Purpose, Rebuff};
 use axum::body::Body;
 use axum::http::header::CONNECTION;
 use axum::http::{HeaderValue, Request};
@@ -20,6 +20,7 @@ use std::convert::Infallible;
 use std::future::poll_fn;
 use std::net::SocketAddr;
 use std::pin::Pin;
+use std::sync::Arc;
 use std::task::{Poll, ready};
 use tokio::time::Instant;
 
@@ -46,7 +47,11 @@ impl Session<'_> {
     pub(super) async fn run(self, wire: &mut Wire<impl Stream>, alarm: &mut Alarm) -> End {
         let Self { api, port, peer, keeps_alive, room } = self;
         let (store, watch) = (api.store(), Watch::default());
+        let admission = &store.admission;
+        let has_room_of_reads = Arc::ptr_eq(room.budget(), &admission.read_sessions);
         let service = service_fn(|request: Request<Incoming>| {
+            let purpose = Purpose::of_line(request.method().as_str().as_bytes(), request.uri().path().as_bytes());
+            watch.lock().is_push = matches!(purpose, Purpose::Push(_));
             let (request, watch) =
                 (request.map(|body| Body::new(WatchedBody::request(body, watch.clone()))), watch.clone());
             async move {
@@ -54,6 +59,8 @@ impl Session<'_> {
                     Port::Data => api.answer(request, peer).await,
                     Port::Operations => api.answer_operations(request).await,
                 };
+                watch.lock().may_lie_unread =
+                    has_room_of_reads && purpose == Purpose::Other && response.status().is_success();
                 let Progress { requests, received, .. } = *watch.lock();
                 // The rest of the body must never be taken for the next request.
                 if received < requests {
@@ -98,8 +105,11 @@ impl Session<'_> {
             if progress.lacks_room && progress.requests == 0 {
                 return Poll::Ready(End::Rebuffed(Rebuff::NoBuffers));
             }
+            // Only a request that waits for room of a kind that this one holds is a reason to hurry it.
+            let bodies = if progress.is_push { &admission.push_bodies } else { &admission.read_bodies };
+            let is_crowded = room.budget().is_awaited() || progress.received < progress.requests && bodies.is_awaited();
             loop {
-                match pace.judge(progress, Instant::now(), store.admission.is_crowded(), api.timeouts()) {
+                match pace.judge(progress, Instant::now(), is_crowded, api.timeouts()) {
                     Judgement::Fine => return Poll::Pending,
                     Judgement::AskAgainAt(deadline) => ready!(alarm.poll(context, deadline)),
                     Judgement::SendsTooSlowly => return Poll::Ready(End::Rebuffed(Rebuff::SlowRequest)),

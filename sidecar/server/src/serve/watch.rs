@@ -36,6 +36,10 @@ pub(super) struct Progress {
     pub(super) write_waits: bool,
     /// A head is too long for a small buffer, and there is no room for a large one.
     pub(super) lacks_room: bool,
+    /// The latest request is a push.
+    pub(super) is_push: bool,
+    /// The latest answer is that of a read, which its client may have reason to leave for later.
+    pub(super) may_lie_unread: bool,
 }
 
 pub(super) type Watch = Arc<Mutex<Progress>>;

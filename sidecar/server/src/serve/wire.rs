@@ -38,6 +38,11 @@ impl<S: Stream> Wire<S> {
         &self.ahead[self.used..]
     }
 
+    /// Whether what it has read ahead takes room that a request waits for.
+    pub(super) fn holds_awaited_room(&self) -> bool {
+        self.charge.amount() > 0 && self.charge.budget().is_awaited()
+    }
+
     pub(super) fn consume(&mut self, len: usize) {
         self.used += len;
         if self.used == self.ahead.len() {

@@ -2,7 +2,7 @@
 
 use super::limits::{push_of, wide_read};
 use super::*;
-use crate::admission::Timeouts;
+use crate::admission::{Charge, Timeouts};
 use std::io::{ErrorKind, Read};
 use std::time::Duration;
 use tenantstore_remote::messages::ReadRequest;
@@ -30,7 +30,10 @@ fn an_idle_connection_holds_no_buffer() {
     let mut connection = server.connect();
     for request in [push(0), push_of("b", 500_000), Request::get("/api/v1/labels"), Request::get("/metrics"), push(1)] {
         assert!(connection.call(&request).unwrap().status < 300);
-        wait_until("the buffers are free", || server.store.admission.sessions.used() == 0);
+        wait_until("the buffers are free", || {
+            let admission = &server.store.admission;
+            admission.push_sessions.used() + admission.read_sessions.used() == 0
+        });
     }
 }
 
@@ -103,7 +106,7 @@ fn pushes_flow_beside_clients_that_stall_in_any_number() {
     let (admission, large) = (&server.store.admission, push_of("b", 320_000).to_bytes());
     assert!((200_001..256 << 10).contains(&large.len()), "{} bytes", large.len());
     // The first kind takes all room for bodies, and the second all buffers.
-    for (count, sent, budget) in [(60, 200_000, &admission.push_bodies), (300, 40, &admission.sessions)] {
+    for (count, sent, budget) in [(60, 200_000, &admission.push_bodies), (300, 40, &admission.push_sessions)] {
         let before = server.refused("slow_client");
         let has_turned_out = || server.refused("slow_client") > before;
         let stalled: Vec<_> = (0..count).map(|_| stall(&server, &large[..sent])).collect();
@@ -113,7 +116,7 @@ fn pushes_flow_beside_clients_that_stall_in_any_number() {
         server.call(&push_of("c", 200_000)).expect(204);
         wait_until("a stalled one was turned out", has_turned_out);
         drop(stalled);
-        wait_until("all room is free", || admission.push_bodies.used() + admission.sessions.used() == 0);
+        wait_until("all room is free", || admission.push_bodies.used() + admission.push_sessions.used() == 0);
     }
 }
 
@@ -126,6 +129,33 @@ fn large_pushes_that_stall_leave_room_for_ordinary_ones() {
         assert!(admission.push_bodies.used() <= admission.push_bodies.capacity() / 8 * 7);
         server.call(&push_of("c", 200_000)).expect(204);
     }
+}
+
+#[test]
+fn clients_that_take_no_answers_and_have_no_token_give_way() {
+    let server = Setup::small().file("read-token-file", "r").start();
+    let admission = &server.store.admission;
+    admission.read_sessions.set_capacity(admission.session_bytes);
+    // The answers are far more than the sockets take.
+    let _stalled = stall(&server, &Request::get("/metrics").to_bytes().repeat(500));
+    wait_until("the room is taken", || admission.read_sessions.used() > 0);
+    server.get("/-/healthy").expect(200);
+    wait_until("a read gets the room", || server.call(&Request::get("/api/v1/labels").bearer("r")).status == 200);
+    assert_eq!(server.refused("slow_client"), 1.0);
+}
+
+#[test]
+fn reads_that_wait_for_room_neither_refuse_nor_hurry_a_push() {
+    let server = Setup::small().start();
+    let admission = &server.store.admission;
+    let mut others = Charge::on(admission.read_sessions.clone());
+    others.force(admission.read_sessions.capacity());
+    let bytes = push_of("a", 1 << 20).to_bytes();
+    let mut slow = stall(&server, &bytes[..1000]);
+    server.get("/api/v1/labels").expect_retry("memory limit");
+    slow.send(&bytes[1000..]).unwrap();
+    slow.receive().unwrap().expect(204);
+    server.call(&push_of("b", 1 << 20)).expect(204);
 }
 
 #[test]
@@ -158,7 +188,8 @@ fn a_head_is_bounded() {
 #[test]
 fn without_room_for_large_buffers_a_long_body_arrives_and_a_long_head_is_refused() {
     let server = Setup::default().start();
-    server.store.admission.sessions.set_capacity(200 << 10);
+    server.store.admission.push_sessions.set_capacity(150 << 10);
+    server.store.admission.read_sessions.set_capacity(150 << 10);
     server.call(&push_of("a", 500_000)).expect(204);
     server.call(&Request::get("/api/v1/labels").header("X-Padding", &"x".repeat(10_000))).expect_retry("memory limit");
 }

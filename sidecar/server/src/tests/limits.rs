@@ -1,6 +1,8 @@
 //! The limits on the size and number of requests.
 
 use super::*;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::time::Duration;
 use tenantstore_remote::messages::{LabelMatcher, Query, ReadRequest, TimeSeries, from_frames, to_body, v2};
 
 const BODY_ROUTES: [&str; 2] = ["/api/v1/write", "/api/v1/read"];
@@ -127,6 +129,29 @@ fn pushes_past_the_inflight_limit_are_told_to_retry() {
     small.receive().unwrap().expect(204);
     server.call(&second).expect(204);
     assert_eq!(server.metric("inflight_bytes"), 0.0);
+}
+
+#[test]
+fn a_push_that_needs_the_whole_inflight_limit_passes_beside_small_ones() {
+    let server = Setup::default().spec("{limits: {maxInflightBytes: 4Mi}}").start();
+    server.disk.set_hook(|call, _| {
+        thread::sleep(Duration::from_millis(if call == Call::Sync { 20 } else { 0 }));
+        Ok(())
+    });
+    let (client, large, done) = (*server, push_of("large", 3 << 20), AtomicBool::new(false));
+    let status = thread::scope(|scope| {
+        for name in ["a", "b", "c", "d"] {
+            let done = &done;
+            scope.spawn(move || {
+                (at(0)..).any(|time| client.push(name, &[(time, 1.0)]).status == 400 || done.load(Relaxed))
+            });
+        }
+        wait_until("small pushes flow", || server.metric("pushes_total") > 8.0);
+        let status = server.call(&large).status;
+        done.store(true, Relaxed);
+        status
+    });
+    assert_eq!(status, 204);
 }
 
 #[test]

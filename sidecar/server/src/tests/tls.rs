@@ -136,7 +136,7 @@ fn a_handshake_that_stalls_is_given_up() {
         connection.send(start).unwrap();
         assert_eq!(connection.0.read(&mut [0]).unwrap(), 0);
     }
-    assert_eq!(server.store.admission.sessions.used(), 0);
+    assert_eq!(server.store.admission.push_sessions.used(), 0);
 }
 
 #[test]
