@@ -237,7 +237,7 @@ fn wrong_credentials_and_settings_are_named_without_a_secret_and_pushes_go_on() 
         ("s3://metrics", ("AWS_ACCESS_KEY_ID", "hunter2\n"), "AWS_ACCESS_KEY_ID holds a line break"),
         ("s3://metrics", ("AWS_ALLOW_HTTP", "false"), "set AWS_ALLOW_HTTP"),
         ("s3://missing", ("AWS_REGION", "us-east-1"), "404 NoSuchBucket; create the bucket"),
-        ("az://metrics", ("AZURE_STORAGE_SAS_KEY", "sv=1&sig=hunter2"), "the server answered 40"),
+        ("az://missing", ("AZURE_STORAGE_SAS_KEY", "sv=1&sig=hunter2"), "the server answered 40"),
         ("gs://metrics", ("GOOGLE_SERVICE_ACCOUNT_KEY", r#""{\"key\": \"hunter2\"}""#), "invalid type: string …"),
         ("file:///no/such/folder", ("AWS_REGION", "us-east-1"), "there is no such folder"),
     ] {
@@ -305,6 +305,28 @@ fn an_import_takes_only_the_whole_blocks_of_its_own_store() {
     let [series] = &past(&store)[..] else { panic!("other stores' series were imported") };
     assert_eq!(series.identity(), "__name__=shop_1_b,region=eu");
     assert_eq!(series.floats(), [2, 3, 4, 5].map(|hour| (start_ms + hour * HOUR, 1.0)));
+}
+
+#[test]
+fn a_refill_takes_the_newest_blocks_that_fit_and_none_of_another_cluster() {
+    let (bucket, start_ms, unused) = (TempDir::with_prefix("bucket").unwrap(), past_window(), Port::reserve());
+    let url = &*format!("file://{}", bucket.path().display());
+    let mut spec = spec(url, "Cortex");
+    for (region, ranges) in [("us", 1), ("eu", 3)] {
+        spec["externalLabels"]["region"] = json!(region);
+        let store = uploading(&spec, unused.address(), &IDENTITY);
+        (3 - ranges..3).for_each(|range| push(&store, "up", start_ms + range * 2 * HOUR));
+        close_ranges(&store);
+        await_uploads(&store, ranges as u64);
+    }
+    // An import allows 16 KiB for each block's small files.
+    spec["retention"] = json!({"size": "40Ki"});
+    let store = Store::with_command(spec, |_, folder| {
+        let (code, output) = import(folder, url, unused.address(), &IDENTITY);
+        assert!(code == 0 && output.contains(r#"region="us""#) && output.contains("does not fit"), "{output}");
+    });
+    let [series] = &past(&store)[..] else { panic!("another cluster's series was imported") };
+    assert_eq!(series.floats(), [2, 4].map(|hour| (start_ms + hour * HOUR, 1.0)));
 }
 
 #[test]

@@ -11,10 +11,12 @@ use crate::store::{Access, FolderLock, Store};
 use crate::threads::Threads;
 use crate::{Clock, Matcher, Settings, Stats, StorageError, SystemClock, Uploads, upkeep};
 use parking_lot::{Mutex, MutexGuard};
+use std::collections::BTreeSet;
 use std::fmt;
 use std::path::Path;
 use std::sync::Arc;
 use tenantstore_chunks::TimeRange;
+use ulid::Ulid;
 
 /// Who flushes, checkpoints, compacts and applies retention.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Default)]
@@ -254,6 +256,13 @@ impl Engine {
     pub fn import(&self, source: &Path, progress: &mut dyn FnMut(Progress)) -> Result<ImportReport, StorageError> {
         let _blocks = self.lock_blocks()?;
         self.store.catalog.import(source, upkeep::expiry_ms(&self.store), progress)
+    }
+
+    /// Those of `blocks` that an import must leave behind, so that the newest fit the size limit and the volume.
+    pub fn without_room(&self, blocks: &[&UploadedBlock]) -> Result<BTreeSet<Ulid>, StorageError> {
+        let disk = self.disk_use()?;
+        let max_bytes = disk.limit_bytes.unwrap_or(u64::MAX).saturating_sub(disk.bytes());
+        self.store.catalog.without_room(blocks, upkeep::expiry_ms(&self.store), max_bytes)
     }
 
     /// Imports a block from `destination`, to which it will not be uploaded again, and adds the outcome to `report`.

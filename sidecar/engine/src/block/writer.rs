@@ -83,6 +83,11 @@ impl BlockWriter {
         })
     }
 
+    /// About the most that [`Self::finish`] would add to the files, for the postings and for sorting them.
+    pub(crate) fn finishing_bytes(&self) -> u64 {
+        self.index.len() * 2
+    }
+
     /// Adds a label name or value, which sorts after all earlier ones.
     pub(crate) fn add_symbol(&mut self, symbol: &str) -> Result<(), StorageError> {
         if self.dictionary.is_some() || self.last_symbol.as_deref() >= Some(symbol) {

@@ -42,6 +42,8 @@ pub enum LeftBehind {
     Log(PathBuf),
     /// A block that retention would remove at once.
     PastRetention(PathBuf),
+    /// A block of a bucket for which the size limit or the volume has no room beside the newer ones.
+    NoRoom(PathBuf),
     /// A block with a chunk in this unknown encoding.
     UnknownEncoding(PathBuf, u8),
     /// A block whose `meta.json` has this unknown version.
@@ -58,6 +60,7 @@ impl fmt::Display for LeftBehind {
                 "a log, whose samples may be in no block yet; to get them, take a snapshot and import that".into(),
             ),
             Self::PastRetention(dir) => (dir, "a block past retention; raise retention.time to import it".into()),
+            Self::NoRoom(dir) => (dir, "a block that does not fit; raise retention.size or enlarge the volume".into()),
             Self::UnknownEncoding(dir, number) => {
                 (dir, format!("a block with chunk encoding {number}, which this release cannot read"))
             }

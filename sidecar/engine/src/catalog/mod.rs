@@ -156,13 +156,17 @@ impl Catalog {
         if self.stopping.load(Ordering::Relaxed) { Err(StorageError::Stopping) } else { Ok(()) }
     }
 
-    /// The bytes that a merge or an import may write.
+    /// The bytes that a merge, an import or an upload may write.
     fn room(&self) -> Result<u64, StorageError> {
         let volume = self.folder.fs().volume(self.folder.dir()).context("measure", self.folder.dir())?;
+        // Some network file systems report no size at all.
+        if volume.total_bytes == 0 {
+            return Ok(u64::MAX);
+        }
         Ok(volume.available_bytes.saturating_sub((volume.total_bytes / HEADROOM_DIVISOR).min(MAX_HEADROOM_BYTES)))
     }
 
-    fn ensure_room(&self, action: &'static str, block: &Path, bytes: u64) -> Result<(), StorageError> {
+    pub(crate) fn ensure_room(&self, action: &'static str, block: &Path, bytes: u64) -> Result<(), StorageError> {
         let room = self.room()?;
         if bytes > room {
             let problem = format!("it takes {bytes} bytes, and the volume can spare {room}");

@@ -4,10 +4,15 @@ use super::ledger::{Account, Claim, Ledger, Mark};
 use super::{Catalog, ImportReport, LeftBehind, State};
 use crate::StorageError;
 use crate::block::{Block, Meta};
+use std::cmp::Reverse;
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use tenantstore_chunks::TimeRange;
 use ulid::Ulid;
+
+/// Allowed for the small files and the folders of an imported block.
+const BLOCK_OVERHEAD_BYTES: u64 = 16 << 10;
 
 /// Blocks that the size limit removed before their upload.
 #[derive(Debug, Clone, Copy, Default)]
@@ -78,6 +83,31 @@ impl Catalog {
         ledger.save(self.folder.fs(), self.folder.dir())?;
         *self.ledger.lock() = Arc::new(ledger);
         Ok(())
+    }
+
+    /// The blocks that an import would take, and that do not fit `max_bytes` or the volume beside the newer ones.
+    pub(crate) fn without_room(
+        &self,
+        uploaded: &[&UploadedBlock],
+        older_than_ms: i64,
+        max_bytes: u64,
+    ) -> Result<BTreeSet<Ulid>, StorageError> {
+        let (held, room) = (self.held(), self.room()?);
+        let mut wanted = uploaded.to_vec();
+        wanted.retain(|block| !held.contains(&block.id) && block.range.max_ms >= older_than_ms);
+        wanted.sort_by_key(|block| Reverse(block.range.max_ms));
+        let (mut total, mut largest, mut left) = (0_u64, 0, BTreeSet::new());
+        for block in wanted {
+            let bytes = block.bytes.saturating_add(BLOCK_OVERHEAD_BYTES);
+            let with_it = total.saturating_add(bytes);
+            // One block at a time is there twice.
+            if with_it <= max_bytes && with_it.saturating_add(bytes.max(largest)) <= room {
+                (total, largest) = (with_it, bytes.max(largest));
+            } else {
+                left.insert(block.id);
+            }
+        }
+        Ok(left)
     }
 
     /// Imports a block that `destination` has, once `download` has put its index and chunks into the given folder.

@@ -13,6 +13,9 @@ use tenantstore_chunks::{ChunkList, DecodeError, FloatEncoding, MergeOptions, Me
 /// About the most of a series that is in memory at once. Its times may take 30 times as much.
 const PART_BYTES: usize = 128 << 10;
 
+/// The volume is measured again after about so much has been written.
+const MEASURE_EVERY_BYTES: usize = 256 << 10;
+
 /// A finished block of level 1, in a temporary folder that is removed when this is dropped.
 #[derive(Debug)]
 pub struct Export {
@@ -37,6 +40,12 @@ pub(super) fn write(upload: &Upload, labels: &LabelSet) -> Result<Option<Export>
     store.check_running()?;
     let mut query = Query::new(Vec::new(), upload.range());
     query.external_labels = labels.clone();
+    // The whole of a long block may never fit, so its share is estimated, and checked while it is written.
+    let share = |block: &Arc<Block>| {
+        let TimeRange { min_ms, max_ms } = block.range();
+        block.rewrite_bytes() / (Window::of(max_ms).0.abs_diff(Window::of(min_ms).0) + 1)
+    };
+    ensure_room(store, upload.inputs.iter().map(share).sum())?;
     let mut writer = store.catalog.writer()?;
     let inputs = add_symbols(store, &upload.inputs, &query, &mut writer)?;
 
@@ -52,6 +61,11 @@ pub(super) fn write(upload: &Upload, labels: &LabelSet) -> Result<Option<Export>
     }
     let Some(folder) = writer.finish(Meta::fresh(upload.id, 0))? else { return Ok(None) };
     Ok(Some(Export { block: Block::open(&*store.fs, folder.path())?, _folder: folder }))
+}
+
+/// An upload must fail before it takes the room that the log needs.
+fn ensure_room(store: &Store, bytes: u64) -> Result<(), StorageError> {
+    store.catalog.ensure_room("write a block for upload in", &store.dir, bytes)
 }
 
 /// Gives the writer the strings of the series in the range, and returns the blocks whose strings could be read.
@@ -137,6 +151,7 @@ struct SeriesWriter {
     taken: Vec<TimeRange>,
     remaining: ChunkList,
     merged: ChunkList,
+    unmeasured_bytes: usize,
 }
 
 impl SeriesWriter {
@@ -162,6 +177,10 @@ impl SeriesWriter {
                     store.reports.report(block.series_damage(series, error));
                 }
             } else {
+                self.unmeasured_bytes += self.merged.iter().map(|chunk| chunk.data.len()).sum::<usize>();
+                if self.unmeasured_bytes >= MEASURE_EVERY_BYTES {
+                    ensure_room(store, writer.finishing_bytes() + std::mem::take(&mut self.unmeasured_bytes) as u64)?;
+                }
                 writer.add_chunks(&self.merged)?;
             }
         }

@@ -296,6 +296,44 @@ fn a_refill_that_is_interrupted_at_any_call_sends_nothing_back() {
     }
 }
 
+/// Shrinks the volume until so many bytes are free beyond the twentieth that is kept for the log.
+fn leave_room(rig: &Rig, bytes: u64) {
+    let volume = rig.fs.volume(Path::new(DIR)).unwrap();
+    rig.fs.set_capacity((volume.total_bytes - volume.available_bytes + bytes) * 20 / 19);
+}
+
+#[test]
+fn an_upload_fails_before_it_fills_the_volume() {
+    // The second has all its weight in the first range of a longer block, which the estimate cannot know.
+    for (hours, room) in [(2..4, 100_000), (2..10, 900_000)] {
+        let ((rig, mut bucket), mut rng) = (uploading(&Settings::default()), Rng::with_seed(2));
+        rig.write(&Vec::from_iter((0..200_000).map(|step| ("dense", float(T0 + step, rng.f64())))));
+        live_for(&rig, hours);
+        leave_room(&rig, room);
+        let error = bucket.take_all(&rig).unwrap_err().to_string();
+        assert!(error.contains("cannot write a block for upload") && bucket.blocks.is_empty(), "{error}");
+        leave_room(&rig, 10 << 20);
+        bucket.drain(&rig);
+        assert_eq!(bucket.hours()[0], 0);
+    }
+}
+
+#[test]
+fn a_refill_that_exceeds_the_size_limit_or_the_volume_keeps_the_newest_blocks() {
+    let block = |hour: i64, bytes| {
+        let range = TimeRange::new(T0 - hour * HOUR, T0 - hour * HOUR + 1);
+        UploadedBlock { id: Ulid::from_parts(hour as u64, 0), range, bytes }
+    };
+    // The first overstates its size, and the last is past retention.
+    let blocks = [block(0, u64::MAX), block(6, 1 << 20), block(2, 1 << 20), block(4, 1 << 20), block(999, 1 << 30)];
+    for (limit, room, hours) in [(5 << 19, 1 << 30, vec![0, 6]), (1 << 30, 5 << 19, vec![0, 4, 6])] {
+        let rig = Rig::new(settings(|settings| settings.retention.size = SizeLimit::Bytes(limit)));
+        leave_room(&rig, room);
+        let left = rig.engine.without_room(&blocks.each_ref()).unwrap();
+        assert_eq!(Vec::from_iter(left.iter().map(Ulid::timestamp_ms)), hours);
+    }
+}
+
 #[test]
 fn a_restored_backup_sends_only_what_the_bucket_lacks_once_that_is_imported_too() {
     let (source, mut bucket) = uploading(&Settings::default());

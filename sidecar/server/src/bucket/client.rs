@@ -1,6 +1,6 @@
 //! Blocking calls to a bucket, in memory that does not depend on the size of an object.
 
-use super::environment::Variables;
+use super::environment::{self, Variables};
 use super::failure;
 use super::location::{Location, Provider, Root};
 use anyhow::{Context, Result, anyhow, ensure};
@@ -40,7 +40,7 @@ impl Client {
     /// Sends nothing yet.
     pub(crate) fn new(location: &Location) -> Result<Self> {
         let variables = match location.root {
-            Root::Bucket(provider, _) => Variables::of(provider),
+            Root::Bucket(provider, _) => Variables::of(provider).required_if(environment::needs_secret())?,
             Root::Folder(_) => Variables::default(),
         };
         variables.check()?;
@@ -97,6 +97,15 @@ impl Client {
         self.run(list).context("cannot list the bucket")
     }
 
+    /// Fails unless `folder` has all of `sent`. A compactor may take a block without `meta.json` for an abandoned one.
+    pub(super) fn confirm(&self, folder: &Key, sent: &Files) -> Result<()> {
+        let listed = self.files(folder)?;
+        sent.iter().try_for_each(|(path, size)| {
+            ensure!(listed.get(path) == Some(size), "{path} was removed or changed before its block was whole");
+            Ok(())
+        })
+    }
+
     /// Removes what an interrupted upload left in a folder. The services keep unfinished objects out of sight.
     pub(super) fn clear_unfinished(&self, folder: &Key) -> Result<()> {
         let Root::Folder(root) = &self.root else { return Ok(()) };
@@ -151,4 +160,22 @@ impl Client {
 /// The key of `path` in `folder`.
 pub(super) fn key(folder: &Key, path: &str) -> Key {
     path.split('/').fold(folder.clone(), |key, part| key.join(part))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_file_that_has_gone_or_changed_is_not_confirmed() {
+        let dir = tempfile::tempdir().unwrap();
+        let client = Client::new(&Location { root: Root::Folder(dir.path().into()), prefix: Key::default() }).unwrap();
+        let folder = Key::from("block");
+        client.put(&key(&folder, "chunks/000001"), &Bytes::from_static(b"four")).unwrap();
+        let confirms = |path: &str, size| client.confirm(&folder, &Files::from([(path.to_owned(), size)])).is_ok();
+        assert_eq!(
+            [confirms("chunks/000001", 4), confirms("chunks/000001", 5), confirms("index", 4)],
+            [true, false, false]
+        );
+    }
 }

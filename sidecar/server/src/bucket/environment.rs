@@ -8,6 +8,13 @@ use url::Url;
 /// A variable whose name holds one of these words is never shown.
 const SECRET_WORDS: [&str; 4] = ["KEY", "SECRET", "TOKEN", "PASSWORD"];
 
+/// The operator sets it to `true` if the manifest names a Secret. A pod starts without a missing one, to take pushes.
+const NEEDS_SECRET: &str = "TENANTSTORE_BUCKET_NEEDS_SECRET";
+
+pub(super) fn needs_secret() -> bool {
+    std::env::var_os(NEEDS_SECRET).is_some_and(|value| value == "true")
+}
+
 /// Names and values. It has no `Debug`, so that it cannot be logged.
 #[derive(Default)]
 pub(super) struct Variables(pub(super) Vec<(String, String)>);
@@ -22,6 +29,16 @@ impl Variables {
         };
         let all = std::env::vars_os().filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok()));
         Self(all.filter(|(name, _)| name.starts_with(prefix)).collect())
+    }
+
+    /// With no variable at all, blocks would go to the provider's own endpoint under the machine's identity.
+    pub(super) fn required_if(self, needs_secret: bool) -> Result<Self> {
+        ensure!(
+            !(needs_secret && self.0.is_empty()),
+            "the Secret in bucket.secretName was missing when the store started, or has no variable for this provider; \
+             mend it, and restart the pod"
+        );
+        Ok(self)
     }
 
     /// object_store panics on a value that does not fit into a header or a URL, which would end the store.
@@ -57,6 +74,13 @@ impl Variables {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_store_that_lacks_its_secret_does_not_fall_back_to_the_machine() {
+        let is_usable = |variables, needs_secret| Variables(variables).required_if(needs_secret).is_ok();
+        let key = vec![("AWS_ACCESS_KEY_ID".into(), "x".into())];
+        assert_eq!([is_usable(vec![], true), is_usable(key, true), is_usable(vec![], false)], [false, true, true]);
+    }
 
     #[test]
     fn a_value_that_cannot_be_sent_is_named_and_not_shown() {

@@ -100,12 +100,13 @@ impl Stream {
     }
 }
 
-/// The `meta.json` of a block in a bucket.
-pub(super) fn meta_json(export: &Export, labels: &Labels) -> String {
+/// The `meta.json` of a block in a bucket. It names all `external` labels for `import`, wherever they were put.
+pub(super) fn meta_json(export: &Export, labels: &Labels, external: &LabelSet) -> String {
     let files = export.files().into_iter().map(|(path, bytes)| json!({"rel_path": path, "size_bytes": bytes.len()}));
     let thanos = json!({
         "version": 1,
         "labels": labels,
+        "tenantstore_external_labels": BTreeMap::from_iter(external.iter()),
         "downsample": {"resolution": 0},
         "source": "receive",
         "files": files.chain([json!({"rel_path": META_FILE})]).collect::<Vec<_>>(),

@@ -75,6 +75,8 @@ struct Meta {
 #[serde(default)]
 struct Thanos {
     labels: Option<Labels>,
+    /// A compactor does not keep it.
+    tenantstore_external_labels: Option<Labels>,
     downsample: Downsample,
 }
 
@@ -128,8 +130,10 @@ fn examine(client: &Client, stream: &Stream, external: &LabelSet, id: Ulid) -> R
         return Ok(Verdict::Damaged("its meta.json is malformed"));
     };
     let labels = meta.thanos.labels.unwrap_or_default();
-    Ok(if !stream.owns(&labels, external) {
-        Verdict::Other(labels)
+    let recorded = meta.thanos.tenantstore_external_labels;
+    let is_from_elsewhere = recorded.as_ref().is_some_and(|recorded| LabelSet::from_iter(recorded) != *external);
+    Ok(if is_from_elsewhere || !stream.owns(&labels, external) {
+        Verdict::Other(recorded.into_iter().flatten().chain(labels).collect())
     } else if listed.contains_key(DELETION_MARK) {
         Verdict::Skipped("a block that is marked for deletion")
     } else if meta.thanos.downsample.resolution != 0 {

@@ -1,6 +1,6 @@
 //! The thread that uploads blocks, and what it reports.
 
-use super::client::{Client, key};
+use super::client::{Client, Files, key};
 use super::layout::{self, Identity, META_FILE, Stream};
 use crate::store::{Part, Store};
 use anyhow::{Context, Result};
@@ -137,12 +137,14 @@ impl Uploader {
         client.clear_unfinished(&folder)?;
         let Some(export) = export? else { return Ok(()) };
 
-        let mut bytes = 0;
+        let mut sent = Files::new();
         for (path, contents) in export.files() {
             client.put(&key(&folder, &path), &contents)?;
-            bytes += contents.len() as u64;
+            sent.insert(path, contents.len() as u64);
         }
-        client.put(&key(&folder, META_FILE), &layout::meta_json(&export, &of_block).into())?;
+        client.confirm(&folder, &sent)?;
+        let bytes: u64 = sent.values().sum();
+        client.put(&key(&folder, META_FILE), &layout::meta_json(&export, &of_block, &external).into())?;
         self.uploads.fetch_add(1, Ordering::Relaxed);
         self.uploaded_bytes.fetch_add(bytes, Ordering::Relaxed);
         let range = upload.range();

@@ -6,7 +6,7 @@ use crate::config::Config;
 use anyhow::{Context, Result, bail};
 use std::io::{self, Write};
 use tenantstore_crds::BucketLayout;
-use tenantstore_engine::{Engine, ImportReport, Progress};
+use tenantstore_engine::{Engine, ImportReport, LeftBehind, Progress};
 
 /// A shared bucket may have thousands of other stores.
 const SHOWN_OTHERS: usize = 20;
@@ -59,9 +59,12 @@ impl BucketSource {
     pub(super) fn import(&self, engine: &Engine) -> Result<ImportReport> {
         skipped_lines(&self.survey).try_for_each(|line| writeln!(io::stdout(), "{line}"))?;
         let (mut report, mut progress) = (ImportReport::default(), byte_progress("Importing"));
-        let total_bytes = self.survey.own.iter().map(|found| found.block.bytes).fold(0, u64::saturating_add);
+        let without_room = engine.without_room(&Vec::from_iter(self.survey.own.iter().map(|found| &found.block)))?;
+        report.left_behind.extend(without_room.iter().map(|id| LeftBehind::NoRoom(id.to_string().into())));
+        let fitting = || self.survey.own.iter().filter(|found| !without_room.contains(&found.block.id));
+        let total_bytes = fitting().map(|found| found.block.bytes).fold(0, u64::saturating_add);
         let (destination, mut before_bytes) = (self.stream.destination(), 0_u64);
-        for found in &self.survey.own {
+        for found in fitting() {
             let mut done_bytes = before_bytes;
             engine.import_uploaded(&destination, &found.block, &mut report, |dir| {
                 found.download(&self.client, dir, &mut |bytes| {
