@@ -3,7 +3,7 @@
 use kube::ResourceExt;
 use serde::Deserialize;
 use serde_json::{Value, json};
-use tenantstore_crds::TenantStoreSpec;
+use tenantstore_crds::{Mode, TenantStoreSpec};
 
 use crate::{
     api::{Kind, Object},
@@ -40,7 +40,10 @@ impl Store {
     /// What a store reads only when it starts, and that does not show in its container.
     pub fn start_up_settings(&self) -> Value {
         let bucket = &self.spec.bucket;
-        json!(bucket.url.as_ref().map(|url| json!([url, bucket.layout, self.bucket_credentials])))
+        // Replacing an ephemeral pod for new keys would destroy the blocks that wait for them.
+        let loses_data = self.spec.mode == Mode::Standalone && self.spec.storage.ephemeral;
+        let credentials = self.bucket_credentials.as_ref().filter(|_| !loses_data);
+        json!(bucket.url.as_ref().map(|url| json!([url, bucket.layout, credentials])))
     }
 
     pub fn config_map_name(&self) -> String {

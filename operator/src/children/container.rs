@@ -100,9 +100,13 @@ fn environment(store: &Store) -> Value {
         }
         Mode::Sidecar => vec![("TENANTSTORE_REPLICA", "metadata.name".to_owned())],
     };
+    let from_field =
+        |(name, path)| json!({"name": name, "valueFrom": {"fieldRef": {"apiVersion": "v1", "fieldPath": path}}});
+    // A store whose Secret is missing must not fall back to the node's identity and the provider's own endpoint.
+    let needs_secret = json!({"name": "TENANTSTORE_BUCKET_NEEDS_SECRET", "value": "true"});
     let own = store.spec.pod.env.as_deref().unwrap_or_default();
-    (identity.into_iter().filter(|(name, _)| own.iter().all(|variable| variable.name != *name)))
-        .map(|(name, path)| json!({"name": name, "valueFrom": {"fieldRef": {"apiVersion": "v1", "fieldPath": path}}}))
+    (identity.into_iter().map(from_field).chain(store.spec.bucket.secret_name.is_some().then_some(needs_secret)))
+        .filter(|ours| own.iter().all(|variable| ours["name"] != variable.name))
         .chain(own.iter().map(|variable| json!(variable)))
         .collect()
 }
@@ -145,6 +149,14 @@ mod tests {
             sources(&store(json!({"pod": {"env": [{"name": "TENANTSTORE_REPLICA", "value": "east"}]}}))),
             ["TENANTSTORE_SHARD=metadata.labels['tenantstore.dev/shard']", "TENANTSTORE_REPLICA=east"]
         );
+    }
+
+    #[test]
+    fn a_store_is_told_when_its_bucket_is_to_be_reached_with_a_secret() {
+        let with_secret = store(json!({"bucket": {"url": "s3://b", "secretName": "keys"}}));
+        let told = json!({"name": "TENANTSTORE_BUCKET_NEEDS_SECRET", "value": "true"});
+        assert_eq!(environment(&with_secret)[2], told);
+        assert_eq!(environment(&store(json!({"bucket": {"url": "s3://b"}}))), environment(&store(json!({}))));
     }
 
     #[test]

@@ -180,6 +180,15 @@ mod tests {
     }
 
     #[test]
+    fn an_ephemeral_pod_is_not_replaced_for_new_keys() {
+        let mut store =
+            store(json!({"storage": {"ephemeral": true}, "bucket": {"url": "s3://a", "secretName": "mine"}}));
+        let before = pod_revision(&store, &defaults());
+        store.note_bucket_secret(Some(&secret(&[("AWS_SECRET_ACCESS_KEY", "k")])));
+        assert_eq!(pod_revision(&store, &defaults()), before);
+    }
+
+    #[test]
     fn replicas_avoid_their_own_shards_nodes_and_zones_beside_the_users_node_affinity() {
         let store = store(json!({"pod": {"affinity": {"nodeAffinity": {}}}}));
         let spec = build(&store, Shard { number: 3, pods: 2 }, &defaults()).object["spec"].take();

@@ -48,9 +48,6 @@ pub async fn children(
     }
     pass.ensure(config_map::build(store)).await?;
     let secret_versions = pass.ensure_secrets().await?;
-    if let Some(name) = store.spec.bucket.secret_name.as_ref().filter(|_| store.bucket_credentials.is_none()) {
-        pass.obstacles.push(Finding::new(Reason::SecretUnusable, format!("the Secret {name} does not exist")));
-    }
     if store.spec.mode == Mode::Standalone {
         pass.ensure(service::build(store)).await?;
         // Pods that could not mount their files must not replace ones that work.
@@ -60,13 +57,17 @@ pub async fn children(
     } else if let Err(error) = checks::check(&store.spec.pod) {
         pass.obstacles.push(Finding::new(Reason::PodOptionInvalid, format!("new pods get no sidecar: {error}")));
     }
-    let complete = pass.obstacles.is_empty();
-    if complete {
+    if pass.obstacles.is_empty() {
         pass.remove_orphans().await?;
     }
+    // Pods take writes without it, so they are made. Running ones are not replaced: they still have the keys.
+    if let Some(name) = store.spec.bucket.secret_name.as_ref().filter(|_| store.bucket_credentials.is_none()) {
+        pass.obstacles.push(Finding::new(Reason::SecretUnusable, format!("the Secret {name} does not exist")));
+    }
+    let pods_may_roll = pass.obstacles.is_empty();
     pass.grow_claims().await?;
     let files_revision = digest(json!([config_map::revision(store), secret_versions]));
-    Ok(Applied { obstacles: pass.obstacles, files_revision: Some(files_revision), pods_may_roll: complete })
+    Ok(Applied { obstacles: pass.obstacles, files_revision: Some(files_revision), pods_may_roll })
 }
 
 struct Pass<'a> {

@@ -1,7 +1,7 @@
 //! The operator's part in uploads. Nothing listens at the endpoint, which is on the pod's own loopback.
 
 use serde_json::{Value, json};
-use tenantstore_cluster_tests::{Client, Namespace, Prometheus, eventually, expect_eq};
+use tenantstore_cluster_tests::{Client, Namespace, Prometheus, eventually, expect_eq, try_run};
 
 fn bucket() -> Value {
     json!({"url": "s3://blocks/east", "secretName": "keys"})
@@ -24,26 +24,57 @@ fn assert_environment(namespace: &Namespace, pod: &str, wanted: &[&str]) {
 #[test]
 fn a_missing_secret_and_a_failing_bucket_are_reported_and_new_keys_replace_the_pod() {
     let namespace = Namespace::new("bucket");
-    namespace.apply(&Namespace::store_manifest("a", json!({"bucket": bucket()})));
+    // A folder, until there are keys and an endpoint.
+    namespace.apply(&Namespace::store_manifest("a", json!({"bucket": {"url": "file:///data", "secretName": "keys"}})));
     assert!(namespace.await_reason("a", "Degraded", "SecretUnusable").contains("the Secret keys does not exist"));
-    assert!(namespace.try_get("statefulset/a-s0").is_err());
+    namespace.await_reason("a", "Ready", "PodsReady");
+    let pod = namespace.ready_pod("a-s0-0", &Value::Null);
+    assert_environment(&namespace, "a-s0-0", &["TENANTSTORE_BUCKET_NEEDS_SECRET=true"]);
+    namespace.edit_store("a", json!({"pod": {"annotations": {"example.com/change": "1"}}}));
+    namespace.await_reason("a", "Ready", "PodsReady");
+    namespace.assert_undisturbed(&pod);
 
     set_keys(&namespace, "first-key");
-    let pod = namespace.ready_pod("a-s0-0", &Value::Null);
+    let pod = namespace.ready_pod("a-s0-0", &pod["metadata"]["uid"]);
+    assert_environment(&namespace, "a-s0-0", &["AWS_SECRET_ACCESS_KEY=first-key"]);
+    namespace.edit_store("a", json!({"bucket": bucket()}));
+    let pod = namespace.ready_pod("a-s0-0", &pod["metadata"]["uid"]);
     assert_environment(&namespace, "a-s0-0", &["TENANTSTORE_SHARD=0", "TENANTSTORE_REPLICA=0"]);
     namespace.run("exec a-s0-0 -- grep -q CERTIFICATE /etc/ssl/certs/ca-certificates.crt");
-    let message = namespace.await_reason("a", "Degraded", "StoreProblem");
-    assert!(message.contains("s3://blocks") && !message.contains("first-key"), "{message}");
+    eventually("the failure to be reported", || {
+        let message = namespace.await_reason("a", "Degraded", "StoreProblem");
+        assert!(!message.contains("first-key"), "{message}");
+        if message.contains("uploads to s3://blocks/east fail") { Ok(()) } else { Err(message) }
+    });
     namespace.await_reason("a", "Ready", "PodsReady");
     Client::seed(&namespace, "a");
-
-    set_keys(&namespace, "second-key");
-    let pod = namespace.ready_pod("a-s0-0", &pod["metadata"]["uid"]);
-    assert_environment(&namespace, "a-s0-0", &["AWS_SECRET_ACCESS_KEY=second-key"]);
 
     namespace.edit_store("a", json!({"bucket": null}));
     namespace.ready_pod("a-s0-0", &pod["metadata"]["uid"]);
     namespace.settled("a");
+    Client::assert_seeded(&namespace, "a");
+}
+
+#[test]
+fn an_ephemeral_store_keeps_its_pod_and_takes_new_keys_when_its_container_restarts() {
+    let namespace = Namespace::new("bucket-ephemeral");
+    set_keys(&namespace, "first-key");
+    namespace.apply(&Namespace::store_manifest("a", json!({"storage": {"ephemeral": true}, "bucket": bucket()})));
+    let pod = namespace.ready_pod("a-s0-0", &Value::Null);
+    Client::seed(&namespace, "a");
+    set_keys(&namespace, "second-key");
+    // The edit makes the operator look at the Secret now.
+    namespace.edit_store("a", json!({"outOfOrderWindow": "5m"}));
+    namespace.await_reason("a", "ConfigApplied", "Applied");
+    namespace.assert_undisturbed(&pod);
+
+    // The command can end with the container, before it has reported its success.
+    let _ = try_run(namespace.kubectl("exec a-s0-0 -- sh -c").arg("kill 1"), "");
+    eventually("the new container", || {
+        let container = namespace.get("pod/a-s0-0")["status"]["containerStatuses"][0].take();
+        expect_eq(json!([container["restartCount"], container["ready"]]), json!([1, true]))
+    });
+    assert_environment(&namespace, "a-s0-0", &["AWS_SECRET_ACCESS_KEY=second-key"]);
     Client::assert_seeded(&namespace, "a");
 }
 

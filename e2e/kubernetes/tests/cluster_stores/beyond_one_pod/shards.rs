@@ -40,7 +40,7 @@ fn a_replica_is_down(namespace: &Namespace, fleet: &Fleet) -> f64 {
     });
     namespace.await_sample_after("a-s0-0", end + 1.0);
     // Now only it can supply what it missed.
-    namespace.while_stopped("a-s0-1", || assert_eq!(fleet.compare(end), Ok(1)));
+    namespace.while_stopped("a-s0-1", || eventually("what it missed", || expect_eq(fleet.compare(end)?, 1)));
     namespace.settled("a");
     end
 }
