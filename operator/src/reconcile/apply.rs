@@ -7,7 +7,7 @@ use serde_json::json;
 use tenantstore_crds::Mode;
 
 use super::{
-    Context, Memory, claims, drift,
+    Context, Memory, claims, drift, retirement,
     status::{Finding, Reason},
 };
 use crate::{
@@ -34,10 +34,12 @@ pub struct Applied {
     pub pods_may_roll: bool,
 }
 
+/// `sets` are the StatefulSets as they were when `topology` was worked out.
 pub async fn children(
     context: &Context,
     store: &Store,
     topology: &Topology,
+    sets: &[Arc<Object>],
     memory: &mut Memory,
 ) -> Result<Applied, ApiError> {
     let mut pass = Pass { context, store, topology, memory, wanted: Vec::new(), obstacles: Vec::new() };
@@ -52,7 +54,7 @@ pub async fn children(
         pass.ensure(service::build(store)).await?;
         // Pods that could not mount their files must not replace ones that work.
         if pass.obstacles.is_empty() {
-            pass.ensure_shards().await?;
+            pass.ensure_shards(sets).await?;
         }
     } else if let Err(error) = checks::check(&store.spec.pod) {
         pass.obstacles.push(Finding::new(Reason::PodOptionInvalid, format!("new pods get no sidecar: {error}")));
@@ -97,17 +99,16 @@ impl<'a> Pass<'a> {
         self.ensure_over(child, live.as_deref()).await.map(drop)
     }
 
-    async fn ensure_shards(&mut self) -> Result<(), ApiError> {
+    async fn ensure_shards(&mut self, sets: &[Arc<Object>]) -> Result<(), ApiError> {
         for shard in self.topology.shards() {
             let mut set = stateful_set::build(self.store, shard, &self.context.defaults);
-            if !shard.slots().all(|slot| slot.takes_writes(self.store)) {
-                // The StatefulSet is the record of its removed pods, so it is not replaced for a larger claim template.
-                let live = self.find(set.kind, Some(&set.name)).await?;
-                if let Some(template) = live.as_ref().and_then(|live| live.data["spec"].get("volumeClaimTemplates")) {
-                    set.object["spec"]["volumeClaimTemplates"] = template.clone();
+            match sets.iter().find(|live| live.name_any() == set.name) {
+                Some(live) if !shard.slots().all(|slot| slot.takes_writes(self.store)) => {
+                    retirement::pin(&mut set, live);
+                    self.ensure_over(set, Some(live)).await?;
                 }
+                _ => self.ensure(set).await?,
             }
-            self.ensure(set).await?;
             if let Some(budget) = disruption_budget::build(self.store, shard) {
                 self.ensure(budget).await?;
             }

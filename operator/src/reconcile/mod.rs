@@ -96,9 +96,10 @@ pub async fn reconcile(context: &Context, object: &Object, memory: &mut Memory) 
     let cached_pods = context.cache.of(&store, Kind::Pod);
     let pods =
         join_all(cached_pods.iter().filter_map(|pod| StorePod::new(&store, pod)).map(StorePod::with_report)).await;
-    let topology = retirement::topology(context, &store, &pods).await?;
+    let sets = context.cache.of(&store, Kind::StatefulSet);
+    let topology = retirement::topology(context, &store, &sets, &pods).await?;
 
-    let outcome = apply::children(context, &store, &topology, memory).await;
+    let outcome = apply::children(context, &store, &topology, &sets, memory).await;
     let (applied, failure) = match outcome {
         Ok(applied) => (applied, None),
         Err(error) if error.is_stale() => return Err(error),

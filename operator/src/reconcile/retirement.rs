@@ -14,7 +14,7 @@ use super::{
 };
 use crate::{
     api::{ApiError, Kind, Object},
-    children::stateful_set,
+    children::{Child, drop_nulls, stateful_set},
     store::Store,
     topology::{Shard, Slot, Topology},
 };
@@ -22,10 +22,14 @@ use crate::{
 /// More replicas than this on a StatefulSet are someone's slip, and are not looked into one by one.
 const MOST_REPLICAS: u64 = 64;
 
-pub async fn topology(context: &Context, store: &Store, pods: &[StorePod]) -> Result<Topology, ApiError> {
-    let sets = context.cache.of(store, Kind::StatefulSet);
+pub async fn topology(
+    context: &Context,
+    store: &Store,
+    sets: &[Arc<Object>],
+    pods: &[StorePod],
+) -> Result<Topology, ApiError> {
     let mut kept = Vec::new();
-    for slot in surplus(store, &sets, pods) {
+    for slot in surplus(store, sets, pods) {
         let pod = pods::in_slot(pods, slot);
         let claim = match store.spec.claim_size() {
             Some(_) if pod.is_none_or(|pod| pod.report.is_none()) => {
@@ -38,6 +42,17 @@ pub async fn topology(context: &Context, store: &Store, pods: &[StorePod]) -> Re
         }
     }
     Ok(Topology::new(store, kept))
+}
+
+/// Fits a StatefulSet with removed pods to `live`, from which those were counted.
+///
+/// It then applies to that very version only, or it would bring back pods that someone has just dropped. And it keeps
+/// its claim template, since to change that, the record of those pods would have to be deleted.
+pub fn pin(set: &mut Child, live: &Object) {
+    set.object["metadata"]["uid"] = live.uid().into();
+    set.object["metadata"]["resourceVersion"] = live.resource_version().into();
+    set.object["spec"]["volumeClaimTemplates"] = live.data["spec"]["volumeClaimTemplates"].clone();
+    drop_nulls(&mut set.object);
 }
 
 /// The slots that exist and that the spec does not ask for.
@@ -69,7 +84,10 @@ mod tests {
     use tenantstore_crds::StoreStatus;
 
     use super::*;
-    use crate::fixtures::{object, store};
+    use crate::{
+        fixtures::{LONE_SHARD, defaults, object, store},
+        reconcile::drift,
+    };
 
     #[test]
     fn what_runs_beyond_the_spec_is_found_by_stateful_sets_and_orphaned_pods() {
@@ -80,6 +98,24 @@ mod tests {
         let sets = [set("a-s0", 2), set("a-s1", 1), set("a-s2", 1), set("a-s3", 0), set("other", 9)];
         let found = surplus(&store(json!({"shards": 2})), &sets, &[pod(5, true), pod(6, false)]);
         assert_eq!(found, [(0, 1), (2, 0), (5, 0)].map(|(shard, replica)| Slot { shard, replica }));
+    }
+
+    #[test]
+    fn a_stateful_set_with_removed_pods_is_written_only_over_the_version_that_counted_them() {
+        let build = |spec| stateful_set::build(&store(spec), LONE_SHARD, &defaults());
+        let mut live = build(json!({})).object;
+        (live["metadata"]["uid"], live["metadata"]["resourceVersion"]) = ("u".into(), "7".into());
+        live["spec"]["volumeClaimTemplates"][0]["metadata"]["creationTimestamp"] = json!(null);
+        let live = object(live);
+        let pinned = |spec| {
+            let mut set = build(spec);
+            pin(&mut set, &live);
+            set.object
+        };
+        assert!(drift::is_as_wanted(&live, &pinned(json!({}))));
+        let grown = pinned(json!({"storage": {"size": "1Ti"}}));
+        assert_eq!([&grown["metadata"]["uid"], &grown["metadata"]["resourceVersion"]], ["u", "7"]);
+        assert_eq!(grown["spec"]["volumeClaimTemplates"][0]["spec"]["resources"]["requests"]["storage"], "10Gi");
     }
 
     #[test]
