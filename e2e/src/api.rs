@@ -117,11 +117,13 @@ impl Api {
         answer["data"].take()
     }
 
-    /// The sum of the server's own metrics whose line starts with `prefix`, such as a name or a name with labels.
+    /// The sum of the server's own metrics whose line starts with `prefix`: a whole name, perhaps with labels.
     #[track_caller]
     pub fn metric(&self, prefix: &str) -> f64 {
         let text = self.get("/metrics", &[]).expect(200).text();
-        let values = text.lines().filter_map(|line| line.strip_prefix(prefix)?.rsplit_once(' '));
+        let rests = text.lines().filter_map(|line| line.strip_prefix(prefix));
+        let own = rests.filter(|rest| prefix.contains('{') || rest.starts_with([' ', '{']));
+        let values = own.filter_map(|rest| rest.rsplit_once(' '));
         let values = values.map(|(_, value)| value.parse::<f64>().expect("a metric's value"));
         values.reduce(|sum, value| sum + value).unwrap_or_else(|| panic!("no metric starts with {prefix}"))
     }
