@@ -1,8 +1,5 @@
 //! The heap that blocks take does not follow their number of series. Alone in its binary, to count the whole heap.
 
-mod gauge;
-
-use gauge::HEAP;
 use std::convert::Infallible;
 use std::path::Path;
 use tenantstore_chunks::{Sample, TimeRange};
@@ -10,6 +7,7 @@ use tenantstore_engine::{
     Clock, Engine, Environment, LabelSet, Maintenance, MatchKind, Matcher, PushOptions, Query, ReadScratch, Settings,
     SystemClock,
 };
+use tenantstore_heap::in_process;
 
 fn open(dir: &Path) -> Engine {
     let environment = Environment { maintenance: Maintenance::Manual, ..Environment::default() };
@@ -41,9 +39,9 @@ fn importing_merging_uploading_and_reading_blocks_take_a_heap_that_does_not_foll
         let [source, target] = [(); 2].map(|()| tempfile::tempdir().unwrap());
         write_blocks(source.path(), series);
         let engine = open(target.path());
-        let (import_peak, _) = HEAP.measure(|| drop(engine.import(source.path(), &mut |_| ()).unwrap()));
+        let (import_peak, _) = in_process(|| drop(engine.import(source.path(), &mut |_| ()).unwrap()));
         assert_eq!(engine.stats().blocks, 2);
-        let (merge_peak, _) = HEAP.measure(|| engine.maintain().unwrap());
+        let (merge_peak, _) = in_process(|| engine.maintain().unwrap());
         assert_eq!(engine.stats().blocks, 1);
 
         let Ok(closing) = engine.prepare(PushOptions::default(), |push| {
@@ -52,7 +50,7 @@ fn importing_merging_uploading_and_reading_blocks_take_a_heap_that_does_not_foll
             Ok::<_, Infallible>(())
         });
         engine.commit(closing).wait().unwrap();
-        let (upload_peak, _) = HEAP.measure(|| {
+        let (upload_peak, _) = in_process(|| {
             let upload = engine.uploads().unwrap().begin().unwrap().unwrap();
             let export = upload.export(&LabelSet::from_iter([("site", "x")])).unwrap().unwrap();
             assert_eq!(export.meta()["stats"]["numSeries"], series);
@@ -61,7 +59,7 @@ fn importing_merging_uploading_and_reading_blocks_take_a_heap_that_does_not_foll
         assert!(upload_peak < 12 << 20);
 
         let selector = vec![Matcher::new(MatchKind::Equal, "id", "0054321").unwrap()];
-        let (_, kept_by_read) = HEAP.measure(|| {
+        let (_, kept_by_read) = in_process(|| {
             let (mut selection, mut samples) = (engine.select(Query::new(vec![selector.clone()], TimeRange::ALL)), 0);
             selection.next(&mut ReadScratch::default()).unwrap().unwrap().for_each(|_| samples += 1).unwrap();
             assert_eq!(samples, 4);

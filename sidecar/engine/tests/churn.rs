@@ -1,11 +1,9 @@
 //! Days of series churn on real files, under a clock that is set by hand. Alone in its binary, so that it can count
 //! the whole process's heap, open files and maps.
 
-use std::alloc::{GlobalAlloc, Layout, System};
 use std::convert::Infallible;
 use std::path::Path;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 use tenantstore_chunks::{Histogram, Sample, TimeRange};
 use tenantstore_engine::sim::ManualClock;
@@ -16,28 +14,6 @@ use tenantstore_engine::{
 const MINUTE_MS: i64 = 60_000;
 const HOUR_MS: i64 = 60 * MINUTE_MS;
 const SERIES: i64 = 1000;
-
-static HEAP_BYTES: AtomicUsize = AtomicUsize::new(0);
-
-struct Counting;
-
-// SAFETY: it only adds bookkeeping to the system's allocator.
-unsafe impl GlobalAlloc for Counting {
-    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
-        HEAP_BYTES.fetch_add(layout.size(), Ordering::Relaxed);
-        // SAFETY: the layout is the caller's.
-        unsafe { System.alloc(layout) }
-    }
-
-    unsafe fn dealloc(&self, block: *mut u8, layout: Layout) {
-        HEAP_BYTES.fetch_sub(layout.size(), Ordering::Relaxed);
-        // SAFETY: the block came from `alloc` above, with this layout.
-        unsafe { System.dealloc(block, layout) }
-    }
-}
-
-#[global_allocator]
-static HEAP: Counting = Counting;
 
 /// Each measure, with the growth from one day to the next that counts as flat, in percent.
 const MEASURES: [(&str, usize); 7] = [
@@ -51,7 +27,7 @@ const MEASURES: [(&str, usize); 7] = [
 ];
 
 fn measure(engine: &Engine, dir: &Path) -> [usize; MEASURES.len()] {
-    let heap_bytes = HEAP_BYTES.load(Ordering::Relaxed);
+    let heap_bytes = tenantstore_heap::held_bytes().cast_unsigned();
     let entries = |dir: &Path| std::fs::read_dir(dir).unwrap().map(|entry| entry.unwrap().path());
     let size = |file: &Path| file.metadata().map_or(0, |metadata| metadata.len() as usize);
     let folder_size = |name| entries(&dir.join(name)).map(|file| size(&file)).sum();

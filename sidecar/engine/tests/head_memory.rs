@@ -1,15 +1,13 @@
 //! Whatever fills the head, the real heap keeps to the budget, also through a replay, a checkpoint, a flush and a
 //! compaction. Alone in its binary, to count the whole heap.
 
-mod gauge;
-
-use gauge::HEAP;
 use std::convert::Infallible;
 use std::path::Path;
 use std::sync::Arc;
 use tenantstore_chunks::{Buckets, Count, Histogram, Sample, Span, TimeRange};
 use tenantstore_engine::sim::ManualClock;
 use tenantstore_engine::{Engine, Environment, Maintenance, MetricKind, PushOptions, Query, ReadScratch, Settings};
+use tenantstore_heap::in_process;
 
 const MIB: isize = 1 << 20;
 const HEAD_BYTES: isize = 16 * MIB;
@@ -146,13 +144,13 @@ fn the_heap_keeps_to_the_budget_whatever_fills_the_head() {
     for shape in SHAPES {
         let dir = tempfile::tempdir().unwrap();
         let (mut written, mut engine) = (0, None);
-        let (filling, _) = HEAP.measure(|| written = shape.fill(&open(dir.path())));
-        let (replaying, held) = HEAP.measure(|| engine = Some(open(dir.path())));
+        let (filling, _) = in_process(|| written = shape.fill(&open(dir.path())));
+        let (replaying, held) = in_process(|| engine = Some(open(dir.path())));
         let engine = engine.unwrap();
         let stats = engine.stats();
-        let (closing, _) = HEAP.measure(|| engine.close().unwrap());
+        let (closing, _) = in_process(|| engine.close().unwrap());
         drop(engine);
-        let (restarting, _) = HEAP.measure(|| {
+        let (restarting, _) = in_process(|| {
             let engine = open(dir.path());
             engine.flush().unwrap();
             // A second block for the same range, which a compaction must merge with the first. Its times are taken.

@@ -1,7 +1,5 @@
 //! Once its buffers have grown, the write path of this crate does not allocate, and neither does a streamed read.
 
-use std::alloc::{GlobalAlloc, Layout, System};
-use std::cell::Cell;
 use std::fmt::Display;
 
 use tenantstore_chunks::{ChunkList, Sample};
@@ -10,36 +8,11 @@ use tenantstore_remote::messages::{
 };
 use tenantstore_remote::{Compression, WriteScanner, WriteSink, WriteVersion, append_frame, decompress};
 
-thread_local! {
-    static ALLOCATIONS: Cell<u64> = const { Cell::new(0) };
-}
-
-struct Counting;
-
-// SAFETY: every call goes to the system's allocator unchanged.
-unsafe impl GlobalAlloc for Counting {
-    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
-        ALLOCATIONS.set(ALLOCATIONS.get() + 1);
-        // SAFETY: the caller upholds the same contract.
-        unsafe { System.alloc(layout) }
-    }
-
-    unsafe fn dealloc(&self, pointer: *mut u8, layout: Layout) {
-        // SAFETY: the pointer came from `alloc` above.
-        unsafe { System.dealloc(pointer, layout) }
-    }
-}
-
-#[global_allocator]
-static ALLOCATOR: Counting = Counting;
-
 fn allocations_when_warm(mut work: impl FnMut()) -> u64 {
     // Twice, because buffers of histograms trade places.
     work();
     work();
-    let before = ALLOCATIONS.get();
-    work();
-    ALLOCATIONS.get() - before
+    tenantstore_heap::on_thread(work).1.calls
 }
 
 struct SampleCount(u32);

@@ -4,61 +4,17 @@
 #[path = "../src/http/sink.rs"]
 mod sink;
 
-use std::alloc::{GlobalAlloc, Layout, System};
-use std::cell::Cell;
 use std::sync::Arc;
 use tenantstore_chunks::{FloatEncoding, TimeRange};
 use tenantstore_engine::sim::{ManualClock, SimFs};
 use tenantstore_engine::{
     Engine, Environment, Maintenance, MatchKind, Matcher, PushOptions, Query, ReadScratch, Selection, Settings,
 };
+use tenantstore_heap::on_thread;
 use tenantstore_remote::messages::{
     BucketSpan, Histogram, HistogramCount, Label, TimeSeries, WriteRequest, to_body, v2,
 };
 use tenantstore_remote::{Compression, SampledResponse, WriteScanner, WriteVersion, append_frame, decompress};
-
-#[derive(Debug, Clone, Copy)]
-struct Usage {
-    /// Allocations and reallocations.
-    calls: u64,
-    held_bytes: i64,
-}
-
-thread_local! {
-    static USAGE: Cell<Usage> = const { Cell::new(Usage { calls: 0, held_bytes: 0 }) };
-}
-
-fn record(calls: u64, bytes: i64) {
-    let usage = USAGE.get();
-    USAGE.set(Usage { calls: usage.calls + calls, held_bytes: usage.held_bytes + bytes });
-}
-
-struct Counting;
-
-// SAFETY: every call goes to the system's allocator unchanged, and counting does not allocate.
-unsafe impl GlobalAlloc for Counting {
-    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
-        record(1, layout.size() as i64);
-        // SAFETY: the caller keeps the same contract.
-        unsafe { System.alloc(layout) }
-    }
-
-    unsafe fn dealloc(&self, pointer: *mut u8, layout: Layout) {
-        record(0, -(layout.size() as i64));
-        // SAFETY: `alloc` got the pointer from the system's allocator, with this layout.
-        unsafe { System.dealloc(pointer, layout) }
-    }
-}
-
-#[global_allocator]
-static ALLOCATOR: Counting = Counting;
-
-fn measure<T>(work: impl FnOnce() -> T) -> (T, Usage) {
-    let before = USAGE.get();
-    let result = work();
-    let after = USAGE.get();
-    (result, Usage { calls: after.calls - before.calls, held_bytes: after.held_bytes - before.held_bytes })
-}
 
 /// The start of a block's range, so that no chunk is cut at the end of one.
 const START_MS: i64 = 1_800_000_000_000;
@@ -81,7 +37,7 @@ impl Store {
     fn push(&mut self, version: WriteVersion, series: impl IntoIterator<Item = TimeSeries>) -> u64 {
         let request = WriteRequest::new(series);
         let body = if version == WriteVersion::V1 { to_body(&request) } else { to_body(&v2::Request::from(&request)) };
-        let (outcome, usage) = measure(|| {
+        let (outcome, usage) = on_thread(|| {
             let message = decompress(Compression::Snappy, &body, usize::MAX, &mut self.buffer).unwrap();
             let push = self.engine.prepare(PushOptions::default(), |builder| {
                 self.scanner.scan(version, message, &mut sink::Sink(builder))
@@ -186,7 +142,7 @@ fn a_read_allocates_nothing_per_label() {
         let mut calls = Vec::new();
         for query in [everything(), labelled] {
             for read in [read_streamed, read_sampled] {
-                let (count, usage) = measure(|| read(store.engine.select(query.clone())));
+                let (count, usage) = on_thread(|| read(store.engine.select(query.clone())));
                 assert_eq!(count, SERIES);
                 calls.push(usage.calls);
             }
@@ -205,7 +161,7 @@ fn a_read_allocates_nothing_per_label() {
 
 #[test]
 fn idle_selections_hold_no_merge_buffers() {
-    const SELECTIONS: i64 = 10_000;
+    const SELECTIONS: isize = 10_000;
     let bytes_each = |samples: i64| {
         let mut store = Store::new();
         let (in_order, late) = ((0..samples).step_by(2), (1..samples).step_by(2));
@@ -213,7 +169,7 @@ fn idle_selections_hold_no_merge_buffers() {
             WriteVersion::V1,
             (0..2).map(|index| series(index, 2, in_order.clone().chain([samples]).chain(late.clone()))),
         );
-        let (_idle, usage) = measure(|| {
+        let (_idle, usage) = on_thread(|| {
             let mut scratch = ReadScratch::default();
             let begin = |_| {
                 let mut selection = store.engine.select(everything());
@@ -224,7 +180,7 @@ fn idle_selections_hold_no_merge_buffers() {
             };
             (0..SELECTIONS).map(begin).collect::<Vec<_>>()
         });
-        usage.held_bytes / SELECTIONS
+        usage.kept_bytes / SELECTIONS
     };
     let (short, long) = (bytes_each(2), bytes_each(200));
     assert!(long <= short, "each holds {short} bytes after merging 3 samples, and {long} after 201");

@@ -6,38 +6,11 @@ mod series;
 
 use fastrand::Rng;
 use series::*;
-use std::alloc::{GlobalAlloc, Layout, System};
-use std::cell::Cell;
 use tenantstore_chunks::*;
+use tenantstore_heap::{Usage, on_thread};
 
-thread_local! {
-    /// The number and the total size of this thread's allocations.
-    static ALLOCATED: Cell<(usize, usize)> = const { Cell::new((0, 0)) };
-}
-
-struct Counting;
-
-// SAFETY: every call goes to the system's allocator unchanged.
-unsafe impl GlobalAlloc for Counting {
-    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
-        ALLOCATED.with(|total| total.update(|(calls, bytes)| (calls + 1, bytes + layout.size())));
-        // SAFETY: the caller's promises are passed on.
-        unsafe { System.alloc(layout) }
-    }
-
-    unsafe fn dealloc(&self, pointer: *mut u8, layout: Layout) {
-        // SAFETY: the caller's promises are passed on.
-        unsafe { System.dealloc(pointer, layout) }
-    }
-}
-
-#[global_allocator]
-static ALLOCATOR: Counting = Counting;
-
-fn allocated_by(work: impl FnOnce()) -> (usize, usize) {
-    ALLOCATED.set((0, 0));
-    work();
-    ALLOCATED.get()
+fn allocated_by(work: impl FnOnce()) -> Usage {
+    on_thread(work).1
 }
 
 const EVERYTHING: MergeOptions = MergeOptions { range: TimeRange::ALL, trim: false, floats: FloatEncoding::Xor2 };
@@ -58,7 +31,8 @@ fn interleaved(kind: u8, samples: i64) -> ChunkList {
 
 #[test]
 fn idle_mergers_hold_no_memory() {
-    assert_eq!(allocated_by(|| drop(std::hint::black_box(<(Merger, ChunkCutter, ChunkList)>::default()))), (0, 0));
+    let create = || drop(std::hint::black_box(<(Merger, ChunkCutter, ChunkList)>::default()));
+    assert_eq!(allocated_by(create), Usage::NONE);
 }
 
 #[test]
@@ -72,7 +46,7 @@ fn a_used_merger_allocates_nothing() {
             assert_eq!(seen, 10_000);
         };
         read();
-        assert_eq!(allocated_by(read), (0, 0), "kind {kind}");
+        assert_eq!(allocated_by(read), Usage::NONE, "kind {kind}");
     }
 }
 
@@ -80,7 +54,7 @@ fn a_used_merger_allocates_nothing() {
 fn scratch_follows_the_chunks_that_overlap_at_once_and_not_the_samples() {
     for kind in 0..3 {
         let chunks = interleaved(kind, 20_000);
-        let (_, bytes) = allocated_by(|| Merger::default().for_each(&chunks, TimeRange::ALL, |_| {}).unwrap());
+        let bytes = allocated_by(|| Merger::default().for_each(&chunks, TimeRange::ALL, |_| {}).unwrap()).total_bytes;
         assert!(bytes < 8000 + 32 * chunks.len(), "kind {kind} took {bytes} bytes");
     }
 }
@@ -90,9 +64,9 @@ fn appending_allocates_only_to_grow_the_stream() {
     let histogram = counter(&[7; 20]);
     for first in [Sample::float(0, 1.0), Sample::histogram(0, &histogram)] {
         let mut chunk = OpenChunk::start(first, FloatEncoding::Xor, None);
-        let (calls, _) =
-            allocated_by(|| (1..300).for_each(|time_ms| assert!(chunk.append(Sample { time_ms, ..first }))));
-        assert!(calls <= 2 + chunk.byte_len() / 32, "{calls} allocations for {} bytes", chunk.byte_len());
+        let calls =
+            allocated_by(|| (1..300).for_each(|time_ms| assert!(chunk.append(Sample { time_ms, ..first })))).calls;
+        assert!(calls <= 2 + chunk.byte_len() as u64 / 32, "{calls} allocations for {} bytes", chunk.byte_len());
     }
 }
 
@@ -110,7 +84,7 @@ fn mutate(bytes: &mut Vec<u8>, rng: &mut Rng) {
 
 /// Runs `read`, which may allocate only in proportion to its input: a bucket of 24 bytes can be stored in one bit.
 fn assert_bounded(input: &[u8], read: impl FnOnce()) {
-    let (_, bytes) = allocated_by(read);
+    let bytes = allocated_by(read).total_bytes;
     assert!(bytes <= 8192 + 1024 * input.len(), "{bytes} bytes for {}", hex::encode(input));
 }
 
