@@ -10,6 +10,7 @@ mod matchers;
 mod monitoring;
 mod moving;
 mod readers;
+mod readme;
 mod remote_read;
 mod remote_write;
 mod restarts;
