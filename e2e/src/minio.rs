@@ -98,7 +98,8 @@ impl Minio {
         folder
     }
 
-    /// A signed PUT of the bucket's URL with `suffix`. It is repeated, because the server is healthy before it is whole.
+    /// A signed PUT of the bucket's URL with `suffix`. It is repeated, because the server is healthy before it is
+    /// whole.
     fn put(&self, suffix: &str, body: &str) {
         let mut curl = Command::new("curl");
         curl.args(["-fsS", "--noproxy", "*", "-X", "PUT", "--aws-sigv4", "aws:amz:us-east-1:s3"]);

@@ -11,8 +11,8 @@ use std::{env, fs, process, thread};
 use rustix::process::{Signal, getpid, kill_process};
 use tenantstore_fuzz::{TARGETS, Target};
 
-/// The CPU time after which one input counts as a hang. libFuzzer's own limit is by the wall clock, which a busy machine
-/// would trip, so that one is left to catch deadlocks.
+/// The CPU time after which one input counts as a hang. libFuzzer's own limit is by the wall clock, which a busy
+/// machine would trip, so that one is left to catch deadlocks.
 const HANG: Duration = Duration::from_secs(5);
 
 static TARGET: OnceLock<&Target> = OnceLock::new();

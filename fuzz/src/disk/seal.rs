@@ -1,6 +1,7 @@
 //! Gives changed files the checksums that they should have, so that the parsers behind the checksums see them.
 //!
-//! The layouts are those of `docs/formats.md` and `docs/blocks.md`. Sealing a file that the engine wrote changes nothing.
+//! The layouts are those of `docs/formats.md` and `docs/blocks.md`. Sealing a file that the engine wrote changes
+//! nothing.
 
 use crc_fast::crc32_iscsi as checksum;
 use prost::encoding::decode_varint;

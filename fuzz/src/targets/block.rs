@@ -1,4 +1,5 @@
-//! The files of a block, and the record of uploads. A block that `verify` passes must read cleanly, and import into a block that passes too.
+//! The files of a block, and the record of uploads. A block that `verify` passes must read cleanly, and import into a
+//! block that passes too.
 
 use std::path::Path;
 use std::sync::LazyLock;

@@ -1,4 +1,5 @@
-//! Short texts: durations, sizes, times, selectors, expressions, escaped names and headers. Each parser gets each input.
+//! Short texts: durations, sizes, times, selectors, expressions, escaped names and headers. Each parser gets each
+//! input.
 
 use std::fmt::{Debug, Display};
 use std::str::FromStr;

@@ -55,7 +55,8 @@ pub async fn serve(listener: TcpListener, certificate: Certificate, cluster: Clu
         };
         let Some(tls) = certificate.borrow().clone() else { continue };
         let service = TowerToHyperService::new(routes.clone());
-        // One review per connection: a kept one could lead to a replica that has gone, and the pod would lose its sidecar.
+        // One review per connection: a kept one could lead to a replica that has gone, and the pod would lose its
+        // sidecar.
         let exchange = async move {
             let stream = TokioIo::new(TlsAcceptor::from(tls).accept(stream).await?);
             anyhow::Ok(http1::Builder::new().keep_alive(false).serve_connection(stream, service).await?)

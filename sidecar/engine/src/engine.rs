@@ -78,8 +78,8 @@ impl Engine {
         Self::start(dir, settings, &environment, Access::ReadWrite, None)
     }
 
-    /// Like [`Self::open`], for a store whose blocks are [uploaded](Self::uploads) to the place that `destination` names.
-    /// Retention by time then waits for the upload. A destination that is new to the folder gets every block.
+    /// Like [`Self::open`], for a store whose blocks are [uploaded](Self::uploads) to the place that `destination`
+    /// names. Retention by time then waits for the upload. A destination that is new to the folder gets every block.
     pub fn open_uploading(
         dir: &Path,
         settings: Settings,
@@ -234,7 +234,8 @@ impl Engine {
         self.lock_blocks_with(TimeRange::ALL).map(drop)
     }
 
-    /// Links the blocks into a new folder under `snapshots`, and returns its name. With `include_head`, it flushes first.
+    /// Links the blocks into a new folder under `snapshots`, and returns its name. With `include_head`, it flushes
+    /// first.
     pub fn snapshot(&self, include_head: bool) -> Result<String, StorageError> {
         let _blocks = if include_head { self.lock_blocks_with(TimeRange::ALL) } else { self.lock_blocks() }?;
         self.store.catalog.snapshot()

@@ -23,7 +23,7 @@
 //! assert_eq!(engine.commit(push).wait()?.floats_written(), 1);
 //!
 //! let (mut all, mut scratch) = (engine.select(Query::new(vec![], TimeRange::ALL)), ReadScratch::default());
-//! assert_eq!(all.next(&mut scratch)?.and_then(|series| series.labels().get("job").map(str::to_owned)).unwrap(), "api");
+//! assert_eq!(all.next(&mut scratch)?.unwrap().labels().get("job"), Some("api"));
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 

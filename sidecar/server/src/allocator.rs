@@ -5,8 +5,8 @@ static ALLOCATOR: tikv_jemallocator::Jemalloc = tikv_jemallocator::Jemalloc;
 
 /// jemalloc's options. The environment variable `_RJEM_MALLOC_CONF` overrides them.
 ///
-/// - Freed pages go back to the kernel within a quarter of a second. A background thread does that, because otherwise only a later
-///   allocation would, and an idle store makes none.
+/// - Freed pages go back to the kernel within a quarter of a second. A background thread does that, because otherwise
+///   only a later allocation would, and an idle store makes none.
 /// - Few arenas: each keeps free pages of its own, and the thread caches already absorb the contention.
 /// - No transparent huge pages: on a host that enables them everywhere, each touched region would cost 2 MB.
 // SAFETY: jemalloc declares this symbol weakly as a `const char *`, for a program to define. It only reads the text,

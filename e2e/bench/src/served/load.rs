@@ -47,7 +47,8 @@ impl Request {
     fn fill(&mut self, sample: impl Fn(u32) -> (i64, f64)) {
         for &(series, offset) in &self.slots {
             let (time_ms, value) = sample(series);
-            // The value, the key of the time, and the time. Any time of this century takes six bytes, as the blank does.
+            // The value, the key of the time, and the time. Any time of this century takes six bytes, as the blank
+            // does.
             let fields = &mut self.message[offset..][..15];
             fields[..8].copy_from_slice(&value.to_le_bytes());
             for (position, byte) in fields[9..].iter_mut().enumerate() {

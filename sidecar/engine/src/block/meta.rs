@@ -136,7 +136,8 @@ impl Meta {
         Self { compaction: Compaction { level, sources, parents: parents.collect() }, ..Self::fresh(id, sequence) }
     }
 
-    /// For a block from a bucket. It is its own source, because a compactor may split the same sources over many blocks.
+    /// For a block from a bucket. It is its own source, because a compactor may split the same sources over many
+    /// blocks.
     pub(crate) fn foreign(id: Ulid, range: TimeRange) -> Self {
         Self { tenantstore: None, ..Self::fresh(id, 0) }.with_contents(range, Stats::default())
     }

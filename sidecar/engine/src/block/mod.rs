@@ -240,8 +240,8 @@ impl Block {
         })
     }
 
-    /// The table's checksum is checked anew, so that damage since its first use does not get a fresh checksum in another
-    /// block.
+    /// The table's checksum is checked anew, so that damage since its first use does not get a fresh checksum in
+    /// another block.
     fn symbols_among(&self, used: Option<RoaringBitmap>) -> Result<impl Iterator<Item = &str>, Damage> {
         let index = &self.files.index;
         index.file().section(index.toc().symbols)?;

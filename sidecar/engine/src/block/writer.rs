@@ -121,8 +121,8 @@ impl BlockWriter {
         self.add_chunks(chunks).and_then(|()| self.end_series(labels))
     }
 
-    /// Adds a series that sorts after all earlier ones, with the chunks that have been added since the last. They are in
-    /// time order and do not overlap. A series without chunks is left out.
+    /// Adds a series that sorts after all earlier ones, with the chunks that have been added since the last. They are
+    /// in time order and do not overlap. A series without chunks is left out.
     pub(crate) fn end_series(&mut self, labels: &LabelSet) -> Result<(), StorageError> {
         if self.chunks.is_empty() {
             return Ok(());

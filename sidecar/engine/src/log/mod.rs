@@ -289,7 +289,8 @@ impl Log {
     }
 
     /// Sends later records to a segment that has none yet, and returns its number. One thread at a time may call it.
-    /// `pause_commits` gives a guard under which no commit runs, so that none waits for the sync here on an async thread.
+    /// `pause_commits` gives a guard under which no commit runs, so that none waits for the sync here on an async
+    /// thread.
     pub(crate) fn start_segment<G>(&self, pause_commits: impl FnOnce() -> G) -> Result<u32, Arc<StorageError>> {
         self.repair()?;
         let state = self.state.lock();

@@ -187,8 +187,8 @@ impl SeriesWriter {
         Ok(())
     }
 
-    /// Merges the samples of `new` in `range`, but for those at the times of `old`. A crash can bring flushed samples back
-    /// into the head, and a late sample may have lost to one that has gone up.
+    /// Merges the samples of `new` in `range`, but for those at the times of `old`. A crash can bring flushed samples
+    /// back into the head, and a late sample may have lost to one that has gone up.
     fn merge(&mut self, range: TimeRange) -> Result<(), DecodeError> {
         let Self { merger, new, old, taken, remaining, merged, .. } = self;
         let options = MergeOptions { range, trim: true, floats: FloatEncoding::Xor };

@@ -1,7 +1,7 @@
 //! Hands out each two-hour range once, as a block for other systems, and keeps track of what has arrived.
 //!
-//! - An upload is claimed durably, with its name, before its first byte leaves. Until it is finished every attempt, also
-//!   after a crash, gets the same name, so the caller can see whether it has arrived.
+//! - An upload is claimed durably, with its name, before its first byte leaves. Until it is finished every attempt,
+//!   also after a crash, gets the same name, so the caller can see whether it has arrived.
 //! - Blocks are merged only with blocks that have gone to the same destinations, and not while they are claimed.
 //! - A sample that an uploaded block holds is left out of later uploads.
 

@@ -6,8 +6,8 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::Duration;
 use tokio::time::{Instant, sleep};
 
-/// Waiters look for room, so that giving it back costs one subtraction and wakes nobody. They look less often the longer
-/// they have waited, which lets a new request pass a crowd of stalled ones.
+/// Waiters look for room, so that giving it back costs one subtraction and wakes nobody. They look less often the
+/// longer they have waited, which lets a new request pass a crowd of stalled ones.
 const FIRST_PAUSE: Duration = Duration::from_millis(2);
 const WAIT_PER_PAUSE: u32 = 16;
 

@@ -45,8 +45,8 @@ pub(crate) struct Stream {
 }
 
 impl Stream {
-    /// What the engine knows the place by. Shard and replica are not part of it: a volume that moves to a pod of another
-    /// name has nothing new to upload.
+    /// What the engine knows the place by. Shard and replica are not part of it: a volume that moves to a pod of
+    /// another name has nothing new to upload.
     pub(crate) fn destination(&self) -> String {
         let layout = match self.layout {
             BucketLayout::Thanos => "Thanos",
@@ -81,8 +81,8 @@ impl Stream {
 
     /// Splits the labels into those of the block and those to write into its series.
     ///
-    /// Thanos puts a block's labels in place of a series' own, so one that a series `contradicts` cannot be the block's.
-    /// Mimir does not show a block's labels at all.
+    /// Thanos puts a block's labels in place of a series' own, so one that a series `contradicts` cannot be the
+    /// block's. Mimir does not show a block's labels at all.
     pub(super) fn labels(&self, external: &LabelSet, contradicts: impl Fn(&str, &str) -> bool) -> (Labels, LabelSet) {
         let mut block = self.own_labels();
         let (of_series, of_block): (Vec<_>, Vec<_>) = (external.iter().filter(|(name, _)| !block.contains_key(*name)))

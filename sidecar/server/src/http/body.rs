@@ -9,8 +9,8 @@ use http_body_util::BodyExt;
 use hyper::body::Body as _;
 use std::sync::Arc;
 
-/// A body's first charge, unless it is shorter. From there the charge doubles with what has arrived, so a client can take
-/// little room by its word alone.
+/// A body's first charge, unless it is shorter. From there the charge doubles with what has arrived, so a client can
+/// take little room by its word alone.
 const FIRST_BYTES: usize = 64 << 10;
 
 /// A longer body leaves room for shorter ones. Once this much has arrived, the declared rest is charged at once:

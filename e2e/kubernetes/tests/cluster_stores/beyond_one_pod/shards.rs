@@ -47,7 +47,8 @@ fn a_replica_is_down(namespace: &Namespace, fleet: &Fleet) -> f64 {
 
 fn roll(namespace: &Namespace, fleet: &Fleet, delivered: f64) {
     let old: Vec<Value> = pods(namespace).iter().map(|pod| pod["metadata"]["uid"].clone()).collect();
-    // The new pods also get a shared process namespace, since a container's first process cannot be stopped from inside.
+    // The new pods also get a shared process namespace, since a container's first process cannot be stopped from
+    // inside.
     namespace.edit_store("a", json!({"paused": true}));
     namespace.settled("a");
     for set in ["statefulset/a-s0", "statefulset/a-s1"] {
