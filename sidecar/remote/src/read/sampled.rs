@@ -7,11 +7,43 @@
 //! | series | 1 labels, 2 samples, 4 histograms |
 //! | sample | 1 value, 2 timestamp |
 
+use std::ops::Range;
+
 use tenantstore_chunks::{Sample, Value};
 
 use super::snappy::{BlockWriter, Mark, ResponseTooLarge};
 use super::{histogram, labels};
 use crate::protobuf::encode::{put_double, put_header, put_uint, uint_len};
+use crate::protobuf::{BYTES, FIXED64, VARINT, key};
+
+/// The timestamps whose varint has six bytes: those from 1971 to 2109.
+const USUAL_TIMES: Range<u64> = 1 << 35..1 << 42;
+
+/// Writes the same bytes as [`put_any_float`], but those of a usual sample in pieces of fixed size.
+#[inline]
+fn put_float(out: &mut Vec<u8>, time: u64, value: f64) {
+    if !USUAL_TIMES.contains(&time) {
+        return put_any_float(out, time, value);
+    }
+    let mut time_field = [key(2, VARINT); 7];
+    for (group, byte) in time_field[1..].iter_mut().enumerate() {
+        *byte = (time >> (7 * group)) as u8 | if group < 5 { 0x80 } else { 0 };
+    }
+    if value.to_bits() == 0 {
+        out.extend_from_slice(&[key(2, BYTES), 7]);
+    } else {
+        out.extend_from_slice(&[key(2, BYTES), 16, key(1, FIXED64)]);
+        out.extend_from_slice(&value.to_le_bytes());
+    }
+    out.extend_from_slice(&time_field);
+}
+
+fn put_any_float(out: &mut Vec<u8>, time: u64, value: f64) {
+    let value_len = if value.to_bits() == 0 { 0 } else { 9 };
+    put_header(out, 2, value_len + uint_len(time));
+    put_double(out, 1, value);
+    put_uint(out, 2, time);
+}
 
 /// Builds a sampled response, and compresses it on the way. It has no place for start timestamps.
 #[derive(Default)]
@@ -42,15 +74,10 @@ impl SampledResponse {
     }
 
     /// Adds a sample to the current series. Times must rise.
+    #[inline]
     pub fn sample(&mut self, sample: Sample<'_>) {
         match sample.value {
-            Value::Float(value) => {
-                let time = sample.time_ms.cast_unsigned();
-                let value_len = if value.to_bits() == 0 { 0 } else { 9 };
-                put_header(&mut self.floats, 2, value_len + uint_len(time));
-                put_double(&mut self.floats, 1, value);
-                put_uint(&mut self.floats, 2, time);
-            }
+            Value::Float(value) => put_float(&mut self.floats, sample.time_ms.cast_unsigned(), value),
             Value::Histogram(value) => {
                 self.scratch.clear();
                 histogram::put_fields(&mut self.scratch, sample.time_ms, value);
@@ -95,6 +122,24 @@ impl SampledResponse {
             self.scratch.clear();
             put_header(&mut self.scratch, 1, self.block.len_since(start));
             self.block.insert(start, &self.scratch);
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_float_has_the_same_bytes_on_either_path() {
+        let edges = (0..64).flat_map(|bit| [(1 << bit) - 1, 1 << bit]);
+        for time in edges.chain([1_798_761_600_123, u64::MAX]) {
+            for value in [0.0, -0.0, 1.5, f64::NAN] {
+                let (mut quick, mut plain) = (Vec::new(), Vec::new());
+                put_float(&mut quick, time, value);
+                put_any_float(&mut plain, time, value);
+                assert_eq!(quick, plain, "{value} at {time}");
+            }
         }
     }
 }
