@@ -3,14 +3,12 @@
 use super::file::MappedFile;
 use crate::StorageError;
 use crate::damage::IoContext;
-use crate::fs::{File, FileSystem};
+use crate::fs::{File, FileSystem, SYNC_STEP_BYTES};
 use crc_fast::{CrcAlgorithm, Digest};
 use std::io;
 use std::path::{Path, PathBuf};
 
 const BUFFER_BYTES: usize = 256 << 10;
-/// Syncing as the file grows keeps a sync of the log from waiting behind gigabytes of dirty pages.
-const SYNC_EVERY_BYTES: u64 = 16 << 20;
 
 /// Creates a file with these contents and syncs it.
 pub(super) fn write_file(fs: &dyn FileSystem, path: &Path, contents: &[u8]) -> Result<(), StorageError> {
@@ -68,7 +66,7 @@ impl Output {
             self.flushed = self.len();
             self.buffer.clear();
         }
-        if self.flushed - self.synced >= SYNC_EVERY_BYTES {
+        if self.flushed - self.synced >= SYNC_STEP_BYTES {
             self.file.sync().context("sync", &self.path)?;
             self.synced = self.flushed;
         }

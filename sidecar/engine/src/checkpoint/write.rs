@@ -5,15 +5,13 @@ use crate::change::{Definitions, ExemplarList, SeriesId};
 use crate::codec::Put;
 use crate::damage::{IoContext, StorageError};
 use crate::format::{FileKind, put_frame};
-use crate::fs::File;
+use crate::fs::{File, SYNC_STEP_BYTES};
 use crate::head::{Head, PairId, SLICE_SERIES};
 use crate::store::Store;
 use foldhash::HashMap;
 use std::path::PathBuf;
 
 const WRITE_BYTES: usize = 256 << 10;
-/// Syncing as the file grows keeps one long sync at its end from holding up those of the log.
-const SYNC_BYTES: u64 = 4 << 20;
 
 struct Draft {
     path: PathBuf,
@@ -32,7 +30,7 @@ impl Draft {
         })
         .context("write", &self.path)?;
         if self.buffer.len() >= WRITE_BYTES {
-            self.write(self.written - self.synced >= SYNC_BYTES)?;
+            self.write(self.written - self.synced >= SYNC_STEP_BYTES)?;
         }
         Ok(())
     }

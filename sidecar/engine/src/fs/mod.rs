@@ -18,6 +18,9 @@ use std::path::Path;
 
 pub use os::OsFileSystem;
 
+/// Background work syncs a growing file after this many bytes, because a sync of the log waits behind all of them.
+pub(crate) const SYNC_STEP_BYTES: u64 = 1 << 20;
+
 /// An entry of a folder.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Entry {

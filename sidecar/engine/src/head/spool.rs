@@ -8,7 +8,7 @@ use super::window::Window;
 use crate::change::SeriesId;
 use crate::damage::{IoContext, StorageError};
 use crate::format::{FileKind, NumberedFiles};
-use crate::fs::FileSystem;
+use crate::fs::{FileSystem, SYNC_STEP_BYTES};
 use bytes::Bytes;
 use std::collections::{BTreeMap, VecDeque};
 use std::path::PathBuf;
@@ -17,8 +17,8 @@ use tenantstore_chunks::{Encoding, TimeRange};
 
 const PIECE_BYTES: usize = 256 << 10;
 const FILE_BYTES: usize = 128 << 20;
-/// Written and synced in one go. More would hold up the syncs of the log.
-const PIECES_PER_SPILL: usize = 16;
+/// Written and synced in one go.
+const PIECES_PER_SPILL: usize = SYNC_STEP_BYTES as usize / PIECE_BYTES;
 
 /// Whole records that are not yet durable.
 #[derive(Debug, Clone)]
