@@ -71,7 +71,9 @@ impl Server {
         let (program, flags, config) = match contender {
             Prometheus => (
                 peer("prometheus"),
-                "--config.file=config --storage.tsdb.path=data --web.enable-remote-write-receiver --web.listen-address",
+                // By default it leaves every connection after the 512th waiting.
+                "--config.file=config --storage.tsdb.path=data --web.enable-remote-write-receiver \
+                 --web.max-connections=1000000 --web.listen-address",
                 json!({"storage": {"tsdb": {"out_of_order_time_window": "1h"}}}),
             ),
             Victoria => (peer("victoria-metrics"), "-storageDataPath=data -httpListenAddr", Value::Null),
