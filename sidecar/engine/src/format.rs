@@ -165,11 +165,14 @@ impl<'a> Frames<'a> {
             .then_some(Frame { extent: offset..end, payload: Some(payload) })
     }
 
-    /// Whether a bad stretch looks like a write that did not reach the disk: cut short, or with a blank sector.
+    /// Whether a bad stretch looks like a write that did not reach the disk: cut short, or with a blank sector. Zeros at
+    /// the end of the file were never a frame's, and do not count.
     pub(crate) fn looks_torn(&self, extent: &Range<usize>) -> bool {
         const SECTOR: usize = 512;
-        let cut_short = self.end_of(extent.start).unwrap_or(extent.start + FRAME_HEADER_BYTES) > self.file.len();
-        let (first, rest) = self.file[extent.clone()].split_at((SECTOR - extent.start % SECTOR).min(extent.len()));
+        let written = self.file.iter().rposition(|&byte| byte != 0).map_or(0, |last| last + 1).max(extent.start);
+        let cut_short = self.end_of(extent.start).unwrap_or(extent.start + FRAME_HEADER_BYTES) > written;
+        let stretch = &self.file[extent.start..extent.end.min(written)];
+        let (first, rest) = stretch.split_at((SECTOR - extent.start % SECTOR).min(stretch.len()));
         cut_short || [first].into_iter().chain(rest.chunks(SECTOR)).any(|piece| piece.iter().all(|&byte| byte == 0))
     }
 }
@@ -229,6 +232,22 @@ mod tests {
             let frames = Frames::new(&whole[..length]);
             assert_eq!(frames.clone().collect::<Vec<_>>(), [Frame { extent: HEADER_BYTES..length, payload: None }]);
             assert!(frames.looks_torn(&(HEADER_BYTES..length)));
+        }
+    }
+
+    #[test]
+    fn blank_space_after_the_last_frame_hides_no_damage_and_no_tear() {
+        let whole = file_of(&[&[7; 600]]);
+        let looks_torn = |mut file: Vec<u8>| {
+            file.resize(4096, 0);
+            let frames = Frames::new(&file);
+            frames.looks_torn(&frames.clone().find(|frame| frame.payload.is_none()).unwrap().extent)
+        };
+        assert!((HEADER_BYTES..=whole.len()).all(|length| looks_torn(whole[..length].to_vec())));
+        for offset in HEADER_BYTES..whole.len() {
+            let mut file = whole.clone();
+            file[offset] ^= 0x10;
+            assert!(!looks_torn(file), "offset {offset}");
         }
     }
 

@@ -3,14 +3,14 @@
 //! Records stay in memory until they are synced. After a failed write or sync nothing is acknowledged until
 //! [`Log::repair`] has opened the file anew, written them again, synced them and read them back.
 
+mod record;
 mod replay;
 mod segment;
 
 use crate::change::Changes;
-use crate::codec::Put;
 use crate::commit::Reply;
 use crate::damage::{IoContext, StorageError};
-use crate::format::{HEADER_BYTES, NumberedFiles, put_frame};
+use crate::format::{HEADER_BYTES, NumberedFiles};
 use crate::fs::FileSystem;
 use crate::push::{Outcome, Unavailable};
 use crate::settings::Durability;
@@ -66,6 +66,8 @@ struct State {
     /// The durable length of the segment, and the bytes written after that.
     synced: u64,
     unsynced: Vec<u8>,
+    /// The length of the file. Past the records it is blank.
+    length: u64,
     /// When the first unsynced record was written, or an earlier moment.
     unsynced_since: Instant,
     waiters: VecDeque<Waiter>,
@@ -115,6 +117,7 @@ impl Log {
             segment: None,
             synced: HEADER_BYTES as u64,
             unsynced: Vec::new(),
+            length: HEADER_BYTES as u64,
             unsynced_since: Instant::now(),
             waiters: VecDeque::new(),
             own_sync: false,
@@ -153,27 +156,19 @@ impl Log {
         let (Some(segment), None) = (state.segment.clone(), &state.fault) else {
             return Err(state.fault.as_ref().and_then(Fault::error).unwrap_or_else(|| StorageError::Stopping.into()));
         };
-        let (offset, lag) = (state.written(), state.unsynced.len());
+        let (offset, lag, length) = (state.written(), state.unsynced.len(), state.length);
         drop(state);
-        record.clear();
-        let mut put = |encode: fn(&Changes, &mut Vec<u8>)| {
-            let before = record.len();
-            put_frame(&mut record, offset + before as u64, |out| {
-                // Tells replay which earlier bytes were durable, and so cannot have been torn by a crash.
-                out.put_count(lag + before);
-                encode(changes, out);
-            })
-        };
-        let mut framed = put(Changes::encode);
-        if !changes.definitions.is_empty() {
-            // All later samples of these series depend on their labels, so one damaged record must not lose those.
-            framed = framed.and_then(|()| put(Changes::encode_definitions));
-        }
-        if let Err(error) = framed.context("write", &self.names.dir).and_then(|()| segment.write_at(offset, &record)) {
+        let written =
+            record::encode(&mut record, changes, offset, lag).context("write", &self.names.dir).and_then(|()| {
+                let bytes = record.len();
+                record::pad(&mut record, offset, length);
+                segment.write_at(offset, &record).map(|()| bytes)
+            });
+        let bytes = written.map_err(|error| {
             // The repair truncates again and syncs, but a process that is killed before then must leave no record.
             let _ = segment.truncate(offset);
-            return Err(self.fail(Fault::Write, error));
-        }
+            self.fail(Fault::Write, error)
+        })?;
         let mut state = self.state.lock();
         if state.fault.is_none() {
             state.last_error = None;
@@ -181,8 +176,9 @@ impl Log {
         if state.unsynced.is_empty() {
             state.unsynced_since = Instant::now();
         }
-        state.unsynced.extend_from_slice(&record);
-        state.totals.bytes += record.len() as u64;
+        state.unsynced.extend_from_slice(&record[..bytes]);
+        state.length = length.max(offset + record.len() as u64);
+        state.totals.bytes += bytes as u64;
         if record.capacity() > KEPT_BUFFER_BYTES {
             *record = Vec::new();
         }
@@ -281,7 +277,7 @@ impl Log {
         };
         let segment = reopened.map_err(|error| self.fail(Fault::Sync, error))?;
         let mut state = self.state.lock();
-        (state.segment, state.fault) = (Some(Arc::new(segment)), None);
+        (state.segment, state.fault, state.length) = (Some(Arc::new(segment)), None, state.written());
         if exists {
             Self::finish_sync(state, synced + tail.len() as u64, started, &mut ready);
         }
@@ -300,16 +296,24 @@ impl Log {
             return Ok(number);
         }
         let next = Segment::create(&*self.fs, &self.names, number + 1)?;
-        // Only the last segment that has records may end torn, so this one must be durable before the next gets any.
+        // Only the last segment that has records may end torn or blank, so this one must be durable and trimmed before
+        // the next gets any.
         let _paused = pause_commits();
         let _record = self.record.lock();
         self.sync()?;
         let _syncing = self.syncing.lock();
-        let mut state = self.state.lock();
+        let state = self.state.lock();
         if let Some(error) = state.fault.as_ref().and_then(Fault::error) {
             return Err(error);
         }
-        (state.number, state.segment, state.synced) = (next.number, Some(Arc::new(next)), HEADER_BYTES as u64);
+        let (padded, end) = (state.segment.clone().filter(|_| state.length > state.synced), state.synced);
+        drop(state);
+        if let Some(segment) = padded {
+            segment.truncate(end).and_then(|()| segment.sync()).map_err(|error| self.fail(Fault::Sync, error))?;
+        }
+        let mut state = self.state.lock();
+        (state.number, state.segment) = (next.number, Some(Arc::new(next)));
+        (state.synced, state.length) = (HEADER_BYTES as u64, HEADER_BYTES as u64);
         Ok(state.number)
     }
 

@@ -93,24 +93,42 @@ fn commits_in_the_middle_of_a_checkpoint_are_replayed_for_just_the_series_that_m
     assert_eq!((contents(&rig), rig.engine.problems()), (expected, vec![]));
 }
 
+fn records_end(log: &[u8]) -> usize {
+    log.iter().rposition(|&byte| byte != 0).unwrap() + 1
+}
+
 /// Three pushes of 100 samples each to one series. Returns where their records end.
 fn three_records() -> (Rig, Vec<usize>) {
     let rig = Rig::new(window(60));
     rig.write(&[("a", float(T0 - 1, 0.1))]);
     let mut push = |record: i64| {
         rig.write(&(0..100).map(|step| ("a", float(T0 + 100 * record + step, 0.1))).collect::<Vec<_>>());
-        rig.fs.map(Path::new(LOG)).unwrap().len()
+        records_end(&rig.fs.map(Path::new(LOG)).unwrap())
     };
     let ends = (0..3).map(&mut push).collect();
     (rig, ends)
 }
 
 #[test]
+fn blank_space_is_cut_off_before_the_next_file_gets_a_record() {
+    let (rig, ends) = three_records();
+    assert!(rig.fs.map(Path::new(LOG)).unwrap().len() > ends[2]);
+    // The checkpoint begins the next file and then fails, so both stay.
+    rig.fs.set_hook(|_, path| if path.ends_with("checkpoint.tmp") { Err(std::io::Error::other("no")) } else { Ok(()) });
+    assert!(rig.engine.flush().is_err());
+    rig.write(&[("b", float(T0 + 1000, 0.1))]);
+    let fs = rig.fs.power_loss();
+    assert!(fs.map(Path::new("/data/log/00000002.log")).unwrap().len() > 16);
+    assert_eq!(fs.map(Path::new(LOG)).unwrap().len(), ends[2]);
+}
+
+#[test]
 fn a_torn_tail_is_cut_silently_and_other_damage_is_reported_with_both_sides_kept() {
     type Edit = fn(&mut Vec<u8>, &[usize]);
-    let cases: [(&str, Edit, &[i64], bool); 9] = [
+    let cases: [(&str, Edit, &[i64], bool); 10] = [
         ("cut in the last record", |log, ends| log.truncate(ends[2] - 7), &[0, 1], false),
         ("cut in its header", |log, ends| log.truncate(ends[1] + 3), &[0, 1], false),
+        ("stopped in the last record", |log, ends| log[ends[2] - 7..].fill(0), &[0, 1], false),
         ("zeros after the end", |log, ends| log.resize(ends[2] + 900, 0), &[0, 1, 2], false),
         (
             "a blank sector in the last record",

@@ -87,12 +87,19 @@ impl Folder {
         }
     }
 
+    /// Whether the byte lies after the last record of a log, where nothing is stored.
+    fn is_blank_log(&self, file: &Path, offset: usize) -> bool {
+        let mut logs = self.files.iter().filter(|(path, _)| path.extension() == Some("log".as_ref()));
+        logs.any(|(path, bytes)| path == file && offset >= 16 && bytes[offset..].iter().all(|&byte| byte == 0))
+    }
+
     fn check_flip(&self, file: &Path, offset: usize, mask: u8) -> Result<(), String> {
         let fs = self.copy(|path, bytes| {
             bytes.iter_mut().skip(offset).take((path == file).into()).for_each(|byte| *byte ^= mask)
         });
         let report = verify(data_dir(), &fs, &mut |_| {}).map_err(|error| format!("verify: {error}"))?;
-        if report.damage.is_empty() || report.damage.iter().any(|damage| damage.path != file) {
+        let is_blank = self.is_blank_log(file, offset);
+        if report.damage.is_empty() && !is_blank || report.damage.iter().any(|damage| damage.path != file) {
             return Err(format!("verify reports {:?}", report.damage));
         }
 
@@ -104,7 +111,7 @@ impl Folder {
         }
         let lost: Vec<_> = self.contents.keys().filter(|place| !found.contains_key(place)).copied().collect();
         let is_named = engine.problems().iter().any(|problem| problem.contains(file.to_str().unwrap()));
-        if !Self::is_contained(file, &lost) || !(lost.is_empty() || is_named) {
+        if !Self::is_contained(file, &lost) || !(lost.is_empty() || is_named && !is_blank) {
             return Err(format!("{} samples are lost, with the problems {:?}", lost.len(), engine.problems()));
         }
 
