@@ -2,6 +2,7 @@
 
 use super::chunk_file::{ChunkRef, Record, Shelf};
 use super::data::Data;
+use super::prefetch::{FAR, NEAR, prefetch};
 use super::window::Hull;
 use crate::change::SeriesId;
 use crate::damage::DamageLog;
@@ -19,6 +20,21 @@ pub(crate) struct Gatherer {
 }
 
 impl Data {
+    /// Prepares for the `coming` series to be gathered in turn. In order of labels, they lie all over the heap.
+    #[inline]
+    pub(crate) fn prefetch(&self, coming: &[SeriesId]) {
+        let Some(far) = coming.get(FAR).map(|id| &self.series[id.slot()]) else { return };
+        prefetch(&far.tip);
+        prefetch(&far.chain);
+        prefetch(&far.extra);
+        let near = &self.series[coming[NEAR].slot()];
+        near.extra.as_deref().into_iter().for_each(prefetch);
+        if let Some(at) = near.chain {
+            let record = self.spool.heap_bytes_at(at).unwrap_or_else(|| self.spool.shelf().bytes_at(at));
+            record.chunks(64).take(3).for_each(prefetch);
+        }
+    }
+
     /// Visits the full chunks of a series that are still on the heap, and returns where the chain goes on.
     fn walk_heap(&self, id: SeriesId, mut visit: impl FnMut(ChunkRef, Record)) -> Option<ChunkRef> {
         let mut next = self.series[id.slot()].chain;

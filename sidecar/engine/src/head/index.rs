@@ -128,6 +128,12 @@ impl Index {
         self.pair_ids(id).iter().map(|&pair| self.pairs.text(pair))
     }
 
+    /// Prepares for the labels of the `coming` series to be read in turn.
+    #[inline]
+    pub(crate) fn prefetch(&self, coming: &[SeriesId]) {
+        self.labels.prefetch(coming);
+    }
+
     #[inline]
     pub(crate) fn find(&self, labels: &[PairId]) -> Option<SeriesId> {
         self.by_labels.find(self.hasher.hash_one(labels), |&id| self.labels.get(id) == labels).copied()

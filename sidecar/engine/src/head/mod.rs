@@ -13,6 +13,7 @@ mod index;
 mod metadata;
 mod paged;
 mod pairs;
+mod prefetch;
 mod series;
 mod series_labels;
 mod spool;

@@ -3,6 +3,7 @@
 //! An allocation for each series would cost it 8 bytes more and its rounding, and scatter neighbours over the heap.
 
 use super::pairs::PairId;
+use super::prefetch::{FAR, NEAR, prefetch};
 use crate::change::SeriesId;
 use std::ops::Range;
 use std::sync::atomic::{AtomicU32, Ordering};
@@ -101,6 +102,14 @@ impl SeriesLabels {
     #[inline]
     fn entry(&self, id: SeriesId) -> &Entry {
         &self.pages[id.slot() / PAGE_SERIES].entries[id.slot() % PAGE_SERIES]
+    }
+
+    #[inline]
+    pub(super) fn prefetch(&self, coming: &[SeriesId]) {
+        if let Some(&far) = coming.get(FAR) {
+            prefetch(self.entry(far));
+            prefetch(self.get(coming[NEAR]));
+        }
     }
 
     /// The series that is likely to come after this one in a push. The number may be vacant.

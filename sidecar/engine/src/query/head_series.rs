@@ -1,12 +1,12 @@
-//! Matches, prunes and sorts the series of the head. Every step lets commits through as it goes.
+//! Matches and prunes the series of the head. Every step lets commits through as it goes.
 //!
 //! The caller keeps series from being evicted meanwhile.
 
 use super::memory::Reservation;
-use super::{Order, Query};
+use super::{Query, sorting};
 use crate::change::SeriesId;
 use crate::damage::{Damage, StorageError};
-use crate::head::{Head, Index, PairId, Yielding};
+use crate::head::{Head, Index, Yielding};
 use crate::postings::{self, PostingsIndex};
 use roaring::RoaringBitmap;
 use tenantstore_chunks::TimeRange;
@@ -74,26 +74,11 @@ pub(super) fn select(head: &Head, query: &Query, memory: &mut Reservation) -> Re
         return Ok(Vec::new());
     }
     let matching = matching(head, query);
-    memory.resize(matching.len() as usize * 2 * size_of::<SeriesId>())?;
+    memory.resize(matching.len() as usize * (size_of::<SeriesId>() + sorting::SCRATCH_BYTES))?;
     Ok(in_range(head, &matching, query.range))
 }
 
-pub(crate) fn sort(head: &Head, series: &mut [SeriesId], order: Order<'_>) {
-    let mut index = Yielding::new(&head.index);
-    series.sort_by(|&a, &b| {
-        index.step();
-        let (a, b) = (index.pair_ids(a), index.pair_ids(b));
-        let shared = a.iter().zip(b).take_while(|(a, b)| a == b).count();
-        let text = |&pair: &PairId| index.pairs().text(pair);
-        if order.is_stored() {
-            return a.get(shared).map(text).cmp(&b.get(shared).map(text));
-        }
-        let after = a[..shared].last().map_or("", |pair| text(pair).0);
-        order.compare_stored(a[shared..].iter().map(text), b[shared..].iter().map(text), after)
-    });
-}
-
-/// The [`PairId`]s of all labels that any of the series has.
+/// The numbers of all labels that any of the series has.
 pub(crate) fn pairs_of(head: &Head, series: &[SeriesId]) -> RoaringBitmap {
     let (mut index, mut bits) = (Yielding::new(&head.index), Vec::<u8>::new());
     for &id in series {

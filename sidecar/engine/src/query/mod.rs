@@ -8,6 +8,7 @@ mod labels;
 mod memory;
 mod order;
 mod selection;
+pub(crate) mod sorting;
 
 use crate::{LabelSet, Matcher};
 use tenantstore_chunks::TimeRange;

@@ -38,6 +38,14 @@ impl<'q> Order<'q> {
         self.external.is_none() && self.unsorted.is_empty()
     }
 
+    /// Whether series that are the same up to labels with these `names` are in the order of those labels. Where names
+    /// differ or a series has ended, an external label might come first.
+    pub(super) fn follows_stored<'a>(self, mut names: impl Iterator<Item = Option<&'a str>>) -> bool {
+        let counts = |name: &str| self.unsorted.iter().all(|unsorted| unsorted != name);
+        self.is_stored()
+            || names.next().flatten().is_some_and(|first| counts(first) && names.all(|name| name == Some(first)))
+    }
+
     /// Replaces `out` with the final labels of a series.
     #[inline]
     pub(super) fn write_final<'a>(self, stored: impl Iterator<Item = Label<'a>> + Clone, out: &mut LabelSet)

@@ -6,7 +6,7 @@
 
 use super::block_series::BlockSeries;
 use super::memory::Reservation;
-use super::{Query, head_series};
+use super::{Query, head_series, sorting};
 use crate::LabelSet;
 use crate::change::SeriesId;
 use crate::damage::{Damage, StorageError};
@@ -111,6 +111,7 @@ impl Source {
                 Some(id) => {
                     let index = store.head.index.read();
                     context.check()?;
+                    index.prefetch(remaining.as_slice());
                     query.order().write_final(index.labels(id), &mut self.labels);
                     Some(id.0)
                 }
@@ -141,9 +142,10 @@ impl Source {
             Origin::Block(BlockSeries { block, .. }) => {
                 block.chunks(series, query.range, merger, stored, &mut |damage| store.reports.report(damage));
             }
-            Origin::Head(_) => {
+            Origin::Head(remaining) => {
                 let (id, data) = (SeriesId(series), store.head.data.read());
                 context.check()?;
+                data.prefetch(remaining.as_slice());
                 if query.series_only && data.surely_overlaps(id, query.range) {
                     return Ok(true);
                 }
@@ -169,7 +171,7 @@ impl Plan {
         let blocks = store.catalog.blocks();
         let mut ids = head_series::select(&store.head, query, memory)?;
         context.check()?;
-        head_series::sort(&store.head, &mut ids, query.order());
+        sorting::sort(&store.head, &mut ids, query.order());
         drop(held);
         ids.shrink_to_fit();
         memory.resize(size_of_val(&ids[..]))?;

@@ -6,7 +6,7 @@ use crate::change::SeriesId;
 use crate::damage::{Damage, StorageError};
 use crate::format::NumberedFiles;
 use crate::head::{Gatherer, Head, Index, PairId, Window, Yielding};
-use crate::query::{Order, head_series};
+use crate::query::{Order, head_series, sorting};
 use crate::store::Store;
 use tenantstore_chunks::{ChunkList, Merger, TimeRange};
 
@@ -19,7 +19,7 @@ pub(super) fn flush_window(store: &Store, window: Window) -> Result<(), StorageE
     let end_file = head.close_window(window, &*store.fs)?;
     let all = head.index.read().all().clone();
     let mut ids = head_series::in_range(head, &all, range);
-    head_series::sort(head, &mut ids, Order::STORED);
+    sorting::sort(head, &mut ids, Order::STORED);
 
     let mut writer = store.catalog.writer()?;
     add_symbols(head, &ids, &mut writer)?;

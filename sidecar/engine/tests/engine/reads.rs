@@ -6,7 +6,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::atomic::{AtomicI64, Ordering};
 use std::thread;
 use tenantstore_chunks::TimeRange;
-use tenantstore_engine::{LabelSet, MatchKind, Matcher, Query};
+use tenantstore_engine::{LabelSet, MatchKind, Matcher, Query, Settings};
 
 const NAMES: [&str; 4] = ["A", "a", "b", "c"];
 const VALUES: [&str; 3] = ["1", "10", "2"];
@@ -96,6 +96,33 @@ fn any_query_over_the_head_and_blocks_agrees_with_a_plain_list() {
         }
     }
     assert!(series_returned > 10_000, "{series_returned}");
+}
+
+#[test]
+fn many_series_come_in_order_whatever_labels_they_share_or_lack() {
+    let names = ["A", "a", "b", "c", "d", "e"];
+    for seed in 0..30 {
+        let (rng, rig) = (&mut Rng::with_seed(seed), Rig::new(Settings::default()));
+        // For each name, how many values it has and how many series in a hundred lack it.
+        let shapes = names.map(|name| (name, [1, 2, 3, 12, 1000][rng.usize(..5)], [0, 0, 0, 30][rng.usize(..4)]));
+        let mut labels = || -> LabelSet {
+            let own = shapes
+                .map(|(name, values, lack)| (rng.u8(..100) >= lack).then(|| (name, rng.u32(..values).to_string())));
+            own.into_iter().flatten().chain([("__name__", "m".to_owned())]).collect()
+        };
+        let samples: Vec<_> = (0..1500).map(|_| (labels(), T0)).collect();
+        rig.write(&Vec::from_iter(samples.iter().map(|(labels, _)| (series_name(labels), float(T0, 1.0)))));
+        for round in 0..6 {
+            let mut query = everything();
+            if round > 0 {
+                query.external_labels = random_labels(rng).into_iter().collect();
+                query.unsorted_names = names.iter().filter(|_| rng.u8(..6) == 0).map(ToString::to_string).collect();
+            }
+            let expected =
+                expected(&samples, &query).into_iter().map(|(labels, points)| (series_name(&labels), points));
+            assert!(rig.read(query.clone()).into_iter().eq(expected), "seed {seed}: {query:?}");
+        }
+    }
 }
 
 #[test]

@@ -1,0 +1,140 @@
+//! Sorts series of the head by their final labels, and lets commits through as it goes.
+//!
+//! A comparison fetches two series' labels from all over the heap. So a long list is first split by the first label in
+//! which its series differ, which reads each series once, in the order in which they lie.
+
+use super::Order;
+use crate::change::SeriesId;
+use crate::head::{Head, Index, PairId, Yielding};
+use foldhash::HashMap;
+use std::ops::Range;
+
+/// What sorting needs for each series, beside its place in the list.
+pub(super) const SCRATCH_BYTES: usize = 4;
+/// Shorter lists are not split.
+const LEAST_SERIES: usize = 32;
+/// Nor are those that would fall into more groups than this, or into groups of fewer than four on average.
+const MOST_GROUPS: usize = 4096;
+
+/// Series that are equal keep their order.
+pub(crate) fn sort(head: &Head, series: &mut [SeriesId], order: Order<'_>) {
+    let mut sorter = Sorter { index: Yielding::new(&head.index), order };
+    // Stretches of the list, each with the number of labels that its series are known to share.
+    let mut unsorted = vec![(0..series.len(), 0)];
+    while let Some((stretch, known)) = unsorted.pop() {
+        let (start, series) = (stretch.start, &mut series[stretch]);
+        let Some((groups, shared)) = sorter.split(series, known) else {
+            sorter.compare_all(series);
+            continue;
+        };
+        for group in groups {
+            if group.len() < LEAST_SERIES {
+                sorter.compare_all(&mut series[group]);
+            } else {
+                unsorted.push((start + group.start..start + group.end, shared));
+            }
+        }
+    }
+}
+
+struct Sorter<'a> {
+    index: Yielding<'a, Index>,
+    order: Order<'a>,
+}
+
+fn shared_labels(a: &[PairId], b: &[PairId]) -> usize {
+    a.iter().zip(b).take_while(|(a, b)| a == b).count()
+}
+
+impl Sorter<'_> {
+    fn compare_all(&mut self, series: &mut [SeriesId]) {
+        let Self { index, order } = self;
+        series.sort_by(|&a, &b| {
+            index.step();
+            let (a, b) = (index.pair_ids(a), index.pair_ids(b));
+            let shared = shared_labels(a, b);
+            let text = |&pair: &PairId| index.pairs().text(pair);
+            if order.is_stored() {
+                return a.get(shared).map(text).cmp(&b.get(shared).map(text));
+            }
+            let after = a[..shared].last().map_or("", |pair| text(pair).0);
+            order.compare_stored(a[shared..].iter().map(text), b[shared..].iter().map(text), after)
+        });
+    }
+
+    /// How many labels all of `series` start with, given that it is at least `known`.
+    fn shared_by_all(&mut self, series: &[SeriesId], known: usize) -> usize {
+        let mut shared = usize::MAX;
+        for &id in series.iter().rev() {
+            self.index.step();
+            let [first, other] = [series[0], id].map(|id| self.index.pair_ids(id).get(known..).unwrap_or_default());
+            shared = shared.min(shared_labels(first, other));
+            if shared == 0 {
+                break;
+            }
+        }
+        known + shared
+    }
+
+    /// Puts `series` in order of the first label in which they differ. Returns where those with the same label lie, and
+    /// how many labels they share. `None` means that nothing was moved.
+    fn split(&mut self, series: &mut [SeriesId], known: usize) -> Option<(Vec<Range<usize>>, usize)> {
+        if series.len() < LEAST_SERIES {
+            return None;
+        }
+        let position = self.shared_by_all(series, known);
+        // Each group's label and size, and for each series its group.
+        let (mut groups, mut numbers) = (Vec::<(Option<PairId>, usize)>::new(), HashMap::default());
+        let mut places: Vec<u32> = Vec::with_capacity(series.len());
+        for &id in &*series {
+            self.index.step();
+            let label = self.index.pair_ids(id).get(position).copied();
+            let number = *numbers.entry(label).or_insert_with(|| {
+                groups.push((label, 0));
+                groups.len() - 1
+            });
+            if groups.len() > MOST_GROUPS.min(series.len() / 4) {
+                return None;
+            }
+            groups[number].1 += 1;
+            places.push(number as u32);
+        }
+
+        let ranking = self.rank(&groups)?;
+        let (mut stretches, mut end) = (vec![0..0; groups.len()], 0);
+        for number in ranking {
+            stretches[number] = end..end;
+            end += groups[number].1;
+        }
+        for place in &mut places {
+            let stretch = &mut stretches[*place as usize];
+            *place = stretch.end as u32;
+            stretch.end += 1;
+        }
+        for at in 0..series.len() {
+            while places[at] as usize != at {
+                self.index.step();
+                let target = places[at] as usize;
+                series.swap(at, target);
+                places.swap(at, target);
+            }
+        }
+        Some((stretches, position + 1))
+    }
+
+    /// The numbers of two or more groups in order, if their labels alone decide it.
+    fn rank(&mut self, groups: &[(Option<PairId>, usize)]) -> Option<Vec<usize>> {
+        let Self { index, order } = self;
+        let names = groups.iter().map(|(label, _)| label.map(|label| index.pairs().text(label).0));
+        if groups.len() < 2 || !order.follows_stored(names) {
+            return None;
+        }
+        let mut ranking: Vec<usize> = (0..groups.len()).collect();
+        ranking.sort_unstable_by(|&a, &b| {
+            index.step();
+            let text = |number: usize| groups[number].0.map(|label| index.pairs().text(label));
+            text(a).cmp(&text(b))
+        });
+        Some(ranking)
+    }
+}
