@@ -100,12 +100,15 @@ pub(super) struct BitReader<'a> {
 }
 
 impl<'a> BitReader<'a> {
+    /// The fewest bits that [`Self::peek`] shows.
+    pub const PEEKED: u32 = 57;
+
     #[inline]
     pub fn new(data: &'a [u8], position: usize) -> Self {
         Self { data, position }
     }
 
-    /// The next bits, at the top of a word. At least 57 of them are real.
+    /// The next bits, at the top of a word.
     #[inline(always)]
     pub fn peek(&self) -> u64 {
         let rest = self.data.get(self.position / 8..).unwrap_or_default();
@@ -124,7 +127,11 @@ impl<'a> BitReader<'a> {
     /// Reads `width` bits, from 1 to 64.
     #[inline(always)]
     pub fn take(&mut self, width: u32) -> u64 {
-        if width <= 57 { self.take_short(width) } else { self.take_short(width - 32) << 32 | self.take_short(32) }
+        if width <= Self::PEEKED {
+            self.take_short(width)
+        } else {
+            self.take_short(width - 32) << 32 | self.take_short(32)
+        }
     }
 
     #[inline(always)]

@@ -70,6 +70,22 @@ impl Window {
         }
     }
 
+    /// Reads a zero bit and then what [`take`](Self::take) would, with one look at the stream. That covers a sample that
+    /// keeps its step and its window. For any other it reads nothing.
+    #[inline(always)]
+    pub fn take_usual(self, reader: &mut BitReader<'_>) -> Option<u64> {
+        let (word, width) = (reader.peek(), self.width());
+        if word >> 62 == 0 {
+            reader.skip(2);
+            Some(0)
+        } else if word >> 61 == 0b010 && 3 + width <= BitReader::PEEKED {
+            reader.skip(3 + width);
+            Some(word << 3 >> (64 - width) << self.trailing)
+        } else {
+            None
+        }
+    }
+
     pub fn to_bytes(self) -> [u8; 2] {
         if self.is_set { [self.leading, self.width() as u8] } else { [0, 0] }
     }

@@ -159,6 +159,11 @@ impl Decoder {
         for point in points {
             if state.decoded == 0 {
                 state.take_first(&mut reader)?;
+            } else if state.decoded > 1
+                && let Some(change) = state.window.take_usual(&mut reader)
+            {
+                state.pace.follow(0);
+                state.base ^= change;
             } else {
                 let change = if state.decoded == 1 { reader.take_varint()? as i64 } else { take_time(&mut reader) };
                 state.pace.follow(change);

@@ -11,6 +11,7 @@ const GROUP_END: u8 = 4;
 const FIXED32: u8 = 5;
 
 /// The one-byte key of a field whose number is below 16.
+#[inline]
 pub(crate) const fn key(number: u8, wire_type: u8) -> u8 {
     assert!(number < 16);
     number << 3 | wire_type

@@ -9,7 +9,7 @@
 
 use std::ops::Range;
 
-use tenantstore_chunks::{Sample, Value};
+use tenantstore_chunks::{Histogram, Sample, Value};
 
 use super::snappy::{BlockWriter, Mark, ResponseTooLarge};
 use super::{histogram, labels};
@@ -20,24 +20,26 @@ use crate::protobuf::{BYTES, FIXED64, VARINT, key};
 const USUAL_TIMES: Range<u64> = 1 << 35..1 << 42;
 
 /// Writes the same bytes as [`put_any_float`], but those of a usual sample in pieces of fixed size.
-#[inline]
+#[inline(always)]
 fn put_float(out: &mut Vec<u8>, time: u64, value: f64) {
     if !USUAL_TIMES.contains(&time) {
         return put_any_float(out, time, value);
     }
-    let mut time_field = [key(2, VARINT); 7];
-    for (group, byte) in time_field[1..].iter_mut().enumerate() {
-        *byte = (time >> (7 * group)) as u8 | if group < 5 { 0x80 } else { 0 };
-    }
+    // The field is put together in a register. Bytes that are stored one by one cannot be loaded as a word at once.
+    let group = |number: u32| (time >> (7 * number) & 0x7f) << (8 * number);
+    let varint = group(0) | group(1) | group(2) | group(3) | group(4) | group(5) | 0x80_8080_8080;
+    let time_field = u64::from(key(2, VARINT)) | varint << 8;
     if value.to_bits() == 0 {
-        out.extend_from_slice(&[key(2, BYTES), 7]);
+        out.push(key(2, BYTES));
+        out.extend_from_slice(&(7 | time_field << 8).to_le_bytes());
     } else {
-        out.extend_from_slice(&[key(2, BYTES), 16, key(1, FIXED64)]);
-        out.extend_from_slice(&value.to_le_bytes());
+        let fields = u128::from(key(1, FIXED64)) | u128::from(value.to_bits()) << 8 | u128::from(time_field) << 72;
+        out.extend_from_slice(&[key(2, BYTES), 16]);
+        out.extend_from_slice(&fields.to_le_bytes());
     }
-    out.extend_from_slice(&time_field);
 }
 
+#[cold]
 fn put_any_float(out: &mut Vec<u8>, time: u64, value: f64) {
     let value_len = if value.to_bits() == 0 { 0 } else { 9 };
     put_header(out, 2, value_len + uint_len(time));
@@ -74,17 +76,19 @@ impl SampledResponse {
     }
 
     /// Adds a sample to the current series. Times must rise.
-    #[inline]
+    #[inline(always)]
     pub fn sample(&mut self, sample: Sample<'_>) {
         match sample.value {
             Value::Float(value) => put_float(&mut self.floats, sample.time_ms.cast_unsigned(), value),
-            Value::Histogram(value) => {
-                self.scratch.clear();
-                histogram::put_fields(&mut self.scratch, sample.time_ms, value);
-                put_header(&mut self.histograms, 4, self.scratch.len());
-                self.histograms.extend_from_slice(&self.scratch);
-            }
+            Value::Histogram(value) => self.histogram(sample.time_ms, value),
         }
+    }
+
+    fn histogram(&mut self, time_ms: i64, value: &Histogram) {
+        self.scratch.clear();
+        histogram::put_fields(&mut self.scratch, time_ms, value);
+        put_header(&mut self.histograms, 4, self.scratch.len());
+        self.histograms.extend_from_slice(&self.scratch);
     }
 
     /// Ends the current series. One without samples is left out, unless `keep_if_empty`.
@@ -107,6 +111,7 @@ impl SampledResponse {
     }
 
     /// What it holds in memory: the finished series compressed, and the current one as it is.
+    #[inline]
     pub fn held_bytes(&self) -> usize {
         self.block.compressed_len() + self.floats.len() + self.histograms.len()
     }

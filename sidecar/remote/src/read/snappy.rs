@@ -59,6 +59,7 @@ impl BlockWriter {
         self.decoded_len
     }
 
+    #[inline]
     pub(super) fn compressed_len(&self) -> usize {
         self.elements.len()
     }

@@ -147,15 +147,18 @@ fn sampled(
             answer.response.begin_series(series.labels().iter());
             if !series_only {
                 let mut outcome = Ok(());
-                series.for_each(|sample| {
-                    if outcome.is_ok() {
-                        answer.response.sample(sample);
-                        answer.samples += 1;
-                        if answer.samples > max_samples || answer.response.held_bytes() > answer.room {
-                            outcome = answer.check();
+                series.for_each(
+                    #[inline(always)]
+                    |sample| {
+                        if outcome.is_ok() {
+                            answer.response.sample(sample);
+                            answer.samples += 1;
+                            if answer.samples > max_samples || answer.response.held_bytes() > answer.room {
+                                outcome = answer.check();
+                            }
                         }
-                    }
-                })?;
+                    },
+                )?;
                 outcome?;
             }
             answer.response.end_series(series_only);
