@@ -8,10 +8,11 @@ static ALLOCATOR: tikv_jemallocator::Jemalloc = tikv_jemallocator::Jemalloc;
 /// - Freed pages go back to the kernel within a quarter of a second. A background thread does that, because otherwise
 ///   only a later allocation would, and an idle store makes none.
 /// - Few arenas: each keeps free pages of its own, and the thread caches already absorb the contention.
+/// - Slabs of one page for small sizes. Open chunks grow through those sizes together, and each straggler keeps a slab.
 /// - No transparent huge pages: on a host that enables them everywhere, each touched region would cost 2 MB.
 // SAFETY: jemalloc declares this symbol weakly as a `const char *`, for a program to define. It only reads the text,
 // which ends in a NUL, and a reference to an array has the layout of a pointer.
 #[unsafe(export_name = "_rjem_malloc_conf")]
 #[used]
-static OPTIONS: &[u8; 104] =
-    b"background_thread:true,max_background_threads:1,dirty_decay_ms:250,muzzy_decay_ms:0,narenas:2,thp:never\0";
+static OPTIONS: &[u8; 123] = b"background_thread:true,max_background_threads:1,dirty_decay_ms:250,muzzy_decay_ms:0,\
+    narenas:2,slab_sizes:1-512:1,thp:never\0";
