@@ -37,8 +37,9 @@ pub fn bench(criterion: &mut Criterion) {
     let inputs = [("apart", two_chunks(|round| round * 2 / SAMPLES)), ("interleaved", two_chunks(|round| round % 2))];
     for (shape, input) in inputs {
         for (name, scratches) in [("lent scratch", 1), ("scratch each", SERIES)] {
-            let heap = allocation_counter::measure(|| merge_all(&input, scratches));
-            println!("merging/{shape}, {name}: {} allocations, at most {} bytes", heap.count_total, heap.bytes_max);
+            let ((peak_bytes, _), usage) =
+                tenantstore_heap::on_thread(|| tenantstore_heap::in_process(|| merge_all(&input, scratches)));
+            println!("merging/{shape}, {name}: {} allocations, at most {peak_bytes} bytes", usage.calls);
             group.bench_function(format!("{shape}, {name}"), |timer| timer.iter(|| merge_all(&input, scratches)));
         }
     }
