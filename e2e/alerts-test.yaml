@@ -195,6 +195,16 @@ tests:
         eval_time: 30m
         exp_samples: [{labels: '{alertname="TenantStoreOperatorNoLeader", job="bad"}', value: 1}]
 
+  - name: an operator whose pods are all gone, unlike one whose pod was replaced
+    input_series:
+      - {series: 'tenantstore_operator_leader{job="bad", instance="a"}', values: '1x5 stale'}
+      - {series: 'tenantstore_operator_leader{job="good", instance="a"}', values: '1x5 stale'}
+      - {series: 'tenantstore_operator_leader{job="good", instance="b"}', values: '_x7 1x23'}
+    promql_expr_test:
+      - expr: count by (alertname, job) (ALERTS{alertstate="firing"})
+        eval_time: 30m
+        exp_samples: [{labels: '{alertname="TenantStoreOperatorNoLeader", job="bad"}', value: 1}]
+
   - name: reconciles that fail, unlike stale ones
     input_series:
       - {series: 'tenantstore_operator_reconciles_total{instance="bad", result="error"}', values: '0+1x30'}

@@ -138,12 +138,15 @@ groups:
   - name: tenantstore-operator
     rules:
       - alert: TenantStoreOperatorNoLeader
-        expr: max without (instance, pod) (tenantstore_operator_leader) == 0
+        # The series are gone when every replica is down.
+        expr: |-
+          max without (instance, pod) (last_over_time(tenantstore_operator_leader[6h]))
+            unless max without (instance, pod) (tenantstore_operator_leader == 1)
         for: 10m
         labels: {severity: warning}
         annotations:
           summary: No replica of the tenantstore operator leads, so changes to stores are not applied.
-          description: Read the operator's log for why it cannot take its Lease. Running stores are not affected.
+          description: See that its pods run, and read their log for why none takes the Lease. Running stores are not affected.
 
       - alert: TenantStoreOperatorFailing
         expr: rate(tenantstore_operator_reconciles_total{result="error"}[10m]) > 0
