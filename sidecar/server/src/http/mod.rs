@@ -246,6 +246,7 @@ async fn guard(State((shared, route)): State<(Arc<Shared>, Route)>, request: Req
 
 async fn not_found(State(shared): SharedState, request: Request) -> Response {
     shared.requests.count(Route::Unknown, StatusCode::NOT_FOUND);
-    let message = "no such route; the data port takes remote write at /api/v1/write and remote read at /api/v1/read";
+    let message = "no such route; the data port takes remote write at /api/v1/write and remote read at /api/v1/read. \
+                   A store evaluates no PromQL: query a Prometheus that has it as remote_read";
     body::discard(request.into_body(), Failure::new(StatusCode::NOT_FOUND, message)).await.into_text()
 }
