@@ -10,7 +10,7 @@ use tenantstore_cluster_tests::{Client, Namespace, Prometheus, eventually, expec
 
 /// Enough metrics to be on every shard, and few enough to compare every sample often.
 const COMPARED: &str = "{__name__=~'go_memstats_.*|scrape_.*|up'}";
-const EXTERNAL_LABELS: [&str; 3] = ["cluster", "prometheus", "prometheus_replica"];
+const EXTERNAL_LABELS: [&str; 2] = ["prometheus", "prometheus_replica"];
 const READER: &str = "global: {external_labels: {role: reader}}\n";
 
 /// A series' labels, less the writer's external ones.
