@@ -35,6 +35,7 @@ mod checkpoint;
 mod clock;
 mod codec;
 mod commit;
+mod courtesy;
 mod damage;
 mod disk;
 mod engine;

@@ -7,6 +7,7 @@
 use super::file::{MappedFile, Reader, put_checksum};
 use super::output::Output;
 use crate::StorageError;
+use crate::courtesy::Courtesy;
 use crate::damage::IoContext;
 use crate::fs::FileSystem;
 use std::cmp::Reverse;
@@ -15,6 +16,7 @@ use std::path::PathBuf;
 
 /// 3 MiB of postings. Tests use short runs, so that their blocks have several.
 const RUN_LENGTH: usize = if cfg!(test) { 1 << 12 } else { 1 << 18 };
+const COMPARISONS_PER_OFFER: u32 = 1 << 14;
 
 /// The symbol ids of a name and a value, or `None` for the list of all series, which sorts first.
 pub(super) type Label = Option<(u32, u32)>;
@@ -60,7 +62,11 @@ impl PostingsSorter {
 
     /// Moves the pending postings into `run`.
     fn sort_run(&mut self) {
-        self.pending.sort_unstable();
+        let mut courtesy = Courtesy::new(COMPARISONS_PER_OFFER);
+        self.pending.sort_unstable_by(|a, b| {
+            courtesy.step();
+            a.cmp(b)
+        });
         self.run.clear();
         for group in self.pending.chunk_by(|a, b| (a.0, a.1) == (b.0, b.1)) {
             let head = [group[0].0, group[0].1, group.len() as u32];

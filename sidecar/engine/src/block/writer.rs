@@ -12,6 +12,7 @@ use super::staging::Staging;
 use super::symbols::Symbols;
 use super::{CHUNKS_DIR, INDEX_FILE, META_FILE, TOMBSTONES_FILE, Tombstones};
 use crate::codec::Put;
+use crate::courtesy::Courtesy;
 use crate::damage::IoContext;
 use crate::{LabelSet, StorageError};
 use crc_fast::{CrcAlgorithm, Digest};
@@ -20,6 +21,7 @@ use std::hash::BuildHasher;
 use tenantstore_chunks::{ChunkList, TimeRange};
 
 const GUESSES: usize = 4096;
+const SERIES_PER_OFFER: u32 = 32;
 
 /// Takes all symbols, and then all series. After an error it is of no use. Dropping it removes its files.
 pub(crate) struct BlockWriter {
@@ -37,6 +39,7 @@ pub(crate) struct BlockWriter {
     body: Vec<u8>,
     stats: Stats,
     range: Option<TimeRange>,
+    courtesy: Courtesy,
     /// Last, so that the files are closed before it removes them.
     staging: Staging,
 }
@@ -79,6 +82,7 @@ impl BlockWriter {
             body: Vec::new(),
             stats: Stats::default(),
             range: None,
+            courtesy: Courtesy::new(SERIES_PER_OFFER),
             staging,
         })
     }
@@ -124,6 +128,7 @@ impl BlockWriter {
     /// Adds a series that sorts after all earlier ones, with the chunks that have been added since the last. They are
     /// in time order and do not overlap. A series without chunks is left out.
     pub(crate) fn end_series(&mut self, labels: &LabelSet) -> Result<(), StorageError> {
+        self.courtesy.step();
         if self.chunks.is_empty() {
             return Ok(());
         }

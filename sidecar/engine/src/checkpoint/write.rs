@@ -3,6 +3,7 @@
 use super::{EXEMPLARS, METADATA, OUTLINE, SUMMARY, Summary, TIPS, draft_path, path, put_position};
 use crate::change::{Definitions, ExemplarList, SeriesId};
 use crate::codec::Put;
+use crate::courtesy::Courtesy;
 use crate::damage::{IoContext, StorageError};
 use crate::format::{FileKind, put_frame};
 use crate::fs::{File, SYNC_STEP_BYTES};
@@ -69,8 +70,9 @@ fn write_draft(store: &Store) -> Result<(Summary, u64), StorageError> {
     let mut draft = Draft { path, file, buffer: FileKind::Checkpoint.header().to_vec(), written: 0, synced: 0 };
     draft.record(EXEMPLARS, |out| put_exemplars(head, out))?;
     draft.record(METADATA, |out| put_metadata(head, out))?;
-    let mut slices = Slices::default();
+    let (mut slices, mut courtesy) = (Slices::default(), Courtesy::new(1));
     for slice in (0..).take_while(|slice| slice * SLICE_SERIES < head.index.read().slots()) {
+        courtesy.step();
         slices.capture(head, slice);
         for (kind, contents) in [(OUTLINE, &slices.outline), (OUTLINE, &slices.outline), (TIPS, &slices.tips)] {
             draft.record(kind, |out| out.extend_from_slice(contents))?;
