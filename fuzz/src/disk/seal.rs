@@ -13,13 +13,16 @@ const MARK: u8 = 0xa5;
 /// Starts a part that goes into the file without a frame, as damage or a torn write would.
 const UNFRAMED: u8 = 0xff;
 
-/// The payloads of a file of frames, as the parts of an input.
+/// The payloads of a file of frames and any blank space after them, as the parts of an input.
 pub(crate) fn unframe(file: &[u8]) -> Vec<u8> {
     let (mut rest, mut payloads) = (&file[HEADER_BYTES..], Vec::new());
     while let [MARK, a, b, c, d, ..] = *rest {
         let length = u32::from_le_bytes([a, b, c, d]) as usize;
         payloads.push(rest[13..][..length].to_vec());
         rest = &rest[13 + length + 1..];
+    }
+    if !rest.is_empty() {
+        payloads.push([&[UNFRAMED], rest].concat());
     }
     input::join(&payloads)
 }

@@ -169,9 +169,12 @@ impl<'a> Frames<'a> {
     /// the end of the file were never a frame's, and do not count.
     pub(crate) fn looks_torn(&self, extent: &Range<usize>) -> bool {
         const SECTOR: usize = 512;
-        let written = self.file.iter().rposition(|&byte| byte != 0).map_or(0, |last| last + 1).max(extent.start);
+        let (mut stretch, mut written) = (&self.file[extent.clone()], self.file.len());
+        if extent.end == written {
+            stretch = &stretch[..stretch.iter().rposition(|&byte| byte != 0).map_or(0, |last| last + 1)];
+            written = extent.start + stretch.len();
+        }
         let cut_short = self.end_of(extent.start).unwrap_or(extent.start + FRAME_HEADER_BYTES) > written;
-        let stretch = &self.file[extent.start..extent.end.min(written)];
         let (first, rest) = stretch.split_at((SECTOR - extent.start % SECTOR).min(stretch.len()));
         cut_short || [first].into_iter().chain(rest.chunks(SECTOR)).any(|piece| piece.iter().all(|&byte| byte == 0))
     }

@@ -66,7 +66,7 @@ struct State {
     /// The durable length of the segment, and the bytes written after that.
     synced: u64,
     unsynced: Vec<u8>,
-    /// The length of the file. Past the records it is blank.
+    /// No less than the length of the file, which is blank past the records.
     length: u64,
     /// When the first unsynced record was written, or an earlier moment.
     unsynced_since: Instant,
@@ -162,7 +162,7 @@ impl Log {
             record::encode(&mut record, changes, offset, lag).context("write", &self.names.dir).and_then(|()| {
                 let bytes = record.len();
                 record::pad(&mut record, offset, length);
-                segment.write_at(offset, &record).map(|()| bytes)
+                segment.write_padded(offset, &record, bytes).map(|()| bytes)
             });
         let bytes = written.map_err(|error| {
             // The repair truncates again and syncs, but a process that is killed before then must leave no record.
@@ -212,12 +212,16 @@ impl Log {
 
     /// Makes all records so far durable, and answers those who waited for them.
     pub(crate) fn sync(&self) -> Result<(), Arc<StorageError>> {
+        self.sync_if(|state| !state.unsynced.is_empty())
+    }
+
+    fn sync_if(&self, is_needed: impl FnOnce(&State) -> bool) -> Result<(), Arc<StorageError>> {
         let mut ready = self.syncing.lock();
         let state = self.state.lock();
         if let Some(Fault::Sync(error)) = &state.fault {
             return Err(error.clone());
         }
-        let Some(segment) = state.segment.clone().filter(|_| !state.unsynced.is_empty()) else { return Ok(()) };
+        let Some(segment) = state.segment.clone().filter(|_| is_needed(&state)) else { return Ok(()) };
         let (end, started) = (state.written(), Instant::now());
         drop(state);
         segment.sync().map_err(|error| self.fail(Fault::Sync, error))?;
@@ -300,18 +304,18 @@ impl Log {
         // the next gets any.
         let _paused = pause_commits();
         let _record = self.record.lock();
-        self.sync()?;
-        let _syncing = self.syncing.lock();
         let state = self.state.lock();
+        let (end, padded) = (state.written(), state.segment.clone().filter(|_| state.length > state.written()));
+        drop(state);
+        if let Some(segment) = &padded {
+            segment.truncate(end).map_err(|error| self.fail(Fault::Write, error))?;
+        }
+        self.sync_if(|state| padded.is_some() || !state.unsynced.is_empty())?;
+        let _syncing = self.syncing.lock();
+        let mut state = self.state.lock();
         if let Some(error) = state.fault.as_ref().and_then(Fault::error) {
             return Err(error);
         }
-        let (padded, end) = (state.segment.clone().filter(|_| state.length > state.synced), state.synced);
-        drop(state);
-        if let Some(segment) = padded {
-            segment.truncate(end).and_then(|()| segment.sync()).map_err(|error| self.fail(Fault::Sync, error))?;
-        }
-        let mut state = self.state.lock();
         (state.number, state.segment) = (next.number, Some(Arc::new(next)));
         (state.synced, state.length) = (HEADER_BYTES as u64, HEADER_BYTES as u64);
         Ok(state.number)

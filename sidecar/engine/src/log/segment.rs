@@ -3,6 +3,7 @@
 use crate::damage::{Damage, IoContext, StorageError};
 use crate::format::{FileKind, NumberedFiles};
 use crate::fs::{File, FileSystem};
+use std::io::ErrorKind::{QuotaExceeded, StorageFull};
 use std::path::PathBuf;
 
 /// A log file that is open for writing.
@@ -30,7 +31,17 @@ impl Segment {
         Ok(Self { number, file: fs.open(&path).context("open", &path)?, path })
     }
 
-    pub(super) fn write_at(&self, offset: u64, bytes: &[u8]) -> Result<(), StorageError> {
+    /// Writes `bytes`, or just the first `needed` of them if the disk has no room for all.
+    pub(super) fn write_padded(&self, offset: u64, bytes: &[u8], needed: usize) -> Result<(), StorageError> {
+        match self.file.write_at(offset, bytes) {
+            Err(error) if needed < bytes.len() && matches!(error.kind(), StorageFull | QuotaExceeded) => {
+                self.write_at(offset, &bytes[..needed])
+            }
+            written => written.context("write", &self.path),
+        }
+    }
+
+    fn write_at(&self, offset: u64, bytes: &[u8]) -> Result<(), StorageError> {
         self.file.write_at(offset, bytes).context("write", &self.path)
     }
 

@@ -1,7 +1,9 @@
 //! What an answer promises, in both modes.
 
 use crate::support::*;
+use std::path::Path;
 use std::sync::Arc;
+use tenantstore_engine::fs::FileSystem;
 use tenantstore_engine::sim::{Call, ManualClock, SimFs};
 use tenantstore_engine::{Durability, Reason, Settings, Ticket, Unavailable};
 
@@ -145,4 +147,15 @@ fn a_disk_that_fills_in_mid_record_loses_nothing_and_recovers_by_itself() {
         let rig = rig.after_power_loss();
         assert_eq!((rig.numbers("b").len(), rig.engine.problems()), (accepted + 1, vec![]));
     });
+}
+
+#[test]
+fn a_record_that_fits_is_stored_although_the_blank_space_after_it_does_not() {
+    for capacity in (20_000..24_000).step_by(500) {
+        let rig = Rig::new(window(10));
+        rig.fs.set_capacity(capacity);
+        let accepted = (0..10_000).take_while(|&step| rig.send(&[("a", float(T0 + step, 0.1))]).wait().is_ok()).count();
+        assert!(rig.fs.volume(Path::new(DIR)).unwrap().available_bytes < 100, "of {capacity}");
+        assert_eq!(rig.after_power_loss().numbers("a").len(), accepted);
+    }
 }

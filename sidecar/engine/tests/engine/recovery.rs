@@ -99,7 +99,11 @@ fn records_end(log: &[u8]) -> usize {
 
 /// Three pushes of 100 samples each to one series. Returns where their records end.
 fn three_records() -> (Rig, Vec<usize>) {
-    let rig = Rig::new(window(60));
+    three_records_on(SimFs::new(1))
+}
+
+fn three_records_on(fs: SimFs) -> (Rig, Vec<usize>) {
+    let rig = Rig::open(fs, Arc::new(ManualClock::new(T0 + HOUR)), window(60)).unwrap();
     rig.write(&[("a", float(T0 - 1, 0.1))]);
     let mut push = |record: i64| {
         rig.write(&(0..100).map(|step| ("a", float(T0 + 100 * record + step, 0.1))).collect::<Vec<_>>());
@@ -110,16 +114,20 @@ fn three_records() -> (Rig, Vec<usize>) {
 }
 
 #[test]
-fn blank_space_is_cut_off_before_the_next_file_gets_a_record() {
-    let (rig, ends) = three_records();
-    assert!(rig.fs.map(Path::new(LOG)).unwrap().len() > ends[2]);
-    // The checkpoint begins the next file and then fails, so both stay.
-    rig.fs.set_hook(|_, path| if path.ends_with("checkpoint.tmp") { Err(std::io::Error::other("no")) } else { Ok(()) });
-    assert!(rig.engine.flush().is_err());
-    rig.write(&[("b", float(T0 + 1000, 0.1))]);
-    let fs = rig.fs.power_loss();
-    assert!(fs.map(Path::new("/data/log/00000002.log")).unwrap().len() > 16);
-    assert_eq!(fs.map(Path::new(LOG)).unwrap().len(), ends[2]);
+fn blank_space_is_cut_off_durably_before_the_next_file_gets_a_record() {
+    for seed in 0..20 {
+        let (rig, ends) = three_records_on(SimFs::new(seed));
+        assert!(rig.fs.map(Path::new(LOG)).unwrap().len() > ends[2]);
+        // The checkpoint begins the next file and then fails, so both stay.
+        rig.fs.set_hook(
+            |_, path| if path.ends_with("checkpoint.tmp") { Err(std::io::Error::other("no")) } else { Ok(()) },
+        );
+        assert!(rig.engine.flush().is_err());
+        rig.write(&[("b", float(T0 + 1000, 0.1))]);
+        let fs = rig.fs.power_loss();
+        assert!(fs.map(Path::new("/data/log/00000002.log")).unwrap().len() > 16);
+        assert_eq!(fs.map(Path::new(LOG)).unwrap().len(), ends[2]);
+    }
 }
 
 #[test]

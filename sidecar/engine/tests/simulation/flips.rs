@@ -140,13 +140,18 @@ fn a_flipped_byte_in_any_file_is_named_and_the_rest_is_served() {
     let (mut rng, mut failures) = (fastrand::Rng::with_seed(4), Vec::new());
     let (every_byte, mut flips) = (std::env::var_os("TENANTSTORE_SIM_EVERY_BYTE").is_some(), 0);
     for (file, bytes) in &folder.files {
+        let ends = [bytes.len(), bytes.iter().rposition(|&byte| byte != 0).unwrap() + 1];
         for offset in 0..bytes.len() {
-            let is_at_edge = offset < 16 || offset + 6 >= bytes.len();
+            let is_at_edge = offset < 16 || ends.iter().any(|&end| (offset + 1..=offset + 6).contains(&end));
             if !(every_byte || is_at_edge || rng.usize(..bytes.len()) < 30) {
                 continue;
             }
             flips += 1;
             let mask = [1 << rng.u8(..8), 0xff, rng.u8(1..)][rng.usize(..3)];
+            if folder.is_blank_log(file, offset + 1) && mask == bytes[offset] {
+                // The last record then ends in zeros, like one that a crash cut short.
+                continue;
+            }
             let failure = folder.check_flip(file, offset, mask).err();
             failures.extend(failure.map(|problem| format!("{} at {offset} ^ {mask:#x}: {problem}", file.display())));
         }
