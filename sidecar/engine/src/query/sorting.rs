@@ -68,7 +68,7 @@ impl Sorter<'_> {
         for &id in series.iter().rev() {
             self.index.step();
             let [first, other] = [series[0], id].map(|id| self.index.pair_ids(id).get(known..).unwrap_or_default());
-            shared = shared.min(shared_labels(first, other));
+            shared = shared_labels(&first[..shared.min(first.len())], other);
             if shared == 0 {
                 break;
             }
@@ -107,11 +107,13 @@ impl Sorter<'_> {
             end += groups[number].1;
         }
         for place in &mut places {
+            self.index.step();
             let stretch = &mut stretches[*place as usize];
             *place = stretch.end as u32;
             stretch.end += 1;
         }
         for at in 0..series.len() {
+            self.index.step();
             while places[at] as usize != at {
                 self.index.step();
                 let target = places[at] as usize;
