@@ -1,9 +1,13 @@
 //! Merging the chunks of 10,000 series: with one scratch lent to each in turn, as reads do, and with a scratch each.
+//!
+//! It is a program of its own, because it counts its allocations.
 
 use criterion::{Criterion, Throughput};
 use tenantstore_chunks::{ChunkCutter, ChunkList, FloatEncoding, MergeOptions, Merger, Sample, TimeRange};
 
-use crate::shop;
+#[allow(dead_code, reason = "shared with the workloads")]
+#[path = "../src/shop.rs"]
+mod shop;
 
 const SERIES: usize = 10_000;
 const SAMPLES: u32 = 120;
@@ -31,7 +35,7 @@ fn merge_all(input: &ChunkList, scratches: usize) {
     }
 }
 
-pub fn bench(criterion: &mut Criterion) {
+fn bench(criterion: &mut Criterion) {
     let mut group = criterion.benchmark_group("merging");
     group.throughput(Throughput::Elements(SERIES as u64)).sample_size(20);
     let inputs = [("apart", two_chunks(|round| round * 2 / SAMPLES)), ("interleaved", two_chunks(|round| round % 2))];
@@ -44,3 +48,6 @@ pub fn bench(criterion: &mut Criterion) {
         }
     }
 }
+
+criterion::criterion_group!(merging, bench);
+criterion::criterion_main!(merging);

@@ -15,7 +15,7 @@ use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use report::{Report, Table};
 use served::Contender;
 
-/// As in the server, so that the workloads inside this process pay what it pays.
+/// The server's allocator, for the workloads inside this process.
 #[global_allocator]
 static ALLOCATOR: tikv_jemallocator::Jemalloc = tikv_jemallocator::Jemalloc;
 
@@ -105,7 +105,9 @@ fn main() {
     let options = Options::parse();
     let maximum = getrlimit(Resource::Nofile).maximum;
     setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum }).expect("the limit on open files is raised");
-    let (contenders, mut report) = (or_all(options.contenders), Report::new(options.out));
+    let contenders = or_all(options.contenders);
+    let versions: Vec<String> = contenders.iter().filter_map(|contender| contender.version()).collect();
+    let mut report = Report::new(options.out, &versions);
     for workload in or_all(options.workloads) {
         let run = |number| {
             eprintln!("{workload:?}, run {number} of {}", options.runs);

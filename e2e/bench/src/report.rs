@@ -98,12 +98,17 @@ pub struct Report {
 }
 
 impl Report {
-    pub fn new(folder: PathBuf) -> Self {
+    pub fn new(folder: PathBuf, versions: &[String]) -> Self {
         fs::create_dir_all(&folder).expect("the report's folder is created");
         let processors = fs::read_to_string("/proc/cpuinfo").unwrap_or_default();
         let model = processors.lines().find_map(|line| Some(line.strip_prefix("model name")?.split_once(": ")?.1));
         let cores = std::thread::available_parallelism().map_or(1, usize::from);
-        Self { folder, text: format!("# Benchmarks\n\n{cores} cores, {}\n", model.unwrap_or("unknown model")) }
+        let arguments = std::env::args().skip(1).collect::<Vec<_>>().join(" ");
+        let mut text = format!("# Benchmarks\n\n- {cores} cores, {}\n", model.unwrap_or("unknown model"));
+        for line in [&format!("tenantstore-bench {arguments}")].into_iter().chain(versions) {
+            _ = writeln!(text, "- `{line}`");
+        }
+        Self { folder, text }
     }
 
     pub fn add(&mut self, table: &Table) {

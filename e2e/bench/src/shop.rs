@@ -6,6 +6,7 @@ pub type Labels = Vec<(String, String)>;
 
 pub const SERIES_PER_TARGET: u32 = 400;
 pub const SCRAPE_INTERVAL_MS: i64 = 15_000;
+pub const CLUSTER: &str = "harbour-production";
 
 const SERVICES: [&str; 8] = ["basket", "catalog", "checkout", "invoices", "reviews", "search", "shipping", "stock"];
 const METRICS: [&str; 5] = ["calls_total", "errors_total", "wait_seconds_total", "open_connections", "build_info"];
@@ -16,7 +17,7 @@ pub fn labels(series: u32) -> Labels {
     let service = SERVICES[target as usize % SERVICES.len()];
     let labels = [
         ("__name__", format!("shop_{}_{}", SERVICES[own / 50], METRICS[own / 10 % 5])),
-        ("cluster", "harbour-production".into()),
+        ("cluster", CLUSTER.into()),
         ("container", service.into()),
         ("instance", format!("10.{}.{}.7:9100", target / 250, target % 250)),
         ("job", format!("shop/{service}")),
@@ -41,15 +42,18 @@ pub fn value(series: u32, round: u32) -> f64 {
     }
 }
 
-/// Each target is scraped at its own moment of the interval.
+/// Each target is scraped at its own moment of the interval, and about one scrape in eighteen is a little late.
 pub fn scrape(start_ms: i64, series: u32, round: u32) -> (i64, f64) {
-    let moment = i64::from(series / SERIES_PER_TARGET) * 631 % SCRAPE_INTERVAL_MS;
+    let target = series / SERIES_PER_TARGET;
+    let delay = Rng::with_seed(u64::from(round) << 32 | u64::from(target)).i64(-150..10).max(0);
+    let moment = i64::from(target) * 631 % SCRAPE_INTERVAL_MS + delay;
     (start_ms + i64::from(round) * SCRAPE_INTERVAL_MS + moment, value(series, round))
 }
 
-/// A series that only one label tells from the others.
+/// A series that only one label tells from the others. Their order has nothing to do with their numbers.
 pub fn parcel(series: u32) -> Labels {
-    let labels = [("__name__", "parcel_grams".into()), ("depot", "north".into()), ("parcel", format!("{series:040}"))];
+    let code = series.wrapping_mul(2_654_435_761);
+    let labels = [("__name__", "parcel_grams".into()), ("depot", "north".into()), ("parcel", format!("{code:040}"))];
     labels.map(|(name, value)| (name.to_owned(), value)).into()
 }
 

@@ -11,10 +11,23 @@ fn every_workload_passes_its_checks_and_is_reported() {
 
     let report = fs::read_to_string(out.path().join("report.md")).unwrap();
     let titles = ["Small", "Bulk", "Selecting by", "A sampled read", "64 pushers", "Ten times", "Coalescing", "Batch"];
-    for wanted in titles.map(|title| format!("## {title}")).into_iter().chain(["| VictoriaMetrics |".into()]) {
+    for wanted in titles
+        .map(|title| format!("## {title}"))
+        .into_iter()
+        .chain(["| VictoriaMetrics |", "prometheus, version 3"].map(String::from))
+    {
         assert!(report.contains(&wanted), "{wanted} is missing from:\n{report}");
     }
     for chart in report.lines().filter_map(|line| line.strip_suffix(')')?.split_once("](")) {
         assert!(fs::read_to_string(out.path().join(chart.1)).unwrap().contains("<rect"), "{chart:?}");
     }
+}
+
+/// By default Prometheus leaves every connection after the 512th waiting.
+#[test]
+fn prometheus_serves_more_than_512_pushers() {
+    let out = tempfile::tempdir().unwrap();
+    let mut bench = Command::new(env!("CARGO_BIN_EXE_tenantstore-bench"));
+    bench.args(["small", "--contenders=prometheus", "--runs=1", "--scale=0.04", "--out"]).arg(out.path());
+    assert!(tenantstore_e2e::run(&mut bench).contains("## Small pushes, 655 at once"));
 }

@@ -2,11 +2,13 @@
 
 mod codecs;
 mod matchers;
-mod merging;
 mod scanning;
 #[allow(dead_code, reason = "shared with the workloads")]
 #[path = "../../src/shop.rs"]
 mod shop;
 
-criterion::criterion_group!(parts, codecs::bench, matchers::bench, merging::bench, scanning::bench);
+#[global_allocator]
+static ALLOCATOR: tikv_jemallocator::Jemalloc = tikv_jemallocator::Jemalloc;
+
+criterion::criterion_group!(parts, codecs::bench, matchers::bench, scanning::bench);
 criterion::criterion_main!(parts);

@@ -56,10 +56,11 @@ fn measure(settings: Settings, pushers: u32, series: Series, scale: Scale) -> Ra
             u64::from(pushes)
         }
     };
-    let pushes: u64 =
-        runtime.block_on(async { (0..pushers).map(pusher).collect::<JoinSet<_>>().join_all().await }).iter().sum();
-    let (elapsed, stats) = (began.elapsed(), store.engine.stats());
-    assert_eq!(stats.samples_appended, u64::from(count) + pushes * u64::from(SERIES_PER_PUSH));
+    let counts = runtime.block_on(async { (0..pushers).map(pusher).collect::<JoinSet<_>>().join_all().await });
+    let (elapsed, stats, each) = (began.elapsed(), store.engine.stats(), u64::from(SERIES_PER_PUSH));
+    // A pusher's values count its pushes.
+    let (pushes, sum): (u64, u64) = (counts.iter().sum(), counts.iter().map(|last| last * (last + 1) / 2).sum());
+    assert_eq!(store.totals(), (u64::from(count) + pushes * each, (sum * each) as f64));
     Rate {
         pushes_per_second: pushes as f64 / elapsed.as_secs_f64(),
         pushes_per_commit: pushes as f64 / (stats.commits - 1) as f64,
@@ -92,18 +93,29 @@ pub fn coalescing(scale: Scale) -> Vec<Table> {
     tables
 }
 
+type Limit = (&'static str, fn(&mut Settings));
+
+/// Batches seldom grow past a few pushes for each pushing thread, so only small limits are ever reached.
+const LIMITS: [Limit; 9] = [
+    ("Defaults", |_| {}),
+    ("1 request", |it| it.coalescing.max_requests = 1),
+    ("2 requests", |it| it.coalescing.max_requests = 2),
+    ("8 requests", |it| it.coalescing.max_requests = 8),
+    ("1,024 requests", |it| it.coalescing.max_requests = 1_024),
+    ("10 samples", |it| it.coalescing.max_samples = 10),
+    ("40 samples", |it| it.coalescing.max_samples = 40),
+    ("3 KiB", |it| it.coalescing.max_bytes = Some(3 << 10)),
+    ("12 KiB", |it| it.coalescing.max_bytes = Some(12 << 10)),
+];
+
 pub fn batch_limits(scale: Scale) -> Vec<Table> {
     let pushers = scale.count(1_024);
     let mut table = Table::new(format!("Batch limits in the engine, {pushers} pushers"));
-    let limits = [(1, 20_000), (8, 20_000), (32, 20_000), (128, 20_000), (1_024, 20_000), (1_024, 50), (1_024, 500)];
-    for (requests, samples) in limits {
+    for (row, limit) in LIMITS {
         for durability in [Durability::Fsync, Durability::Buffered] {
-            let limit =
-                |it: &mut Settings| (it.coalescing.max_requests, it.coalescing.max_samples) = (requests, samples);
             let rate = measure(settings(durability, limit), pushers, Series::Own, scale);
-            let row = format!("{requests} requests, {samples} samples");
-            table.set(&row, format!("Pushes/s, {durability:?}"), rate.pushes_per_second);
-            table.set(&row, format!("Per commit, {durability:?}"), rate.pushes_per_commit);
+            table.set(row, format!("Pushes/s, {durability:?}"), rate.pushes_per_second);
+            table.set(row, format!("Per commit, {durability:?}"), rate.pushes_per_commit);
         }
     }
     vec![table]

@@ -82,6 +82,7 @@ fn sampled(scale: Scale) -> Table {
     let mut table = Table::new("A sampled answer in the engine, 100 series with 24 labels");
     for rounds in [1, 120] {
         let store = filled(100, rounds, |id| shop::wide(id, 24), |id, round| shop::scrape(start_ms, id, round));
+        assert_eq!(store.totals().0, 100 * u64::from(rounds));
         let mut query = query("__name__", "article_price", TimeRange::ALL);
         for external in [&[][..], &[("cluster", "harbour"), ("zone", "b")]] {
             query.external_labels = external.iter().copied().collect();

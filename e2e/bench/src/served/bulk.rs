@@ -6,6 +6,7 @@ use std::time::Instant;
 use tenantstore_e2e::{ReadKind, everything, now_ms};
 use tenantstore_remote::WriteVersion;
 
+use super::audit::Digest;
 use super::load::Senders;
 use super::server::{Contender, Server};
 use super::{MB, reads};
@@ -44,20 +45,20 @@ fn measure(contender: Contender, senders: &mut Senders, series: u32, scale: Scal
     table.set(contender, "Idle heap, MB", idle as f64 / MB);
     table.set(contender, "Disk per sample, B", server.disk_bytes() as f64 / samples);
 
-    let check = |server: &Server, id| {
+    for id in (0..series).step_by(series as usize / 20 + 1) {
         server.check(&shop::labels(id), &(0..ROUNDS).map(|round| sample(id, round)).collect());
-    };
-    (0..series).step_by(series as usize / 20 + 1).for_each(|id| check(&server, id));
-    if !contender.has_all_protocols() {
-        return;
     }
     let killed = Instant::now();
     server.crash_and_restart();
-    check(&server, series - 1);
-    table.set(contender, "Restart, s", killed.elapsed().as_secs_f64());
+    table.set(contender, "From SIGKILL to ready, s", killed.elapsed().as_secs_f64());
+    if !contender.has_all_protocols() {
+        return;
+    }
 
     let ((body, took), heap) = server.heap_growth(|| reads::fetch(&server, ReadKind::Streamed, &everything()));
-    assert_eq!(reads::count(&body, &everything()), (series, samples as u64), "{contender} lost or invented samples");
+    let sent = (0..series).map(|id| (shop::labels(id), (0..ROUNDS).map(move |round| sample(id, round))));
+    let (found, sent) = (Digest::of_answer(&everything(), &body), Digest::of_sent(&everything(), sent));
+    assert_eq!(found, sent, "{contender} lost or changed samples");
     table.set(contender, "Read of all, s", took.as_secs_f64());
     table.set(contender, "Its heap, MB", heap / MB);
 }

@@ -4,6 +4,7 @@ use tenantstore_e2e::messages::{LabelMatcher, Query};
 use tenantstore_e2e::{ReadKind, equal, now_ms};
 use tenantstore_remote::WriteVersion;
 
+use super::audit::Digest;
 use super::load::Senders;
 use super::server::{Contender, Server};
 use super::{MB, reads};
@@ -35,7 +36,8 @@ fn match_many(series: u32, matchers: u32, scale: Scale) -> Cost {
     let query = Query::new(0, i64::MAX, each.chain([equal("depot", "north")]));
     let ((body, time_ms), heap_bytes) =
         server.heap_growth(|| reads::repeat(&server, ReadKind::Streamed, &query, scale));
-    assert_eq!(reads::count(&body, &query), (series, u64::from(series * ROUNDS)));
+    let found = Digest::of_answer(&query, &body);
+    assert_eq!((found.series(), found.samples()), (series, u64::from(series * ROUNDS)));
     Cost { time_ms, heap_bytes }
 }
 

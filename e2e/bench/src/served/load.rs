@@ -3,13 +3,15 @@
 use std::net::SocketAddr;
 use std::time::{Duration, Instant};
 
-use tenantstore_e2e::Api;
-use tenantstore_e2e::messages::{Message, TimeSeries, WriteRequest, v2};
+use tenantstore_e2e::messages::{Message, Query, TimeSeries, WriteRequest, v2};
+use tenantstore_e2e::{Api, ReadKind, equal};
 use tenantstore_remote::WriteVersion;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
 use tokio::task::JoinSet;
 
+use super::audit::Digest;
+use super::reads;
 use super::server::Server;
 use crate::shop::{self, Labels};
 
@@ -148,7 +150,8 @@ pub struct Crowd {
 impl Crowd {
     const SERIES_EACH: u32 = 5;
 
-    /// Connects, and pushes samples from `start_ms` on while `goes_on` holds for the time since. Checks some series.
+    /// Connects, and pushes samples from `start_ms` on while `goes_on` holds for the time since. Then reads them
+    /// back. No other series may have all the labels that those of the crowd share.
     pub fn push(
         server: &Server,
         pushers: u32,
@@ -190,9 +193,19 @@ impl Crowd {
                 cpu,
             )
         });
-        for (series, latencies_ms) in results.iter().step_by(results.len().div_ceil(8)) {
-            let sent = (0..=latencies_ms.len() as u32).map(|round| sample(*series, round)).collect();
-            server.check(&labels(*series), &sent);
+        let sent = results.iter().flat_map(|(first, latencies_ms)| {
+            let (labels, rounds) = (&labels, 0..=latencies_ms.len() as u32);
+            (*first..first + Self::SERIES_EACH)
+                .map(move |id| (labels(id), rounds.clone().map(move |round| sample(id, round))))
+        });
+        if server.contender.has_all_protocols() {
+            let mut shared = labels(0);
+            sent.clone().for_each(|(own, _)| shared.retain(|label| own.contains(label)));
+            let query = Query::new(0, i64::MAX, shared.iter().map(|(name, value)| equal(name, value)));
+            let found = Digest::of_answer(&query, &reads::fetch(server, ReadKind::Streamed, &query).0);
+            assert_eq!(found, Digest::of_sent(&query, sent), "{} lost or changed samples", server.contender);
+        } else {
+            sent.step_by(results.len()).for_each(|(labels, samples)| server.check(&labels, &samples.collect()));
         }
         Self { latencies_ms: results.drain(..).flat_map(|result| result.1).collect(), elapsed, server_cpu }
     }

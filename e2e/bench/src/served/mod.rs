@@ -1,5 +1,6 @@
 //! Workloads that reach a server over loopback.
 
+mod audit;
 pub mod bulk;
 pub mod growth;
 mod load;

@@ -2,10 +2,10 @@
 
 use std::time::{Duration, Instant};
 
-use tenantstore_chunks::TimeRange;
-use tenantstore_e2e::messages::{self, Query};
-use tenantstore_e2e::{Api, ReadKind, Series, equal, now_ms};
+use tenantstore_e2e::messages::Query;
+use tenantstore_e2e::{Api, ReadKind, equal, now_ms};
 
+use super::audit::Digest;
 use super::load::Senders;
 use super::server::{Contender, Server};
 use crate::report::{Table, quantile};
@@ -15,15 +15,6 @@ use crate::{Scale, shop};
 pub fn fetch(server: &Server, kind: ReadKind, query: &Query) -> (Vec<u8>, Duration) {
     let (request, sent) = (kind.request(std::slice::from_ref(query)), Instant::now());
     (server.api.post(Api::READ, &Api::HEADERS, &request).expect(200).body, sent.elapsed())
-}
-
-/// The series of a streamed answer that have samples in the query's range, and those samples.
-pub fn count(body: &[u8], query: &Query) -> (u32, u64) {
-    let range = TimeRange::new(query.start_timestamp_ms, query.end_timestamp_ms);
-    let frames = messages::from_frames(body).expect("a streamed answer");
-    let sizes =
-        frames.iter().flat_map(|frame| &frame.chunked_series).map(|it| Series::from_chunks(it, range).points.len());
-    sizes.fold((0, 0), |(series, samples), size| (series + u32::from(size > 0), samples + size as u64))
 }
 
 /// Repeats a read for a while, and returns the last answer and the median time in milliseconds.
@@ -52,7 +43,9 @@ pub fn select(contenders: &[Contender], scale: Scale) -> Vec<Table> {
         for wanted in [1, 100, 10_000].into_iter().filter(|&wanted| wanted < series).chain([series]) {
             let query = Query::new(start_ms, start_ms + i64::from(wanted) - 1, [equal("depot", "north")]);
             let (body, took_ms) = repeat(&server, ReadKind::Streamed, &query, scale);
-            assert_eq!(count(&body, &query), (wanted, u64::from(wanted) * 2 - 1), "{contender} selected wrongly");
+            let sent =
+                (0..wanted).map(|id| (shop::parcel(id), [1, 0].map(|round| shop::weighing(start_ms, id, round))));
+            assert_eq!(Digest::of_answer(&query, &body), Digest::of_sent(&query, sent), "{contender} selected wrongly");
             table.set(contender, format!("{wanted} series, ms"), took_ms);
         }
     }

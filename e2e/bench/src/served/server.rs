@@ -1,7 +1,7 @@
 //! The servers under measurement, and what they cost.
 
 use std::collections::BTreeMap;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::Duration;
@@ -35,6 +35,21 @@ impl Contender {
         matches!(self, Self::Tenantstore | Self::Prometheus | Self::Victoria)
     }
 
+    /// The first line that its program prints for `--version`. Variants of a product have none.
+    pub fn version(self) -> Option<String> {
+        let output = self.is_product().then(|| Command::new(self.program()).arg("--version").output())?;
+        let output = output.expect("the program runs");
+        String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).lines().next().map(str::to_owned)
+    }
+
+    fn program(self) -> PathBuf {
+        match self {
+            Self::Prometheus => peer("prometheus"),
+            Self::Victoria => peer("victoria-metrics"),
+            _ => tenantstore(),
+        }
+    }
+
     /// VictoriaMetrics has neither remote read nor remote write 2.0.
     pub fn has_all_protocols(self) -> bool {
         self != Self::Victoria
@@ -59,7 +74,7 @@ type Floats = Vec<(i64, f64)>;
 pub struct Server {
     pub process: Process,
     pub api: Api,
-    contender: Contender,
+    pub contender: Contender,
     folder: TempDir,
     _port: Port,
 }
@@ -68,15 +83,14 @@ impl Server {
     pub fn start(contender: Contender) -> Self {
         use Contender::*;
         let (folder, port) = (folder_on_disk(), Port::reserve());
-        let (program, flags, config) = match contender {
+        let (flags, config) = match contender {
             Prometheus => (
-                peer("prometheus"),
                 // By default it leaves every connection after the 512th waiting.
                 "--config.file=config --storage.tsdb.path=data --web.enable-remote-write-receiver \
                  --web.max-connections=1000000 --web.listen-address",
                 json!({"storage": {"tsdb": {"out_of_order_time_window": "1h"}}}),
             ),
-            Victoria => (peer("victoria-metrics"), "-storageDataPath=data -httpListenAddr", Value::Null),
+            Victoria => ("-storageDataPath=data -httpListenAddr", Value::Null),
             _ => {
                 let spec = json!({
                     "durability": if matches!(contender, Buffered | BufferedUncoalesced) { "Buffered" } else { "Fsync" },
@@ -88,11 +102,11 @@ impl Server {
                     "metadata": {"name": "bench"},
                     "spec": spec,
                 });
-                (tenantstore(), "serve --config=config --listen", manifest)
+                ("serve --config=config --listen", manifest)
             }
         };
         fs::write(folder.path().join("config"), config.to_string()).expect("the configuration is written");
-        let mut command = Command::new(program);
+        let mut command = Command::new(contender.program());
         command.current_dir(&folder).args(flags.split(' ')).arg(port.address().to_string());
         let (mut process, api) = (Process::spawn(command), Api::new(Client::new(port.address())));
         process.await_ready(&api, "/-/ready");

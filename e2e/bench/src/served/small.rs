@@ -9,7 +9,9 @@ use crate::{Scale, shop};
 
 pub fn run(contenders: &[Contender], scale: Scale) -> Vec<Table> {
     let level = |pushers| {
-        let (mut table, length) = (Table::new(format!("Small pushes, {pushers} at once")), scale.seconds(4.0));
+        let mut table = Table::new(format!("Small pushes, {pushers} at once"));
+        // Even the slowest server answers each pusher a few times.
+        let length = scale.seconds((f64::from(pushers) / 1024.0).max(4.0));
         for &contender in contenders {
             let server = Server::start(contender);
             let mut crowd =

@@ -5,9 +5,12 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread;
 
-use tenantstore_e2e::{Api, ReadKind, everything, now_ms};
+use tenantstore_e2e::messages::Query;
+use tenantstore_e2e::{Api, ReadKind, equal, everything, now_ms};
 
+use super::audit::Digest;
 use super::load::{Crowd, Senders};
+use super::reads;
 use super::server::{Contender, Server};
 use crate::report::{Table, quantile};
 use crate::{Scale, shop};
@@ -18,7 +21,8 @@ const ROUNDS: u32 = 130;
 pub fn run(scale: Scale) -> Vec<Table> {
     let (server, series) = (Server::start(Contender::Tenantstore), scale.count(200_000));
     let start_ms = now_ms() - i64::from(ROUNDS) * shop::SCRAPE_INTERVAL_MS;
-    Senders::usual(series, shop::labels).send(&server, ROUNDS, move |id, round| shop::scrape(start_ms, id, round));
+    let sample = move |id, round| shop::scrape(start_ms, id, round);
+    Senders::usual(series, shop::labels).send(&server, ROUNDS, sample);
 
     let read = || {
         for _ in 0..3 {
@@ -32,7 +36,7 @@ pub fn run(scale: Scale) -> Vec<Table> {
         [("Nothing else", &|| thread::sleep(scale.seconds(3.0))), ("Reads of everything", &read), ("A flush", &flush)];
 
     let mut table = Table::new(format!("{PUSHERS} pushers beside other work on {series} series"));
-    for (phase, (name, work)) in (0..).zip(phases) {
+    for (name, work) in phases {
         let (began, ended) = (Arc::new(AtomicBool::new(false)), Arc::new(AtomicBool::new(false)));
         let mut crowd = thread::scope(|scope| {
             let pushing = scope.spawn(|| {
@@ -41,7 +45,8 @@ pub fn run(scale: Scale) -> Vec<Table> {
                     began.store(true, Ordering::Relaxed);
                     !ended.load(Ordering::Relaxed)
                 };
-                Crowd::push(&server, PUSHERS, now_ms() - 600_000, |id| shop::parcel(phase * 1_000 + id), goes_on)
+                let labels = |id| [shop::parcel(id), vec![("phase".into(), name.into())]].concat();
+                Crowd::push(&server, PUSHERS, now_ms() - 600_000, labels, goes_on)
             });
             while !began.load(Ordering::Relaxed) && !pushing.is_finished() {
                 thread::yield_now();
@@ -55,5 +60,9 @@ pub fn run(scale: Scale) -> Vec<Table> {
         table.set(name, "Pushes/s", crowd.latencies_ms.len() as f64 / crowd.elapsed.as_secs_f64());
         table.set(name, "Length, s", crowd.elapsed.as_secs_f64());
     }
+    let query = Query::new(0, i64::MAX, [equal("cluster", shop::CLUSTER)]);
+    let sent = (0..series).map(|id| (shop::labels(id), (0..ROUNDS).map(move |round| sample(id, round))));
+    let found = Digest::of_answer(&query, &reads::fetch(&server, ReadKind::Streamed, &query).0);
+    assert_eq!(found, Digest::of_sent(&query, sent), "the flush lost or changed samples");
     vec![table]
 }
