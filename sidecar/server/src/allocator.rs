@@ -5,7 +5,7 @@ static ALLOCATOR: tikv_jemallocator::Jemalloc = tikv_jemallocator::Jemalloc;
 
 /// jemalloc's options. The environment variable `_RJEM_MALLOC_CONF` overrides them.
 ///
-/// - Freed pages go back to the kernel within a quarter of a second. A background thread does that, because otherwise
+/// - Freed pages go back to the kernel within a tenth of a second. A background thread does that, because otherwise
 ///   only a later allocation would, and an idle store makes none.
 /// - Few arenas: each keeps free pages of its own, and the thread caches already absorb the contention.
 /// - Slabs of one page for small sizes. Open chunks grow through those sizes together, and each straggler keeps a slab.
@@ -14,5 +14,5 @@ static ALLOCATOR: tikv_jemallocator::Jemalloc = tikv_jemallocator::Jemalloc;
 // which ends in a NUL, and a reference to an array has the layout of a pointer.
 #[unsafe(export_name = "_rjem_malloc_conf")]
 #[used]
-static OPTIONS: &[u8; 123] = b"background_thread:true,max_background_threads:1,dirty_decay_ms:250,muzzy_decay_ms:0,\
+static OPTIONS: &[u8; 123] = b"background_thread:true,max_background_threads:1,dirty_decay_ms:100,muzzy_decay_ms:0,\
     narenas:2,slab_sizes:1-512:1,thp:never\0";
