@@ -20,7 +20,7 @@ pub fn chart() -> String {
 }
 
 /// Installs the chart's `helm package` archive with its defaults, once for all tests of this program.
-pub fn install_once() {
+pub(crate) fn install_once() {
     static INSTALLED: Once = Once::new();
     INSTALLED.call_once(|| {
         let folder = tempfile::tempdir().unwrap();
