@@ -111,10 +111,10 @@ impl<'a> BitReader<'a> {
     /// The next bits, at the top of a word.
     #[inline(always)]
     pub fn peek(&self) -> u64 {
-        let rest = self.data.get(self.position / 8..).unwrap_or_default();
-        let word = match rest.first_chunk() {
+        let start = self.position / 8;
+        let word = match self.data.get(start..start + 8).and_then(<[u8]>::first_chunk) {
             Some(word) => u64::from_be_bytes(*word),
-            None => rest.iter().zip((0..8).rev()).fold(0, |word, (byte, place)| word | u64::from(*byte) << (8 * place)),
+            None => last_word(self.data, start),
         };
         word << (self.position % 8)
     }
@@ -149,9 +149,17 @@ impl<'a> BitReader<'a> {
         ones
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn take_varint(&mut self) -> Result<u64, Fault> {
-        varint::decode(|| Ok(self.take(8) as u8))
+        // The decoder gets a copy. Lending it `self` would keep the caller's reader out of registers.
+        let (value, reader) = Self::new(self.data, self.position).into_varint()?;
+        self.position = reader.position;
+        Ok(value)
+    }
+
+    #[inline(never)]
+    fn into_varint(mut self) -> Result<(u64, Self), Fault> {
+        Ok((varint::decode(|| Ok(self.take(8) as u8))?, self))
     }
 
     /// Fails unless `bits` more are left.
@@ -165,6 +173,16 @@ impl<'a> BitReader<'a> {
     pub fn finish(self) -> Result<usize, Fault> {
         self.require(0).map(|()| self.position)
     }
+}
+
+/// The fewer than eight bytes from `start` on, at the top of a word.
+#[cold]
+fn last_word(data: &[u8], start: usize) -> u64 {
+    let word = match data.last_chunk() {
+        Some(word) => u64::from_be_bytes(*word),
+        None => data.iter().fold(0, |word, byte| word << 8 | u64::from(*byte)),
+    };
+    word.unbounded_shl(64 - 8 * data.len().saturating_sub(start) as u32)
 }
 
 #[cfg(test)]
@@ -192,6 +210,17 @@ mod tests {
             fields.iter().for_each(|(value, width)| assert_eq!(reader.take(*width), *value));
             assert_eq!(reader.require(8), Err(Fault::Truncated));
             assert_eq!(reader.finish(), Ok(len));
+        }
+    }
+
+    #[test]
+    fn zeros_follow_the_end_of_data_of_any_length() {
+        for len in 0..20 {
+            let data: Vec<u8> = (0..len).map(|at| 0xff - at).collect();
+            let padded = [&data[..], &[0; 32]].concat();
+            for position in 0..8 * (data.len() + 20) {
+                assert_eq!(BitReader::new(&data, position).peek(), BitReader::new(&padded, position).peek());
+            }
         }
     }
 

@@ -144,7 +144,7 @@ pub(crate) struct Decoder {
 
 impl Decoder {
     /// Reads the first sample, which XOR2 writes the same way.
-    #[inline]
+    #[inline(always)]
     pub(super) fn take_first(&mut self, reader: &mut BitReader<'_>) -> Result<(), Fault> {
         self.pace = Pace::at(varint::unzigzag(reader.take_varint()?));
         self.base = reader.take(64);
@@ -152,6 +152,7 @@ impl Decoder {
     }
 
     /// Fills `points` with the next samples of the chunk `data`.
+    #[inline(never)]
     pub fn read(&mut self, data: &[u8], points: &mut [Point]) -> Result<(), Fault> {
         // A copy lets the compiler keep the state in registers.
         let mut state = *self;
