@@ -1,7 +1,8 @@
 //! Sorts series of the head by their final labels, and lets commits through as it goes.
 //!
 //! A comparison fetches two series' labels from all over the heap. So a long list is first split by the first label in
-//! which its series differ, which reads each series once, in the order in which they lie.
+//! which its series differ, which reads each series once, in the order in which they lie. Where that label has too many
+//! values, a list of moderate length is sorted by a few bytes of each.
 
 use super::Order;
 use crate::change::SeriesId;
@@ -15,6 +16,8 @@ pub(super) const SCRATCH_BYTES: usize = 4;
 const LEAST_SERIES: usize = 32;
 /// Nor are those that would fall into more groups than this, or into groups of fewer than four on average.
 const MOST_GROUPS: usize = 4096;
+/// The longest list that is sorted by keys, which take memory beyond [`SCRATCH_BYTES`].
+const MOST_KEYS: usize = 4096;
 
 /// Series that are equal keep their order.
 pub(crate) fn sort(head: &Head, series: &mut [SeriesId], order: Order<'_>) {
@@ -23,15 +26,20 @@ pub(crate) fn sort(head: &Head, series: &mut [SeriesId], order: Order<'_>) {
     let mut unsorted = vec![(0..series.len(), 0)];
     while let Some((stretch, known)) = unsorted.pop() {
         let (start, series) = (stretch.start, &mut series[stretch]);
-        let Some((groups, shared)) = sorter.split(series, known) else {
+        if series.len() < LEAST_SERIES {
             sorter.compare_all(series);
+            continue;
+        }
+        let position = sorter.shared_by_all(series, known);
+        let Some(groups) = sorter.split(series, position) else {
+            sorter.sort_by_keys(series, position).unwrap_or_else(|| sorter.compare_all(series));
             continue;
         };
         for group in groups {
             if group.len() < LEAST_SERIES {
                 sorter.compare_all(&mut series[group]);
             } else {
-                unsorted.push((start + group.start..start + group.end, shared));
+                unsorted.push((start + group.start..start + group.end, position + 1));
             }
         }
     }
@@ -42,8 +50,13 @@ struct Sorter<'a> {
     order: Order<'a>,
 }
 
-fn shared_labels(a: &[PairId], b: &[PairId]) -> usize {
+fn shared_len<T: PartialEq>(a: &[T], b: &[T]) -> usize {
     a.iter().zip(b).take_while(|(a, b)| a == b).count()
+}
+
+/// The first bytes of `text` as a number. Texts with different keys are in the order of their keys.
+fn key(text: &[u8]) -> u64 {
+    text.iter().zip((0..u64::BITS).step_by(8).rev()).map(|(&byte, shift)| u64::from(byte) << shift).sum()
 }
 
 impl Sorter<'_> {
@@ -52,7 +65,7 @@ impl Sorter<'_> {
         series.sort_by(|&a, &b| {
             index.step();
             let (a, b) = (index.pair_ids(a), index.pair_ids(b));
-            let shared = shared_labels(a, b);
+            let shared = shared_len(a, b);
             let text = |&pair: &PairId| index.pairs().text(pair);
             if order.is_stored() {
                 return a.get(shared).map(text).cmp(&b.get(shared).map(text));
@@ -68,7 +81,7 @@ impl Sorter<'_> {
         for &id in series.iter().rev() {
             self.index.step();
             let [first, other] = [series[0], id].map(|id| self.index.pair_ids(id).get(known..).unwrap_or_default());
-            shared = shared_labels(&first[..shared.min(first.len())], other);
+            shared = shared_len(&first[..shared.min(first.len())], other);
             if shared == 0 {
                 break;
             }
@@ -76,13 +89,48 @@ impl Sorter<'_> {
         known + shared
     }
 
-    /// Puts `series` in order of the first label in which they differ. Returns where those with the same label lie, and
-    /// how many labels they share. `None` means that nothing was moved.
-    fn split(&mut self, series: &mut [SeriesId], known: usize) -> Option<(Vec<Range<usize>>, usize)> {
-        if series.len() < LEAST_SERIES {
+    fn label(&self, id: SeriesId, position: usize) -> Option<(&str, &str)> {
+        self.index.pair_ids(id).get(position).map(|&pair| self.index.pairs().text(pair))
+    }
+
+    /// Sorts `series`, which first differ in the label at `position`, if that has the same name in all. `None` means that
+    /// nothing was moved.
+    fn sort_by_keys(&mut self, series: &mut [SeriesId], position: usize) -> Option<()> {
+        let (name, _) = self.label(series[0], position)?;
+        if series.len() > MOST_KEYS || !self.order.follows_stored([Some(name)].into_iter()) {
             return None;
         }
-        let position = self.shared_by_all(series, known);
+        let mut shared = usize::MAX;
+        for &id in &*series {
+            self.index.step();
+            let (first, other) = (self.label(series[0], position)?, self.label(id, position)?);
+            if first.0 != other.0 {
+                return None;
+            }
+            shared = shared.min(shared_len(first.1.as_bytes(), other.1.as_bytes()));
+        }
+        let mut keyed = Vec::with_capacity(series.len());
+        for &id in &*series {
+            self.index.step();
+            keyed.push((key(&self.label(id, position)?.1.as_bytes()[shared..]), id));
+        }
+        keyed.sort_by(|a, b| {
+            self.index.step();
+            a.0.cmp(&b.0)
+        });
+        series.iter_mut().zip(&keyed).for_each(|(place, &(_, id))| *place = id);
+        let mut rest = series;
+        for ties in keyed.chunk_by(|a, b| a.0 == b.0) {
+            let tied;
+            (tied, rest) = rest.split_at_mut(ties.len());
+            self.compare_all(tied);
+        }
+        Some(())
+    }
+
+    /// Puts `series` in order of the label at `position`, in which they first differ. Returns where those with the same
+    /// label lie. `None` means that nothing was moved.
+    fn split(&mut self, series: &mut [SeriesId], position: usize) -> Option<Vec<Range<usize>>> {
         // Each group's label and size, and for each series its group.
         let (mut groups, mut numbers) = (Vec::<(Option<PairId>, usize)>::new(), HashMap::default());
         let mut places: Vec<u32> = Vec::with_capacity(series.len());
@@ -121,7 +169,7 @@ impl Sorter<'_> {
                 places.swap(at, target);
             }
         }
-        Some((stretches, position + 1))
+        Some(stretches)
     }
 
     /// The numbers of two or more groups in order, if their labels alone decide it.

@@ -101,13 +101,20 @@ fn any_query_over_the_head_and_blocks_agrees_with_a_plain_list() {
 #[test]
 fn many_series_come_in_order_whatever_labels_they_share_or_lack() {
     let names = ["A", "a", "b", "c", "d", "e"];
-    for seed in 0..30 {
+    for seed in 0..48 {
         let (rng, rig) = (&mut Rng::with_seed(seed), Rig::new(Settings::default()));
         // For each name, how many values it has and how many series in a hundred lack it.
         let shapes = names.map(|name| (name, [1, 2, 3, 12, 1000][rng.usize(..5)], [0, 0, 0, 30][rng.usize(..4)]));
+        // Values may differ only after a long common start, twice far apart, or in their last zero bytes.
+        let value = |number: u32| match seed % 4 {
+            0 => number.to_string(),
+            1 => format!("a-long-common-start-é{number}"),
+            2 => format!("{}-a-long-middle-{}", number % 7, number / 7),
+            _ => format!("{}{}", number / 10, "\0".repeat(number as usize % 10)),
+        };
         let mut labels = || -> LabelSet {
-            let own = shapes
-                .map(|(name, values, lack)| (rng.u8(..100) >= lack).then(|| (name, rng.u32(..values).to_string())));
+            let own =
+                shapes.map(|(name, values, lack)| (rng.u8(..100) >= lack).then(|| (name, value(rng.u32(..values)))));
             own.into_iter().flatten().chain([("__name__", "m".to_owned())]).collect()
         };
         let samples: Vec<_> = (0..1500).map(|_| (labels(), T0)).collect();
