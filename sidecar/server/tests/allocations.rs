@@ -109,7 +109,7 @@ fn read_streamed(mut selection: Selection) -> usize {
     while let Some(mut series) = selection.next(&mut scratch).unwrap() {
         let (labels, chunks) = series.chunks(FloatEncoding::Xor).unwrap();
         frame.clear();
-        append_frame(&mut frame, 0, labels.iter(), chunks);
+        append_frame(&mut frame, 0, labels.as_protobuf(), chunks);
         count += 1;
     }
     count
@@ -119,9 +119,8 @@ fn read_sampled(mut selection: Selection) -> usize {
     let (mut scratch, mut response, mut count) = (ReadScratch::default(), SampledResponse::default(), 0);
     response.begin_query();
     while let Some(mut series) = selection.next(&mut scratch).unwrap() {
-        response.begin_series(series.labels().iter());
         series.for_each(|sample| response.sample(sample)).unwrap();
-        response.end_series(false);
+        response.end_series(series.labels().as_protobuf(), false);
         count += 1;
     }
     response.finish().unwrap();

@@ -90,9 +90,8 @@ fn sampled(scale: Scale) -> Table {
                 let mut answer = SampledResponse::default();
                 answer.begin_query();
                 let labels = read(&store, &query, scratch, |mut series| {
-                    answer.begin_series(series.labels().iter());
                     series.for_each(|sample| answer.sample(sample)).expect("samples");
-                    answer.end_series(false);
+                    answer.end_series(series.labels().as_protobuf(), false);
                     series.labels().len() as u32
                 });
                 assert_eq!(labels as usize, 100 * (24 + external.len()));

@@ -1,7 +1,6 @@
 //! Remote read: the request, and both kinds of response.
 
 mod histogram;
-mod labels;
 mod request;
 mod sampled;
 mod snappy;

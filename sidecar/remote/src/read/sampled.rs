@@ -5,14 +5,15 @@
 //! | response | 1 results, one per query |
 //! | result | 1 series |
 //! | series | 1 labels, 2 samples, 4 histograms |
+//! | label | 1 name, 2 value |
 //! | sample | 1 value, 2 timestamp |
 
 use std::ops::Range;
 
 use tenantstore_chunks::{Histogram, Sample, Value};
 
+use super::histogram;
 use super::snappy::{BlockWriter, Mark, ResponseTooLarge};
-use super::{histogram, labels};
 use crate::protobuf::encode::{put_double, put_header, put_uint, uint_len};
 use crate::protobuf::{BYTES, FIXED64, VARINT, key};
 
@@ -53,8 +54,7 @@ pub struct SampledResponse {
     block: BlockWriter,
     /// Where the open result starts. Its header is inserted there once its length is known.
     result_start: Option<Mark>,
-    // The fields of the open series.
-    labels: Vec<u8>,
+    // The samples of the current series.
     floats: Vec<u8>,
     histograms: Vec<u8>,
     scratch: Vec<u8>,
@@ -65,14 +65,6 @@ impl SampledResponse {
     pub fn begin_query(&mut self) {
         self.end_query();
         self.result_start = Some(self.block.mark());
-    }
-
-    /// Starts a series of the current query.
-    pub fn begin_series<'a>(&mut self, labels: impl Iterator<Item = (&'a str, &'a str)>) {
-        self.labels.clear();
-        self.floats.clear();
-        self.histograms.clear();
-        labels.for_each(|(name, value)| labels::put(&mut self.labels, name, value));
     }
 
     /// Adds a sample to the current series. Times must rise.
@@ -91,13 +83,14 @@ impl SampledResponse {
         self.histograms.extend_from_slice(&self.scratch);
     }
 
-    /// Ends the current series. One without samples is left out, unless `keep_if_empty`.
-    pub fn end_series(&mut self, keep_if_empty: bool) {
+    /// Ends the current series, whose `labels` are already in protobuf. One without samples is left out, unless
+    /// `keep_if_empty`.
+    pub fn end_series(&mut self, labels: &[u8], keep_if_empty: bool) {
         let samples_len = self.floats.len() + self.histograms.len();
         if samples_len > 0 || keep_if_empty {
             self.scratch.clear();
-            put_header(&mut self.scratch, 1, self.labels.len() + samples_len);
-            for part in [&self.scratch, &self.labels, &self.floats, &self.histograms] {
+            put_header(&mut self.scratch, 1, labels.len() + samples_len);
+            for part in [&self.scratch, labels, &self.floats, &self.histograms] {
                 self.block.write(part);
             }
             self.floats.clear();

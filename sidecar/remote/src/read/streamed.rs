@@ -4,45 +4,31 @@
 //! | --- | --- |
 //! | frame | 1 series, 2 query index |
 //! | series | 1 labels, 2 chunks |
+//! | label | 1 name, 2 value |
 //! | chunk | 1 first time, 2 last time, 3 encoding, 4 data |
 
 use tenantstore_chunks::{ChunkList, ChunkView};
 
-use super::labels;
 use crate::protobuf::encode::{
     bytes_len, delimited_len, put_bytes, put_header, put_uint, put_varint, uint_len, varint_len,
 };
 
 const CHECKSUM_LEN: usize = 4;
 
-/// Appends one frame that holds one whole series. Its chunks must be in time order, without overlap.
+/// Appends one frame that holds one whole series. Its `labels` are already in protobuf, and its chunks must be
+/// in time order, without overlap.
 ///
 /// Prometheus reads only the first series of a frame, and does not rejoin a series that spans several.
-pub fn append_frame<'a>(
-    out: &mut Vec<u8>,
-    query_index: usize,
-    labels: impl Iterator<Item = (&'a str, &'a str)> + Clone,
-    chunks: &ChunkList,
-) {
-    let labels_len = labels.clone().map(|(name, value)| labels::len(name, value)).sum();
-    let message_start = open_frame(out, query_index as u64, labels_len, chunks);
-    labels.for_each(|(name, value)| labels::put(out, name, value));
-    close_frame(out, message_start, query_index as u64, chunks);
-}
-
-/// Writes all that comes before the labels, and returns where the message starts.
-fn open_frame(out: &mut Vec<u8>, query_index: u64, labels_len: usize, chunks: &ChunkList) -> usize {
-    let series_len = labels_len + chunks.iter().map(|chunk| delimited_len(chunk_len(chunk))).sum::<usize>();
+pub fn append_frame(out: &mut Vec<u8>, query_index: usize, labels: &[u8], chunks: &ChunkList) {
+    let query_index = query_index as u64;
+    let series_len = labels.len() + chunks.iter().map(|chunk| delimited_len(chunk_len(chunk))).sum::<usize>();
     let message_len = delimited_len(series_len) + uint_len(query_index);
     out.reserve(varint_len(message_len as u64) + CHECKSUM_LEN + message_len);
     put_varint(out, message_len as u64);
     out.extend_from_slice(&[0; CHECKSUM_LEN]);
     let message_start = out.len();
     put_header(out, 1, series_len);
-    message_start
-}
-
-fn close_frame(out: &mut Vec<u8>, message_start: usize, query_index: u64, chunks: &ChunkList) {
+    out.extend_from_slice(labels);
     for chunk in chunks.iter() {
         put_header(out, 2, chunk_len(chunk));
         put_uint(out, 1, chunk.range.min_ms.cast_unsigned());

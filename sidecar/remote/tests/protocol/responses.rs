@@ -17,8 +17,8 @@ fn labels(rng: &mut Rng) -> Vec<Label> {
     list(rng, 5, |rng| Label::new(text(rng), text(rng)))
 }
 
-fn borrowed(labels: &[Label]) -> impl Iterator<Item = (&str, &str)> + Clone {
-    labels.iter().map(|label| (str::from_utf8(&label.name).unwrap(), str::from_utf8(&label.value).unwrap()))
+fn in_protobuf(labels: &[Label]) -> Vec<u8> {
+    TimeSeries { labels: labels.to_vec(), ..TimeSeries::default() }.encode_to_vec()
 }
 
 fn double(rng: &mut Rng) -> f64 {
@@ -64,7 +64,12 @@ fn frames_equal_prost() {
         for frame in &frames {
             let mut chunks = ChunkList::default();
             frame.chunked_series[0].chunks.iter().for_each(|chunk| chunks.push(chunk.view().unwrap()));
-            append_frame(&mut encoded, frame.query_index as usize, borrowed(&frame.chunked_series[0].labels), &chunks);
+            append_frame(
+                &mut encoded,
+                frame.query_index as usize,
+                &in_protobuf(&frame.chunked_series[0].labels),
+                &chunks,
+            );
 
             let message = frame.encode_to_vec();
             prost::encode_length_delimiter(message.len(), &mut expected).unwrap();
@@ -85,7 +90,6 @@ fn crc32c(bytes: &[u8]) -> u32 {
 /// Sends a random series to `response`, and returns it if it belongs in the result.
 fn add_series(rng: &mut Rng, response: &mut SampledResponse, max_samples: usize) -> Option<TimeSeries> {
     let mut series = TimeSeries { labels: labels(rng), ..TimeSeries::default() };
-    response.begin_series(borrowed(&series.labels));
     let samples = rng.usize(..=max_samples);
     for _ in 0..samples {
         let timestamp = time(rng).cast_signed();
@@ -100,7 +104,7 @@ fn add_series(rng: &mut Rng, response: &mut SampledResponse, max_samples: usize)
         }
     }
     let keep_if_empty = rng.bool();
-    response.end_series(keep_if_empty);
+    response.end_series(&in_protobuf(&series.labels), keep_if_empty);
     (samples > 0 || keep_if_empty).then_some(series)
 }
 
@@ -125,9 +129,8 @@ fn sampled_responses_equal_prost() {
 fn a_sampled_response_keeps_the_sign_of_zero() {
     let mut response = SampledResponse::default();
     response.begin_query();
-    response.begin_series([("a", "b")].into_iter());
     response.sample(Sample::float(1, -0.0));
-    response.end_series(false);
+    response.end_series(&in_protobuf(&[Label::new("a", "b")]), false);
     let decoded: ReadResponse = messages::from_body(&response.finish().unwrap()).unwrap();
     assert!(decoded.results[0].timeseries[0].samples[0].value.is_sign_negative());
 }

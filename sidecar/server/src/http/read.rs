@@ -144,7 +144,6 @@ fn sampled(
         answer.response.begin_query();
         while let Some(mut series) = selection.next(&mut scratch)? {
             interest.check()?;
-            answer.response.begin_series(series.labels().iter());
             if !series_only {
                 let mut outcome = Ok(());
                 series.for_each(
@@ -161,7 +160,7 @@ fn sampled(
                 )?;
                 outcome?;
             }
-            answer.response.end_series(series_only);
+            answer.response.end_series(series.labels().as_protobuf(), series_only);
             answer.check()?;
         }
     }
@@ -230,12 +229,12 @@ impl Source for Frames {
         match query.selection.next(&mut self.scratch)? {
             None => self.current = None,
             Some(series) if query.series_only => {
-                append_frame(out, query.index, series.labels().iter(), &ChunkList::default());
+                append_frame(out, query.index, series.labels().as_protobuf(), &ChunkList::default());
             }
             Some(mut series) => {
                 let (labels, chunks) = series.chunks(self.floats)?;
                 if !chunks.is_empty() {
-                    append_frame(out, query.index, labels.iter(), chunks);
+                    append_frame(out, query.index, labels.as_protobuf(), chunks);
                 }
             }
         }
