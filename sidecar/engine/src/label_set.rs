@@ -30,7 +30,6 @@ impl LabelSet {
     /// Adds a label whose name sorts after all that the set holds.
     #[inline(always)]
     pub(crate) fn push(&mut self, name: &str, value: &str) {
-        let (name, value) = (name.as_bytes(), value.as_bytes());
         let contents_len = 4 + name.len() + value.len();
         self.count += 1;
         // In nearly every label, each length takes one byte.
@@ -38,9 +37,9 @@ impl LabelSet {
             Some(room) if contents_len < 0x80 => {
                 let (name_room, value_room) = room.split_at_mut(4 + name.len());
                 name_room[..4].copy_from_slice(&[FIELD_1, contents_len as u8, FIELD_1, name.len() as u8]);
-                copy_short(&mut name_room[4..], name);
+                copy_short(&mut name_room[4..], name.as_bytes());
                 value_room[..2].copy_from_slice(&[FIELD_2, value.len() as u8]);
-                copy_short(&mut value_room[2..], value);
+                copy_short(&mut value_room[2..], value.as_bytes());
                 self.used += 2 + contents_len;
             }
             _ => self.push_any(name, value),
@@ -49,14 +48,14 @@ impl LabelSet {
 
     /// Takes a label of any length, and makes room for more.
     #[inline(never)]
-    fn push_any(&mut self, name: &[u8], value: &[u8]) {
-        let field_len = |text: &[u8]| 2 + (text.len() | 1).ilog2() as usize / 7 + text.len();
+    fn push_any(&mut self, name: &str, value: &str) {
+        let field_len = |text: &str| 2 + (text.len() | 1).ilog2() as usize / 7 + text.len();
         self.buffer.truncate(self.used);
         self.buffer.push(FIELD_1);
         self.buffer.put_count(field_len(name) + field_len(value));
         for (key, text) in [(FIELD_1, name), (FIELD_2, value)] {
             self.buffer.push(key);
-            self.buffer.put_bytes(text);
+            self.buffer.put_bytes(text.as_bytes());
         }
         self.used = self.buffer.len();
         self.buffer.resize(self.buffer.capacity().min(self.used + ROOM_BYTES), 0);
@@ -86,7 +85,7 @@ impl LabelSet {
         (0..self.count).map(move |_| {
             let mut label = take_field(&mut rest);
             let (name, value) = (take_field(&mut label), take_field(&mut label));
-            // SAFETY: only `push` writes the fields, and it fills these two with the bytes of a whole `str` each.
+            // SAFETY: only `push` and `push_any` write fields, and they fill each of these two with a whole `str`.
             unsafe { (str::from_utf8_unchecked(name), str::from_utf8_unchecked(value)) }
         })
     }

@@ -93,8 +93,8 @@ impl Sorter<'_> {
         self.index.pair_ids(id).get(position).map(|&pair| self.index.pairs().text(pair))
     }
 
-    /// Sorts `series`, which first differ in the label at `position`, if that has the same name in all. `None` means that
-    /// nothing was moved.
+    /// Sorts `series`, which first differ in the label at `position`, if that has the same name in all. `None` means
+    /// that nothing was moved.
     fn sort_by_keys(&mut self, series: &mut [SeriesId], position: usize) -> Option<()> {
         let (name, _) = self.label(series[0], position)?;
         if series.len() > MOST_KEYS || !self.order.follows_stored([Some(name)].into_iter()) {

@@ -133,6 +133,22 @@ fn many_series_come_in_order_whatever_labels_they_share_or_lack() {
 }
 
 #[test]
+fn of_many_series_that_external_labels_make_equal_the_older_one_wins() {
+    // Few and many values take different ways through the sort.
+    for (values, others) in [(5, 1), (200, 1), (5, 40), (5000, 1)] {
+        let rig = Rig::new(Settings::default());
+        for (own, value) in [("", 1.0), (",z=x", 2.0)] {
+            let sample = |n: usize| (format!("m,a={},b={}{own}", n % values, n / values), float(T0, value));
+            rig.write(&Vec::from_iter((0..values * others).map(sample)));
+        }
+        let mut query = everything();
+        query.external_labels = [("z", "x")].into_iter().collect();
+        let found: Vec<_> = rig.read(query).into_iter().map(|(_, points)| points).collect();
+        assert!(found == vec![vec![float(T0, 1.0)]; values * others], "{values} values");
+    }
+}
+
+#[test]
 fn a_selector_without_matchers_selects_nothing() {
     let rig = Rig::new(window(0));
     rig.write(&[("a", float(T0, 1.0))]);
