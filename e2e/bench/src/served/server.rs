@@ -39,7 +39,9 @@ impl Contender {
     pub fn version(self) -> Option<String> {
         let output = self.is_product().then(|| Command::new(self.program()).arg("--version").output())?;
         let output = output.expect("the program runs");
-        String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).lines().next().map(str::to_owned)
+        let printed = String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned();
+        // Debian's VictoriaMetrics prints an empty line.
+        Some(printed.trim().lines().next().map_or_else(|| format!("{self:?} prints no version"), str::to_owned))
     }
 
     fn program(self) -> PathBuf {
