@@ -22,6 +22,10 @@ pub struct StoreConfig {
     pub ignored_fields: Vec<String>,
     /// The value of [`CONFIG_REVISION_ANNOTATION`](crate::CONFIG_REVISION_ANNOTATION).
     pub revision: Option<String>,
+    /// The value of [`VOLUME_BYTES_ANNOTATION`](crate::VOLUME_BYTES_ANNOTATION).
+    pub volume_bytes: Option<u64>,
+    /// The value of [`ACKNOWLEDGE_DAMAGE_ANNOTATION`](crate::ACKNOWLEDGE_DAMAGE_ANNOTATION).
+    pub damage_acknowledgement: Option<String>,
 }
 
 impl StoreConfig {
@@ -33,6 +37,8 @@ impl StoreConfig {
             live: LiveSettings::from(spec),
             ignored_fields: Vec::new(),
             revision: None,
+            volume_bytes: None,
+            damage_acknowledgement: None,
         }
     }
 }
@@ -64,9 +70,9 @@ pub struct LiveSettings {
     pub coalescing: CoalescingSettings,
     /// How samples are packed into chunks.
     pub chunks: ChunkSettings,
-    /// How late a sample may be.
-    #[serde(serialize_with = "as_period")]
-    pub out_of_order_window: Duration,
+    /// How late a sample may be, if there is a bound other than retention.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub out_of_order_window: Option<Period>,
     /// When old data is deleted.
     pub retention: RetentionSettings,
     /// Labels added to what is read.
@@ -134,7 +140,7 @@ impl From<&TenantStoreSpec> for LiveSettings {
                 float_encoding: spec.chunks.float_encoding,
                 samples_per_chunk: spec.chunks.samples_per_chunk.get_u16(),
             },
-            out_of_order_window: spec.out_of_order_window.0,
+            out_of_order_window: spec.out_of_order_window,
             retention: RetentionSettings {
                 time: spec.retention.time.0,
                 size: spec.retention.size.unwrap_or(RetentionSize::PercentOfVolume(default_share)),

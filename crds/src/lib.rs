@@ -28,3 +28,9 @@ pub use units::{Count, InvalidValue, Period, RetentionSize, Size};
 
 /// The annotation by which the operator names one version of a store's live settings.
 pub const CONFIG_REVISION_ANNOTATION: &str = "tenantstore.dev/config-revision";
+
+/// The annotation by which the operator tells a store the size of its claim, or the bound of its emptyDir, in bytes.
+pub const VOLUME_BYTES_ANNOTATION: &str = "tenantstore.dev/volume-bytes";
+
+/// The annotation by which an admin acknowledges the damage that a store has reported.
+pub const ACKNOWLEDGE_DAMAGE_ANNOTATION: &str = "tenantstore.dev/acknowledge-damage";

@@ -10,7 +10,8 @@ use serde_path_to_error::Segment;
 use serde_saphyr::NonFiniteFloatPolicy;
 
 use crate::{
-    CONFIG_REVISION_ANNOTATION, StoreConfig, TenantStore, TenantStoreSpec, definition, rules, shape::ShapeCheck,
+    ACKNOWLEDGE_DAMAGE_ANNOTATION, CONFIG_REVISION_ANNOTATION, StoreConfig, TenantStore, TenantStoreSpec,
+    VOLUME_BYTES_ANNOTATION, definition, rules, shape::ShapeCheck,
 };
 
 /// What to do about a field that this version does not know.
@@ -84,12 +85,20 @@ fn read_manifest(text: &str, unknown: UnknownFields) -> Result<StoreConfig, Vec<
     } else if metadata["name"].is_string() && !rules::is_store_name(name) {
         problems.push(Problem::new("metadata.name", rules::NAME_MESSAGE));
     }
+    let annotation = |name: &str| metadata["annotations"][name].as_str();
+    let volume_bytes = annotation(VOLUME_BYTES_ANNOTATION).map(str::parse::<u64>);
+    if let Some(Err(_) | Ok(0)) = volume_bytes {
+        let path = format!("metadata.annotations.{VOLUME_BYTES_ANNOTATION}");
+        problems.push(Problem::new(&path, "must be a number of bytes above 0"));
+    }
     if !problems.is_empty() {
         return Err(problems);
     }
     Ok(StoreConfig {
         ignored_fields: shape.ignored_fields,
-        revision: metadata["annotations"][CONFIG_REVISION_ANNOTATION].as_str().map(str::to_owned),
+        revision: annotation(CONFIG_REVISION_ANNOTATION).map(str::to_owned),
+        volume_bytes: volume_bytes.and_then(Result::ok),
+        damage_acknowledgement: annotation(ACKNOWLEDGE_DAMAGE_ANNOTATION).map(str::to_owned),
         ..StoreConfig::new(name, &spec)
     })
 }

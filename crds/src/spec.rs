@@ -33,8 +33,9 @@ pub struct TenantStoreSpec {
     pub coalescing: Coalescing,
     /// How samples are packed into chunks. Live, for new chunks.
     pub chunks: Chunks,
-    /// How far behind the newest sample a late one may be. `0s` refuses late samples. Live.
-    pub out_of_order_window: Period,
+    /// How late a sample may be, counted from the newest sample or the clock, whichever is earlier. `0s` refuses late
+    /// samples. By default any sample within `retention.time` is accepted. Live.
+    pub out_of_order_window: Option<Period>,
     /// When old data is deleted. Live.
     pub retention: Retention,
     /// Labels added to what is read and uploaded, where a series lacks the name. Live.
@@ -74,7 +75,7 @@ impl Default for TenantStoreSpec {
             durability: Durability::default(),
             coalescing: Coalescing::default(),
             chunks: Chunks::default(),
-            out_of_order_window: Period(Duration::from_hours(1)),
+            out_of_order_window: None,
             retention: Retention::default(),
             external_labels: BTreeMap::new(),
             sender_labels: vec!["prometheus".into(), "prometheus_replica".into()],

@@ -45,7 +45,6 @@ fn an_empty_spec_has_the_documented_defaults() {
             "durability": "Fsync",
             "coalescing": {"enabled": true, "maxBatchRequests": 128, "maxBatchSamples": 20000},
             "chunks": {"floatEncoding": "xor", "samplesPerChunk": 120},
-            "outOfOrderWindow": "1h",
             "retention": {"time": "15d", "size": "80%"},
             "externalLabels": {},
             "senderLabels": ["prometheus", "prometheus_replica"],
@@ -69,7 +68,7 @@ fn a_shared_volume_is_filled_to_a_quarter() {
 fn a_bom_crlf_comments_and_other_documents_change_nothing() {
     let plain = manifest("a", "\n  outOfOrderWindow: 90s # late\n  coalescing:\n    maxBatchRequests: \"7\"");
     let config = accept(&plain);
-    assert_eq!(config.live.out_of_order_window, Duration::from_secs(90));
+    assert_eq!(config.live.out_of_order_window.map(|window| window.0), Some(Duration::from_secs(90)));
     assert_eq!(config.live.coalescing.max_batch_requests, 7);
     assert_eq!(accept(&format!("\u{feff}{}", plain.replace('\n', "\r\n"))), config);
     assert_eq!(accept(&format!("---\nkind: Namespace\n---\n# nothing\n---\n{plain}---\n")), config);

@@ -73,8 +73,9 @@ pub struct Settings {
     pub float_encoding: FloatEncoding,
     /// The number of samples at which a chunk is full.
     pub samples_per_chunk: u16,
-    /// How far behind the newest stored sample a late one may be. Zero refuses them all.
-    pub out_of_order_window: Duration,
+    /// How far a late sample may be behind the newest stored one or the clock, whichever is earlier. Zero refuses them
+    /// all. Without a window, retention is the only bound.
+    pub out_of_order_window: Option<Duration>,
     /// How far ahead of the wall clock a sample may be.
     pub max_future_skew: Duration,
     /// How many exemplars are kept. The oldest arrivals make room.
@@ -98,7 +99,7 @@ impl Default for Settings {
             coalescing: Coalescing::default(),
             float_encoding: FloatEncoding::Xor,
             samples_per_chunk: 120,
-            out_of_order_window: Duration::from_secs(3600),
+            out_of_order_window: None,
             max_future_skew: Duration::from_secs(600),
             max_exemplars: 100_000,
             max_series: None,

@@ -40,7 +40,7 @@ impl Config {
             crds::FloatEncoding::Xor2 => FloatEncoding::Xor2,
         };
         settings.samples_per_chunk = live.chunks.samples_per_chunk;
-        settings.out_of_order_window = live.out_of_order_window;
+        settings.out_of_order_window = live.out_of_order_window.map(|window| window.0);
         settings.retention.time = live.retention.time;
         settings.retention.size = match live.retention.size {
             crds::RetentionSize::Bytes(bytes) => SizeLimit::Bytes(bytes),
@@ -94,7 +94,7 @@ spec:
         assert_eq!((coalescing.enabled, coalescing.max_requests, coalescing.max_samples), (false, 7, 900));
         assert_eq!(coalescing.max_bytes, Some(1 << 20));
         assert_eq!((settings.float_encoding, settings.samples_per_chunk), (FloatEncoding::Xor2, 60));
-        assert_eq!(settings.out_of_order_window, Duration::from_secs(90));
+        assert_eq!(settings.out_of_order_window, Some(Duration::from_secs(90)));
         assert_eq!(settings.retention.time, Duration::from_secs(2 * 86_400));
         assert!(matches!(settings.retention.size, SizeLimit::Bytes(0x4000_0000)));
         assert_eq!((settings.max_series, settings.max_labels_per_series, settings.max_label_bytes), (Some(5), 6, 1024));

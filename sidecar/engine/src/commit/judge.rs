@@ -55,7 +55,7 @@ impl<'a> Judge<'a> {
         settings: &Settings,
         room: Option<Room>,
     ) -> Self {
-        let window_ms = millis(settings.out_of_order_window);
+        let window_ms = settings.out_of_order_window.map_or(i64::MAX, millis);
         work.changes.clear();
         work.changes.exemplar_window_ms = window_ms;
         work.fresh.clear();

@@ -49,14 +49,14 @@ pub(crate) struct HeadUpkeep {
 
 /// The oldest timestamp that can still be accepted.
 fn oldest_accepted_ms(store: &Store, data: &Data) -> i64 {
-    let lag_ms = millis(store.settings().out_of_order_window).max(IN_ORDER_LAG_MS);
+    let lag_ms = store.settings().out_of_order_window.map_or(0, millis).max(IN_ORDER_LAG_MS);
     data.newest_ms.unwrap_or(i64::MIN).saturating_sub(lag_ms)
 }
 
 /// The oldest of the windows that can take no more samples, and those that the wall clock has left behind.
 pub(super) fn due_windows(store: &Store) -> Vec<Window> {
     let (data, now_ms) = (store.head.data.read(), store.clock.now_ms());
-    let wait_ms = millis(store.settings().out_of_order_window).clamp(IN_ORDER_LAG_MS, MAX_WAIT_FOR_LATE_MS);
+    let wait_ms = store.settings().out_of_order_window.map_or(0, millis).clamp(IN_ORDER_LAG_MS, MAX_WAIT_FOR_LATE_MS);
     let closed_ms = oldest_accepted_ms(store, &data);
     let is_due = |&(window, since_ms): &(Window, i64)| {
         let end_ms = window.range().max_ms;

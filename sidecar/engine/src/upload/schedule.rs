@@ -41,7 +41,8 @@ pub(super) fn plan(store: &Store, destination: &str) -> Plan {
     }
     let pending_blocks = waiting.values().map(|inputs| inputs.len() as u64).sum();
 
-    let (now_ms, wait_ms) = (store.clock.now_ms(), millis(store.settings().out_of_order_window).max(IN_ORDER_LAG_MS));
+    let (now_ms, wait_ms) =
+        (store.clock.now_ms(), store.settings().out_of_order_window.map_or(0, millis).max(IN_ORDER_LAG_MS));
     let closes_ms = |window: Window| window.range().max_ms.saturating_add(wait_ms);
     let due = |window: Window, inputs: Vec<Arc<Block>>| Due {
         since_ms: closes_ms(window).max(stored_ms(&inputs)),

@@ -99,7 +99,7 @@ pub fn settings(change: impl FnOnce(&mut Settings)) -> Settings {
 }
 
 pub fn window(minutes: u64) -> Settings {
-    settings(|settings| settings.out_of_order_window = Duration::from_secs(minutes * 60))
+    settings(|settings| settings.out_of_order_window = Some(Duration::from_secs(minutes * 60)))
 }
 
 pub fn reasons(outcome: &Outcome) -> Vec<(Reason, u32)> {

@@ -52,7 +52,7 @@ impl Run {
         fastrand::seed(seed);
         let (mut rng, mut settings) = (Rng::with_seed(seed), Settings::default());
         settings.durability = pick(&mut rng, &[Durability::Fsync, Durability::Fsync, Durability::Buffered]);
-        settings.out_of_order_window = Duration::from_hours(pick(&mut rng, &[0, 1, 1, 5]));
+        settings.out_of_order_window = Some(Duration::from_hours(pick(&mut rng, &[0, 1, 1, 5])));
         settings.retention.time = Duration::from_hours(pick(&mut rng, &[8, 100, 1000]));
         settings.retention.size = SizeLimit::Bytes(if rng.u8(..10) == 0 { 12_000 } else { u64::MAX });
         if seed % 3 == 2 {
@@ -186,7 +186,7 @@ impl Run {
     }
 
     fn window_ms(&self) -> i64 {
-        self.settings.out_of_order_window.as_millis() as i64
+        self.settings.out_of_order_window.map_or(i64::MAX, |window| window.as_millis() as i64)
     }
 
     fn any_range(&mut self) -> TimeRange {
