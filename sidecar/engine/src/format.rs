@@ -7,7 +7,7 @@ use std::ops::Range;
 use std::path::{Path, PathBuf};
 
 /// The format version that this program writes, and the newest that it reads.
-const VERSION: u32 = 1;
+const VERSION: u32 = 2;
 pub(crate) const HEADER_BYTES: usize = 16;
 
 pub(crate) fn checksum(bytes: &[u8]) -> u32 {
@@ -38,20 +38,20 @@ impl FileKind {
         header
     }
 
+    /// The format version of a file of this kind, if its header is intact.
+    pub(crate) fn version_of(self, file: &[u8]) -> Option<u32> {
+        let header = file.get(..HEADER_BYTES)?;
+        (header[..8] == self.header()[..8] && checksum(&header[..12]) == u32_at(header, 12)).then(|| u32_at(header, 8))
+    }
+
     /// Fails on a newer format. A header that is merely damaged is returned as such: the contents have checksums of
     /// their own, and may still be read.
     pub(crate) fn check_header(self, path: &Path, file: &[u8]) -> Result<Option<Damage>, StorageError> {
-        let own = self.header();
-        if file.starts_with(&own) {
-            return Ok(None);
+        match self.version_of(file) {
+            Some(1..=VERSION) => Ok(None),
+            Some(0) | None => Ok(Some(Damage::new(path, 0, "the file header is wrong"))),
+            Some(found) => Err(StorageError::NewerFormat { path: path.to_owned(), found, known: VERSION }),
         }
-        if file.len() >= HEADER_BYTES && file[..8] == own[..8] && checksum(&file[..12]) == u32_at(file, 12) {
-            let found = u32_at(file, 8);
-            if found > VERSION {
-                return Err(StorageError::NewerFormat { path: path.to_owned(), found, known: VERSION });
-            }
-        }
-        Ok(Some(Damage::new(path, 0, "the file header is wrong")))
     }
 }
 
@@ -264,11 +264,11 @@ mod tests {
     #[test]
     fn a_newer_version_is_refused_and_a_flipped_version_is_damage() {
         let mut header = FileKind::Log.header();
-        header[8] = 2;
+        header[8] = 3;
         assert!(matches!(FileKind::Log.check_header(Path::new("f"), &header), Ok(Some(_))));
         let sum = checksum(&header[..12]);
         header[12..].copy_from_slice(&sum.to_le_bytes());
         let refused = FileKind::Log.check_header(Path::new("f"), &header);
-        assert!(matches!(refused, Err(StorageError::NewerFormat { found: 2, known: 1, .. })));
+        assert!(matches!(refused, Err(StorageError::NewerFormat { found: 3, known: 2, .. })));
     }
 }

@@ -382,12 +382,12 @@ fn a_flipped_byte_in_the_ledger_is_reported_and_costs_nothing() {
 #[test]
 fn a_ledger_of_a_newer_version_stops_the_start() {
     let (rig, path, mut contents) = with_ledger();
-    contents[8] = 2;
+    contents[8] = 3;
     let checksum = crc_fast::crc32_iscsi(&contents[..12]);
     contents[12..16].copy_from_slice(&checksum.to_le_bytes());
     rig.fs.create(&path).unwrap().write_at(0, &contents).unwrap();
     let opened = Rig::open(rig.fs.kill(), rig.clock.clone(), Settings::default());
-    assert!(matches!(opened, Err(StorageError::NewerFormat { found: 2, .. })));
+    assert!(matches!(opened, Err(StorageError::NewerFormat { found: 3, .. })));
 }
 
 #[test]
