@@ -46,6 +46,11 @@ pub(super) fn next_merge(blocks: &[Candidate], limits: Limits) -> Option<Vec<usi
     overlapping.chain(levelled).chain(wasteful).find(fits)
 }
 
+/// The widest aligned window that a block may cover. Retention removes whole blocks, so it is at most a tenth of that.
+pub(crate) fn widest_block_ms(retention: Duration) -> i64 {
+    WIDTHS_MS.into_iter().rfind(|&width| width as u128 <= retention.as_millis() / 10).unwrap_or(WIDTHS_MS[0])
+}
+
 /// For each block, whether it overlaps no other.
 fn standing_alone(blocks: &[Candidate]) -> Vec<bool> {
     let mut by_start: Vec<(usize, TimeRange)> = blocks.iter().map(|block| block.range).enumerate().collect();
@@ -81,10 +86,10 @@ fn levelled_groups(blocks: &[Candidate], alone: &[bool], limits: Limits) -> Vec<
     let starts = blocks.iter().map(|block| block.range.min_ms);
     let Some(latest_start) = starts.filter(|&start| start <= limits.now_ms).max() else { return Vec::new() };
     let eligible: Vec<usize> = (0..blocks.len()).filter(|&at| blocks[at].class.is_some() && alone[at]).collect();
-    let widest = (limits.retention.as_millis() / 10).max(WIDTHS_MS[0] as u128);
+    let widest = widest_block_ms(limits.retention);
 
     let mut windows = BTreeMap::<(i64, i64, Option<Class>), Vec<usize>>::new();
-    for width in WIDTHS_MS.into_iter().filter(|&width| width as u128 <= widest) {
+    for width in WIDTHS_MS.into_iter().filter(|&width| width <= widest) {
         for &at in &eligible {
             let window = blocks[at].range.min_ms.div_euclid(width);
             if window == blocks[at].range.max_ms.div_euclid(width) && window < latest_start.div_euclid(width) {

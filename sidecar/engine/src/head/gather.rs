@@ -36,7 +36,7 @@ impl Data {
     }
 
     /// Visits the full chunks of a series that are still on the heap, and returns where the chain goes on.
-    fn walk_heap(&self, id: SeriesId, mut visit: impl FnMut(ChunkRef, Record)) -> Option<ChunkRef> {
+    pub(super) fn walk_heap(&self, id: SeriesId, mut visit: impl FnMut(ChunkRef, Record)) -> Option<ChunkRef> {
         let mut next = self.series[id.slot()].chain;
         while let Some(at) = next
             && let Some(record) = self.spool.heap_bytes_at(at).and_then(|bytes| Record::read(bytes, |own| own == id))
