@@ -12,6 +12,8 @@ use crate::{BucketLayout, Durability, FloatEncoding, Limits, Mode, Period, Reten
 pub struct StoreConfig {
     /// The tenant to serve.
     pub tenant: String,
+    /// The manifest's `metadata.namespace`, which tells stores of one name apart in a bucket.
+    pub namespace: Option<String>,
     /// Where the store runs.
     pub mode: Mode,
     /// Where finished blocks are uploaded.
@@ -32,6 +34,7 @@ impl StoreConfig {
     pub(crate) fn new(name: &str, spec: &TenantStoreSpec) -> Self {
         Self {
             tenant: spec.tenant.as_deref().unwrap_or(name).to_owned(),
+            namespace: None,
             mode: spec.mode,
             bucket: spec.bucket.url.clone().map(|url| BucketSettings { url, layout: spec.bucket.layout }),
             live: LiveSettings::from(spec),

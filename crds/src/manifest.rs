@@ -95,6 +95,7 @@ fn read_manifest(text: &str, unknown: UnknownFields) -> Result<StoreConfig, Vec<
         return Err(problems);
     }
     Ok(StoreConfig {
+        namespace: metadata["namespace"].as_str().filter(|namespace| !namespace.is_empty()).map(str::to_owned),
         ignored_fields: shape.ignored_fields,
         revision: annotation(CONFIG_REVISION_ANNOTATION).map(str::to_owned),
         volume_bytes: volume_bytes.and_then(Result::ok),
