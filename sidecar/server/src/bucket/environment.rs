@@ -3,6 +3,9 @@
 use super::location::Provider;
 use anyhow::{Result, ensure};
 use axum::http::Uri;
+use object_store::aws::AmazonS3ConfigKey;
+use object_store::azure::AzureConfigKey;
+use object_store::gcp::GoogleConfigKey;
 use url::Url;
 
 /// A variable whose name holds one of these words is never shown.
@@ -15,12 +18,20 @@ pub(super) fn needs_secret() -> bool {
     std::env::var_os(NEEDS_SECRET).is_some_and(|value| value == "true")
 }
 
+/// Whether object_store may put the variable's value into a request. Other programs' variables share its prefixes.
+fn is_sent(name: &str) -> bool {
+    let key = name.to_ascii_lowercase();
+    key.parse::<AmazonS3ConfigKey>().is_ok()
+        || key.parse::<AzureConfigKey>().is_ok_and(|key| key != AzureConfigKey::UseFabricEndpoint)
+        || key.parse::<GoogleConfigKey>().is_ok_and(|key| key != GoogleConfigKey::ServiceAccountKey)
+}
+
 /// Names and values. It has no `Debug`, so that it cannot be logged.
 #[derive(Default)]
 pub(super) struct Variables(pub(super) Vec<(String, String)>);
 
 impl Variables {
-    /// Those that object_store reads for `provider`.
+    /// Those with the prefix of `provider`.
     pub(super) fn of(provider: Provider) -> Self {
         let prefix = match provider {
             Provider::S3 => "AWS_",
@@ -43,7 +54,7 @@ impl Variables {
 
     /// object_store panics on a value that does not fit into a header or a URL, which would end the store.
     pub(super) fn check(&self) -> Result<()> {
-        for (name, value) in self.0.iter().filter(|(name, _)| name != "GOOGLE_SERVICE_ACCOUNT_KEY") {
+        for (name, value) in self.0.iter().filter(|(name, _)| is_sent(name)) {
             let ends = |endings: &[&str]| endings.iter().any(|ending| name.ends_with(ending));
             let is_pem = name.ends_with("_CERTIFICATE");
             ensure!(
@@ -105,6 +116,21 @@ mod tests {
             ("GOOGLE_SERVICE_ACCOUNT_KEY", "{\n}\n"),
         ] {
             check(name, value).unwrap();
+        }
+    }
+
+    #[test]
+    fn a_switch_or_a_variable_of_another_program_is_left_to_object_store() {
+        for (name, value) in [
+            ("AZURE_USE_FABRIC_ENDPOINT", "true"),
+            ("AWS_USE_FIPS_ENDPOINT", "true"),
+            ("AWS_USE_DUALSTACK_ENDPOINT", "false"),
+            ("AWS_IGNORE_CONFIGURED_ENDPOINT_URLS", "true"),
+            ("AWS_ENDPOINT_URL_DYNAMODB", ""),
+            ("AZURE_REGION", "West Europe"),
+            ("GOOGLE_CREDENTIALS", "{\n}\n"),
+        ] {
+            Variables(vec![(name.into(), value.into())]).check().unwrap();
         }
     }
 }
