@@ -4,7 +4,9 @@ use std::{collections::BTreeMap, time::Duration};
 
 use serde::{Serialize, Serializer};
 
-use crate::{BucketLayout, Durability, FloatEncoding, Limits, Mode, Period, RetentionSize, Size, TenantStoreSpec};
+use crate::{
+    AuthMode, BucketLayout, Durability, FloatEncoding, Limits, Mode, Period, RetentionSize, Size, TenantStoreSpec,
+};
 
 /// What a store takes from its manifest.
 #[derive(Debug, Clone, PartialEq)]
@@ -16,6 +18,8 @@ pub struct StoreConfig {
     pub namespace: Option<String>,
     /// Where the store runs.
     pub mode: Mode,
+    /// Whether `auth.mode` is `None`, which lets anyone who reaches the data port write and read.
+    pub admits_anyone: bool,
     /// Where finished blocks are uploaded.
     pub bucket: Option<BucketSettings>,
     /// The settings that may change while it runs.
@@ -36,6 +40,7 @@ impl StoreConfig {
             tenant: spec.tenant.as_deref().unwrap_or(name).to_owned(),
             namespace: None,
             mode: spec.mode,
+            admits_anyone: spec.auth.mode == Some(AuthMode::None),
             bucket: spec.bucket.url.clone().map(|url| BucketSettings { url, layout: spec.bucket.layout }),
             live: LiveSettings::from(spec),
             ignored_fields: Vec::new(),

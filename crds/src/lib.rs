@@ -17,7 +17,7 @@ mod units;
 pub use config::{BucketSettings, ChunkSettings, CoalescingSettings, LiveSettings, RetentionSettings, StoreConfig};
 pub use definition::definition;
 pub use limits::Limits;
-pub use manifest::{ManifestError, UnknownFields, parse_manifest};
+pub use manifest::{ManifestError, UnknownFields, parse_manifest, settings_of_manifest};
 pub use report::{BucketStatus, MemoryPressure, MemoryStatus, StoreState, StoreStatus};
 pub use spec::{
     Auth, AuthMode, Bucket, BucketLayout, Chunks, ClaimPolicy, Coalescing, Durability, FloatEncoding, Mode, PodOptions,

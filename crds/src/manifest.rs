@@ -66,6 +66,23 @@ pub fn parse_manifest(text: &str, unknown: UnknownFields) -> Result<StoreConfig,
     })
 }
 
+/// The part of a manifest that says how data is kept, as a manifest in JSON.
+///
+/// It leaves out other documents and `spec.pod`, which may hold secrets, and `spec.auth`, so that it opens no port.
+pub fn settings_of_manifest(text: &str) -> Result<String, ManifestError> {
+    let mut document = find_store(text).map_err(|message| ManifestError(vec![Problem::new("", message)]))?;
+    let mut keep = |pointer: &str, is_kept: &dyn Fn(&str) -> bool| {
+        if let Some(Value::Object(fields)) = document.pointer_mut(pointer) {
+            fields.retain(|name, _| is_kept(name));
+        }
+    };
+    keep("", &|name| name != "status");
+    keep("/metadata", &|name| ["name", "namespace", "annotations"].contains(&name));
+    keep("/metadata/annotations", &|name| name == VOLUME_BYTES_ANNOTATION);
+    keep("/spec", &|name| !["auth", "pod"].contains(&name));
+    Ok(document.to_string())
+}
+
 fn read_manifest(text: &str, unknown: UnknownFields) -> Result<StoreConfig, Vec<Problem>> {
     let mut document = find_store(text).map_err(|message| vec![Problem::new("", message)])?;
     let mut shape = ShapeCheck::new(unknown);
