@@ -166,6 +166,11 @@ impl Engine {
         Selection::new(self.store.clone(), query)
     }
 
+    /// Whether a series of the head, or of a block that overlaps the range, matches. Its samples may lie at any time.
+    pub fn has_series(&self, query: &Query) -> bool {
+        query::has_series(&self.store, query)
+    }
+
     /// The label names of the matching series, sorted. Without selectors, a block that overlaps the range counts whole.
     pub fn label_names(&self, query: &Query) -> Result<Vec<String>, StorageError> {
         query::label_names(&self.store, query)

@@ -7,6 +7,7 @@ pub(crate) mod head_series;
 mod labels;
 mod memory;
 mod order;
+mod presence;
 mod selection;
 pub(crate) mod sorting;
 
@@ -19,6 +20,7 @@ pub(crate) use exemplars::exemplars;
 pub use exemplars::{Exemplar, SeriesExemplars};
 pub(crate) use labels::{label_names, label_values};
 pub(crate) use order::Order;
+pub(crate) use presence::has_series;
 pub use selection::{ReadScratch, Selection, Series};
 
 /// Which series to read, and how to present them.

@@ -314,11 +314,11 @@ impl Series<'_> {
         self.labels
     }
 
-    /// The labels, and chunks in time order that do not overlap. The first and last may reach past the query's range.
+    /// The labels, and chunks in time order that do not overlap. Those that reach past the query's range are trimmed.
     /// With [`FloatEncoding::Xor`], none is XOR2.
     pub fn chunks(&mut self, floats: FloatEncoding) -> Result<(&LabelSet, &ChunkList), StorageError> {
         let ReadScratch { merger, stored, merged, .. } = self.scratch;
-        let options = MergeOptions { range: self.query.range, trim: false, floats };
+        let options = MergeOptions { range: self.query.range, trim: true, floats };
         merger.merge(stored, options, merged).map_err(|problem| undecodable(self.store, problem))?;
         Ok((self.labels, merged))
     }
