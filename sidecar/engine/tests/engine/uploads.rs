@@ -364,7 +364,7 @@ fn with_ledger() -> (Rig, std::path::PathBuf, Vec<u8>) {
 #[test]
 fn a_flipped_byte_in_the_ledger_is_reported_and_costs_nothing() {
     let (mut rig, path, contents) = with_ledger();
-    assert!(contents.starts_with(b"TSTORUPL\x01\0\0\0"));
+    assert!(contents.starts_with(b"TSTORUPL\x02\0\0\0"));
     for offset in 0..contents.len() {
         let mut flipped = contents.clone();
         flipped[offset] ^= 0x40;
