@@ -103,9 +103,11 @@ fn environment(store: &Store) -> Value {
     let from_field =
         |(name, path)| json!({"name": name, "valueFrom": {"fieldRef": {"apiVersion": "v1", "fieldPath": path}}});
     // A store whose Secret is missing must not fall back to the node's identity and the provider's own endpoint.
-    let needs_secret = json!({"name": "TENANTSTORE_BUCKET_NEEDS_SECRET", "value": "true"});
+    let needs_secret = store.spec.bucket.secret_name.is_some().then_some("TENANTSTORE_BUCKET_NEEDS_SECRET");
+    let is_open = store.spec.mode == Mode::Standalone && !store.spec.needs_tokens();
+    let switches = needs_secret.into_iter().chain(is_open.then_some("TENANTSTORE_NO_AUTH"));
     let own = store.spec.pod.env.as_deref().unwrap_or_default();
-    (identity.into_iter().map(from_field).chain(store.spec.bucket.secret_name.is_some().then_some(needs_secret)))
+    (identity.into_iter().map(from_field).chain(switches.map(|name| json!({"name": name, "value": "true"}))))
         .filter(|ours| own.iter().all(|variable| ours["name"] != variable.name))
         .chain(own.iter().map(|variable| json!(variable)))
         .collect()
@@ -126,6 +128,13 @@ mod tests {
         assert!(["write", "read", "admin"].iter().all(|role| with_tokens.contains(&format!("--{role}-token-file="))));
         let without = flags(&store(json!({"auth": {"mode": "None"}})), &defaults());
         assert!(without.contains("--admin-token-file=") && without.matches("-token-file=").count() == 1);
+    }
+
+    #[test]
+    fn only_a_store_whose_tokens_are_turned_off_is_told_to_serve_without_them() {
+        let is_told = |store: &Store| environment(store).to_string().contains("TENANTSTORE_NO_AUTH");
+        assert!(is_told(&store(json!({"auth": {"mode": "None"}}))));
+        assert!(!is_told(&store(json!({}))) && !is_told(&sidecar_store()));
     }
 
     #[test]
