@@ -39,7 +39,12 @@ impl Folder {
             scrape(&engine, steps.iter().copied(), jobs);
             engine.flush().unwrap();
         }
-        engine.delete(&[job("api.+")], TimeRange::new(NOW_MS - 58_000, NOW_MS - 57_000)).unwrap();
+        engine
+            .delete(&tenantstore_engine::Query::new(
+                vec![job("api.+")],
+                TimeRange::new(NOW_MS - 58_000, NOW_MS - 57_000),
+            ))
+            .unwrap();
         engine.close().unwrap();
         Self::copy_of(&fs)
     }
@@ -126,7 +131,8 @@ pub(crate) fn go_on(fs: &SimFs) {
     check(&engine);
     // Each of these may meet the damage, and fail.
     let _ = engine.maintain();
-    let _ = engine.delete(&[job("node")], TimeRange::new(NOW_MS - 56_000, NOW_MS - 55_000));
+    let _ = engine
+        .delete(&tenantstore_engine::Query::new(vec![job("node")], TimeRange::new(NOW_MS - 56_000, NOW_MS - 55_000)));
     let _ = (engine.flush(), engine.clean_tombstones(), engine.maintain(), read(&engine, everything()));
     check(&engine);
     engine.close().unwrap();

@@ -9,7 +9,7 @@ use crate::push::{self, Push, PushBuilder, PushOptions};
 use crate::query::{self, Cardinality, Query, Selection, SeriesExemplars};
 use crate::store::{Access, FolderLock, Store};
 use crate::threads::Threads;
-use crate::{Clock, Matcher, Settings, Stats, StorageError, SystemClock, Uploads, upkeep};
+use crate::{Clock, Settings, Stats, StorageError, SystemClock, Uploads, upkeep};
 use parking_lot::{Mutex, MutexGuard};
 use std::collections::BTreeSet;
 use std::fmt;
@@ -59,7 +59,7 @@ struct Running {
 ///
 /// Dropping it without [`close`](Self::close) loses nothing that was acknowledged; the next start replays the log.
 pub struct Engine {
-    store: Arc<Store>,
+    pub(crate) store: Arc<Store>,
     access: Access,
     /// See [`Epoch::head`].
     identity: u64,
@@ -145,7 +145,7 @@ impl Engine {
         options: PushOptions,
         fill: impl FnOnce(&mut PushBuilder<'_, 'a>) -> Result<(), E>,
     ) -> Result<Push, E> {
-        push::prepare(&self.store.head.index, options, (&self.store.settings(), self.store.clock.now_ms()), fill)
+        push::prepare(&self.store, options, fill)
     }
 
     /// Commits a push, after all that came before. If no commit is running, it runs on this thread, up to a buffered
@@ -215,26 +215,27 @@ impl Engine {
     pub fn problems(&self) -> Vec<String> {
         let store = &self.store;
         let mut problems = Vec::from_iter(store.log.failure().map(|error| format!("the log failed: {error}")));
+        problems.extend(store.reserve.failure(store).map(|error| error.to_string()));
         problems.extend(store.failures.lock().iter().map(|(job, error)| format!("{job} failed: {error}")));
         problems.extend(store.reports.reports().iter().map(ToString::to_string));
         problems
     }
 
     /// Waits for a running compaction, and keeps others from changing the blocks.
-    fn lock_blocks(&self) -> Result<MutexGuard<'_, ()>, StorageError> {
+    pub(crate) fn lock_blocks(&self) -> Result<MutexGuard<'_, ()>, StorageError> {
         let blocks = self.store.block_work.lock();
         self.store.check_running().map(|()| blocks)
     }
 
     /// Locks the blocks, and moves all that the head has in the two-hour ranges that `range` touches into them.
-    fn lock_blocks_with(&self, range: TimeRange) -> Result<MutexGuard<'_, ()>, StorageError> {
+    pub(crate) fn lock_blocks_with(&self, range: TimeRange) -> Result<MutexGuard<'_, ()>, StorageError> {
         let blocks = self.lock_blocks()?;
         // A failed write may have left a whole record, which a restart would replay on top of a deletion.
         self.store.log.repair()?;
         self.store.head_upkeep.lock().flush_range(&self.store, range).map(|()| blocks)
     }
 
-    /// Writes all of the head to blocks, durably. It changes the verdict on no later sample.
+    /// Writes all of the head to blocks, durably. No later sample is refused because of it.
     pub fn flush(&self) -> Result<(), StorageError> {
         self.lock_blocks_with(TimeRange::ALL).map(drop)
     }
@@ -244,18 +245,6 @@ impl Engine {
     pub fn snapshot(&self, include_head: bool) -> Result<String, StorageError> {
         let _blocks = if include_head { self.lock_blocks_with(TimeRange::ALL) } else { self.lock_blocks() }?;
         self.store.catalog.snapshot()
-    }
-
-    /// Hides the samples in `range` of the series that match any selector, durably. Later pushes are not affected.
-    pub fn delete(&self, selectors: &[Vec<Matcher>], range: TimeRange) -> Result<(), StorageError> {
-        let _blocks = self.lock_blocks_with(range)?;
-        self.store.catalog.delete(selectors, range)
-    }
-
-    /// Rewrites the blocks that have deleted samples, to free their space.
-    pub fn clean_tombstones(&self) -> Result<(), StorageError> {
-        let _blocks = self.lock_blocks()?;
-        self.store.catalog.clean_tombstones()
     }
 
     /// Copies the blocks of a Prometheus data folder or snapshot. Doing it again adds nothing.

@@ -11,13 +11,13 @@
 //!
 //! ```
 //! use tenantstore_chunks::{Sample, TimeRange};
-//! use tenantstore_engine::{Engine, Environment, PushOptions, Query, ReadScratch, Settings};
+//! use tenantstore_engine::{Clock, Engine, Environment, PushOptions, Query, ReadScratch, Settings, SystemClock};
 //!
 //! let dir = tempfile::tempdir()?;
 //! let engine = Engine::open(dir.path(), Settings::default(), Environment::default())?;
 //! let push = engine.prepare(PushOptions::default(), |push| {
 //!     push.series(&[(b"__name__", b"up"), (b"job", b"api")]);
-//!     push.sample(Sample::float(1_000, 1.0));
+//!     push.sample(Sample::float(SystemClock.now_ms(), 1.0));
 //!     Ok::<(), std::convert::Infallible>(())
 //! })?;
 //! assert_eq!(engine.commit(push).wait()?.floats_written(), 1);
@@ -37,6 +37,7 @@ mod codec;
 mod commit;
 mod courtesy;
 mod damage;
+mod deletion;
 mod disk;
 mod engine;
 mod format;

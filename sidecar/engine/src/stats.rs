@@ -148,7 +148,9 @@ impl Stats {
             maintenance_failures: counters.maintenance_failures,
             damage_reports: store.reports.count(),
             head_range,
-            writable: !store.refuses_pushes() && store.log.failure().is_none(),
+            writable: !store.refuses_pushes()
+                && store.log.failure().is_none()
+                && store.reserve.failure(store).is_none(),
         }
     }
 }

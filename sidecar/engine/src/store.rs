@@ -8,7 +8,7 @@ use crate::fs::FileSystem;
 use crate::head::Head;
 use crate::log::Log;
 use crate::stats::Counters;
-use crate::upkeep::{self, HeadUpkeep, Job, Signal};
+use crate::upkeep::{self, HeadUpkeep, Job, Reserve, Signal};
 use crate::{Clock, Environment, Settings, recovery};
 use parking_lot::{Mutex, RwLock};
 use std::collections::BTreeMap;
@@ -78,6 +78,7 @@ pub(crate) struct Store {
     /// Held during a flush, a checkpoint or an eviction.
     pub(crate) head_upkeep: Mutex<HeadUpkeep>,
     pub(crate) spill_wanted: Signal,
+    pub(crate) reserve: Reserve,
     pub(crate) counters: Mutex<Counters>,
     pub(crate) reports: Arc<DamageLog>,
     /// The last error of each background job that has not succeeded since.
@@ -121,11 +122,12 @@ impl Store {
             short_of_memory: AtomicBool::new(false),
             committer: Mutex::default(),
             log,
-            head_upkeep: Mutex::new(HeadUpkeep::new(recovered.checkpoint_bytes, !recovered.damage.is_empty())),
+            head_upkeep: Mutex::new(HeadUpkeep::new(!recovered.damage.is_empty())),
             head: recovered.head,
             catalog,
             block_work: Mutex::new(()),
             spill_wanted: Signal::default(),
+            reserve: Reserve::new(recovered.checkpoint_bytes),
             counters: Mutex::default(),
             reports,
             failures: Mutex::default(),
@@ -134,6 +136,7 @@ impl Store {
         if !read_only {
             // On a full disk this fails too, and the checkpoint stays due.
             let _ = store.head_upkeep.lock().free_vacancies(&store);
+            store.reserve.renew(&store);
         }
         Ok((store, lock))
     }

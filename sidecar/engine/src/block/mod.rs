@@ -24,7 +24,7 @@ pub(crate) use check::Flaw;
 pub(crate) use merger::SeriesMerger;
 pub(crate) use meta::Meta;
 pub(crate) use staging::{Staging, Trash};
-pub(crate) use tombstones::Tombstones;
+pub(crate) use tombstones::{Tombstone, Tombstones};
 pub(crate) use writer::BlockWriter;
 
 use crate::damage::IoContext;
@@ -144,7 +144,7 @@ impl Block {
         self.files
             .index
             .series(series)?
-            .chunks(|chunk| found |= tombstones::leaves_any(deleted, chunk.range, range))?;
+            .chunks(|chunk| found |= tombstones::leaves_any(&deleted, chunk.range, range))?;
         Ok(found)
     }
 
@@ -179,13 +179,13 @@ impl Block {
         let mut unread = segments::ChunkPlace::default();
         let listed = self.files.index.series(series).and_then(|entry| {
             entry.chunks(|meta| {
-                if !tombstones::leaves_any(deleted, meta.range, range) {
+                if !tombstones::leaves_any(&deleted, meta.range, range) {
                     return;
                 }
                 match segments.chunk(meta, &mut unread) {
                     Ok(chunk) if deleted.is_empty() => out.push(chunk),
                     Ok(chunk) => merger
-                        .push_without(chunk, deleted, out)
+                        .push_without(chunk, &deleted, out)
                         .unwrap_or_else(|error| damaged(segments.damage(meta.place, error))),
                     Err(damage) => damaged(damage),
                 }
@@ -211,16 +211,23 @@ impl Block {
 
     /// The strings that series which are not wholly deleted may use, in rising order.
     pub(crate) fn live_symbols(&self) -> Result<impl Iterator<Item = &str>, Damage> {
-        let mut used = (!self.tombstones.is_empty()).then(RoaringBitmap::new);
-        if let Some(used) = &mut used {
-            for series in self.series_ids() {
-                let series = series?;
-                if self.overlaps(series, TimeRange::ALL)? {
-                    self.note_symbols(series, used)?;
-                }
+        self.symbols_among(self.used_symbols()?)
+    }
+
+    /// Whether the index has the text of a label that none of its series has. A flush can leave one, as can Prometheus.
+    pub(crate) fn has_unused_symbols(&self) -> Result<bool, Damage> {
+        Ok(self.live_symbols()?.count() < self.files.index.symbols()?.iter().count())
+    }
+
+    fn used_symbols(&self) -> Result<RoaringBitmap, Damage> {
+        let mut used = RoaringBitmap::new();
+        for series in self.series_ids() {
+            let series = series?;
+            if self.overlaps(series, TimeRange::ALL)? {
+                self.note_symbols(series, &mut used)?;
             }
         }
-        self.symbols_among(used)
+        Ok(used)
     }
 
     /// The strings that these series use, in rising order. A damaged series has none, since it cannot be read.
@@ -230,7 +237,7 @@ impl Block {
     ) -> Result<impl Iterator<Item = &'b str> + use<'b>, Damage> {
         let mut used = RoaringBitmap::new();
         series.iter().for_each(|series| _ = self.note_symbols(series, &mut used));
-        self.symbols_among(Some(used))
+        self.symbols_among(used)
     }
 
     fn note_symbols(&self, series: u32, used: &mut RoaringBitmap) -> Result<(), Damage> {
@@ -242,11 +249,11 @@ impl Block {
 
     /// The table's checksum is checked anew, so that damage since its first use does not get a fresh checksum in
     /// another block.
-    fn symbols_among(&self, used: Option<RoaringBitmap>) -> Result<impl Iterator<Item = &str>, Damage> {
+    fn symbols_among(&self, used: RoaringBitmap) -> Result<impl Iterator<Item = &str>, Damage> {
         let index = &self.files.index;
         index.file().section(index.toc().symbols)?;
         let numbered = (0..=u32::MAX).zip(index.symbols()?.iter());
-        Ok(numbered.filter(move |(id, _)| used.as_ref().is_none_or(|used| used.contains(*id))).map(|(_, text)| text))
+        Ok(numbered.filter(move |(id, text)| used.contains(*id) || text.is_empty()).map(|(_, text)| text))
     }
 
     /// Damage in the index entry of a series.
@@ -259,13 +266,21 @@ impl Block {
         self.files.segments.files().iter().filter_map(|segment| segments::check_header(segment).err())
     }
 
-    /// Replaces the tombstones file, and returns the block as it is then. The caller syncs the block's folder.
-    pub(crate) fn with_tombstones(&self, fs: &dyn FileSystem, tombstones: Tombstones) -> Result<Self, StorageError> {
+    /// Replaces the tombstones file by one that also has `added`, which are sorted by series and time. Returns the block
+    /// as it is then. The caller syncs the block's folder.
+    pub(crate) fn with_tombstones(
+        &self,
+        fs: &dyn FileSystem,
+        added: impl Iterator<Item = Tombstone>,
+    ) -> Result<Self, StorageError> {
         let path = self.dir().join(TOMBSTONES_FILE);
         let partial = path.with_extension("partial");
-        write_file(fs, &partial, &tombstones.encode())
-            .and_then(|()| fs.rename(&partial, &path).context("replace", &path))
-            .inspect_err(|_| drop(fs.remove(&partial)))?;
+        let replace = || -> Result<Tombstones, StorageError> {
+            self.tombstones.write_with(added, fs, &partial)?;
+            let tombstones = Tombstones::parse(&MappedFile::open(fs, partial.clone())?)?;
+            fs.rename(&partial, &path).context("replace", &path).map(|()| tombstones)
+        };
+        let tombstones = replace().inspect_err(|_| drop(fs.remove(&partial)))?;
         Ok(Self { files: Arc::clone(&self.files), tombstones })
     }
 
@@ -312,7 +327,7 @@ impl Block {
         }
         fs.sync_dir(&chunks).context("sync", &chunks)?;
         place(self.files.index.file(), &to.join(INDEX_FILE))?;
-        write_file(fs, &to.join(TOMBSTONES_FILE), &self.tombstones.encode())
+        self.tombstones.write(fs, &to.join(TOMBSTONES_FILE))
     }
 }
 

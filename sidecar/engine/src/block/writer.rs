@@ -211,7 +211,7 @@ impl BlockWriter {
         )?;
         index.finish()?;
 
-        write_file(fs, &dir.join(TOMBSTONES_FILE), &Tombstones::default().encode())?;
+        Tombstones::default().write(fs, &dir.join(TOMBSTONES_FILE))?;
         write_file(fs, &dir.join(META_FILE), &meta.with_contents(range, self.stats).encode())?;
         fs.sync_dir(dir).context("sync", dir)?;
         Ok(Some(staging))

@@ -1,44 +1,57 @@
-//! Deletes samples: first by tombstones, which hide them, and then by rewriting their blocks.
+//! Deletes samples from blocks: first by tombstones, which hide them, and then by rewriting the blocks.
 
 use super::Catalog;
-use crate::block::{Block, Tombstones};
-use crate::{Damage, LabelSet, Matcher, StorageError, postings};
+use crate::block::{Block, Tombstone};
+use crate::{Damage, Query, StorageError, postings};
+use roaring::RoaringBitmap;
+use std::cmp::Reverse;
+use std::collections::{BTreeSet, BinaryHeap};
+use std::sync::Arc;
 use tenantstore_chunks::TimeRange;
 
 impl Catalog {
-    /// Durably hides the samples in `range` of the selected series. After an error some blocks may be done, and a
-    /// retry does the rest. A block whose index is damaged fails the call, but not before the others are done.
-    pub(crate) fn delete(&self, selectors: &[Vec<Matcher>], range: TimeRange) -> Result<(), StorageError> {
+    /// Durably hides the samples that a query selects, and returns how many series had any. After an error some blocks
+    /// may be done, and a retry does the rest. A block whose index is damaged fails the call, but not before the others
+    /// are done.
+    pub(crate) fn delete(&self, query: &Query) -> Result<u64, StorageError> {
         let mut state = self.begin()?;
-        let mut outcome = Ok(());
+        let (mut deleted, mut first_damage) = (Vec::new(), None);
         // Last rank first, so that an interruption never uncovers a sample that another block was hiding.
-        for block in self.blocks().iter().rev().filter(|block| block.range().overlaps(range)) {
-            match extended_tombstones(block, selectors, range) {
-                Ok(tombstones) if tombstones == *block.tombstones() => {}
-                Ok(tombstones) => {
-                    let changed = block.with_tombstones(self.folder.fs(), tombstones)?;
+        for block in self.blocks().iter().rev().filter(|block| block.range().overlaps(query.range)) {
+            match series_to_delete(block, query) {
+                Ok(series) if series.is_empty() => {}
+                Ok(series) => {
+                    let (own, wanted) = (block.range(), query.range);
+                    let range = TimeRange::new(wanted.min_ms.max(own.min_ms), wanted.max_ms.min(own.max_ms));
+                    let added = series.iter().map(|series| Tombstone { series, range });
+                    let changed = block.with_tombstones(self.folder.fs(), added)?;
                     self.replace(&[block.meta().id()], Some(changed));
                     state.unsettled.sync_later(block.dir());
                     self.folder.sync(&mut state.unsettled)?;
+                    deleted.push((Arc::clone(block), series));
                 }
                 Err(damage) => {
                     self.reports.report(damage.clone());
-                    outcome = Err(damage.into());
+                    first_damage.get_or_insert(damage);
                 }
             }
         }
-        outcome
+        first_damage.map_or_else(|| Ok(count_distinct(&deleted)), |damage| Err(damage.into()))
     }
 
-    /// Rewrites every block that has tombstones. A damaged one fails the call, but not before the others are done.
+    /// Rewrites every block that has deleted samples, or the text of a label that none of its series has. A damaged one
+    /// fails the call, but not before the others are done.
     pub(crate) fn clean_tombstones(&self) -> Result<(), StorageError> {
         let mut state = self.begin()?;
-        let mut outcome = Ok(());
-        // Each block is let go once it is rewritten, which frees its space for the next.
-        let due: Vec<_> = self.blocks().iter().filter(|block| !block.tombstones().is_empty()).cloned().collect();
-        for block in due {
-            self.ensure_room("rewrite", block.dir(), block.rewrite_bytes())?;
-            if let Some(damage) = self.rewrite(&mut state, &[&block])? {
+        let (mut examined, mut outcome) = (BTreeSet::new(), Ok(()));
+        // Each block is let go once it is rewritten, which frees its space for the next. The new one is examined too:
+        // that a series has lost all its samples shows for certain only when it is written.
+        while let Some(block) = self.blocks().iter().find(|block| !examined.contains(&block.meta().id())).cloned() {
+            self.ensure_running()?;
+            examined.insert(block.meta().id());
+            // The rewrite reports damage.
+            let is_due = !block.tombstones().is_empty() || block.has_unused_symbols().unwrap_or(true);
+            if is_due && let Some(damage) = self.rewrite(&mut state, &[&block])? {
                 outcome = Err(damage.into());
             }
         }
@@ -46,9 +59,30 @@ impl Catalog {
     }
 }
 
-fn extended_tombstones(block: &Block, selectors: &[Vec<Matcher>], range: TimeRange) -> Result<Tombstones, Damage> {
-    let selected = postings::resolve(&mut block.postings(), selectors, &LabelSet::default())?;
-    let within = TimeRange::new(range.min_ms.max(block.range().min_ms), range.max_ms.min(block.range().max_ms));
-    let affected = selected.iter().filter(|&series| block.overlaps(series, range).unwrap_or(true));
-    Ok(block.tombstones().iter().chain(affected.map(|series| (series, within))).collect())
+/// The series that a look-up with the same query would list.
+fn series_to_delete(block: &Block, query: &Query) -> Result<RoaringBitmap, Damage> {
+    let selected = postings::resolve(&mut block.postings(), &query.selectors, &query.external_labels)?;
+    Ok(selected.into_iter().filter(|&series| block.overlaps(series, query.range).unwrap_or(true)).collect())
+}
+
+/// Counts the label sets among some series of each block, by merging them in their order.
+fn count_distinct(blocks: &[(Arc<Block>, RoaringBitmap)]) -> u64 {
+    if let [(_, series)] = blocks {
+        return series.len();
+    }
+    let mut rests = Vec::from_iter(blocks.iter().map(|(_, series)| series.iter()));
+    let mut next_of = |at: usize| {
+        let mut labels = Vec::new();
+        // A damaged series counts with the labels that can be read.
+        let _ = blocks[at].0.labels(rests[at].next()?, |name, value| labels.push((name, value)));
+        Some(Reverse((labels, at)))
+    };
+    let mut heads: BinaryHeap<_> = (0..blocks.len()).filter_map(&mut next_of).collect();
+    let (mut count, mut last) = (0, None);
+    while let Some(Reverse((labels, at))) = heads.pop() {
+        count += u64::from(last.as_ref() != Some(&labels));
+        last = Some(labels);
+        heads.extend(next_of(at));
+    }
+    count
 }

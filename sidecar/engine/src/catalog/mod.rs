@@ -34,7 +34,7 @@ use parking_lot::{Mutex, MutexGuard};
 use std::io;
 use std::path::Path;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use ulid::Ulid;
 use uploads::Losses;
 
@@ -58,6 +58,8 @@ pub(crate) struct Catalog {
     /// Changed only while `state` is locked, and locked only to clone or swap it.
     ledger: Mutex<Arc<Ledger>>,
     losses: Mutex<Losses>,
+    /// The free space that the head needs.
+    kept_free_bytes: AtomicU64,
 }
 
 #[derive(Debug)]
@@ -164,7 +166,13 @@ impl Catalog {
         if volume.total_bytes == 0 {
             return Ok(u64::MAX);
         }
-        Ok(volume.available_bytes.saturating_sub((volume.total_bytes / HEADROOM_DIVISOR).min(MAX_HEADROOM_BYTES)))
+        let headroom = (volume.total_bytes / HEADROOM_DIVISOR).min(MAX_HEADROOM_BYTES);
+        Ok(volume.available_bytes.saturating_sub(headroom.max(self.kept_free_bytes.load(Ordering::Relaxed))))
+    }
+
+    /// Makes merges, imports and uploads leave at least this much of the volume free.
+    pub(crate) fn keep_free(&self, bytes: u64) {
+        self.kept_free_bytes.store(bytes, Ordering::Relaxed);
     }
 
     pub(crate) fn ensure_room(&self, action: &'static str, block: &Path, bytes: u64) -> Result<(), StorageError> {

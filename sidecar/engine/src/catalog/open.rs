@@ -75,7 +75,19 @@ impl Catalog {
         let last_sequence = blocks.last().map_or(0, |block| block.meta().sequence());
         let state = Mutex::new(State { unsettled, last_sequence, unmergeable: Vec::new(), max_block_bytes: u64::MAX });
         let (blocks, ledger, losses) = (Mutex::new(blocks.into()), Mutex::new(Arc::new(ledger)), Mutex::default());
-        Ok(Self { folder, clock, read_only, reports, stopping, blocks, state, destination: None, ledger, losses })
+        Ok(Self {
+            folder,
+            clock,
+            read_only,
+            reports,
+            stopping,
+            blocks,
+            state,
+            destination: None,
+            ledger,
+            losses,
+            kept_free_bytes: 0.into(),
+        })
     }
 }
 

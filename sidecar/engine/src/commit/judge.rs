@@ -7,13 +7,10 @@ use super::fresh::FreshSeries;
 use super::room::Room;
 use crate::LabelSet;
 use crate::change::{Changes, ListedSample, SampleValue, SeriesId};
-use crate::head::{Data, Index, footprint};
+use crate::head::{Data, IN_ORDER_LAG_MS, Index, footprint};
 use crate::push::{Contents, Push, Reason, Target, TargetKind, example};
 use crate::settings::{Settings, millis};
 use tenantstore_chunks::{FloatEncoding, Histogram, STALE_NAN_BITS};
-
-/// How far behind the newest sample of the whole head a series may still advance in order: half a block's range.
-pub(crate) const IN_ORDER_LAG_MS: i64 = 3600 * 1000;
 
 enum Verdict {
     InOrder,
@@ -38,10 +35,11 @@ pub(super) struct Judge<'a> {
     index: &'a Index,
     data: &'a Data,
     work: &'a mut Workspace,
-    window_ms: i64,
+    window_ms: Option<i64>,
     keeps_start: bool,
-    /// The newest timestamp of the head and the batch so far.
-    newest_ms: i64,
+    now_ms: i64,
+    /// See [`Data::reached_ms`]. It includes the batch so far.
+    reached_ms: i64,
     max_series: usize,
     /// Absent if all of the batch is sure to fit.
     room: Option<Room>,
@@ -54,15 +52,16 @@ impl<'a> Judge<'a> {
         work: &'a mut Workspace,
         settings: &Settings,
         room: Option<Room>,
+        now_ms: i64,
     ) -> Self {
-        let window_ms = settings.out_of_order_window.map_or(i64::MAX, millis);
+        let window_ms = settings.out_of_order_window.map(millis);
         work.changes.clear();
-        work.changes.exemplar_window_ms = window_ms;
+        work.changes.exemplar_window_ms = window_ms.unwrap_or(i64::MAX);
         work.fresh.clear();
         work.newest.resize(work.newest.len().max(index.slots()), 0);
         let keeps_start = settings.float_encoding == FloatEncoding::Xor2;
-        let (newest_ms, max_series) = (data.newest_ms.unwrap_or(i64::MIN), settings.max_series.unwrap_or(usize::MAX));
-        Self { index, data, work, window_ms, keeps_start, newest_ms, max_series, room }
+        let (reached_ms, max_series) = (data.reached_ms(now_ms), settings.max_series.unwrap_or(usize::MAX));
+        Self { index, data, work, window_ms, keeps_start, now_ms, reached_ms, max_series, room }
     }
 
     /// Adds what is accepted to the changes and counts the rest in the push's outcome. Returns how many exemplars it
@@ -151,12 +150,14 @@ impl<'a> Judge<'a> {
             .map_or_else(|| data.newest_value_of(id), |sample| changes.samples.value(sample))
     }
 
-    /// Prometheus's append rules, except that an exact repeat of a series' newest sample is never refused.
+    /// Prometheus's append rules, except that an exact repeat of a series' newest sample is never refused. A sample
+    /// that advances its series is stored in order, however far it is behind the others.
     #[inline]
     fn verdict(&mut self, id: Option<SeriesId>, time_ms: i64, value: SampleValue<'_>, discard_late: bool) -> Verdict {
         let series_ms = id.and_then(|id| self.newest_ms_of(id));
-        let in_bounds = time_ms >= self.newest_ms.saturating_sub(IN_ORDER_LAG_MS);
-        if in_bounds && Some(time_ms) > series_ms {
+        let (in_bounds, advances) =
+            (time_ms >= self.reached_ms.saturating_sub(IN_ORDER_LAG_MS), Some(time_ms) > series_ms);
+        if in_bounds && advances {
             return Verdict::InOrder;
         }
         if let Some(id) = id.filter(|_| series_ms == Some(time_ms)) {
@@ -167,10 +168,11 @@ impl<'a> Judge<'a> {
             }
         }
         match self.window_ms {
-            0 if in_bounds => Verdict::Refused(Reason::OutOfOrder),
-            0 => Verdict::Refused(Reason::OutOfBounds),
-            window_ms if time_ms < self.newest_ms.saturating_sub(window_ms) => Verdict::Refused(Reason::TooOld),
+            Some(0) if in_bounds => Verdict::Refused(Reason::OutOfOrder),
+            Some(0) => Verdict::Refused(Reason::OutOfBounds),
+            Some(window_ms) if time_ms < self.reached_ms.saturating_sub(window_ms) => Verdict::Refused(Reason::TooOld),
             _ if discard_late => Verdict::Refused(Reason::Discarded),
+            _ if advances => Verdict::InOrder,
             _ => Verdict::Late,
         }
     }
@@ -234,7 +236,7 @@ impl<'a> Judge<'a> {
         let Workspace { changes, newest, packed, .. } = self.work;
         if !late {
             newest[id.slot()] = changes.samples.len() as u32;
-            self.newest_ms = self.newest_ms.max(sample.time_ms);
+            self.reached_ms = self.reached_ms.max(sample.time_ms.min(self.now_ms));
         }
         let start_ms = if self.keeps_start && !as_histogram { sample.start_ms } else { 0 };
         let value = if as_histogram { SampleValue::Histogram(packed) } else { value };
@@ -266,7 +268,7 @@ impl<'a> Judge<'a> {
         };
         let detail = match reason {
             Reason::TooOld | Reason::OutOfBounds => {
-                format!("at {time_ms}, when the store has reached {}", self.newest_ms)
+                format!("at {time_ms}, when the store has reached {}", self.reached_ms)
             }
             Reason::ExemplarDropped => format!("at {time_ms}: the exemplar's series has no sample"),
             Reason::SeriesLimit => format!("at {time_ms}, and the limit is {}", self.max_series),

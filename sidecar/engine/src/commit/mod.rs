@@ -19,8 +19,8 @@ use std::cell::LazyCell;
 use std::collections::VecDeque;
 use std::sync::atomic::Ordering;
 
+pub(crate) use crate::head::IN_ORDER_LAG_MS;
 pub(crate) use coalescer::{Coalescer, Runner};
-pub(crate) use judge::IN_ORDER_LAG_MS;
 pub use ticket::Ticket;
 pub(crate) use ticket::{Reply, ticket};
 
@@ -110,6 +110,7 @@ pub(crate) fn commit_batch(store: &Store, backlog: &mut VecDeque<Queued>, runner
     let max_backlog = settings.memory.backlog_bytes();
     let committer = match runner {
         Runner::Caller if own_sync || !store.log.is_clear(max_backlog) => None,
+        Runner::Caller if !store.reserve.surely_holds(store.queued_bytes.load(Ordering::Relaxed)) => None,
         Runner::Caller => store.committer.try_lock().filter(|committer| committer.spooled_bytes <= max_backlog),
         Runner::Helper => Some(store.committer.lock()),
     };
@@ -120,6 +121,8 @@ pub(crate) fn commit_batch(store: &Store, backlog: &mut VecDeque<Queued>, runner
     if committer.batch.is_empty() {
         return;
     }
+    let ready =
+        ready.and_then(|()| store.reserve.take(store, heap_bytes).map_err(|full| Unavailable::Storage(full.into())));
     match ready.and_then(|()| committer.commit(store, &settings, room)) {
         Ok(()) => store.log.answer(&mut committer.answers, settings.durability, own_sync),
         Err(error) => committer.batch.drain(..).for_each(|queued| queued.reply.send(Err(error.clone()))),
@@ -156,7 +159,7 @@ impl Committer {
         }
         let rules = {
             let (index, data) = (store.head.index.read(), store.head.data.read());
-            let mut judge = Judge::new(&index, &data, &mut self.work, settings, room);
+            let mut judge = Judge::new(&index, &data, &mut self.work, settings, room, store.clock.now_ms());
             self.exemplar_counts.clear();
             self.exemplar_counts.extend(self.batch.iter_mut().map(|queued| judge.push(&mut queued.push)));
             settings.apply_rules(Footprint::of(&index, &data))

@@ -39,7 +39,7 @@ impl ChunkRef {
     }
 }
 
-const RECORD_HEADER_BYTES: usize = 33;
+pub(crate) const RECORD_HEADER_BYTES: usize = 33;
 
 /// The header of one record.
 #[derive(Debug, Clone, Copy)]

@@ -7,7 +7,7 @@ use super::footprint;
 use super::paged::Paged;
 use super::series::{Series, Tip};
 use super::spool::Spool;
-use super::window::{Hull, Window};
+use super::window::{Filling, Hull, IN_ORDER_LAG_MS, Window, Windows};
 use crate::Clock;
 use crate::change::{ListedSample, SampleList, SampleValue, SeriesId};
 use crate::codec::{Cursor, Malformed, Put};
@@ -42,8 +42,8 @@ pub(crate) struct Data {
     pub(super) histogram_bytes: usize,
     /// The series that [`Self::shed`] looked at last.
     shed_slot: usize,
-    /// The windows that have had samples since they were last closed, and since when by the wall clock.
-    filling: BTreeMap<Window, i64>,
+    /// The windows that have had samples since they were last closed.
+    filling: BTreeMap<Window, Filling>,
     /// When the last of those began, or the head was opened.
     pub(crate) last_window_began_ms: i64,
     clock: Arc<dyn Clock>,
@@ -106,26 +106,37 @@ impl Data {
         !self.hulls[id.slot()].is_empty()
     }
 
-    /// The windows that may hold unflushed samples, each with the wall time since which it does, if that is known.
-    pub(crate) fn windows(&self) -> BTreeMap<Window, i64> {
-        let mut windows: BTreeMap<Window, i64> = self.spool.windows().map(|window| (window, i64::MIN)).collect();
+    /// The time that lateness is counted from. A sample from the future does not move it past the clock.
+    pub(crate) fn reached_ms(&self, now_ms: i64) -> i64 {
+        self.newest_ms.unwrap_or(i64::MIN).min(now_ms)
+    }
+
+    /// The windows that may hold unflushed samples.
+    pub(crate) fn windows(&self) -> BTreeMap<Window, Filling> {
+        let mut windows: BTreeMap<_, _> = self.spool.windows().map(|window| (window, Filling::LONG_AGO)).collect();
         windows.extend(&self.filling);
         windows
     }
 
-    /// Treats all that the head holds as having been there for long, as after a restart.
-    pub(crate) fn age_windows(&mut self) {
-        self.filling.values_mut().for_each(|since_ms| *since_ms = i64::MIN);
+    /// About how many [`Self::windows`] there are, in constant time. It is zero only if there are none.
+    pub(crate) fn window_count(&self) -> usize {
+        self.filling.len().max(self.spool.windows().take(1).count())
     }
 
-    /// Notes that every series is about to be closed for `window`. Samples that follow mark it again.
-    pub(super) fn begin_closing(&mut self, window: Window) {
-        self.filling.remove(&window);
+    /// Treats all that the head holds as having been there for long, as after a restart.
+    pub(crate) fn age_windows(&mut self) {
+        self.filling.extend(self.spool.windows().map(|window| (window, Filling::LONG_AGO)));
+        self.filling.values_mut().for_each(|filling| *filling = Filling::LONG_AGO);
+    }
+
+    /// Notes that every series is about to be closed for `windows`. Samples that follow mark them again.
+    pub(super) fn begin_closing(&mut self, windows: &Windows) {
+        self.filling.retain(|window, _| !windows.contains(window));
     }
 
     /// Undoes [`Self::begin_closing`], since some series were not closed.
-    pub(super) fn abandon_closing(&mut self, window: Window) {
-        self.filling.insert(window, i64::MIN);
+    pub(super) fn abandon_closing(&mut self, windows: &Windows) {
+        self.filling.extend(windows.iter().map(|&window| (window, Filling::LONG_AGO)));
     }
 
     /// Stores samples that have been judged.
@@ -133,7 +144,8 @@ impl Data {
         let mut newest_ms = self.newest_ms;
         for sample in list.samples() {
             self.shed(policy.max_open_bytes);
-            if sample.late {
+            // The series may have forgotten its newest sample since the verdict.
+            if sample.late && self.newest_ms_of(sample.series) >= Some(sample.time_ms) {
                 self.append_late(sample, list.value(sample));
                 self.close_if_large(sample.series, policy);
                 continue;
@@ -217,7 +229,7 @@ impl Data {
     #[inline(never)]
     fn start_chunk(&mut self, list: &SampleList<SeriesId>, sample: &ListedSample<SeriesId>, floats: FloatEncoding) {
         let id = sample.series;
-        // Only a log that contradicts itself can bring this about. The sample is kept all the same.
+        // A replay meets this where the series had forgotten its newest sample, which the log does not record.
         if self.newest_ms_of(id) >= Some(sample.time_ms) {
             return self.append_late(sample, list.value(sample));
         }
@@ -252,9 +264,11 @@ impl Data {
     fn note_time(&mut self, id: SeriesId, time_ms: i64) {
         self.hulls[id.slot()].add(time_ms);
         self.oldest_ms = self.oldest_ms.min(time_ms);
-        self.filling.entry(Window::of(time_ms)).or_insert_with(|| {
+        let window = Window::of(time_ms);
+        self.filling.entry(window).or_insert_with(|| {
             self.last_window_began_ms = self.clock.now_ms();
-            self.last_window_began_ms
+            let is_late = Some(window.range().max_ms.saturating_add(IN_ORDER_LAG_MS)) < self.newest_ms;
+            Filling { since_ms: self.last_window_began_ms, is_late }
         });
     }
 
@@ -291,14 +305,28 @@ impl Data {
         series.drop_unused_extra();
     }
 
-    /// Moves all that a series has in `window` to the spool.
-    pub(super) fn close_window(&mut self, id: SeriesId, window: Window) {
-        if self.series[id.slot()].open().is_some_and(|chunk| Window::of(chunk.last_ms()) == window) {
+    /// Moves all that a series has in `windows` to the spool.
+    pub(super) fn close_windows(&mut self, id: SeriesId, windows: &Windows) {
+        let is_closing = |time_ms: i64| windows.contains(&Window::of(time_ms));
+        if self.series[id.slot()].open().is_some_and(|chunk| is_closing(chunk.last_ms())) {
             self.close_chunk(id);
         }
-        if self.series[id.slot()].late_times().any(|time_ms| Window::of(time_ms) == window) {
+        if self.series[id.slot()].late_times().any(is_closing) {
             self.close_late(id);
         }
+    }
+
+    /// Makes a series forget its newest sample, if that lies in `range` and has been flushed. Its next sample is then
+    /// stored in order, whatever its time and value.
+    pub(super) fn forget_newest(&mut self, id: SeriesId, range: TimeRange) -> bool {
+        let forgets = matches!(self.series[id.slot()].tip, Tip::Closed { time_ms, .. } if range.contains(time_ms));
+        if forgets {
+            // They came first, so they must rank before the next open chunk.
+            self.close_late(id);
+            self.remember_newest(id, SampleValue::Float(0));
+            self.series[id.slot()].tip = Tip::None;
+        }
+        forgets
     }
 
     /// Forgets a series.
@@ -336,9 +364,14 @@ impl Data {
         let series = Series::restore(cursor, self.series[id.slot()].chain)?;
         self.newest_ms = self.newest_ms.max(series.newest_ms());
         for time_ms in series.open().map(OpenChunk::last_ms).into_iter().chain(series.late_times()) {
-            self.filling.insert(Window::of(time_ms), i64::MIN);
+            self.filling.insert(Window::of(time_ms), Filling::LONG_AGO);
         }
+        // Format version 1 has late samples that are newer than the series. They must rank before its next chunk.
+        let has_newer_late = series.late_times().max() > series.newest_ms();
         self.replace(id, series);
+        if has_newer_late {
+            self.close_late(id);
+        }
         Ok(())
     }
 }

@@ -148,10 +148,18 @@ impl ExemplarStore {
     }
 
     pub(crate) fn retain_series(&mut self, keep: impl Fn(SeriesId) -> bool) {
-        if !self.series().all(&keep) {
-            for stored in std::mem::take(self).ring.into_iter().filter(|stored| keep(stored.series)) {
+        self.retain(|series, _| keep(series));
+    }
+
+    /// Keeps the exemplars whose series and time `keep` accepts. Returns whether it dropped any.
+    pub(crate) fn retain(&mut self, keep: impl Fn(SeriesId, i64) -> bool) -> bool {
+        let is_kept = |stored: &Stored| keep(stored.series, stored.time_ms);
+        let drops_any = !self.ring.iter().all(is_kept);
+        if drops_any {
+            for stored in std::mem::take(self).ring.into_iter().filter(is_kept) {
                 self.store(stored.series, stored.view(), Capacity { count: usize::MAX, bytes: usize::MAX });
             }
         }
+        drops_any
     }
 }

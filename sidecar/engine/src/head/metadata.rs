@@ -94,6 +94,10 @@ impl MetadataTable {
         self.retain(|known| known.seen_ms() >= time_ms);
     }
 
+    pub(crate) fn forget_families(&mut self, is_unwanted: impl Fn(&str) -> bool) {
+        self.retain(|known| !is_unwanted(&known.metadata.family));
+    }
+
     fn retain(&mut self, keep: impl Fn(&Description) -> bool) {
         self.families.retain(|_, descriptions| {
             self.bytes -= descriptions.extract_if(.., |known| !keep(known)).map(|known| known.bytes()).sum::<usize>();

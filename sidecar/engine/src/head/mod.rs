@@ -10,6 +10,7 @@ mod exemplars;
 pub(crate) mod footprint;
 mod gather;
 mod index;
+mod listing;
 mod metadata;
 mod paged;
 mod pairs;
@@ -27,8 +28,10 @@ use crate::fs::FileSystem;
 use crate::log::LogPosition;
 use gather::Survey;
 use parking_lot::{Mutex, RwLock, RwLockReadGuard, RwLockWriteGuard};
+use roaring::RoaringBitmap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
+use tenantstore_chunks::TimeRange;
 
 pub(crate) use cutting::ChunkPolicy;
 pub(crate) use data::Data;
@@ -36,9 +39,10 @@ pub(crate) use exemplars::{Capacity, ExemplarVerdict};
 pub(crate) use footprint::Footprint;
 pub(crate) use gather::Gatherer;
 pub(crate) use index::{Epoch, Index};
+pub(crate) use listing::Listing;
 pub(crate) use pairs::PairId;
 pub(crate) use spool::{FileSummary, Spool};
-pub(crate) use window::Window;
+pub(crate) use window::{Filling, IN_ORDER_LAG_MS, WINDOW_MS, Window, Windows, extent};
 pub(crate) use yielding::Yielding;
 
 /// The series that background work handles under one hold of a lock.
@@ -164,30 +168,31 @@ impl Head {
         }
     }
 
-    /// Moves all samples of `window` to chunk files, which come before the one whose number is returned.
-    pub(crate) fn close_window(&self, window: Window, fs: &dyn FileSystem) -> Result<u32, StorageError> {
-        self.data.write().begin_closing(window);
+    /// Moves all samples of `windows` to chunk files, which come before the one whose number is returned.
+    pub(crate) fn close_windows(&self, windows: &Windows, fs: &dyn FileSystem) -> Result<u32, StorageError> {
+        self.data.write().begin_closing(windows);
         let mut spilled = Ok(());
         self.for_each_slice(|ids| {
             if spilled.is_ok() {
                 let mut data = self.data.write();
-                ids.for_each(|id| data.close_window(id, window));
+                ids.for_each(|id| data.close_windows(id, windows));
                 let is_due = data.spool.queued_bytes() >= CLOSING_SPILL_BYTES;
                 RwLockWriteGuard::unlock_fair(data);
                 spilled = if is_due { self.spill(fs) } else { Ok(()) };
             }
         });
-        spilled.inspect_err(|_| self.data.write().abandon_closing(window))?;
+        spilled.inspect_err(|_| self.data.write().abandon_closing(windows))?;
         let end_file = self.data.write().spool.start_file();
         self.spill(fs).map(|()| end_file)
     }
 
-    /// Stops serving what [`Self::close_window`] set aside, once a block serves it.
-    pub(crate) fn release_window(&self, window: Window, end_file: u32, reports: &DamageLog) {
+    /// Stops serving what [`Self::close_windows`] set aside, once blocks serve it.
+    pub(crate) fn release_windows(&self, windows: &Windows, end_file: u32, reports: &DamageLog) {
+        let Some(range) = extent(windows) else { return };
         let mut data = self.data.write();
         let _old = data.spool.shelf().clone();
         self.generation.fetch_add(1, Ordering::SeqCst);
-        data.spool.release(window, end_file);
+        data.spool.release(windows, end_file);
         data.oldest_ms = i64::MAX;
         drop(data);
         let mut surveys = Vec::new();
@@ -195,7 +200,7 @@ impl Head {
             let ids: Vec<SeriesId> = ids.collect();
             for &id in &ids {
                 let data = self.data.read();
-                if data.may_overlap(id, window.range()) {
+                if data.may_overlap(id, range) {
                     surveys.push(Survey::take(data, id, reports));
                 }
             }
@@ -203,6 +208,18 @@ impl Head {
             surveys.drain(..).for_each(|survey| survey.apply(&mut data));
             data.oldest_ms = ids.iter().map(|id| data.hulls[id.slot()].min_ms).fold(data.oldest_ms, i64::min);
         });
+    }
+
+    /// Makes those of `series` whose newest sample lies in `range`, and has been flushed, forget it. Returns whether
+    /// any did.
+    pub(crate) fn forget_newest(&self, series: &RoaringBitmap, range: TimeRange) -> bool {
+        let (mut series, mut batch, mut any) = (series.iter(), [0; SLICE_SERIES], false);
+        while let batch @ [_, ..] = series.next_many(&mut batch) {
+            let mut data = self.data.write();
+            batch.iter().for_each(|&id| any |= data.forget_newest(SeriesId(id), range));
+            RwLockWriteGuard::unlock_fair(data);
+        }
+        any
     }
 
     /// Removes those of the leaving series that are still `idle`, and returns how many. `pause_commits` gives a guard

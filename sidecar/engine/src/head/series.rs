@@ -13,7 +13,7 @@ use tenantstore_chunks::{ChunkCutter, ChunkList, FloatEncoding, Histogram, OpenC
 /// The in-order end of a series.
 #[derive(Debug, Default)]
 pub(super) enum Tip {
-    /// It has had only late samples.
+    /// It has forgotten its newest sample, or has had none.
     #[default]
     None,
     Open(OpenChunk),

@@ -4,7 +4,7 @@
 //! heap once they are synced, so a failed write or sync is simply done again.
 
 use super::chunk_file::{ChunkRef, MappedFile, Record, Shelf};
-use super::window::Window;
+use super::window::{Window, Windows};
 use crate::change::SeriesId;
 use crate::damage::{IoContext, StorageError};
 use crate::format::{FileKind, NumberedFiles};
@@ -78,6 +78,20 @@ impl Spool {
         self.files.iter().flat_map(|file| file.live.values()).sum()
     }
 
+    /// The size of all files that are still needed, once they are written.
+    pub(crate) fn file_bytes(&self) -> usize {
+        self.files.iter().map(|file| file.bytes.len()).sum::<usize>() + self.queued_bytes + self.tail.len()
+    }
+
+    /// How many unflushed chunks each window has in the files before `end`.
+    pub(crate) fn chunk_counts(&self, end: u32) -> BTreeMap<Window, u64> {
+        let mut counts = BTreeMap::new();
+        for (&window, chunks) in self.files.iter().filter(|file| file.number < end).flat_map(|file| &file.live) {
+            *counts.entry(window).or_default() += chunks;
+        }
+        counts
+    }
+
     pub(super) fn windows(&self) -> impl Iterator<Item = Window> {
         self.files.iter().flat_map(|file| file.live.keys().copied())
     }
@@ -149,11 +163,11 @@ impl Spool {
         (self.files.iter().map(summary).collect(), self.tail_file + u32::from(self.tail_offset > 0))
     }
 
-    /// Stops reading the chunks of `window` in files before `end`, because a block has them. Forgets the files that
+    /// Stops reading the chunks of `windows` in files before `end`, because a block has them. Forgets the files that
     /// are then of no use, but only from the front: chains lead through the others.
-    pub(super) fn release(&mut self, window: Window, end: u32) {
+    pub(super) fn release(&mut self, windows: &Windows, end: u32) {
         for file in self.files.iter_mut().take_while(|file| file.number < end) {
-            file.live.remove(&window);
+            file.live.retain(|window, _| !windows.contains(window));
         }
         let unused = self.files.iter().take_while(|file| file.live.is_empty()).count();
         self.files.drain(..unused);

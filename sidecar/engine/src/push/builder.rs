@@ -1,13 +1,13 @@
 //! The parallel half of a write: all the checks that do not depend on the order of commits.
 
 use super::lookup::{self, InvalidLabels, Lookup, RawLabel, Sorter};
+use super::times::AcceptedTimes;
 use super::{Contents, MAX_PUSH_BYTES, Outcome, Push, PushOptions, Reason, Target, TargetKind, example};
 use crate::LabelSet;
 use crate::change::{ExemplarView, FamilyMetadata, MetricKind, SampleValue};
 use crate::codec::Put;
 use crate::head::{Index, Yielding};
-use crate::settings::{Settings, millis};
-use parking_lot::RwLock;
+use crate::store::Store;
 use std::cell::Cell;
 use std::fmt::Display;
 use tenantstore_chunks::{Histogram, Sample, Value};
@@ -60,8 +60,7 @@ pub struct PushBuilder<'e, 'a> {
     outcome: Outcome,
     entry: Entry,
     metric_name: Option<&'a [u8]>,
-    now_ms: i64,
-    latest_ms: i64,
+    times: AcceptedTimes,
     max_labels: usize,
     max_label_bytes: usize,
     keeps_exemplars: bool,
@@ -77,15 +76,16 @@ fn text_bytes<'l>(labels: impl IntoIterator<Item = &'l RawLabel<'l>>) -> usize {
 
 /// Runs `fill` on a builder.
 pub(crate) fn prepare<'a, E>(
-    index: &RwLock<Index>,
+    store: &Store,
     options: PushOptions,
-    (settings, now_ms): (&Settings, i64),
     fill: impl FnOnce(&mut PushBuilder<'_, 'a>) -> Result<(), E>,
 ) -> Result<Push, E> {
     let mut scratch = SCRATCH.take().unwrap_or_default();
     scratch.lookup.forget();
     scratch.contents.clear();
-    let index = Yielding::new(index);
+    let settings = store.settings();
+    let times = AcceptedTimes::of(store, &settings);
+    let index = Yielding::new(&store.head.index);
     let epoch = index.epoch().clone();
     let mut builder = PushBuilder {
         index,
@@ -93,8 +93,7 @@ pub(crate) fn prepare<'a, E>(
         outcome: Outcome::default(),
         entry: Entry::NONE,
         metric_name: None,
-        now_ms,
-        latest_ms: now_ms.saturating_add(millis(settings.max_future_skew)),
+        times,
         max_labels: settings.max_labels_per_series,
         max_label_bytes: settings.max_label_bytes,
         keeps_exemplars: settings.max_exemplars > 0,
@@ -222,7 +221,7 @@ impl<'a> PushBuilder<'_, 'a> {
     pub fn sample(&mut self, sample: Sample<'_>) {
         self.step();
         match (&self.entry, sample.value) {
-            (&Entry::Valid(target), Value::Float(value)) if sample.time_ms <= self.latest_ms => {
+            (&Entry::Valid(target), Value::Float(value)) if self.times.range.contains(sample.time_ms) => {
                 let value = SampleValue::Float(value.to_bits());
                 self.scratch.contents.samples.push(target, false, sample.time_ms, sample.start_ms, value);
             }
@@ -239,9 +238,9 @@ impl<'a> PushBuilder<'_, 'a> {
                 return self.outcome.refuse(*reason, count, || example(None, "a sample has no series"));
             }
         };
-        let (Value::Histogram(sent), true) = (sample.value, time_ms <= self.latest_ms) else {
-            let now_ms = self.now_ms;
-            return self.refuse_in(target, Reason::TooFarInFuture, format_args!("at {time_ms}, when it is {now_ms}"));
+        let (Value::Histogram(sent), true) = (sample.value, self.times.range.contains(time_ms)) else {
+            let (reason, detail) = self.times.explain(time_ms);
+            return self.refuse_in(target, reason, detail);
         };
         let Scratch { histogram, packed, .. } = &mut *self.scratch;
         histogram.clone_from(sent);
@@ -280,7 +279,7 @@ impl<'a> PushBuilder<'_, 'a> {
         if !self.keeps_exemplars {
             return Err("is not kept, because limits.maxExemplars is 0");
         }
-        if time_ms > self.latest_ms {
+        if time_ms > self.times.range.max_ms {
             return Err("is too far in the future");
         }
         if text_bytes(labels.iter().filter(|label| !label.1.is_empty())) > 4 * MAX_EXEMPLAR_CHARACTERS {
@@ -310,7 +309,7 @@ impl<'a> PushBuilder<'_, 'a> {
                 .outcome
                 .refuse(Reason::InvalidEntry, 1, || example(None, "a family's metadata exceeds 64 KiB"));
         }
-        if !self.index.metadata().confirm(family, kind, help, unit, self.now_ms) {
+        if !self.index.metadata().confirm(family, kind, help, unit, self.times.now_ms) {
             self.new_metadata(family, kind, help, unit);
         }
     }

@@ -3,6 +3,7 @@
 mod builder;
 mod lookup;
 mod outcome;
+mod times;
 
 use crate::change::{ExemplarList, FamilyMetadata, SampleList, SeriesId};
 use crate::head::{Epoch, footprint};

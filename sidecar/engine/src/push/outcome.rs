@@ -16,6 +16,8 @@ pub enum Reason {
     OutOfBounds,
     /// It is late, and behind the out-of-order window.
     TooOld,
+    /// Retention would remove it at once.
+    PastRetention,
     /// It is too far ahead of the wall clock.
     TooFarInFuture,
     /// The series has no metric name, an empty or repeated label name, or text that is not UTF-8.
@@ -48,6 +50,7 @@ impl Reason {
         Self::OutOfOrder,
         Self::OutOfBounds,
         Self::TooOld,
+        Self::PastRetention,
         Self::TooFarInFuture,
         Self::InvalidLabels,
         Self::TooManyLabels,
@@ -68,6 +71,7 @@ impl Reason {
             Self::OutOfOrder => "out_of_order",
             Self::OutOfBounds => "out_of_bounds",
             Self::TooOld => "too_old",
+            Self::PastRetention => "past_retention",
             Self::TooFarInFuture => "too_far_in_future",
             Self::InvalidLabels => "invalid_labels",
             Self::TooManyLabels => "too_many_labels",

@@ -44,7 +44,7 @@ impl PostingsIndex for HeadPostings<'_> {
 }
 
 /// The series that the query's selectors match, at any time.
-pub(super) fn matching(head: &Head, query: &Query) -> RoaringBitmap {
+pub(crate) fn matching(head: &Head, query: &Query) -> RoaringBitmap {
     let mut index = HeadPostings(Yielding::new(&head.index));
     // A series created between two look-ups could pass a matcher that it fails, so only those from before count.
     let existing = index.0.all().clone();

@@ -1,39 +1,122 @@
-//! Writes one window of the head to a block, while commits and reads go on.
+//! Writes windows of the head to blocks, while commits and reads go on.
 
 use crate::LabelSet;
 use crate::block::{BlockWriter, SeriesMerger};
+use crate::catalog::widest_block_ms;
 use crate::change::SeriesId;
 use crate::damage::{Damage, StorageError};
 use crate::format::NumberedFiles;
-use crate::head::{Gatherer, Head, Index, PairId, Window, Yielding};
+use crate::head::{Gatherer, Head, Index, Listing, PairId, WINDOW_MS, Window, Windows, Yielding, extent};
 use crate::query::{Order, head_series, sorting};
 use crate::store::Store;
+use std::time::Duration;
 use tenantstore_chunks::{ChunkList, Merger, TimeRange};
 
-/// The caller holds the locks on block work and on the head's upkeep, so no series is evicted meanwhile.
+/// Up to this many windows get a block each. More are a backfill, whose windows share blocks as compaction would have
+/// them do.
+const MAX_SEPARATE_WINDOWS: usize = 16;
+/// The chunks that one [`Listing`] may hold. A window that has more is written on its own, and needs none.
+const MAX_LISTED_CHUNKS: u64 = 1 << 18;
+
+/// The caller holds the locks on block work and on the head's upkeep, so no series is evicted meanwhile. After an error,
+/// some of the windows may be done.
 ///
 /// Until a checkpoint follows, a restart brings the same samples back into the head. Reads and compaction drop the
 /// repeats.
-pub(super) fn flush_window(store: &Store, window: Window) -> Result<(), StorageError> {
-    let (head, range) = (&store.head, window.range());
-    let end_file = head.close_window(window, &*store.fs)?;
-    let all = head.index.read().all().clone();
-    let mut ids = head_series::in_range(head, &all, range);
-    sorting::sort(head, &mut ids, Order::STORED);
+pub(super) fn flush_windows(store: &Store, windows: &Windows) -> Result<(), StorageError> {
+    let head = &store.head;
+    let end_file = head.close_windows(windows, &*store.fs)?;
+    let counts = head.data.read().spool.chunk_counts(end_file);
+    let mut counts = counts.into_iter().filter(|(window, _)| windows.contains(window)).peekable();
+    let windows_per_block = windows_per_block(store, windows);
+    while let Some((first, mut chunks)) = counts.next() {
+        let mut batch = Windows::from([first]);
+        while let Some((window, more)) = counts.next_if(|(_, more)| chunks + more <= MAX_LISTED_CHUNKS) {
+            batch.insert(window);
+            chunks += more;
+        }
+        let mut done = Windows::new();
+        let written = match batch.len() {
+            1 => write_window(store, first, end_file).map(|()| done = batch),
+            _ => write_listed(store, &batch, end_file, windows_per_block, &mut done),
+        };
+        head.release_windows(&done, end_file, &store.reports);
+        store.counters.lock().flushes += done.len() as u64;
+        written?;
+    }
+    Ok(())
+}
 
+/// Forgets windows that are past retention.
+pub(super) fn drop_windows(store: &Store, windows: &Windows) -> Result<(), StorageError> {
+    let Some(TimeRange { min_ms, max_ms }) = extent(windows) else { return Ok(()) };
+    let end_file = store.head.close_windows(windows, &*store.fs)?;
+    store.head.release_windows(windows, end_file, &store.reports);
+    tracing::warn!(min_ms, max_ms, "dropped samples from the head that are older than retention.time");
+    Ok(())
+}
+
+fn windows_per_block(store: &Store, windows: &Windows) -> i64 {
+    let Some(oldest) = windows.first().filter(|_| windows.len() > MAX_SEPARATE_WINDOWS) else { return 1 };
+    // A store with a bucket takes samples from before its retention.
+    let age = Duration::from_millis(store.clock.now_ms().saturating_sub(oldest.range().max_ms).max(0) as u64);
+    widest_block_ms(store.settings().retention.time.max(age)) / WINDOW_MS
+}
+
+fn series_in(head: &Head, range: TimeRange) -> Vec<SeriesId> {
+    let all = head.index.read().all().clone();
+    head_series::in_range(head, &all, range)
+}
+
+fn write_window(store: &Store, window: Window, end_file: u32) -> Result<(), StorageError> {
+    let (head, range, mut gatherer) = (&store.head, window.range(), Gatherer::default());
+    write_block(store, series_in(head, range), |id, part, out| {
+        if part == TimeRange::ALL {
+            gatherer.before_file(head.data.read(), (id, range), end_file, &store.reports, out);
+        } else {
+            gatherer.again(head.data.read(), part, out);
+        }
+    })
+}
+
+/// Writes a block for each aligned span of `windows_per_block` windows, and adds its windows to `done`.
+fn write_listed(
+    store: &Store,
+    windows: &Windows,
+    end_file: u32,
+    windows_per_block: i64,
+    done: &mut Windows,
+) -> Result<(), StorageError> {
+    let ordered = Vec::from_iter(windows.iter().copied());
+    let spans: Vec<&[Window]> =
+        ordered.chunk_by(|a, b| a.0.div_euclid(windows_per_block) == b.0.div_euclid(windows_per_block)).collect();
+    let span_of = |window: Window| spans.partition_point(|span| span[0] <= window) as i32 - 1;
+    let series = extent(windows).map(|range| series_in(&store.head, range)).unwrap_or_default();
+    let listing = Listing::new(&store.head, &series, windows, end_file, span_of, &store.reports);
+    for (number, span) in (0..).zip(&spans) {
+        write_block(store, listing.series(number), |id, part, out| listing.gather(number, id, part, out))?;
+        done.extend(*span);
+    }
+    Ok(())
+}
+
+/// `gather` appends the chunks of a series that overlap a range, as [`SeriesMerger::write`] asks for them.
+fn write_block(
+    store: &Store,
+    mut ids: Vec<SeriesId>,
+    mut gather: impl FnMut(SeriesId, TimeRange, &mut ChunkList),
+) -> Result<(), StorageError> {
+    let head = &store.head;
+    sorting::sort(head, &mut ids, Order::STORED);
     let mut writer = store.catalog.writer()?;
     add_symbols(head, &ids, &mut writer)?;
-    let (mut gatherer, mut merger, mut labels) = (Gatherer::default(), SeriesMerger::default(), LabelSet::default());
+    let (mut merger, mut labels) = (SeriesMerger::default(), LabelSet::default());
     for id in ids {
         store.check_running()?;
         labels.clear();
         head.index.read().labels(id).for_each(|(name, value)| labels.push(name, value));
         let gather = |part: TimeRange, _: &mut Merger, out: &mut ChunkList| {
-            if part == TimeRange::ALL {
-                gatherer.before_file(head.data.read(), (id, range), end_file, &store.reports, out);
-            } else {
-                gatherer.again(head.data.read(), part, out);
-            }
+            gather(id, part, out);
             Ok(())
         };
         if let Some(problem) = merger.write(&mut writer, &labels, gather)? {
@@ -41,19 +124,7 @@ pub(super) fn flush_window(store: &Store, window: Window) -> Result<(), StorageE
             store.reports.report(Damage::new(&NumberedFiles::chunks(&store.dir).dir, 0, problem));
         }
     }
-    store.catalog.publish(writer)?;
-    head.release_window(window, end_file, &store.reports);
-    store.counters.lock().flushes += 1;
-    Ok(())
-}
-
-/// Forgets a window that is past retention.
-pub(super) fn drop_window(store: &Store, window: Window) -> Result<(), StorageError> {
-    let end_file = store.head.close_window(window, &*store.fs)?;
-    store.head.release_window(window, end_file, &store.reports);
-    let TimeRange { min_ms, max_ms } = window.range();
-    tracing::warn!(min_ms, max_ms, "dropped samples from the head that are older than retention.time");
-    Ok(())
+    store.catalog.publish(writer)
 }
 
 #[derive(Clone, Copy)]

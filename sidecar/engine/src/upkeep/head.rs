@@ -1,41 +1,36 @@
 //! When the head is flushed, checkpointed and rid of idle series.
 
 use super::crowding::{Crowding, is_crowded, sift};
-use super::flush::{drop_window, flush_window};
+use super::due::{due_windows, future_ms};
+use super::flush::{drop_windows, flush_windows};
 use super::{expiry_ms, set_aside};
 use crate::change::SeriesId;
 use crate::checkpoint;
-use crate::commit::IN_ORDER_LAG_MS;
-use crate::damage::StorageError;
+use crate::damage::{IoContext, StorageError};
 use crate::format::NumberedFiles;
-use crate::head::{Data, Epoch, SLICE_SERIES, Window};
-use crate::settings::millis;
+use crate::head::{Data, Epoch, IN_ORDER_LAG_MS, SLICE_SERIES, Window, Windows};
 use crate::store::Store;
 use roaring::RoaringBitmap;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::{Duration, Instant};
+use std::{io, thread};
 use tenantstore_chunks::TimeRange;
 
 const MINUTE_MS: i64 = 60_000;
 const HOUR_MS: i64 = 60 * MINUTE_MS;
-/// A wider out-of-order window keeps no range in the head for longer. What comes later makes blocks of its own.
-const MAX_WAIT_FOR_LATE_MS: i64 = 3 * HOUR_MS;
-/// How long samples for an old range that is still open gather before they become a block.
-const GATHER_OLD_SAMPLES_MS: i64 = 10 * MINUTE_MS;
 /// An empty head that has begun no window for this long belongs to a tenant that has gone quiet.
 const QUIET_MS: i64 = 4 * HOUR_MS;
 const EVICTION_INTERVAL_MS: i64 = 15 * MINUTE_MS;
+const EVICTION_PATIENCE: Duration = Duration::from_secs(30);
 const METADATA_LIFE_MS: i64 = 24 * HOUR_MS;
 /// A checkpoint is due when the log is as large as the last one, which bounds replay by the number of series and
 /// keeps the cost per sample constant. This is the floor for small heads.
 const MIN_LOG_BYTES: u64 = 16 << 20;
 
-/// A backfill can make thousands of windows due at once. Checkpoints, retention and compaction get a turn after these.
-const WINDOWS_PER_ROUND: usize = 16;
-
 /// The state of the work that only one thread does at a time.
 #[derive(Debug)]
 pub(crate) struct HeadUpkeep {
-    checkpoint_bytes: u64,
     /// The checkpoint is damaged, or a restart would bring flushed samples back.
     checkpoint_outdated: bool,
     /// When series were last searched for idle ones, by the wall clock.
@@ -47,30 +42,9 @@ pub(crate) struct HeadUpkeep {
     silent: RoaringBitmap,
 }
 
-/// The oldest timestamp that can still be accepted.
-fn oldest_accepted_ms(store: &Store, data: &Data) -> i64 {
-    let lag_ms = store.settings().out_of_order_window.map_or(0, millis).max(IN_ORDER_LAG_MS);
-    data.newest_ms.unwrap_or(i64::MIN).saturating_sub(lag_ms)
-}
-
-/// The oldest of the windows that can take no more samples, and those that the wall clock has left behind.
-pub(super) fn due_windows(store: &Store) -> Vec<Window> {
-    let (data, now_ms) = (store.head.data.read(), store.clock.now_ms());
-    let wait_ms = store.settings().out_of_order_window.map_or(0, millis).clamp(IN_ORDER_LAG_MS, MAX_WAIT_FOR_LATE_MS);
-    let closed_ms = oldest_accepted_ms(store, &data);
-    let is_due = |&(window, since_ms): &(Window, i64)| {
-        let end_ms = window.range().max_ms;
-        // The margin lets the samples of a live tenant close the window first, so that it is written once.
-        let left_behind = end_ms < now_ms.saturating_sub(wait_ms + GATHER_OLD_SAMPLES_MS);
-        end_ms < closed_ms || (left_behind && now_ms.saturating_sub(since_ms) >= GATHER_OLD_SAMPLES_MS)
-    };
-    data.windows().into_iter().filter(is_due).map(|(window, _)| window).take(WINDOWS_PER_ROUND).collect()
-}
-
 impl HeadUpkeep {
-    pub(crate) fn new(checkpoint_bytes: u64, found_damage: bool) -> Self {
+    pub(crate) fn new(found_damage: bool) -> Self {
         Self {
-            checkpoint_bytes,
             checkpoint_outdated: found_damage,
             searched_ms: None,
             leaving: None,
@@ -79,31 +53,43 @@ impl HeadUpkeep {
         }
     }
 
-    pub(super) fn checkpoint_bytes(&self) -> u64 {
-        self.checkpoint_bytes
-    }
-
-    /// Takes a window out of the head by `method`. The caller holds the lock on block work.
-    fn take_window(
+    /// Takes windows out of the head by `method`. The caller holds the lock on block work.
+    fn take_windows(
         &mut self,
         store: &Store,
-        window: Window,
-        method: fn(&Store, Window) -> Result<(), StorageError>,
+        windows: &Windows,
+        method: fn(&Store, &Windows) -> Result<(), StorageError>,
     ) -> Result<(), StorageError> {
+        let (head, Some(last)) = (&store.head, windows.last()) else { return Ok(()) };
         store.check_running()?;
-        self.crowding.note_arrivals(&store.head);
-        self.silent = sift(&store.head, &self.silent, |data, id| !data.has_samples(id));
-        method(store, window)?;
-        (self.checkpoint_outdated, self.searched_ms) = (true, None);
-        Ok(())
+        self.crowding.note_arrivals(head);
+        self.silent = sift(head, &self.silent, |data, id| !data.has_samples(id));
+        let before = head.generation();
+        let taken = method(store, windows);
+        if taken.is_ok() || head.generation() != before {
+            (self.checkpoint_outdated, self.searched_ms) = (true, None);
+        }
+        let future = TimeRange::new(future_ms(store.clock.now_ms()), i64::MAX);
+        if taken.is_ok() && last.range().overlaps(future) {
+            // Otherwise all that such a series gets until that time would be late.
+            let all = head.index.read().all().clone();
+            head.forget_newest(&all, future);
+        }
+        taken
     }
 
     /// Writes the due windows to blocks, except those that retention would remove at once.
     pub(super) fn flush_due(&mut self, store: &Store) -> Result<(), StorageError> {
-        due_windows(store).into_iter().try_for_each(|window| {
-            let expired = window.range().max_ms < expiry_ms(store) && store.catalog.destination().is_none();
-            self.take_window(store, window, if expired { drop_window } else { flush_window })
-        })
+        let cut_ms = if store.catalog.destination().is_none() { expiry_ms(store) } else { i64::MIN };
+        let (expired, kept) = due_windows(store).into_iter().partition(|window| window.range().max_ms < cut_ms);
+        self.take_windows(store, &expired, drop_windows)?;
+        self.take_windows(store, &kept, flush_windows)
+    }
+
+    /// Writes the windows that `range` touches to blocks. The caller holds the lock on block work.
+    pub(crate) fn flush_overlapping(&mut self, store: &Store, range: TimeRange) -> Result<(), StorageError> {
+        let windows = store.head.data.read().windows().into_keys();
+        self.take_windows(store, &windows.filter(|window| window.range().overlaps(range)).collect(), flush_windows)
     }
 
     pub(super) fn wants_early_flush(&mut self, store: &Store) -> bool {
@@ -113,8 +99,7 @@ impl HeadUpkeep {
     /// Flushes the whole head, so that the series that stay silent can go.
     pub(super) fn flush_early(&mut self, store: &Store) -> Result<(), StorageError> {
         tracing::warn!("the head is nearly full; flushing it, to evict the series that then stay silent");
-        let windows = store.head.data.read().windows();
-        windows.into_keys().try_for_each(|window| self.take_window(store, window, flush_window))?;
+        self.flush_overlapping(store, TimeRange::ALL)?;
         self.crowding.begin_watch(store);
         store.counters.lock().early_flushes += 1;
         Ok(())
@@ -135,10 +120,16 @@ impl HeadUpkeep {
 
     /// Moves all that the head has in the windows of `range` to blocks, for good.
     pub(crate) fn flush_range(&mut self, store: &Store, range: TimeRange) -> Result<(), StorageError> {
-        let windows = store.head.data.read().windows().into_keys();
-        for window in windows.filter(|window| window.range().overlaps(range)) {
-            self.take_window(store, window, flush_window)?;
-        }
+        self.flush_overlapping(store, range)?;
+        self.checkpoint_if_outdated(store)
+    }
+
+    /// Notes that the head has changed in a way that the log does not record.
+    pub(crate) fn outdate_checkpoint(&mut self) {
+        self.checkpoint_outdated = true;
+    }
+
+    pub(crate) fn checkpoint_if_outdated(&mut self, store: &Store) -> Result<(), StorageError> {
         self.checkpoint_if_log_exceeds(store, u64::MAX)
     }
 
@@ -156,7 +147,7 @@ impl HeadUpkeep {
     }
 
     pub(super) fn checkpoint_if_due(&mut self, store: &Store) -> Result<(), StorageError> {
-        self.checkpoint_if_log_exceeds(store, self.checkpoint_bytes.max(MIN_LOG_BYTES))
+        self.checkpoint_if_log_exceeds(store, store.reserve.checkpoint_bytes.load(Relaxed).max(MIN_LOG_BYTES))
     }
 
     /// Writes a checkpoint if the last one is outdated or more than `bytes` of log follow it.
@@ -166,7 +157,8 @@ impl HeadUpkeep {
         }
         let (fs, log_bytes) = (&*store.fs, store.log.totals().bytes);
         let (summary, size) = checkpoint::write(store)?;
-        (self.checkpoint_bytes, self.checkpoint_outdated) = (size, false);
+        store.reserve.checkpoint_bytes.store(size, Relaxed);
+        self.checkpoint_outdated = false;
         {
             // A running commit has picked numbers from the list as it is, and has yet to take them off.
             let _paused = store.committer.lock();
@@ -186,6 +178,28 @@ impl HeadUpkeep {
         chunks.remove(fs, |number| number < first_chunk_file)
     }
 
+    /// Like [`Self::evict`], but searches now, and waits for the pushes that may hold the numbers of the series.
+    pub(crate) fn evict_at_once(&mut self, store: &Store) -> Result<(), StorageError> {
+        let deadline = Instant::now() + EVICTION_PATIENCE;
+        // An eviction that is under way has searched too early.
+        for _ in 0..=usize::from(self.leaving.is_some()) {
+            self.checkpoint_if_outdated(store)?;
+            self.searched_ms = None;
+            self.evict(store);
+            while self.leaving.is_some() {
+                store.check_running()?;
+                if Instant::now() > deadline {
+                    let stuck =
+                        io::Error::new(io::ErrorKind::TimedOut, "earlier pushes are still waiting for the disk");
+                    return Err(stuck).context("evict series from", &store.dir);
+                }
+                thread::sleep(Duration::from_millis(1));
+                self.evict(store);
+            }
+        }
+        Ok(())
+    }
+
     /// Frees the series that have nothing in the head and whose newest sample no verdict needs, or that crowd it.
     /// Returns how many.
     ///
@@ -203,9 +217,9 @@ impl HeadUpkeep {
         let (head, now_ms, silent) = (&store.head, store.clock.now_ms(), &self.silent);
         let idle = {
             let data = head.data.read();
-            let quiet = data.windows().is_empty() && now_ms.saturating_sub(data.last_window_began_ms) >= QUIET_MS;
+            let quiet = data.window_count() == 0 && now_ms.saturating_sub(data.last_window_began_ms) >= QUIET_MS;
             // Whole windows, so that a flush on demand makes no series go sooner than it would have.
-            let needed_ms = Window::of(oldest_accepted_ms(store, &data)).range().min_ms;
+            let needed_ms = Window::of(data.reached_ms(now_ms).saturating_sub(IN_ORDER_LAG_MS)).range().min_ms;
             move |data: &Data, id: SeriesId| {
                 !data.has_samples(id)
                     && !data.exemplars.has(id)

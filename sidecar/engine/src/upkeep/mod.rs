@@ -1,8 +1,10 @@
 //! Background work. Each job is safe to repeat, and one that fails holds up no other.
 
 mod crowding;
+mod due;
 mod flush;
 mod head;
+mod reserve;
 mod retention;
 mod signal;
 
@@ -13,9 +15,12 @@ use crate::store::Store;
 use std::fmt;
 use std::io::ErrorKind;
 use std::path::Path;
+use std::sync::atomic::Ordering;
 use std::time::Duration;
+use tenantstore_chunks::TimeRange;
 
 pub(crate) use head::HeadUpkeep;
+pub(crate) use reserve::Reserve;
 pub(crate) use retention::{bytes_beside_blocks, expiry_ms, size_limit};
 pub(crate) use signal::Signal;
 
@@ -67,16 +72,23 @@ pub(crate) fn spill(store: &Store) -> Result<(), StorageError> {
 /// so that checkpoints keep the log short meanwhile.
 pub(crate) fn tend_head(store: &Store, patience: Duration) -> Result<(), StorageError> {
     let mut flushed = Ok(());
-    let is_early = store.head_upkeep.lock().wants_early_flush(store);
-    if !is_early && head::due_windows(store).is_empty() {
+    let (is_crowded, space) = (store.head_upkeep.lock().wants_early_flush(store), reserve::measure(store));
+    if !is_crowded && !space.wants_flush() && due::due_windows(store).is_empty() {
         store.failures.lock().remove(&Job::Flush);
     } else if let Some(_blocks) = store.block_work.try_lock_for(patience) {
         let mut upkeep = store.head_upkeep.lock();
-        let early = |upkeep: &mut HeadUpkeep| if is_early { upkeep.flush_early(store) } else { Ok(()) };
+        let early = |upkeep: &mut HeadUpkeep| match (is_crowded, space.wants_flush()) {
+            (true, _) => upkeep.flush_early(store),
+            (false, true) => upkeep.flush_overlapping(store, TimeRange::ALL),
+            (false, false) => Ok(()),
+        };
         flushed = track(store, Job::Flush, upkeep.flush_due(store).and_then(|()| early(&mut upkeep)));
     }
     let mut upkeep = store.head_upkeep.lock();
     store.check_running()?;
+    if space.wants_checkpoint(store) {
+        upkeep.outdate_checkpoint();
+    }
     trim_exemplars(store);
     let checkpointed = upkeep.checkpoint_if_due(store).and_then(|()| upkeep.release_evicted(store));
     let checkpointed = track(store, Job::Checkpoint, checkpointed);
@@ -99,7 +111,7 @@ fn trim_exemplars(store: &Store) {
 pub(crate) fn tend_all(store: &Store) -> Result<(), StorageError> {
     loop {
         spill(store).and(tend_head(store, Duration::from_secs(3600))).and(tend_blocks(store))?;
-        if head::due_windows(store).is_empty() {
+        if due::due_windows(store).is_empty() {
             return Ok(());
         }
     }
@@ -108,7 +120,7 @@ pub(crate) fn tend_all(store: &Store) -> Result<(), StorageError> {
 /// Applies retention and merges blocks until nothing is due.
 pub(crate) fn tend_blocks(store: &Store) -> Result<(), StorageError> {
     loop {
-        let reserved_bytes = store.head_upkeep.lock().checkpoint_bytes();
+        let reserved_bytes = store.reserve.checkpoint_bytes.load(Ordering::Relaxed);
         let _blocks = store.block_work.lock();
         store.check_running()?;
         let expired = track(store, Job::Retention, retention::expire(store, reserved_bytes));

@@ -40,7 +40,7 @@ fn write_history() -> Rig {
     let rig = Rig::new(fixture_settings());
     write_round(&rig, 0);
     let counter = [selector(&[("job", MatchKind::Equal, "a")])];
-    rig.engine.delete(&counter, TimeRange::new(T0 + 3000, T0 + 5000)).unwrap();
+    rig.engine.delete(&tenantstore_engine::Query::new(counter.into(), TimeRange::new(T0 + 3000, T0 + 5000))).unwrap();
     rig.engine.apply_settings(settings(|settings| settings.samples_per_chunk = 8));
     write_round(&rig, 1);
     let rig = rig.after_close();

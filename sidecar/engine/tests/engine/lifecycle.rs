@@ -239,7 +239,7 @@ fn deleted_samples_stay_deleted_and_later_ones_are_not_hidden() {
         &(0..5).flat_map(|step| [("a", float(T0 + step, 1.0)), ("b", float(T0 + step, 1.0))]).collect::<Vec<_>>(),
     );
     let only_a = [selector(&[("__name__", MatchKind::Equal, "a")])];
-    rig.engine.delete(&only_a, TimeRange::new(T0 + 1, T0 + 3)).unwrap();
+    rig.engine.delete(&tenantstore_engine::Query::new(only_a.to_vec(), TimeRange::new(T0 + 1, T0 + 3))).unwrap();
     rig.write(&[("a", float(T0 + 2, 2.0))]);
     let rig = rig.after_power_loss();
     for step in [Engine::flush, Engine::clean_tombstones, Engine::maintain] {

@@ -78,7 +78,9 @@ fn commits_in_the_middle_of_a_checkpoint_are_replayed_for_just_the_series_that_m
     thread::scope(|scope| {
         scope.spawn(|| {
             let nothing = [selector(&[])];
-            rig.engine.delete(&nothing, tenantstore_chunks::TimeRange::new(T0, T0)).unwrap();
+            rig.engine
+                .delete(&tenantstore_engine::Query::new(nothing.to_vec(), tenantstore_chunks::TimeRange::new(T0, T0)))
+                .unwrap();
             rig.fs.clear_hook();
         });
         while paused.recv().is_ok() {

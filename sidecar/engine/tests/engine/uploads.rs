@@ -181,7 +181,7 @@ fn an_upload_has_xor_chunks_and_added_labels_and_nothing_of_what_was_deleted() {
     rig.engine.maintain().unwrap();
     // An attempt that fails does not fix the contents.
     drop(rig.engine.uploads().unwrap().begin().unwrap().unwrap().export(&LabelSet::default()).unwrap());
-    rig.engine.delete(&[selector(&[("user", MatchKind::Equal, "secret")])], TimeRange::ALL).unwrap();
+    rig.engine.delete(&Query::new(vec![selector(&[("user", MatchKind::Equal, "secret")])], TimeRange::ALL)).unwrap();
 
     bucket.added_labels = LabelSet::from_iter([("c", "x")]);
     let upload = bucket.send(&rig).unwrap().unwrap();

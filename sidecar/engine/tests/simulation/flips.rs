@@ -57,7 +57,7 @@ impl Folder {
         let (engine, deleted) = (open(), TimeRange::new(START_MS + MINUTE_MS, START_MS + 5 * MINUTE_MS));
         BLOCKS.into_iter().for_each(|minutes| scrape(&engine, minutes));
         engine.flush().unwrap();
-        engine.delete(&samples::selector(&[1, 2]), deleted).unwrap();
+        engine.delete(&samples::query(&[1, 2], deleted)).unwrap();
         scrape(&engine, CHECKPOINT);
         engine.close().unwrap();
         scrape(&open(), LOG);

@@ -22,7 +22,7 @@ fn a_failed_push_does_not_come_back_after_its_series_is_deleted() {
         });
         assert!(samples::push(&engine, &[((0, START_MS), 1)]).is_err());
         fs.clear_hook();
-        engine.delete(&samples::selector(&[0]), TimeRange::ALL).unwrap();
+        engine.delete(&samples::query(&[0], TimeRange::ALL)).unwrap();
         assert_eq!(samples::read(&open(&fs.kill()), TimeRange::ALL, false), Ok([].into()), "seed {seed}");
     }
 }

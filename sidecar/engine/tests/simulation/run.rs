@@ -132,7 +132,7 @@ impl Run {
             72..76 => self.upkeep(engine, Upkeep::Flush)?,
             76..81 => {
                 let (series, range) = ([(); 2].map(|()| self.traffic.any_series(&mut self.rng)), self.any_range());
-                let deleted = engine.delete(&samples::selector(&series), range);
+                let deleted = engine.delete(&samples::query(&series, range));
                 let deleted = self.outcome(format_args!("delete {series:?} {range:?}"), deleted)?;
                 self.model.delete(&series, range, deleted.is_some());
             }

@@ -61,8 +61,9 @@ fn labels(series: u32) -> [(&'static str, String); 3] {
     [("__name__", format!("m{}", series % 3)), ("id", series.to_string()), ("pod", format!("p{}", series / 2))]
 }
 
-pub fn selector(series: &[u32]) -> Vec<Vec<Matcher>> {
-    series.iter().map(|series| vec![Matcher::new(MatchKind::Equal, "id", &series.to_string()).unwrap()]).collect()
+pub fn query(series: &[u32], range: TimeRange) -> Query {
+    let selector = |series: &u32| vec![Matcher::new(MatchKind::Equal, "id", &series.to_string()).unwrap()];
+    Query::new(series.iter().map(selector).collect(), range)
 }
 
 pub fn push(engine: &Engine, samples: &[(Place, Tag)]) -> Result<Outcome, Unavailable> {

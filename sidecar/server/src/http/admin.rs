@@ -23,15 +23,17 @@ pub(super) async fn snapshot(State(shared): SharedState, params: Params) -> Resu
     envelope::success(&json!({"name": name}))
 }
 
+/// It matches as `/series` does, which is therefore its preview.
 pub(super) async fn delete_series(State(shared): SharedState, params: Params) -> Result<StatusCode, Failure> {
     params.require_selector()?;
-    let (engine, _) = shared.serving()?;
+    let (engine, config) = shared.serving()?;
     let mut allowance = Allowance::new(&shared.store.admission);
     let work = blocking(move |interest| {
-        let selectors = allowance.compile(interest, |compiler| params.selectors(compiler))?;
-        let range = params.ordered_range()?;
-        engine.delete(&selectors, range)?;
-        tracing::info!(?selectors, start_ms = range.min_ms, end_ms = range.max_ms, "deleted series");
+        params.ordered_range()?;
+        let query = allowance.compile(interest, |compiler| params.series_query(&config, compiler))?;
+        let series = engine.delete(&query)?;
+        // The selectors are left out, since they may hold the very text that is to go.
+        tracing::info!(series, start_ms = query.range.min_ms, end_ms = query.range.max_ms, "deleted series");
         Ok(StatusCode::NO_CONTENT)
     });
     work.await
@@ -39,6 +41,7 @@ pub(super) async fn delete_series(State(shared): SharedState, params: Params) ->
 
 pub(super) async fn clean_tombstones(State(shared): SharedState) -> Result<StatusCode, Failure> {
     let (engine, _) = shared.serving()?;
+    shared.activity.forget_examples();
     blocking(move |_| Ok(engine.clean_tombstones()?)).await?;
     Ok(StatusCode::NO_CONTENT)
 }

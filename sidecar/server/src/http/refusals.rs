@@ -1,13 +1,17 @@
 //! The text of the 400 for a push that was stored in part.
 
 use super::failure::{Failure, MAX_MESSAGE_BYTES};
+use crate::store::Store;
 use tenantstore_engine::{Reason, Refusal};
 
 /// Fails if any refusal is one that the sender must hear of.
 #[inline]
-pub(super) fn check(refusals: &[Refusal], is_v2: bool) -> Result<(), Failure> {
+pub(super) fn check(store: &Store, refusals: &[Refusal], is_v2: bool) -> Result<(), Failure> {
+    let keeps_exemplars = || store.config().is_some_and(|config| config.manifest.live.limits.max_exemplars.get() > 0);
+    // Only 2.0 forbids a success for a request that was stored in part.
     let errors = refusals.iter().filter(|refusal| match refusal.reason {
-        Reason::ExemplarDropped | Reason::Discarded => false,
+        Reason::Discarded => false,
+        Reason::ExemplarDropped => is_v2 && keeps_exemplars(),
         Reason::ExemplarTooOld => is_v2,
         _ => true,
     });
@@ -34,6 +38,7 @@ fn meaning(reason: Reason) -> &'static str {
         Reason::OutOfOrder => "older than the series' newest sample, and outOfOrderWindow is 0s",
         Reason::OutOfBounds => "over an hour older than the store's newest sample, and outOfOrderWindow is 0s",
         Reason::TooOld => "older than outOfOrderWindow allows",
+        Reason::PastRetention => "older than retention.time",
         Reason::TooFarInFuture => "further ahead of the store's clock than limits.maxFutureSkew allows",
         Reason::InvalidLabels => "the labels are not valid",
         Reason::TooManyLabels => "more labels than limits.maxLabelsPerSeries allows",
@@ -45,6 +50,7 @@ fn meaning(reason: Reason) -> &'static str {
         Reason::InvalidHistogram => "the histogram is not valid",
         Reason::InvalidEntry => "the entry breaks the remote write protocol",
         Reason::ExemplarTooOld => "the exemplar is older than outOfOrderWindow allows",
+        Reason::ExemplarDropped => "the exemplar cannot be kept",
         _ => "not stored",
     }
 }

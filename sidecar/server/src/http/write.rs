@@ -116,7 +116,7 @@ impl Verdict {
         let counts = outcome.as_ref().map_or([0; 3], |outcome| {
             [outcome.floats_written(), outcome.histograms_written(), outcome.exemplars_written()]
         });
-        let failure = outcome.and_then(|outcome| refusals::check(outcome.refusals(), is_v2)).err();
+        let failure = outcome.and_then(|outcome| refusals::check(&shared.store, outcome.refusals(), is_v2)).err();
         if let Some(failure) = &failure {
             shared.count_limit(failure);
             if let Some(suppressed) = shared.refused_pushes.admit() {

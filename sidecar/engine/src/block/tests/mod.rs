@@ -170,8 +170,9 @@ fn tombstones_hide_samples_and_chunks() {
     let fs = SimFs::new(1);
     let block = write(&fs, &few_samples());
     let first = block.series_ids().next().unwrap().unwrap();
-    let ranges = [(20, 35), (0, 19), (50, 50), (5, 6)].map(|(min, max)| (first, TimeRange::new(min, max)));
-    let changed = block.with_tombstones(&fs, ranges.into_iter().collect()).unwrap();
+    let ranges = [(0, 19), (5, 6), (20, 35), (50, 50)].map(|(min, max)| TimeRange::new(min, max));
+    let changed =
+        block.with_tombstones(&fs, ranges.into_iter().map(|range| Tombstone { series: first, range })).unwrap();
     let mut expected = few_samples();
     expected.retain(|(series, time_ms), _| *series != labels(&[("a", "1")]) || *time_ms == 40);
     for block in [&changed, &Block::open(&fs, DIR.as_ref()).unwrap()] {
@@ -193,7 +194,9 @@ fn any_flipped_bit_or_lost_tail_is_blamed_on_its_file_and_gives_no_wrong_data() 
     let fs = SimFs::new(1);
     let block = write(&fs, &few_samples());
     let first = block.series_ids().next().unwrap().unwrap();
-    let intact = read(&block.with_tombstones(&fs, [(first, TimeRange::new(10, 20))].into_iter().collect()).unwrap());
+    let intact = read(
+        &block.with_tombstones(&fs, [Tombstone { series: first, range: TimeRange::new(10, 20) }].into_iter()).unwrap(),
+    );
     for path in files(&fs) {
         let original = fs.map(&path).unwrap().to_vec();
         for (offset, mask) in (0..original.len()).flat_map(|offset| [0, 1, 0x20, 0x80].map(|mask| (offset, mask))) {

@@ -87,7 +87,7 @@ fn writing_the_same_series_gives_the_same_bytes() {
     }
     let staging = writer.finish(Meta::fresh(Ulid::nil(), 1)).unwrap().unwrap();
     let ours = Block::open(&fs, staging.path()).unwrap();
-    let ours = ours.with_tombstones(&fs, recorded.tombstones().iter().collect()).unwrap();
+    let ours = ours.with_tombstones(&fs, recorded.tombstones().iter()).unwrap();
     for name in [INDEX_FILE, "chunks/000001", TOMBSTONES_FILE] {
         assert_eq!(
             fs.map(&ours.dir().join(name)).unwrap(),

@@ -83,7 +83,7 @@ impl Store {
 
     fn delete(&self, series: &str, range: TimeRange) -> Result<(), StorageError> {
         let selector = vec![Matcher::new(MatchKind::Equal, "s", series).unwrap()];
-        self.catalog.delete(&[selector], range)
+        self.catalog.delete(&crate::Query::new(vec![selector], range)).map(drop)
     }
 
     /// Returns the number of rounds.

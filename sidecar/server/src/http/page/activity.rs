@@ -51,6 +51,11 @@ impl Activity {
         }
     }
 
+    /// Drops the cases of refusals, which may quote the labels of a deleted series. Their counts stay.
+    pub(in crate::http) fn forget_examples(&self) {
+        self.refusals.lock().forget_examples();
+    }
+
     #[cold]
     fn refuse(&self, kind: Kind, count: u32, peer: SocketAddr, example: &str) {
         self.refusals.lock().add(kind, count, peer, example);

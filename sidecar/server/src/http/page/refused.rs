@@ -39,6 +39,10 @@ impl RefusalLog {
         self.0.push(Refused { kind, count: before + u64::from(count), time_ms, sender, example: text });
     }
 
+    pub(super) fn forget_examples(&mut self) {
+        self.0.iter_mut().for_each(|entry| entry.example.clear());
+    }
+
     pub(super) fn newest_first(&self) -> Vec<Refused> {
         self.0.iter().rev().cloned().collect()
     }

@@ -8,15 +8,19 @@ export const ADVICE = {
   ],
   out_of_order: [
     "The sample is older than the newest of its series.",
-    "Set `outOfOrderWindow` above `0s` to accept late samples.",
+    "Remove `outOfOrderWindow` to accept late samples.",
   ],
   out_of_bounds: [
     "The sample is over an hour older than the store's newest.",
-    "Set `outOfOrderWindow` to cover the sender's delay.",
+    "Remove `outOfOrderWindow` to accept late samples.",
   ],
   too_old: [
     "The sample is later than the out-of-order window allows.",
-    "Check the sender's clock and backlog, or widen `outOfOrderWindow`.",
+    "Check the sender's clock and backlog, or remove `outOfOrderWindow`.",
+  ],
+  past_retention: [
+    "The sample is older than the store keeps any.",
+    "Set the sender's clock right, and send milliseconds. To backfill that far, raise `retention.time` first.",
   ],
   too_far_in_future: [
     "The sample is ahead of the store's clock.",
@@ -49,7 +53,7 @@ export const ADVICE = {
   label_too_long: ["A label of the series is too long.", "Drop it with `labeldrop`, or raise `limits.maxLabelBytes`."],
   exemplar_too_old: [
     "The exemplar is far behind the newest of its series. No sample is affected.",
-    "Widen `outOfOrderWindow`.",
+    "Widen or remove `outOfOrderWindow`.",
   ],
   exemplar_dropped: [
     "The exemplar has no stored series, lies in the future, or has bad labels. No sample is affected.",

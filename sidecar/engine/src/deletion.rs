@@ -1,0 +1,94 @@
+//! Deleting series, and erasing all that is left of them.
+
+use crate::change::SeriesId;
+use crate::damage::StorageError;
+use crate::head::Yielding;
+use crate::query::head_series;
+use crate::store::Store;
+use crate::{Engine, LabelSet, Query};
+use foldhash::HashSet;
+use std::collections::BTreeMap;
+use tenantstore_chunks::TimeRange;
+
+const METRIC_NAME: &str = "__name__";
+
+impl Engine {
+    /// Hides the samples that [`Self::select`] gives for a query and drops their exemplars, durably. Returns how many
+    /// series had such samples. Later pushes are not affected, even if they bring the same samples again.
+    pub fn delete(&self, query: &Query) -> Result<u64, StorageError> {
+        let (store, _blocks) = (&*self.store, self.lock_blocks()?);
+        // A failed write may have left a whole record, which a restart would replay on top of the deletion.
+        store.log.repair()?;
+        let mut upkeep = store.head_upkeep.lock();
+        upkeep.flush_overlapping(store, query.range)?;
+        // A series that remembered a deleted sample would take it for a repeat when it is sent again. So the head
+        // forgets first, and durably, whatever becomes of the rest.
+        let series = head_series::matching(&store.head, query);
+        let has_forgotten = store.head.forget_newest(&series, query.range);
+        let is_kept = |id: SeriesId, time_ms| !(series.contains(id.0) && query.range.contains(time_ms));
+        let has_dropped = store.head.data.write().exemplars.retain(is_kept);
+        if has_forgotten || has_dropped {
+            upkeep.outdate_checkpoint();
+        }
+        upkeep.checkpoint_if_outdated(store)?;
+        drop(upkeep);
+        store.catalog.delete(query)
+    }
+
+    /// Erases deleted samples from the folder's files, snapshots aside. A series that has none left loses its labels
+    /// and exemplars too, and a metric that has no series left its metadata.
+    pub fn clean_tombstones(&self) -> Result<(), StorageError> {
+        // The head's chunk files keep flushed samples for as long as they hold any others.
+        let (store, _blocks) = (&*self.store, self.lock_blocks_with(TimeRange::ALL)?);
+        let cleaned = store.catalog.clean_tombstones();
+        let mut upkeep = store.head_upkeep.lock();
+        drop_orphaned_exemplars(store);
+        upkeep.evict_at_once(store)?;
+        drop_orphaned_metadata(store);
+        upkeep.outdate_checkpoint();
+        upkeep.checkpoint_if_outdated(store).and(cleaned)
+    }
+}
+
+/// An exemplar can lie just outside a deleted range that took all samples of its series.
+fn drop_orphaned_exemplars(store: &Store) {
+    let head = &store.head;
+    let emptied: Vec<SeriesId> = {
+        let data = head.data.read();
+        data.exemplars.series().filter(|&id| data.newest_ms_of(id).is_none()).collect()
+    };
+    let mut orphans: BTreeMap<LabelSet, SeriesId> =
+        emptied.into_iter().map(|id| (head.index.read().labels(id).collect(), id)).collect();
+    let mut labels = LabelSet::default();
+    for block in store.catalog.blocks().iter().rev() {
+        for series in block.series_ids().map_while(Result::ok) {
+            if orphans.is_empty() {
+                return;
+            }
+            labels.clear();
+            if block.labels(series, |name, value| labels.push(name, value)).is_ok() {
+                orphans.remove(&labels);
+            }
+        }
+    }
+    let orphans: HashSet<SeriesId> = orphans.into_values().collect();
+    head.data.write().exemplars.retain(|id, _| !orphans.contains(&id));
+}
+
+fn drop_orphaned_metadata(store: &Store) {
+    let mut index = Yielding::new(&store.head.index);
+    let mut orphans: HashSet<String> = index.metadata().iter().map(|(metadata, _)| metadata.family.clone()).collect();
+    // A series has the name of its family, or that and a suffix such as `_bucket` or `_total`.
+    let mut note = |metric: &str| {
+        orphans.remove(metric);
+        metric.rsplit_once('_').map(|(family, _)| orphans.remove(family));
+    };
+    for pair in index.pairs().with_name(METRIC_NAME) {
+        index.step();
+        note(index.pairs().text(pair).1);
+    }
+    drop(index);
+    // Senders give metadata again, so a block that cannot be read need not keep any.
+    store.catalog.blocks().iter().for_each(|block| _ = block.label_values(METRIC_NAME, &mut note));
+    store.head.index.write().metadata_mut().forget_families(|family| orphans.contains(family));
+}

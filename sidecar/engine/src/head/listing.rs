@@ -1,0 +1,75 @@
+//! Finds the full chunks of many windows in one walk.
+//!
+//! A series' chain holds the chunks of all its windows. Walking it once for each block would take time in proportion to
+//! the square of their number.
+
+use super::Head;
+use super::chunk_file::{ChunkRef, Record, Shelf};
+use super::window::{Window, Windows};
+use crate::change::SeriesId;
+use crate::damage::DamageLog;
+use std::sync::Arc;
+use tenantstore_chunks::{ChunkList, TimeRange};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct Entry {
+    span: i32,
+    series: SeriesId,
+    at: ChunkRef,
+}
+
+/// Full chunks by span, which is a range of time that makes one block, and then by series. It takes 16 bytes for each.
+pub(crate) struct Listing {
+    shelf: Arc<Shelf>,
+    entries: Vec<Entry>,
+}
+
+impl Listing {
+    /// Lists the chunks that `series` have in `windows` and in the files before `end_file`, all of which must have been
+    /// written. `span_of` numbers the span of a window.
+    pub(crate) fn new(
+        head: &Head,
+        series: &[SeriesId],
+        windows: &Windows,
+        end_file: u32,
+        span_of: impl Fn(Window) -> i32,
+        reports: &DamageLog,
+    ) -> Self {
+        let mut entries = Vec::new();
+        for &series in series {
+            let data = head.data.read();
+            let (chain, shelf) = (data.walk_heap(series, |_, _| ()), Arc::clone(data.spool.shelf()));
+            drop(data);
+            shelf.walk(series, chain, reports, |at, record| {
+                let window = Window::of(record.range.min_ms);
+                if at.file() < end_file && windows.contains(&window) {
+                    entries.push(Entry { span: span_of(window), series, at });
+                }
+            });
+        }
+        entries.sort_unstable();
+        Self { shelf: Arc::clone(head.data.read().spool.shelf()), entries }
+    }
+
+    fn of_span(&self, span: i32) -> &[Entry] {
+        let rest = &self.entries[self.entries.partition_point(|entry| entry.span < span)..];
+        &rest[..rest.partition_point(|entry| entry.span == span)]
+    }
+
+    /// The series that have chunks in a span.
+    pub(crate) fn series(&self, span: i32) -> Vec<SeriesId> {
+        self.of_span(span).chunk_by(|a, b| a.series == b.series).map(|chunks| chunks[0].series).collect()
+    }
+
+    /// Appends the chunks of a series in a span that overlap `range`, in order of precedence.
+    pub(crate) fn gather(&self, span: i32, series: SeriesId, range: TimeRange, out: &mut ChunkList) {
+        let entries = self.of_span(span);
+        let entries = &entries[entries.partition_point(|entry| entry.series < series)..];
+        for entry in entries.iter().take_while(|entry| entry.series == series) {
+            let bytes = self.shelf.bytes_at(entry.at);
+            if let Some(record) = Record::read(bytes, |_| true).filter(|record| record.range.overlaps(range)) {
+                out.push(record.view(bytes));
+            }
+        }
+    }
+}
