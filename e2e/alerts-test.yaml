@@ -58,6 +58,26 @@ tests:
         eval_time: 30m
         exp_samples: [{labels: '{alertname="TenantStorePushesRejected", instance="bad"}', value: 1}]
 
+  - name: a read that found no room, unlike an old one or a push
+    input_series:
+      - {series: 'tenantstore_requests_refused_total{instance="bad", reason="reads_busy"}', values: '0x25 1x5'}
+      - {series: 'tenantstore_http_requests_total{instance="bad", route="/api/v1/read", code="503"}', values: '1x25 2x5'}
+      - {series: 'tenantstore_requests_refused_total{instance="good", reason="reads_busy"}', values: '0x5 1x25'}
+      - {series: 'tenantstore_requests_refused_total{instance="good", reason="inflight_limit"}', values: '0+1x30'}
+    promql_expr_test:
+      - expr: count by (alertname, instance) (ALERTS{alertstate="firing"})
+        eval_time: 30m
+        exp_samples: [{labels: '{alertname="TenantStoreReadsRefused", instance="bad"}', value: 1}]
+
+  - name: a reader with a wrong token, unlike one that is answered
+    input_series:
+      - {series: 'tenantstore_http_requests_total{instance="bad", route="/api/v1/read", code="401"}', values: '0+1x30'}
+      - {series: 'tenantstore_http_requests_total{instance="good", route="/api/v1/read", code="200"}', values: '0+1x30'}
+    promql_expr_test:
+      - expr: count by (alertname, instance) (ALERTS{alertstate="firing"})
+        eval_time: 30m
+        exp_samples: [{labels: '{alertname="TenantStoreReadsRefused", instance="bad"}', value: 1}]
+
   - name: samples that go on being refused, unlike a burst or exemplars
     input_series:
       - {series: 'tenantstore_samples_discarded_total{instance="bad", reason="too_old"}', values: '0+5x30'}

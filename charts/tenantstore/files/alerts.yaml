@@ -46,6 +46,16 @@ groups:
           summary: The store {{ or $labels.pod $labels.instance }} answers pushes with {{ $labels.code }}, and their samples are lost.
           description: Its status page names the sender. Mend that sender's token (401, 403), batch size (413) or protocol (415).
 
+      - alert: TenantStoreReadsRefused
+        # Prometheus answers such a query with success, and without the store's samples.
+        expr: |-
+          increase(tenantstore_requests_refused_total{reason=~"reads_busy|read_too_large|read_sample_limit|matchers_too_large"}[10m]) > 0
+            or on (job, instance) increase(tenantstore_http_requests_total{route="/api/v1/read", code=~"401|403|413|5.."}[10m]) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: The store {{ or $labels.pod $labels.instance }} has refused reads ({{ or $labels.reason $labels.code }}), so queries lacked its samples.
+          description: The query's warning names the cause. Mend the reader's token, narrow the query, or give the store more memory.
+
       - alert: TenantStoreSamplesRefused
         expr: rate(tenantstore_samples_discarded_total{reason!~"exemplar_.+|series_limit|memory_limit"}[5m]) > 0
         for: 15m
