@@ -24,7 +24,7 @@ pub use spec::{
     PullPolicy, Retention, Storage, TenantStore, TenantStoreSpec, Tls,
 };
 pub use status::{Endpoint, PodCounts, TenantStoreStatus};
-pub use units::{Count, InvalidValue, Period, RetentionSize, Size};
+pub use units::{Count, InvalidValue, LargeSize, Period, RetentionSize, Size};
 
 /// The annotation by which the operator names one version of a store's live settings.
 pub const CONFIG_REVISION_ANNOTATION: &str = "tenantstore.dev/config-revision";

@@ -5,7 +5,7 @@ use std::time::Duration;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{Count, Period, Size};
+use crate::{Count, LargeSize, Period, Size};
 
 /// What the store accepts from writers and readers.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -17,9 +17,9 @@ pub struct Limits {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub max_series: Option<Count<1, 999_999_999>>,
     /// The decoded size of one request. It shrinks to fit the memory limit.
-    pub max_request_bytes: Size,
+    pub max_request_bytes: LargeSize,
     /// The decoded size of all requests at once. It shrinks to fit the memory limit.
-    pub max_inflight_bytes: Size,
+    pub max_inflight_bytes: LargeSize,
     /// The most labels on one series, its metric name included.
     pub max_labels_per_series: Count<1, 65_535>,
     /// The size of one label's name and value together.
@@ -38,8 +38,8 @@ impl Default for Limits {
     fn default() -> Self {
         Self {
             max_series: None,
-            max_request_bytes: Size(64 << 20),
-            max_inflight_bytes: Size(256 << 20),
+            max_request_bytes: LargeSize(64 << 20),
+            max_inflight_bytes: LargeSize(256 << 20),
             max_labels_per_series: Count(256),
             max_label_bytes: Size(16 << 10),
             max_future_skew: Period(Duration::from_mins(10)),

@@ -16,6 +16,9 @@ pub struct StoreStatus {
     pub tenant: String,
     /// The revision of the manifest in force, if that names one.
     pub revision: Option<String>,
+    /// The revision of the token files in force, if they all name the same one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub token_revision: Option<String>,
     /// Paths of the manifest's fields that this version does not know.
     pub ignored_fields: Vec<String>,
     /// Why the newest manifest was refused.

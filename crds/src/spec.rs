@@ -10,7 +10,7 @@ use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{Count, Limits, Period, RetentionSize, Size, TenantStoreStatus};
+use crate::{Count, LargeSize, Limits, Period, RetentionSize, Size, TenantStoreStatus};
 
 /// The wanted state of a store. Fields marked "Live" reach running pods without a restart.
 #[derive(CustomResource, Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -95,8 +95,9 @@ impl Default for TenantStoreSpec {
 
 impl TenantStoreSpec {
     /// The size of the store's own claims, or `None` if it shares a volume.
-    pub fn claim_size(&self) -> Option<Size> {
-        (self.mode == Mode::Standalone && !self.storage.ephemeral).then(|| self.storage.size.unwrap_or(Size(10 << 30)))
+    pub fn claim_size(&self) -> Option<LargeSize> {
+        (self.mode == Mode::Standalone && !self.storage.ephemeral)
+            .then(|| self.storage.size.unwrap_or(LargeSize(10 << 30)))
     }
 
     /// Whether writers and readers need tokens.
@@ -182,7 +183,8 @@ pub struct Retention {
     /// How long data is kept, by the wall clock.
     pub time: Period,
     /// The most that the store's files may take, snapshots aside: a size, or a share of the volume such as `50%`.
-    /// Defaults to 80%, and to 25% on a shared volume (Sidecar or ephemeral).
+    /// Defaults to 80%, and to 25% on a shared volume (Sidecar or ephemeral). A volume counts as no larger than its
+    /// claim asks for, and an emptyDir as 40Gi unless Kubernetes limits it.
     pub size: Option<RetentionSize>,
 }
 
@@ -198,16 +200,16 @@ impl Default for Retention {
 #[non_exhaustive]
 pub struct Storage {
     /// The size of a Standalone store's claim. Defaults to 10Gi. It can only grow.
-    pub size: Option<Size>,
+    pub size: Option<LargeSize>,
     /// The class of a Standalone store's claim. Defaults to the cluster's. Immutable.
     #[schemars(length(max = 253))]
     pub storage_class_name: Option<String>,
-    /// What becomes of the claims when the TenantStore is deleted.
+    /// What becomes of the claims, and with them of the tokens, when the TenantStore is deleted.
     pub when_deleted: ClaimPolicy,
     /// In Sidecar mode, the pod's volume to keep data on, under `tenantstore/`.
     #[schemars(length(max = 253))]
     pub volume_name: Option<String>,
-    /// Keep data in an emptyDir, which is lost with the pod. Immutable for a Standalone store.
+    /// Keep data in an emptyDir, which is lost with the pod. The operator replaces no such pod that holds data. Immutable for a Standalone store.
     pub ephemeral: bool,
 }
 
@@ -294,8 +296,8 @@ pub struct PodOptions {
     pub image_pull_policy: Option<PullPolicy>,
     /// Secrets for pulling the image.
     pub image_pull_secrets: Option<Vec<LocalObjectReference>>,
-    /// The container's resources. When set, it replaces the default: requests of 50m CPU and 128Mi, and a memory limit
-    /// of 2Gi.
+    /// The container's resources. What is not given defaults to requests of 50m CPU and 128Mi, and a memory limit of
+    /// 2Gi. A limit without a request is also the request, and a default limit rises to its request.
     pub resources: Option<ResourceRequirements>,
     /// Labels added to the pods.
     pub labels: Option<BTreeMap<String, String>>,

@@ -6,7 +6,7 @@ use std::{borrow::Cow, fmt, str::FromStr, time::Duration};
 
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de::Error as _};
-use serde_json::Value;
+use serde_json::{Value, json};
 
 /// A value that its field does not accept. The text says what would be accepted.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
@@ -250,6 +250,56 @@ impl fmt::Display for Size {
 
 textual!(Size, int_or_string(SIZE_IF_INT, SIZE_IF_STRING, SIZE_HELP));
 
+/// A [`Size`] that is never meant to be tiny. A small number without a unit, such as `50`, is refused as a slip.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub struct LargeSize(pub(crate) u64);
+
+const LEAST_WITHOUT_UNIT: u64 = 100_000;
+const UNIT_HELP: &str = "needs a unit, as in 50Mi or 50Gi: a plain number counts bytes, and m means thousandths of one";
+
+impl LargeSize {
+    /// The number of bytes.
+    pub fn bytes(self) -> u64 {
+        self.0
+    }
+
+    /// Adds the rule on units to the schema of a size.
+    fn demand_unit(mut schema: Schema) -> Schema {
+        let rule = format!(
+            "type(self) == int ? self < 1 || self >= {LEAST_WITHOUT_UNIT} \
+             : !self.matches('^[0-9.]+(m|[eE][0-9]{{1,2}})?$') || !isQuantity(self) \
+             || !quantity(self).isLessThan(quantity('{LEAST_WITHOUT_UNIT}'))"
+        );
+        if let Some(Value::Array(rules)) = schema.get_mut("x-kubernetes-validations") {
+            rules.push(json!({"rule": rule, "message": UNIT_HELP}));
+        }
+        schema
+    }
+}
+
+impl FromStr for LargeSize {
+    type Err = InvalidValue;
+
+    fn from_str(text: &str) -> Result<Self, InvalidValue> {
+        let has_unit = SIZE_UNITS.iter().any(|(unit, _)| text.ends_with(unit));
+        if !has_unit && Size::parse_bytes(text).is_some_and(|bytes| bytes < LEAST_WITHOUT_UNIT.into()) {
+            return Err(InvalidValue(UNIT_HELP.into()));
+        }
+        text.parse().map(|Size(bytes)| Self(bytes))
+    }
+}
+
+impl fmt::Display for LargeSize {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if self.0 < LEAST_WITHOUT_UNIT && !self.0.is_multiple_of(1000) && !self.0.is_multiple_of(1024) {
+            return write!(f, "{}.{:03}k", self.0 / 1000, self.0 % 1000);
+        }
+        Size(self.0).fmt(f)
+    }
+}
+
+textual!(LargeSize, LargeSize::demand_unit(int_or_string(SIZE_IF_INT, SIZE_IF_STRING, SIZE_HELP)));
+
 /// How much of its volume a store may fill.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum RetentionSize {
@@ -267,7 +317,8 @@ impl FromStr for RetentionSize {
     fn from_str(text: &str) -> Result<Self, InvalidValue> {
         match (leading_digits(text, 2), text.parse()) {
             (Some((percent, "%")), _) if !text.starts_with('0') => Ok(Self::PercentOfVolume(percent as u8)),
-            (_, Ok(Size(bytes))) => Ok(Self::Bytes(bytes)),
+            (_, Ok(LargeSize(bytes))) => Ok(Self::Bytes(bytes)),
+            (_, Err(error)) if error.0 == UNIT_HELP => Err(error),
             _ => Err(InvalidValue(RETENTION_SIZE_HELP.into())),
         }
     }
@@ -276,7 +327,7 @@ impl FromStr for RetentionSize {
 impl fmt::Display for RetentionSize {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match *self {
-            Self::Bytes(bytes) => Size(bytes).fmt(f),
+            Self::Bytes(bytes) => LargeSize(bytes).fmt(f),
             Self::PercentOfVolume(percent) => write!(f, "{percent}%"),
         }
     }
@@ -284,7 +335,7 @@ impl fmt::Display for RetentionSize {
 
 textual!(RetentionSize, {
     let if_string = format!("self.matches('^[1-9][0-9]?%$') || {SIZE_IF_STRING}");
-    int_or_string(SIZE_IF_INT, &if_string, RETENTION_SIZE_HELP)
+    LargeSize::demand_unit(int_or_string(SIZE_IF_INT, &if_string, RETENTION_SIZE_HELP))
 });
 
 #[cfg(test)]
@@ -314,6 +365,13 @@ mod tests {
             assert_eq!(text.parse(), Ok(Size(bytes)), "{text}");
         }
         assert_eq!(Size(3 << 29).to_string(), "1536Mi");
+    }
+
+    #[test]
+    fn a_tiny_size_with_a_unit_prints_with_one() {
+        for (text, printed) in [("1.5k", "1.500k"), ("0.001k", "0.001k"), ("40Ki", "40Ki"), ("100000", "100k")] {
+            assert_eq!(text.parse::<LargeSize>().unwrap().to_string(), printed);
+        }
     }
 
     #[test]

@@ -19,12 +19,13 @@ accepted:
   - '{retention: {size: "2e9"}}'
   - '{storage: {size: 1023Pi, storageClassName: fast.ssd, whenDeleted: Delete}}'
   - '{storage: {size: 1E}}'
-  - '{storage: {size: 1000m}}'
+  - '{storage: {size: 100000}, retention: {size: 1.5k}}'
+  - '{storage: {size: 100000000m}, retention: {size: "1e5"}}'
   - '{externalLabels: {"service.name": "é", _a: "1"}, senderLabels: []}'
   - '{auth: {secretName: tokens}, tls: {secretName: cert, requireClientCert: true}}'
   - '{port: 65534}'
   - '{pod: {resources: {limits: {cpu: 2, memory: 1Gi}}, securityContext: {}, env: [{name: A, value: "1"}]}}'
-  - '{limits: {maxSeries: "1000", maxRequestBytes: 1Mi, maxInflightBytes: 1, maxLabelsPerSeries: 1, maxLabelBytes: 64}}'
+  - '{limits: {maxSeries: "1000", maxRequestBytes: 1Mi, maxInflightBytes: 0.001k, maxLabelsPerSeries: 1, maxLabelBytes: 64}}'
   - '{limits: {maxFutureSkew: 0s, maxExemplars: 0, maxReadSamples: 999999999, maxConcurrentReads: 256}}'
   - '{shards: "100", replicas: 5}'
   - '{mode: Sidecar, storage: {ephemeral: true}, shards: "1", replicas: 1}'
@@ -91,6 +92,14 @@ refused:
   - [spec.retention.size, '{retention: {size: 100%}}']
   - [spec.retention.size, '{retention: {size: 0%}}']
   - [spec.retention.size, '{retention: {size: 999m}}']
+  - [spec.retention.size, '{retention: {size: 50}}']
+  - [spec.retention.size, '{retention: {size: "1.5"}}']
+  - [spec.retention.size, '{retention: {size: "9e4"}}']
+  - [spec.storage.size, '{storage: {size: 20}}']
+  - [spec.storage.size, '{storage: {size: 99999}}']
+  - [spec.storage.size, '{storage: {size: 2000m}}']
+  - [spec.limits.maxRequestBytes, '{limits: {maxRequestBytes: 64}}']
+  - [spec.limits.maxInflightBytes, '{limits: {maxInflightBytes: "256"}}']
   - [spec.storage.size, '{storage: {size: 1Ei}}']
   - [spec.storage.size, '{storage: {size: 1152921504606846976}}']
   - [spec.storage.size, '{storage: {size: "1e99"}}']

@@ -114,6 +114,9 @@ fn a_value_of_the_wrong_type_gets_advice_that_mends_it() {
         ("{outOfOrderWindow: 60}", "spec.outOfOrderWindow: must be a duration such as"),
         ("{shards: 1.5}", "spec.shards: must be a whole number from 1 to 100"),
         ("{limits: {maxLabelBytes: true}}", "spec.limits.maxLabelBytes: must be a size such as"),
+        ("{retention: {size: 50}}", "spec.retention.size: needs a unit, as in 50Mi or 50Gi"),
+        ("{storage: {size: 20}}", "spec.storage.size: needs a unit, as in 50Mi or 50Gi"),
+        ("{storage: {size: 500m}}", "spec.storage.size: needs a unit, as in 50Mi or 50Gi"),
         ("{externalLabels: {replica: 0}}", "spec.externalLabels.replica: must be a string; put it in quotes"),
         ("{externalLabels: {commit: 12e4567}}", "spec.externalLabels.commit: reads as a number"),
     ] {

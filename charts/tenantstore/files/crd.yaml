@@ -198,6 +198,8 @@ spec:
                         must be a size such as 512Mi, 10Gi or 1000000, of at least one byte and under
                         1Ei
                       rule: "type(self) == int ? self >= 1 && self < 1152921504606846976 : self.matches('^[0-9]{1,19}([.][0-9]{1,6})?([KMGTPE]i|[mkMGTPE]|[eE][0-9]{1,2})?$') && !quantity(self).isLessThan(quantity('1')) && quantity(self).isLessThan(quantity('1Ei'))"
+                    - message: "needs a unit, as in 50Mi or 50Gi: a plain number counts bytes, and m means thousandths of one"
+                      rule: "type(self) == int ? self < 1 || self >= 100000 : !self.matches('^[0-9.]+(m|[eE][0-9]{1,2})?$') || !isQuantity(self) || !quantity(self).isLessThan(quantity('100000'))"
                   maxLabelBytes:
                     default: 16Ki
                     description: The size of one label's name and value together.
@@ -232,6 +234,8 @@ spec:
                         must be a size such as 512Mi, 10Gi or 1000000, of at least one byte and under
                         1Ei
                       rule: "type(self) == int ? self >= 1 && self < 1152921504606846976 : self.matches('^[0-9]{1,19}([.][0-9]{1,6})?([KMGTPE]i|[mkMGTPE]|[eE][0-9]{1,2})?$') && !quantity(self).isLessThan(quantity('1')) && quantity(self).isLessThan(quantity('1Ei'))"
+                    - message: "needs a unit, as in 50Mi or 50Gi: a plain number counts bytes, and m means thousandths of one"
+                      rule: "type(self) == int ? self < 1 || self >= 100000 : !self.matches('^[0-9.]+(m|[eE][0-9]{1,2})?$') || !isQuantity(self) || !quantity(self).isLessThan(quantity('100000'))"
                   maxSeries:
                     description: >-
                       The most series in one pod's memory. No limit by default, but new series are
@@ -249,10 +253,10 @@ spec:
                 - Sidecar
                 type: string
               outOfOrderWindow:
-                default: 1h
                 description: >-
-                  How far behind the newest sample a late one may be. `0s` refuses late samples.
-                  Live.
+                  How late a sample may be, counted from the newest sample or the clock,
+                  whichever is earlier. `0s` refuses late samples. By default any sample within
+                  `retention.time` is accepted. Live.
                 maxLength: 80
                 type: string
                 x-kubernetes-validations:
@@ -1264,7 +1268,10 @@ spec:
                     description: The pods' priority class. Standalone only.
                     type: string
                   resources:
-                    description: "The container's resources. When set, it replaces the default: requests of 50m CPU and 128Mi, and a memory limit of 2Gi."
+                    description: >-
+                      The container's resources. What is not given defaults to requests of 50m CPU
+                      and 128Mi, and a memory limit of 2Gi. A limit without a request is also the
+                      request, and a default limit rises to its request.
                     properties:
                       claims:
                         description: >-
@@ -1637,11 +1644,13 @@ spec:
                 description: When old data is deleted. Live.
                 properties:
                   size:
-                    description: "The most that the store's files may take, snapshots aside: a size, or a share of the volume such as `50%`. Defaults to 80%, and to 25% on a shared volume (Sidecar or ephemeral)."
+                    description: "The most that the store's files may take, snapshots aside: a size, or a share of the volume such as `50%`. Defaults to 80%, and to 25% on a shared volume (Sidecar or ephemeral). A volume counts as no larger than its claim asks for, and an emptyDir as 40Gi unless Kubernetes limits it."
                     x-kubernetes-int-or-string: true
                     x-kubernetes-validations:
                     - message: must be a size such as 512Mi or 10Gi, or a share of the volume from 1% to 99%
                       rule: "type(self) == int ? self >= 1 && self < 1152921504606846976 : self.matches('^[1-9][0-9]?%$') || self.matches('^[0-9]{1,19}([.][0-9]{1,6})?([KMGTPE]i|[mkMGTPE]|[eE][0-9]{1,2})?$') && !quantity(self).isLessThan(quantity('1')) && quantity(self).isLessThan(quantity('1Ei'))"
+                    - message: "needs a unit, as in 50Mi or 50Gi: a plain number counts bytes, and m means thousandths of one"
+                      rule: "type(self) == int ? self < 1 || self >= 100000 : !self.matches('^[0-9.]+(m|[eE][0-9]{1,2})?$') || !isQuantity(self) || !quantity(self).isLessThan(quantity('100000'))"
                   time:
                     default: 15d
                     description: How long data is kept, by the wall clock.
@@ -1680,8 +1689,8 @@ spec:
                   ephemeral:
                     default: false
                     description: >-
-                      Keep data in an emptyDir, which is lost with the pod. Immutable for a
-                      Standalone store.
+                      Keep data in an emptyDir, which is lost with the pod. The operator replaces no
+                      such pod that holds data. Immutable for a Standalone store.
                     type: boolean
                   size:
                     description: The size of a Standalone store's claim. Defaults to 10Gi. It can only grow.
@@ -1691,6 +1700,8 @@ spec:
                         must be a size such as 512Mi, 10Gi or 1000000, of at least one byte and under
                         1Ei
                       rule: "type(self) == int ? self >= 1 && self < 1152921504606846976 : self.matches('^[0-9]{1,19}([.][0-9]{1,6})?([KMGTPE]i|[mkMGTPE]|[eE][0-9]{1,2})?$') && !quantity(self).isLessThan(quantity('1')) && quantity(self).isLessThan(quantity('1Ei'))"
+                    - message: "needs a unit, as in 50Mi or 50Gi: a plain number counts bytes, and m means thousandths of one"
+                      rule: "type(self) == int ? self < 1 || self >= 100000 : !self.matches('^[0-9.]+(m|[eE][0-9]{1,2})?$') || !isQuantity(self) || !quantity(self).isLessThan(quantity('100000'))"
                   storageClassName:
                     description: The class of a Standalone store's claim. Defaults to the cluster's. Immutable.
                     maxLength: 253
@@ -1701,7 +1712,9 @@ spec:
                     type: string
                   whenDeleted:
                     default: Retain
-                    description: What becomes of the claims when the TenantStore is deleted.
+                    description: >-
+                      What becomes of the claims, and with them of the tokens, when the TenantStore
+                      is deleted.
                     enum:
                     - Retain
                     - Delete

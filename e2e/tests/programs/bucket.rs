@@ -354,7 +354,7 @@ fn a_long_block_of_prometheus_goes_up_as_one_block_for_each_range_that_has_sampl
 #[test]
 fn a_loss_to_the_size_limit_and_a_changed_bucket_are_problems() {
     let mut spec = spec("file:///no/such/folder", "Thanos");
-    spec["retention"] = json!({"size": 1});
+    spec["retention"] = json!({"size": "0.001k"});
     let store = Store::with_spec(spec);
     push(&store, "up", past_window());
     close_ranges(&store);
