@@ -186,6 +186,7 @@ impl Store {
             version: VERSION.to_owned(),
             tenant: manifest.map(|manifest| manifest.tenant.clone()).unwrap_or_default(),
             revision: manifest.and_then(|manifest| manifest.revision.clone()),
+            token_revision: self.tokens.revision(),
             ignored_fields: manifest.map(|manifest| manifest.ignored_fields.clone()).unwrap_or_default(),
             config_error,
             bucket,

@@ -2,9 +2,10 @@
 
 use crate::cli::TokenFiles;
 use crate::text_file;
-use anyhow::ensure;
+use anyhow::{Context, ensure};
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
+use jiff::Timestamp;
 use parking_lot::RwLock;
 use std::borrow::Cow;
 use std::path::Path;
@@ -35,17 +36,32 @@ pub(crate) enum Denial {
     WrongRole,
     /// The role's file holds no token at present, so the one that was sent may well be right.
     CannotCheck,
+    /// The token is missing or unknown, and the role's file says that senders may not have the new one yet.
+    JustChanged,
 }
 
 /// The tokens of one role. There may be several, so that senders can move from one to the next without a gap.
 #[derive(Default)]
-pub(crate) struct TokenSet(Vec<Box<[u8]>>);
+pub(crate) struct TokenSet {
+    tokens: Vec<Box<[u8]>>,
+    /// From the comment `# revision: NAME`. The status shows it, so that the file's writer knows when it is in force.
+    revision: Option<String>,
+    /// From the comment `# retry-until: TIME`: the end of [`Denial::JustChanged`].
+    retry_until: Option<Timestamp>,
+}
 
 impl TokenSet {
     /// Takes a token from each line. A word that starts with `#` starts a comment: as a token it could be guessed.
     pub(crate) fn parse(path: &Path, contents: &[u8]) -> anyhow::Result<Self> {
-        let (text, mut tokens) = (text_file::decode(path, contents)?, Vec::new());
+        let (text, mut set) = (text_file::decode(path, contents)?, Self::default());
         for (number, line) in (1..).zip(text.lines().flat_map(|line| line.split('\r'))) {
+            if let Some(name) = line.strip_prefix("# revision:") {
+                set.revision = Some(name.trim().to_owned());
+            } else if let Some(time) = line.strip_prefix("# retry-until:") {
+                let advice =
+                    || format!("{}: line {number} must give a time such as 2030-01-31T12:00:00Z", path.display());
+                set.retry_until = Some(time.trim().parse().ok().with_context(advice)?);
+            }
             let mut words = line.split_whitespace().take_while(|word| !word.starts_with('#'));
             let Some(token) = words.next() else { continue };
             ensure!(
@@ -53,18 +69,18 @@ impl TokenSet {
                 "{}: line {number} must hold one token, in ASCII without spaces",
                 path.display()
             );
-            tokens.push(token.as_bytes().into());
+            set.tokens.push(token.as_bytes().into());
         }
-        Ok(Self(tokens))
+        Ok(set)
     }
 
     pub(crate) fn is_empty(&self) -> bool {
-        self.0.is_empty()
+        self.tokens.is_empty()
     }
 
     /// The time that this takes depends on lengths alone.
     fn holds(&self, token: &[u8]) -> bool {
-        self.0.iter().fold(Choice::from(0), |found, own| found | own.ct_eq(token)).into()
+        self.tokens.iter().fold(Choice::from(0), |found, own| found | own.ct_eq(token)).into()
     }
 }
 
@@ -89,6 +105,13 @@ impl Tokens {
         self.sets[role as usize].as_ref()
     }
 
+    /// The revision that every file in force names.
+    pub(crate) fn revision(&self) -> Option<String> {
+        let mut revisions = self.sets.iter().flatten().map(|set| set.read().revision.clone());
+        let first = revisions.next()?;
+        first.clone().filter(|_| revisions.all(|other| other == first))
+    }
+
     /// Whether the routes of `role` need a token.
     pub(crate) fn guard(&self, role: Role) -> bool {
         self.of(Role::Write).is_some() || self.of(Role::Read).is_some() || self.of(role).is_some()
@@ -96,7 +119,11 @@ impl Tokens {
 
     /// Checks the value of an `Authorization` header for a route that [`Self::guard`] covers.
     pub(crate) fn check(&self, role: Role, authorization: Option<&[u8]>) -> Result<(), Denial> {
-        let token = authorization.and_then(token_in).ok_or(Denial::NoToken)?;
+        let unless_just_changed = |denial| {
+            let retry_until = self.of(role).and_then(|set| set.read().retry_until);
+            if retry_until.is_some_and(|time| Timestamp::now() < time) { Denial::JustChanged } else { denial }
+        };
+        let token = authorization.and_then(token_in).ok_or_else(|| unless_just_changed(Denial::NoToken))?;
         let has_role = |role| self.of(role).is_some_and(|set| set.read().holds(&token));
         if has_role(role) || has_role(Role::Admin) {
             Ok(())
@@ -105,7 +132,7 @@ impl Tokens {
         } else if self.of(role).is_some_and(|set| set.read().is_empty()) {
             Err(Denial::CannotCheck)
         } else {
-            Err(Denial::WrongToken)
+            Err(unless_just_changed(Denial::WrongToken))
         }
     }
 }
@@ -130,7 +157,7 @@ mod tests {
     use super::*;
 
     fn parse(text: &str) -> Result<Vec<Box<[u8]>>, String> {
-        TokenSet::parse(Path::new("f"), text.as_bytes()).map(|set| set.0).map_err(|error| error.to_string())
+        TokenSet::parse(Path::new("f"), text.as_bytes()).map(|set| set.tokens).map_err(|error| error.to_string())
     }
 
     #[test]

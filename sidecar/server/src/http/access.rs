@@ -61,5 +61,8 @@ fn explain(denial: Denial, role: Role) -> Failure {
         Denial::WrongRole => Failure::new(StatusCode::FORBIDDEN, format!("this route needs the {role} token")),
         // On a 401 the sender would drop its samples, for a fault that is ours.
         Denial::CannotCheck => Failure::unavailable(format!("the store's {role} token file is missing or empty")),
+        Denial::JustChanged => {
+            Failure::unavailable(format!("the store's tokens have just changed, and this route needs its {role} token"))
+        }
     }
 }
