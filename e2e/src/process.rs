@@ -60,6 +60,11 @@ impl Process {
         _ = self.child.wait();
     }
 
+    /// Sends SIGSTOP, so that it hangs until it is killed.
+    pub fn pause(&self) {
+        kill_process(Pid::from_child(&self.child), Signal::STOP).expect("the process is ours");
+    }
+
     /// Sends SIGTERM and waits for the end.
     pub fn terminate(&mut self) -> ExitStatus {
         if self.exit_status().is_none() {

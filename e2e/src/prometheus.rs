@@ -10,6 +10,8 @@ use tempfile::TempDir;
 
 use crate::{Api, Client, Port, Process, peer};
 
+const FEATURES: &str = "--enable-feature=native-histograms,exemplar-storage,metadata-wal-records";
+
 /// A Prometheus that accepts remote write, native histograms and exemplars. It is also its [`Api`].
 pub struct Prometheus {
     /// To stop it, and to read its log.
@@ -34,16 +36,21 @@ impl Prometheus {
         Self::with_data(config, &[], |_| {})
     }
 
+    /// Starts an empty server with only these feature flags, which commas separate.
+    pub fn with_features(config: &str, features: &str) -> Self {
+        Self::launch(config, &["--storage.tsdb.path=data", &format!("--enable-feature={features}")], |_| {})
+    }
+
     /// Starts one in agent mode.
     pub fn agent(config: &str) -> Self {
-        Self::launch(config, &["--agent", "--storage.agent.path=data"], |_| {})
+        Self::launch(config, &[FEATURES, "--agent", "--storage.agent.path=data"], |_| {})
     }
 
     /// Starts a server with more flags, after `prepare` has had the path of its data folder, which is empty.
     pub fn with_data(config: &str, flags: &[&str], prepare: impl FnOnce(PathBuf)) -> Self {
         Self::launch(
             config,
-            &[&["--storage.tsdb.path=data", "--web.enable-remote-write-receiver"], flags].concat(),
+            &[&[FEATURES, "--storage.tsdb.path=data", "--web.enable-remote-write-receiver"], flags].concat(),
             prepare,
         )
     }
@@ -62,7 +69,6 @@ impl Prometheus {
         let mut command = Command::new(peer("prometheus"));
         command.current_dir(&folder).args(flags).arg(format!("--web.listen-address={}", port.address())).args([
             "--config.file=prometheus.yml",
-            "--enable-feature=native-histograms,exemplar-storage,metadata-wal-records",
             // Otherwise the first scrape comes after 5 s.
             "--scrape.discovery-reload-interval=100ms",
         ]);

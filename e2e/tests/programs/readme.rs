@@ -25,7 +25,7 @@ fn the_run_command_starts_a_store_and_prints_lines_that_connect_a_prometheus() {
     assert!(folder.path().join("data").is_dir());
 
     let printed = || fs::read_to_string(folder.path().join("lines.yml")).ok();
-    let lines = eventually("the lines are printed", || printed().filter(|lines| lines.contains("read_recent: true")));
+    let lines = eventually("the lines are printed", || printed().filter(|lines| lines.contains("remote_timeout")));
     let target = ScrapeTarget::start();
     let prometheus = Prometheus::start(&format!("{}\n{lines}", target.scrape_config()));
     eventually("scraped samples reach the store", || store.read(ReadKind::Sampled, everything()).pop());

@@ -47,7 +47,9 @@ fn compare_with_prost(version: WriteVersion, message: &[u8]) {
 }
 
 fn prepare(engine: &Engine, version: WriteVersion, message: &[u8]) -> Result<Push, Malformed> {
-    engine.prepare(PushOptions::default(), |push| WriteScanner::default().scan(version, message, &mut Sink(push)))
+    engine.prepare(PushOptions::default(), |push| {
+        WriteScanner::default().scan(version, message, &mut Sink { push, version })
+    })
 }
 
 /// What a read returns after the commit, it returns from the log, from the checkpoint and from blocks.

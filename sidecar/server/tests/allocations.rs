@@ -40,7 +40,7 @@ impl Store {
         let (outcome, usage) = on_thread(|| {
             let message = decompress(Compression::Snappy, &body, usize::MAX, &mut self.buffer).unwrap();
             let push = self.engine.prepare(PushOptions::default(), |builder| {
-                self.scanner.scan(version, message, &mut sink::Sink(builder))
+                self.scanner.scan(version, message, &mut sink::Sink { push: builder, version })
             });
             self.engine.commit(push.unwrap()).wait().unwrap()
         });

@@ -57,9 +57,9 @@ impl MetricKind {
     /// The family of a series with this name: `x` for the `x_bucket`, `x_sum` and `x_count` of a histogram.
     pub(crate) fn family_of(self, metric: &[u8]) -> &[u8] {
         let suffixes: &[&str] = match self {
-            Self::Histogram => &["_bucket", "_sum", "_count"],
+            Self::Histogram => &["_bucket", "_sum", "_count", "_created"],
             Self::GaugeHistogram => &["_bucket", "_sum", "_count", "_gsum", "_gcount"],
-            Self::Summary => &["_sum", "_count"],
+            Self::Summary => &["_sum", "_count", "_created"],
             _ => &[],
         };
         let family = suffixes.iter().find_map(|suffix| metric.strip_suffix(suffix.as_bytes()));

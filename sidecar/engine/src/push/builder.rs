@@ -229,15 +229,30 @@ impl<'a> PushBuilder<'_, 'a> {
         }
     }
 
-    fn other_sample(&mut self, sample: Sample<'_>) {
-        let time_ms = sample.time_ms;
-        let target = match &mut self.entry {
-            Entry::Valid(target) => *target,
+    /// Counts a sample of the current entry that the caller refuses.
+    #[cold]
+    pub fn refuse_sample(&mut self, reason: Reason, time_ms: i64, problem: &str) {
+        self.step();
+        if let Some(target) = self.target_or_refuse() {
+            self.refuse_in(target, reason, format_args!("at {time_ms}: {problem}"));
+        }
+    }
+
+    /// The series that a sample is for. If its entry was refused, the sample is counted with it.
+    fn target_or_refuse(&mut self) -> Option<Target> {
+        match &mut self.entry {
+            Entry::Valid(target) => Some(*target),
             Entry::Refused { reason, counted_ahead } => {
                 let count = u32::from(!std::mem::take(counted_ahead));
-                return self.outcome.refuse(*reason, count, || example(None, "a sample has no series"));
+                self.outcome.refuse(*reason, count, || example(None, "a sample has no series"));
+                None
             }
-        };
+        }
+    }
+
+    fn other_sample(&mut self, sample: Sample<'_>) {
+        let time_ms = sample.time_ms;
+        let Some(target) = self.target_or_refuse() else { return };
         let (Value::Histogram(sent), true) = (sample.value, self.times.range.contains(time_ms)) else {
             let (reason, detail) = self.times.explain(time_ms);
             return self.refuse_in(target, reason, detail);

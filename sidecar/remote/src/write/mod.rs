@@ -3,6 +3,7 @@
 //! Each version has two paths. The fast one recognises the bytes that real senders produce for a float sample, in one
 //! pass, and has no effect unless it recognises them. The general one reads whatever protobuf allows.
 
+mod family;
 mod histogram;
 mod sample;
 mod symbols;
@@ -45,7 +46,8 @@ pub trait WriteSink<'a> {
     /// An exemplar of the current entry.
     fn exemplar(&mut self, labels: &[(&[u8], &[u8])], value: f64, time_ms: i64);
 
-    /// Metadata of the named family (1.0) or of the current entry (2.0). `kind` is the number on the wire.
+    /// Metadata of the named family. Without a name it is of the family that the current entry's series is a part of,
+    /// such as `x` for the `x_count` of a summary. `kind` is the number on the wire.
     fn metadata(&mut self, family: Option<&'a [u8]>, kind: i32, help: &'a [u8], unit: &'a [u8]);
 
     /// A 2.0 entry that was left out with its `samples`, because it is empty or its symbol references are wrong.

@@ -7,8 +7,9 @@
 //! | exemplar | 1 label references, 2 value, 3 timestamp |
 //! | metadata | 1 type, 3 help reference, 4 unit reference |
 
-use tenantstore_chunks::Sample;
+use tenantstore_chunks::{STALE_NAN_BITS, Sample, Value};
 
+use super::family::{self, Contents, Family};
 use super::symbols::{self, BadEntry, LabelResolver};
 use super::{Found, MAX_LABELS, Scan, sample};
 use crate::WriteVersion::V2;
@@ -89,9 +90,25 @@ fn canonical_entry<'a>(scan: &mut Scan<'_, 'a>, message: &'a [u8]) -> Option<()>
     scan.sink.series(labels);
     scan.sink.sample(sample);
     if metadata != Metadata::default() {
-        scan.sink.metadata(None, metadata.kind, help, unit);
+        let contents = if is_live_float(sample) { Contents::Floats } else { Contents::Neither };
+        let family = family::of(labels, metadata.kind, contents);
+        describe(scan, family, metadata.kind, (help, unit));
     }
     Some(())
+}
+
+#[inline(always)]
+fn is_live_float(sample: Sample<'_>) -> bool {
+    matches!(sample.value, Value::Float(value) if value.to_bits() != STALE_NAN_BITS)
+}
+
+#[inline(always)]
+fn describe<'a>(scan: &mut Scan<'_, 'a>, family: Family<'a>, kind: i32, (help, unit): (&'a [u8], &'a [u8])) {
+    match family {
+        Family::OfSeries => scan.sink.metadata(None, kind, help, unit),
+        Family::Named(name) => scan.sink.metadata(Some(name), kind, help, unit),
+        Family::Unknown => {}
+    }
 }
 
 #[inline(never)]
@@ -121,7 +138,11 @@ fn general_entry<'a>(scan: &mut Scan<'_, 'a>, message: &'a [u8]) -> Result<(), F
 
     // An entry that is left out is still decoded: a malformed message is refused whole, wherever the fault lies.
     let accepted = verdict.is_ok();
+    let mut contents = if histograms > 0 { Contents::Histograms } else { Contents::Neither };
     let mut deliver = |sample: Sample<'_>| {
+        if contents == Contents::Neither && is_live_float(sample) {
+            contents = Contents::Floats;
+        }
         if accepted {
             scan.sink.sample(sample);
         }
@@ -132,6 +153,8 @@ fn general_entry<'a>(scan: &mut Scan<'_, 'a>, message: &'a [u8]) -> Result<(), F
     if histograms > 0 {
         for_each_field(message, 3, |contents| scan.histograms.decode(contents, V2).map(&mut deliver))?;
     }
+    // Exemplars overwrite the labels.
+    let family = family::of(&scan.labels, metadata.kind, contents);
     let mut bad_exemplar = None;
     if exemplars {
         for_each_field(message, 4, |contents| {
@@ -143,9 +166,9 @@ fn general_entry<'a>(scan: &mut Scan<'_, 'a>, message: &'a [u8]) -> Result<(), F
             Ok(())
         })?;
     }
-    if let Ok((help, unit)) = verdict {
+    if let Ok(texts) = verdict {
         if metadata != Metadata::default() {
-            scan.sink.metadata(None, metadata.kind, help, unit);
+            describe(scan, family, metadata.kind, texts);
         }
         if let Some(problem) = bad_exemplar {
             scan.sink.invalid_entry(0, &format_args!("an exemplar {problem}"));

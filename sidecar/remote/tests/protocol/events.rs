@@ -2,7 +2,7 @@
 
 use std::fmt::Display;
 
-use tenantstore_chunks::{Histogram, Sample, Value};
+use tenantstore_chunks::{Histogram, STALE_NAN_BITS, Sample, Value};
 use tenantstore_remote::messages::{self, Label, Message, WriteRequest, v2};
 use tenantstore_remote::{Malformed, WriteScanner, WriteSink, WriteVersion};
 
@@ -111,6 +111,15 @@ fn expected_v2(entry: &v2::TimeSeries, symbols: &[Vec<u8>]) -> Vec<Event> {
         return vec![Event::Invalid { samples }];
     };
 
+    let value =
+        |name: &[u8]| series.iter().find(|it| it.name == name && !it.value.is_empty()).map(|it| it.value.clone());
+    // `None` for metadata that is left out.
+    let family = match metadata.kind {
+        3 | 4 if !entry.histograms.is_empty() => value(b"__name__").map(Some),
+        3 | 4 if entry.samples.iter().all(|sample| sample.value.to_bits() == STALE_NAN_BITS) => None,
+        5 if value(b"quantile").is_some() => value(b"__name__").map(Some),
+        _ => Some(None),
+    };
     let mut events = vec![Event::Series(series)];
     for v2::Sample { value, timestamp, start_timestamp } in &entry.samples {
         events.push(Event::Float { time_ms: *timestamp, start_ms: *start_timestamp, bits: value.to_bits() });
@@ -121,7 +130,7 @@ fn expected_v2(entry: &v2::TimeSeries, symbols: &[Vec<u8>]) -> Vec<Event> {
         events.extend(labels(&exemplar.labels_refs).map(|labels| Event::Exemplar { labels, bits, time_ms }));
     }
     if metadata != v2::Metadata::default() {
-        events.push(Event::Metadata { family: None, kind: metadata.kind, help, unit });
+        events.extend(family.map(|family| Event::Metadata { family, kind: metadata.kind, help, unit }));
     }
     if entry.exemplars.iter().any(|exemplar| labels(&exemplar.labels_refs).is_none()) {
         events.push(Event::Invalid { samples: 0 });

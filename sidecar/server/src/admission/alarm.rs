@@ -17,6 +17,8 @@ pub(crate) struct Timeouts {
     pub(crate) answer_stall: Duration,
     /// While a push waits and none is acknowledged. Prometheus itself gives up after 30 seconds.
     pub(crate) disk_stall: Duration,
+    /// While a read waits for room that others hold.
+    pub(crate) read_turn: Duration,
 }
 
 impl Default for Timeouts {
@@ -27,6 +29,7 @@ impl Default for Timeouts {
             request_lag: Duration::from_secs(30),
             answer_stall: Duration::from_mins(2),
             disk_stall: Duration::from_secs(10),
+            read_turn: Duration::from_secs(30),
         }
     }
 }

@@ -27,6 +27,13 @@ impl Allowance {
         Self { charge: Charge::on(self.charge.budget().clone()), kept: 0, sizes: self.sizes }
     }
 
+    /// The size of the batches of a stream that begins now. In a crowd they are smaller, so that more streams fit:
+    /// Prometheus opens one for every selector of a query before it consumes any.
+    pub(super) fn batch_bytes(&self) -> usize {
+        let budget = self.charge.budget();
+        if budget.used() > budget.capacity() / 4 { self.sizes.batch / 4 } else { self.sizes.batch }
+    }
+
     /// Makes room for `bytes` beside what is kept, until the next call.
     pub(super) fn borrow(&mut self, bytes: usize) -> Result<(), Failure> {
         let all = self.kept.saturating_add(bytes);

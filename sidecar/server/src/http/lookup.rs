@@ -1,15 +1,18 @@
 //! The routes that look up series: their labels and their exemplars.
 
 use super::SharedState;
+use super::allowance::Allowance;
 use super::envelope::{self, Labels};
 use super::failure::Failure;
 use super::params::Params;
 use super::stream::{Rest, Source};
+use super::work::Interest;
 use crate::syntax;
 use axum::extract::rejection::PathRejection;
 use axum::extract::{Path, State};
 use axum::response::Response;
 use serde::{Serialize, Serializer};
+use std::sync::Arc;
 use tenantstore_engine::{Exemplar, Query, ReadScratch, Selection};
 
 pub(super) async fn label_names(State(shared): SharedState, params: Params) -> Result<Response, Failure> {
@@ -39,13 +42,17 @@ pub(super) async fn label_values(
 pub(super) async fn series(State(shared): SharedState, params: Params) -> Result<Response, Failure> {
     params.require_selector()?;
     let ((engine, config), limit) = (shared.serving()?, params.limit()?);
-    let work = shared.read(move |interest, mut allowance| {
+    let select = Arc::new(move |interest: &Interest, mut allowance: Allowance| {
         let query = allowance.compile(interest, |compiler| params.series_query(&config, compiler))?;
         Ok((engine.select(query), allowance))
     });
-    let (selection, allowance) = work.await?;
-    let list = SeriesList { selection, scratch: ReadScratch::default(), written: 0, limit };
-    shared.streams.respond(envelope::JSON_TYPE, list, allowance).await
+    let attempt = || async {
+        let select = select.clone();
+        let (selection, allowance) = shared.try_read(move |interest, allowance| select(interest, allowance)).await?;
+        let list = SeriesList { selection, scratch: ReadScratch::default(), written: 0, limit };
+        shared.streams.respond(envelope::JSON_TYPE, list, allowance).await
+    };
+    shared.wait_for_room(attempt).await
 }
 
 struct SeriesList {

@@ -24,7 +24,9 @@ mod refusals;
 mod route;
 mod sink;
 mod stream;
+mod stripped;
 mod summary;
+mod waiting;
 mod work;
 mod write;
 
@@ -52,13 +54,13 @@ use tower_service::Service;
 use work::{Interest, Turns};
 
 pub(crate) use direct::DirectPush;
-pub(crate) use rebuff::{Purpose, Rebuff};
+pub(crate) use rebuff::{Purpose, Rebuff, is_remote_read};
 
 /// Large pushes that are decoded at once. Others wait.
 const MAX_LARGE_PUSHES: usize = 4;
 
 /// Streamed answers that are under way, if memory allows. Prometheus opens one for every selector of a query before it
-/// consumes any, so another is refused: waiting could deadlock.
+/// consumes any, so there must be far more of them than reads that work at once.
 const MAX_OPEN_STREAMS: usize = 512;
 
 #[cfg(test)]
@@ -71,6 +73,8 @@ struct Shared {
     disk: disk::DiskGauge,
     activity: Arc<page::Activity>,
     reads: Turns,
+    /// Reads that wait for memory.
+    waiting_reads: waiting::Line,
     /// See [`Shared::read_copy`].
     copies: Turns,
     streams: Streams,
@@ -89,8 +93,16 @@ impl Shared {
         self.store.serving_engine().cloned().zip(self.store.config()).ok_or_else(|| Failure::not_ready(&self.store))
     }
 
-    /// Runs a read or a look-up in its turn, with an allowance.
-    async fn read<T: Send + 'static>(
+    /// Repeats `attempt` at a read until there is room for it.
+    async fn wait_for_room<T, F: Future<Output = Result<T, Failure>>>(
+        &self,
+        attempt: impl Fn() -> F,
+    ) -> Result<T, Failure> {
+        self.waiting_reads.serve(&self.store.admission.refusals, attempt).await
+    }
+
+    /// Runs a read or a look-up in its turn, with an allowance. It fails if there is no room.
+    async fn try_read<T: Send + 'static>(
         &self,
         work: impl FnOnce(&Interest, Allowance) -> Result<T, Failure> + Send + 'static,
     ) -> Result<T, Failure> {
@@ -99,18 +111,35 @@ impl Shared {
         self.reads.run(move |interest| work(interest, allowance)).await
     }
 
+    /// As [`Self::try_read`], but waits for room.
+    async fn read<T: Send + 'static>(
+        &self,
+        work: impl Fn(&Interest, Allowance) -> Result<T, Failure> + Send + Sync + 'static,
+    ) -> Result<T, Failure> {
+        let work = Arc::new(work);
+        let attempt = || {
+            let work = work.clone();
+            self.try_read(move |interest, allowance| work(interest, allowance))
+        };
+        self.wait_for_room(attempt).await
+    }
+
     /// As [`Self::read`], for one that has the engine copy a part of the head. No budget sees such a copy, so there is
     /// one at a time.
     async fn read_copy<T: Send + 'static>(
         &self,
-        work: impl FnOnce(&Interest, Allowance) -> Result<T, Failure> + Send + 'static,
+        work: impl Fn(&Interest, Allowance) -> Result<T, Failure> + Send + Sync + 'static,
     ) -> Result<T, Failure> {
-        let turn = self.copies.take().await?;
-        let read = self.read(move |interest, allowance| {
-            let _turn = turn;
-            work(interest, allowance)
-        });
-        read.await
+        let work = Arc::new(work);
+        let attempt = || async {
+            let (work, turn) = (work.clone(), self.copies.take().await?);
+            let read = self.try_read(move |interest, allowance| {
+                let _turn = turn;
+                work(interest, allowance)
+            });
+            read.await
+        };
+        self.wait_for_room(attempt).await
     }
 
     /// Turns away what can wait while the process is about to run out of memory.
@@ -150,6 +179,7 @@ impl Api {
             disk: disk::DiskGauge::default(),
             streams: Streams::new(reads.clone(), MAX_OPEN_STREAMS),
             reads,
+            waiting_reads: waiting::Line::new(timeouts.read_turn),
             copies: Turns::new(|| 1),
             large_pushes: Turns::new(|| MAX_LARGE_PUSHES),
             timeouts,

@@ -4,7 +4,7 @@ use super::failure::Failure;
 use super::{Shared, body};
 use crate::admission::{Charge, Rank};
 use crate::config::Config;
-use crate::syntax::{self, Compiler, Selector};
+use crate::syntax::{self, Compiler, Selector, SyntaxError};
 use axum::extract::{FromRequest, Request};
 use axum::http::Uri;
 use axum::http::header::CONTENT_TYPE;
@@ -42,7 +42,7 @@ impl FromRequest<Arc<Shared>> for Params {
         drop(body);
         let bytes = pairs.iter().map(|pair| size_of_val(pair) + pair.0.capacity() + pair.1.capacity()).sum();
         let mut charge = Charge::on(budget.clone());
-        charge.resize(budget.capacity().min(bytes), Rank::Ordinary).map_err(|_| Failure::reads_busy())?;
+        charge.resize_soon(budget.capacity().min(bytes), Rank::Ordinary).await.map_err(|_| Failure::reads_busy())?;
         Ok(Self { pairs, _charge: Some(charge) })
     }
 }
@@ -94,15 +94,19 @@ impl Params {
         }
     }
 
+    /// As in Prometheus, NaN passes for a time before all others.
     pub(super) fn range(&self) -> Result<TimeRange, Failure> {
-        let time =
-            |name| self.get(name).map(syntax::parse_time_ms).transpose().map_err(|error| Self::invalid(name, error));
+        self.range_by(|text| if text.eq_ignore_ascii_case("nan") { Ok(i64::MIN) } else { syntax::parse_time_ms(text) })
+    }
+
+    fn range_by(&self, parse: fn(&str) -> Result<i64, SyntaxError>) -> Result<TimeRange, Failure> {
+        let time = |name| self.get(name).map(parse).transpose().map_err(|error| Self::invalid(name, error));
         Ok(syntax::time_range(time("start")?, time("end")?))
     }
 
-    /// As [`Self::range`], for a route on which an empty range is surely a mistake.
+    /// As [`Self::range`], for a route on which NaN or an empty range is surely a mistake.
     pub(super) fn ordered_range(&self) -> Result<TimeRange, Failure> {
-        let range = self.range()?;
+        let range = self.range_by(syntax::parse_time_ms)?;
         if range.max_ms < range.min_ms {
             return Err(Failure::bad_request("the range is empty, because start is later than end"));
         }

@@ -135,14 +135,17 @@ impl Decoder {
         let mut options = PushOptions::default();
         options.size_bytes = message.len() as u64;
         options.max_prepared_bytes = sizes.expanded;
+        let version = format.version;
         let push = engine
-            .prepare(options, |push| self.scanner.scan_within(sizes.expanded, format.version, message, &mut Sink(push)))
+            .prepare(options, |push| {
+                self.scanner.scan_within(sizes.expanded, version, message, &mut Sink { push, version })
+            })
             .map_err(|error| Unprepared::of(error, Unprepared::LargeExpansion))?;
         if push.is_too_large() { Err(Unprepared::LargeExpansion) } else { Ok((push, message.len())) }
     }
 }
 
-/// A committed push. Dropping it, as happens when its client leaves, cancels it if it is still queued.
+/// A committed push. Dropping it, as happens when its connection fails, cancels it if it is still queued.
 pub(super) struct Waiting {
     ticket: Ticket,
     deadline: Instant,

@@ -5,7 +5,7 @@ use super::failure::Failure;
 use super::params::Params;
 use super::stream::{Rest, Source};
 use super::work::Interest;
-use super::{SharedState, body};
+use super::{SharedState, body, stripped};
 use crate::admission::Limit;
 use crate::config::Config;
 use crate::syntax::Compiler;
@@ -24,6 +24,9 @@ use tenantstore_remote::{
     Compression, LabelMatcher, MatcherKind, ReadQuery, ReadRequest, ResponseType, STREAMED_CONTENT_TYPE,
     SampledResponse, append_frame, claimed_len, decompress, reads_xor2,
 };
+
+/// The parameter by which a reader says that it strips no labels. Prometheus's setting has the same name.
+const FILTERS: &str = "filter_external_labels";
 
 /// The size of a sampled answer before compression, which its reader must hold.
 const MAX_SAMPLED_BYTES: usize = 1 << 30;
@@ -46,11 +49,13 @@ pub(super) async fn answer(State(shared): SharedState, request: Request) -> Resu
     let body = body::collect(body, limit, budget).await;
     let body = body.map_err(|why| why.explain(|| Failure::too_large(limit), Failure::reads_busy))?;
     let compression = Compression::from_header(head.headers.get(CONTENT_ENCODING).map(HeaderValue::as_bytes))?;
-    let forces_samples = match Params::parse(&[], &head.uri)?.get("response") {
+    let params = Params::parse(&[], &head.uri)?;
+    let prefers_samples = match params.get("response") {
         None => false,
         Some("samples") => true,
         Some(other) => return Err(Params::invalid("response", format_args!("{other:?} is not \"samples\""))),
     };
+    let may_strip_labels = params.get(FILTERS).is_none() || params.flag(FILTERS)?;
     let knows_xor2 = head.headers.get(USER_AGENT).is_some_and(|agent| reads_xor2(agent.as_bytes()));
     let floats = if knows_xor2 { FloatEncoding::Xor2 } else { FloatEncoding::Xor };
     let (engine, config) = shared.serving()?;
@@ -59,42 +64,73 @@ pub(super) async fn answer(State(shared): SharedState, request: Request) -> Resu
         return Err(Failure::too_large(limit));
     }
 
-    let work = shared.read(move |interest, mut allowance| {
-        let request = decode(compression, body, limit, &config, &mut allowance)?;
-        let streams = request.response == ResponseType::Streamed && !forces_samples;
-        let queries: Vec<Query> = allowance.compile(interest, |compiler| {
-            request.queries.into_iter().map(|query| translate(&query, &config, streams, compiler)).collect()
-        })?;
-        Ok(if streams {
-            let queries = queries.into_iter().enumerate();
-            let frames = Frames { engine, queries, current: None, scratch: Default::default(), floats };
-            Answer::Streamed(Box::new(frames), allowance)
-        } else {
-            let max_samples = config.manifest.live.limits.max_read_samples.get().into();
-            Answer::Sampled(sampled(&engine, queries, max_samples, MAX_SAMPLED_BYTES, interest, allowance)?)
-        })
-    });
-    match work.await? {
-        Answer::Sampled(message) => {
-            Ok(([(CONTENT_TYPE, "application/x-protobuf"), (CONTENT_ENCODING, "snappy")], message).into_response())
+    let read = Arc::new(Read { engine, config, body, compression, limit, prefers_samples, may_strip_labels, floats });
+    let attempt = || async {
+        let read = read.clone();
+        match shared.try_read(move |interest, allowance| read.begin(interest, allowance)).await? {
+            Answer::Sampled(message) => {
+                Ok(([(CONTENT_TYPE, "application/x-protobuf"), (CONTENT_ENCODING, "snappy")], message).into_response())
+            }
+            Answer::Streamed(frames, allowance) => {
+                shared.streams.respond(STREAMED_CONTENT_TYPE, *frames, allowance).await
+            }
         }
-        Answer::Streamed(frames, allowance) => shared.streams.respond(STREAMED_CONTENT_TYPE, *frames, allowance).await,
+    };
+    shared.wait_for_room(attempt).await
+}
+
+/// A read as it arrived.
+struct Read {
+    engine: Arc<Engine>,
+    config: Arc<Config>,
+    body: Bytes,
+    compression: Compression,
+    /// On the size of the decoded request.
+    limit: usize,
+    prefers_samples: bool,
+    may_strip_labels: bool,
+    floats: FloatEncoding,
+}
+
+impl Read {
+    fn begin(&self, interest: &Interest, mut allowance: Allowance) -> Result<Answer, Failure> {
+        let Self { engine, config, .. } = self;
+        let request = decode(self.compression, &self.body, self.limit, config, &mut allowance)?;
+        let accepts_stream = request.response == ResponseType::Streamed;
+        let mut queries: Vec<Query> = allowance.compile(interest, |compiler| {
+            request.queries.into_iter().map(|query| translate(&query, config, compiler)).collect()
+        })?;
+        if accepts_stream && self.may_strip_labels {
+            for query in &mut queries {
+                interest.check()?;
+                query.unsorted_names = stripped::names(engine, query, &config.manifest.live.sender_labels);
+            }
+        }
+        // Prometheus sorts samples again before it strips labels, so only a stream keeps the order that it needs.
+        let needs_stream = queries.iter().any(|query| !query.unsorted_names.is_empty());
+        if needs_stream || accepts_stream && !self.prefers_samples {
+            let (engine, queries) = (engine.clone(), queries.into_iter().enumerate());
+            let frames = Frames { engine, queries, current: None, scratch: Default::default(), floats: self.floats };
+            return Ok(Answer::Streamed(Box::new(frames), allowance));
+        }
+        let max_samples = config.manifest.live.limits.max_read_samples.get().into();
+        sampled(engine, queries, max_samples, MAX_SAMPLED_BYTES, interest, allowance).map(Answer::Sampled)
     }
 }
 
 /// Keeps room for the request, and for the queries that are made of it.
 fn decode(
     compression: Compression,
-    body: Bytes,
+    body: &[u8],
     limit: usize,
     config: &Config,
     allowance: &mut Allowance,
 ) -> Result<ReadRequest, Failure> {
     // Only snappy's claim binds it: more frames may follow the first of zstd.
-    let claimed = claimed_len(compression, &body).filter(|_| compression == Compression::Snappy);
+    let claimed = claimed_len(compression, body).filter(|_| compression == Compression::Snappy);
     allowance.borrow(claimed.unwrap_or(limit).min(limit))?;
     let mut buffer = Vec::new();
-    let message = decompress(compression, &body, limit, &mut buffer)?;
+    let message = decompress(compression, body, limit, &mut buffer)?;
     allowance.borrow(2 * message.len() + (DECODED_PER_BYTE * message.len()).min(MAX_DECODED_PARTS_BYTES))?;
     let request = ReadRequest::decode(message)?;
 
@@ -105,8 +141,8 @@ fn decode(
     Ok(request)
 }
 
-fn translate(read: &ReadQuery, config: &Config, streams: bool, compiler: &Compiler<'_>) -> Result<Query, Failure> {
-    let (mut matchers, mut unsorted_names) = (Vec::new(), Vec::new());
+fn translate(read: &ReadQuery, config: &Config, compiler: &Compiler<'_>) -> Result<Query, Failure> {
+    let mut matchers = Vec::new();
     for matcher in &read.matchers {
         let kind = match matcher.kind {
             MatcherKind::Equal => MatchKind::Equal,
@@ -115,14 +151,9 @@ fn translate(read: &ReadQuery, config: &Config, streams: bool, compiler: &Compil
             MatcherKind::NotRegex => MatchKind::NotRegex,
         };
         matchers.push(compiler.compile(kind, &matcher.name, &matcher.value).map_err(Failure::bad_request)?);
-        // The reader will strip this label from a stream and take the order on trust. It sorts samples itself.
-        if streams && kind == MatchKind::Equal && config.manifest.live.sender_labels.contains(&matcher.name) {
-            unsorted_names.push(matcher.name.clone());
-        }
     }
     let mut query = Query::new(vec![matchers], read.range);
     query.external_labels = config.external_labels.clone();
-    query.unsorted_names = unsorted_names;
     query.series_only = read.series_only;
     Ok(query)
 }

@@ -36,6 +36,11 @@ impl Purpose {
     }
 }
 
+/// Whether a request that starts with these bytes is for remote read.
+pub(crate) fn is_remote_read(start: &[u8]) -> bool {
+    start.split(|byte| b" ?".contains(byte)).nth(1) == Some(Route::Read.path().as_bytes())
+}
+
 /// Why a connection turns a request away.
 #[derive(Debug, Clone, Copy)]
 pub(crate) enum Rebuff {

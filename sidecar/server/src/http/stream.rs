@@ -106,13 +106,14 @@ impl Streams {
         mut allowance: Allowance,
     ) -> Result<Response, Failure> {
         let producer = Producer { source, turns: self.turns.clone(), batch_bytes: allowance.sizes.batch };
-        let (producer, first, rest) = producer.write_batch(0).await?;
+        let (mut producer, first, rest) = producer.write_batch(0).await?;
         let body = match rest {
             Rest::Nothing => Body::from(allowance.into_answer(first)?),
             Rest::More => {
                 let place = self.open.clone().try_acquire_owned().map_err(|_| {
                     Failure::unavailable("too many streamed answers are under way").because(Limit::ReadsBusy)
                 })?;
+                producer.batch_bytes = allowance.batch_bytes();
                 allowance.keep_for_client(BATCHES_HELD * producer.usual_capacity())?;
                 let (allowance, (sender, later)) = (Arc::new(allowance), mpsc::channel(1));
                 let first = producer.seal(first, rest, &allowance)?;

@@ -42,12 +42,14 @@ pub(super) async fn metadata(State(shared): SharedState, params: Params) -> Resu
 
 pub(super) async fn tsdb_status(State(shared): SharedState, params: Params) -> Result<Response, Failure> {
     let top = params.integer("limit")?.unwrap_or(DEFAULT_TOP);
-    if !(1..=MAX_TOP).contains(&top) {
-        return Err(Params::invalid("limit", format_args!("give a count from 1 to {MAX_TOP}")));
+    if top < 1 {
+        return Err(Params::invalid("limit", "give a count of at least 1"));
     }
     let (engine, _) = shared.serving()?;
     let work = shared.read_copy(move |_, allowance| {
-        let (stats, cardinality) = (engine.stats(), engine.cardinality(top as usize));
+        let (stats, cardinality) = (engine.stats(), engine.cardinality(top.min(MAX_TOP) as usize));
+        // No table has more rows than there are pairs.
+        let is_truncated = top > MAX_TOP && cardinality.label_pairs > MAX_TOP as u64;
         let table = |rows: &[(String, u64)]| -> Value {
             rows.iter().map(|(name, value)| json!({"name": name, "value": value})).collect()
         };
@@ -64,7 +66,7 @@ pub(super) async fn tsdb_status(State(shared): SharedState, params: Params) -> R
             "memoryInBytesByLabelName": table(&cardinality.bytes_by_label),
             "seriesCountByLabelValuePair": table(&cardinality.series_by_pair),
         });
-        envelope::measured(&data, false, allowance)
+        envelope::measured(&data, is_truncated, allowance)
     });
     work.await
 }

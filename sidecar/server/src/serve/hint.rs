@@ -17,11 +17,17 @@ pub(super) fn print(address: SocketAddr, options: &ServeOptions) {
 # Add to prometheus.yml:
 remote_write:
   - url: {scheme}://{host}/api/v1/write
+    protobuf_message: io.prometheus.write.v2.Request
     send_exemplars: true
     send_native_histograms: true
+{write_token}  # This entry sends metadata, which the first does only under --enable-feature=metadata-wal-records.
+  - url: {scheme}://{host}/api/v1/write
+    write_relabel_configs: [{{action: keep, source_labels: [__name__], regex: scrape_series_added}}]
 {write_token}remote_read:
   - url: {scheme}://{host}/api/v1/read
-    read_recent: true
+    # Rules read what Prometheus holds itself, so they go on while the store is away.
+    read_recent: false
+    remote_timeout: 10s
 {read_token}"
     );
 }

@@ -6,6 +6,7 @@ mod listen;
 mod nudge;
 mod pace;
 mod reload;
+mod request_line;
 mod session;
 mod tls;
 mod watch;

@@ -78,7 +78,7 @@ impl Pace {
     }
 }
 
-/// hyper also reads while a handler works, to notice a client that leaves.
+/// hyper also reads while a remote read works, to notice a client that leaves.
 fn awaits_request(progress: Progress) -> bool {
     progress.read_waits && (progress.requests == progress.answered || progress.received < progress.requests)
 }

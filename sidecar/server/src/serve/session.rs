@@ -1,14 +1,14 @@
-//! Runs hyper on a connection for one request, or for several that follow without a pause.
+//! Runs hyper on a connection for one request, or for several that have arrived together.
 //!
-//! hyper keeps its buffers for as long as it lives, and they grow with the largest request. So it ends as soon as the
-//! connection is quiet.
+//! hyper keeps its buffers for as long as it lives, and they grow with the largest request. So it ends as soon as it
+//! has answered all that it has read.
 
 use super::listen::Port;
 use super::pace::{Judgement, Pace};
 use super::watch::{MAX_BUFFER_BYTES, Progress, Watch, WatchedBody, WatchedStream};
 use super::wire::{Stream, Wire};
 use crate::admission::{Alarm, Charge, Limit};
-use crate::http::{Api, Purpose, Rebuff};
+use crate::http::{Api, Purpose, Rebuff, is_remote_read};
 use axum::body::Body;
 use axum::http::header::CONNECTION;
 use axum::http::{HeaderValue, Request};
@@ -69,11 +69,15 @@ impl Session<'_> {
                 Ok::<_, Infallible>(response.map(|body| WatchedBody::answer(body, watch)))
             }
         });
+        // A client that shuts its sending side looks the same as one that has left. Only for remote read, which can run
+        // long and whose clients give up by a timeout, is it taken to have left.
+        let outlasts_input = !is_remote_read(wire.unread());
         let stream = WatchedStream::new(wire, watch.clone(), Charge::on(room.budget().clone()));
         let mut closing = !keeps_alive || store.is_stopping();
         let mut connection = http1::Builder::new()
             .max_buf_size(MAX_BUFFER_BYTES)
             .keep_alive(!closing)
+            .half_close(outlasts_input)
             .serve_connection(TokioIo::new(stream), service);
         let mut pace = Pace::new(Instant::now());
 

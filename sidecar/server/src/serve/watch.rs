@@ -1,5 +1,6 @@
 //! Wrappers around hyper's stream and bodies. hyper does not say whom it is waiting for, and these find out.
 
+use super::request_line::RequestLine;
 use super::wire::{Stream, Wire};
 use crate::admission::{Charge, Rank};
 use bytes::Bytes;
@@ -48,11 +49,12 @@ pub(super) struct WatchedStream<'w, S> {
     wire: &'w mut Wire<S>,
     watch: Watch,
     large_buffers: Charge,
+    request_line: RequestLine,
 }
 
 impl<'w, S> WatchedStream<'w, S> {
     pub(super) fn new(wire: &'w mut Wire<S>, watch: Watch, large_buffers: Charge) -> Self {
-        Self { wire, watch, large_buffers }
+        Self { wire, watch, large_buffers, request_line: RequestLine::default() }
     }
 
     fn note_write(&self, outcome: Poll<io::Result<usize>>) -> Poll<io::Result<usize>> {
@@ -67,8 +69,14 @@ impl<'w, S> WatchedStream<'w, S> {
 
 impl<S: Stream> AsyncRead for WatchedStream<'_, S> {
     fn poll_read(self: Pin<&mut Self>, context: &mut Context<'_>, buffer: &mut ReadBuf<'_>) -> Poll<io::Result<()>> {
-        let Self { wire, watch, large_buffers } = self.get_mut();
+        let Self { wire, watch, large_buffers, request_line } = self.get_mut();
         let mut progress = watch.lock();
+        // The next request gets a session of its own, which knows where its first line begins. This one ends as soon as
+        // its answers are written, so it needs no waking.
+        if progress.requests > 0 && progress.received == progress.requests && progress.answered == progress.requests {
+            progress.read_waits = true;
+            return Poll::Pending;
+        }
         let is_long = progress.read_bytes >= SMALL_READ_BYTES;
         let is_large = is_long && large_buffers.resize(LARGE_BUFFERS_BYTES, Rank::Bulky).is_ok();
         // A body can go on in small pieces. A head must be held whole.
@@ -77,16 +85,21 @@ impl<S: Stream> AsyncRead for WatchedStream<'_, S> {
             return Poll::Pending;
         }
         let room = if is_large { buffer.remaining() } else { buffer.remaining().min(SMALL_READ_BYTES) };
-        let mut len = wire.unread().len().min(room);
-        if len > 0 {
-            buffer.put_slice(&wire.unread()[..len]);
-            wire.consume(len);
-        } else {
-            progress.read_waits = true;
-            let before = buffer.filled().len();
-            ready!(pin!((&mut wire.stream).take(room as u64)).poll_read(context, buffer))?;
-            len = buffer.filled().len() - before;
+        let before = buffer.filled().len();
+        loop {
+            let len = wire.unread().len().min(room);
+            if len > 0 {
+                buffer.put_slice(&wire.unread()[..len]);
+                wire.consume(len);
+            } else {
+                progress.read_waits = true;
+                ready!(pin!((&mut wire.stream).take(room as u64)).poll_read(context, buffer))?;
+            }
+            let Some(escaped) = request_line.pass(&buffer.filled()[before..]) else { break };
+            wire.put_back(&escaped);
+            buffer.set_filled(before);
         }
+        let len = buffer.filled().len() - before;
         progress.read_waits = false;
         progress.read_bytes = progress.read_bytes.saturating_add(len);
         Poll::Ready(Ok(()))

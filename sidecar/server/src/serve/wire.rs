@@ -84,10 +84,10 @@ impl<S: Stream> Wire<S> {
         })
     }
 
-    /// Ready once the client has closed its side. One that has sent its next request is taken to be there.
+    /// Ready once the connection has failed. A client that has only shut its sending side still awaits its answer.
     pub(super) fn poll_gone(&mut self, context: &mut Context<'_>) -> Poll<()> {
         match self.poll_take(context, |_| None::<((), usize)>) {
-            Poll::Ready(Err(_)) => Poll::Ready(()),
+            Poll::Ready(Err(error)) if error.kind() != io::ErrorKind::UnexpectedEof => Poll::Ready(()),
             _ => Poll::Pending,
         }
     }

@@ -45,7 +45,14 @@ fn an_idle_connection_outlasts_every_other_timeout_and_is_closed_at_last() {
             let idle = Duration::from_secs(3);
             Api::with_timeouts(
                 store,
-                Timeouts { idle, request_lag: SOON, answer_stall: SOON, disk_stall: idle, handshake: SOON },
+                Timeouts {
+                    idle,
+                    request_lag: SOON,
+                    answer_stall: SOON,
+                    disk_stall: idle,
+                    handshake: SOON,
+                    read_turn: SOON,
+                },
             )
         },
         ..Setup::default()

@@ -1,5 +1,6 @@
 //! The limits on the size and number of requests.
 
+use super::waiting::with_impatient_reads;
 use super::*;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
@@ -213,15 +214,17 @@ fn a_look_up_takes_room_for_its_answer() {
 
 #[test]
 fn unread_streams_leave_room_for_pushes_and_narrow_reads() {
-    let server = Setup::small().start();
+    let server = with_impatient_reads().start();
+    // The room for answers is to run out before that for requests.
+    server.store.admission.read_sessions.set_capacity(1 << 30);
     let wide = wide_read(&server, ReadRequest::STREAMED);
     let stall = || {
         let mut connection = server.begin(&wide);
         let head = connection.receive_head().unwrap();
         (head.status == 200).then_some((head, connection))
     };
-    let mut stalled: Vec<_> = std::iter::from_fn(stall).take(100).collect();
-    assert!((20..50).contains(&stalled.len()), "{} streams", stalled.len());
+    let mut stalled: Vec<_> = std::iter::from_fn(stall).take(300).collect();
+    assert!((80..150).contains(&stalled.len()), "{} streams", stalled.len());
     assert_eq!(server.refused("reads_busy"), 1.0);
 
     server.call(&push_of("large", 3 << 20)).expect(204);
@@ -236,7 +239,7 @@ fn unread_streams_leave_room_for_pushes_and_narrow_reads() {
 
 #[test]
 fn near_the_memory_limit_only_small_pushes_are_taken() {
-    let server = Setup::small().start();
+    let server = with_impatient_reads().start();
     server.push("a", &[(at(0), 1.0)]).expect(204);
     crate::memory::observe(&server.store, 250 << 20);
     server.push("a", &[(at(1), 1.0)]).expect(204);

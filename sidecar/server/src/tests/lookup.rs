@@ -158,7 +158,7 @@ fn bad_parameters_are_named() {
         ("series", &[("match[]", "up"), ("match[]", r#"{job=~".*"}"#)], "an absent label fails"),
         ("labels", &[("match[]", "{}")], "an absent label fails"),
         ("labels", &[("start", "yesterday")], r#"parameter start: "yesterday" is not a time"#),
-        ("label/a/values", &[("end", "NaN")], "parameter end"),
+        ("label/a/values", &[("end", "now")], "parameter end"),
         ("labels", &[("limit", "-1")], "0 for no limit"),
         ("labels", &[("limit", "1.5")], "parameter limit"),
         ("label/U__/values", &[], "label name in the path"),
@@ -167,8 +167,8 @@ fn bad_parameters_are_named() {
         ("query_exemplars", &[], "parameter query"),
         ("query_exemplars", &[("query", "rate(up[5m]")], "expected ')'"),
         ("query_exemplars", &[("query", "up"), ("start", "5"), ("end", "1")], "start is later than end"),
-        ("status/tsdb", &[("limit", "0")], "from 1 to 10000"),
-        ("status/tsdb", &[("limit", "10001")], "from 1 to 10000"),
+        ("status/tsdb", &[("limit", "0")], "at least 1"),
+        ("query_exemplars", &[("query", "up"), ("start", "NaN")], "parameter start"),
     ] {
         let answer = ask(&server, route, params);
         assert_eq!([&answer["status"], &answer["errorType"]], ["error", "bad_data"], "{route} {params:?}");

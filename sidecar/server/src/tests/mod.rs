@@ -5,6 +5,7 @@ mod admin;
 #[path = "../../tests/process/client.rs"]
 mod client;
 mod connections;
+mod families;
 mod guard;
 mod lifecycle;
 mod limits;
@@ -15,6 +16,7 @@ mod read;
 mod reload;
 mod slow_disk;
 mod tls;
+mod waiting;
 mod write;
 
 use crate::cli::{Cli, Command, ServeOptions};

@@ -104,15 +104,47 @@ fn external_labels_are_added_and_matched() {
     }
 }
 
+/// The order of `m{p="1", q="1"}` and `m{a="b", p="1", q="1"}` shows whether both `p` and `q` were left out of it.
 #[test]
-fn a_stream_is_sorted_as_if_a_matched_sender_label_were_absent() {
+fn a_stream_is_sorted_without_the_labels_that_its_reader_will_strip() {
     let label_sets: [&[_]; 2] = [&[("p", "1"), ("q", "1")], &[("a", "b"), ("p", "1"), ("q", "1")]];
-    let server = holding(Setup::default().spec("{senderLabels: [p, q]}"), &label_sets);
-    let (bare, longer) = ("0: m p=1 q=1 (2)", "0: m a=b p=1 q=1 (2)");
-    let read = |labels| series_of(server.call(&Request::read(ReadRequest::STREAMED, [query(labels)])));
-    assert_eq!(read(&[("p", "1"), ("q", "1")]), [bare, longer]);
-    assert_eq!(read(&[("p", "1")]), [longer, bare]);
-    assert_eq!(read(&[("__name__", "m")]), [longer, bare]);
+    let (name, p, q) = (("__name__", "m"), ("p", "1"), ("q", "1"));
+    let strips_both = |server: &TestServer, parameters: &str, labels: &[_]| {
+        let mut request = Request::read(ReadRequest::STREAMED, [query(labels)]);
+        request.path += parameters;
+        let found = series_of(server.call(&request));
+        assert_eq!(found.len(), 2);
+        found[0] == "0: m p=1 q=1 (2)"
+    };
+    let server = holding(Setup::default().spec("{}"), &label_sets);
+    assert!(strips_both(&server, "", &[name, p, q]));
+    assert!(strips_both(&server, "", &[name, p, ("pp", ""), q]));
+    assert!(strips_both(&server, "?response=samples", &[name, p, q]));
+    assert!(!strips_both(&server, "?filter_external_labels=false", &[name, p, q]));
+    for labels in [&[name][..], &[name, p], &[p, q], &[p, name, q], &[name, q, p], &[p, q, name], &[name, p, p, q]] {
+        assert!(!strips_both(&server, "", labels), "{labels:?}");
+    }
+
+    // Only the form of the query, an `up` or the settings can tell that this series is another sender's.
+    let [plain, told] = ["{}", "{senderLabels: [p, q]}"].map(|spec| holding(Setup::default().spec(spec), &label_sets));
+    for server in [&plain, &told] {
+        server.push("other", &[(at(0), 1.0)]).expect(204);
+    }
+    assert!(!strips_both(&plain, "", &[name, p, q]));
+    assert!(strips_both(&plain, "", &[("c", ""), name, p, q]));
+    assert!(strips_both(&told, "", &[name, p, q]));
+    plain.call(&Request::push([TimeSeries::floats(&[("__name__", "up"), p, q], [(at(0), 1.0)])])).expect(204);
+    assert!(strips_both(&plain, "", &[name, p, q]));
+    plain.call(&Request::form("/api/v1/admin/flush", &[])).expect(204);
+    assert!(strips_both(&plain, "", &[name, p, q]));
+}
+
+#[test]
+fn streamed_chunks_hold_only_the_samples_in_the_range() {
+    let server = Setup::default().start();
+    server.push("m", &Vec::from_iter((0..600).map(|second| (at(second), 1.0)))).expect(204);
+    let range = Query { start_timestamp_ms: at(100), end_timestamp_ms: at(499), ..query(&[("__name__", "m")]) };
+    assert_eq!(series_of(server.call(&Request::read(ReadRequest::STREAMED, [range]))), ["0: m (400)"]);
 }
 
 #[test]

@@ -80,15 +80,16 @@ fn a_leader_that_disconnects_strands_nobody() {
 }
 
 #[test]
-fn a_client_that_leaves_while_its_push_is_queued_stores_nothing() {
+fn a_push_whose_connection_is_reset_while_it_is_queued_stores_nothing() {
     let server = Setup::default().start();
     let hold = Hold::new(&server.disk, Call::Write);
     let mut leader = server.begin(&Request::push([floats("a", &[(at(0), 1.0)])]));
     hold.wait_for_call();
     let mut leaver = server.begin(&Request::push([floats("b", &[(at(0), 1.0)])]));
     assert!(leaver.stays_silent());
-    leaver.0.get_ref().shutdown(std::net::Shutdown::Write).unwrap();
-    assert_eq!(leaver.receive().err().map(|error| error.kind()), Some(io::ErrorKind::UnexpectedEof));
+    rustix::net::sockopt::set_socket_linger(leaver.0.get_ref(), Some(std::time::Duration::ZERO)).unwrap();
+    drop(leaver);
+    wait_until("the store has noticed", || server.store.admission.connections.used() == 1);
 
     drop(hold);
     leader.receive().unwrap().expect(204);

@@ -9,7 +9,7 @@ fn without_a_config_it_uses_data_and_prints_the_lines_for_prometheus() {
     let folder = Folder::new();
     let store = folder.serve(&[]);
     let lines = || store.process.stdout();
-    wait_until("the lines are printed", || lines().contains("read_recent: true"));
+    wait_until("the lines are printed", || lines().contains("remote_timeout"));
     for (section, route) in [("remote_write", "write"), ("remote_read", "read")] {
         assert!(lines().contains(&format!("{section}:\n  - url: http://{}/api/v1/{route}\n", store.0)), "{}", lines());
     }

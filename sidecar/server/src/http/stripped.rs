@@ -1,0 +1,63 @@
+//! Which labels a reader will strip from its answer.
+//!
+//! A Prometheus adds a matcher for each of its external labels to a read, strips those labels from the answer, and
+//! merges the series with its own as if they were still sorted. They may not be: `m{a="b", site="x"}` sorts before
+//! `m{site="x"}`, but `m` before `m{a="b"}`. It would then see a series twice. So the store sorts as if those labels were
+//! absent, and must first tell their matchers from the query's own, since the request does not say.
+
+use tenantstore_engine::{Engine, MatchKind, Matcher, Query};
+
+const METRIC_NAME: &str = "__name__";
+
+/// Every scraped series has these of its own, so they are of no use as external labels.
+const TARGET_LABELS: [&str; 2] = ["job", "instance"];
+
+/// Far above the external labels of any Prometheus. It bounds the work for a query with very many matchers.
+const MAX_EXTERNAL_LABELS: usize = 64;
+
+/// The names of the labels that a Prometheus would strip from the answer to `query`, which has one selector.
+/// `sender_labels` are known to be external labels.
+pub(super) fn names(engine: &Engine, query: &Query, sender_labels: &[String]) -> Vec<String> {
+    let [matchers] = &query.selectors[..] else { return Vec::new() };
+    let (own, candidates) = matchers.split_at(matchers.len() - count_candidates(matchers));
+    // PromQL's parser puts the name of `m{a="b"}` after the matchers in its braces, so the query ends there.
+    let query_has_ended = matches!(own, [_, .., last] if last.name() == METRIC_NAME && last.kind() == MatchKind::Equal);
+    let mut external: Vec<Matcher> = Vec::new();
+    // No series has a label with an empty value, so there is nothing to strip for such a matcher.
+    for candidate in candidates.iter().rev().filter(|candidate| !candidate.value().is_empty()) {
+        let is_known = query_has_ended || sender_labels.iter().any(|name| name == candidate.name());
+        if !is_known && !looks_external(engine, query, candidate, &external) {
+            break;
+        }
+        external.push(candidate.clone());
+    }
+    external.iter().map(|matcher| matcher.name().to_owned()).collect()
+}
+
+/// How many matchers at the end may have been added. Prometheus adds equality matchers, in order of their names, and
+/// none for a label that the query names. The query has at least one matcher of its own.
+fn count_candidates(matchers: &[Matcher]) -> usize {
+    let may_be_added = |&position: &usize| {
+        let matcher = &matchers[position];
+        matcher.kind() == MatchKind::Equal
+            && matcher.name() != METRIC_NAME
+            && matchers.get(position + 1).is_none_or(|next| matcher.name() < next.name())
+            && matchers[..position].iter().all(|earlier| earlier.name() != matcher.name())
+    };
+    (1..matchers.len()).rev().take(MAX_EXTERNAL_LABELS).take_while(may_be_added).count()
+}
+
+/// Whether the stored series suggest that `candidate` is an external label of the sender that has the `others`.
+///
+/// Prometheus puts its external labels on all that it writes. A series without the label may be another sender's, so
+/// it counts only if no `up` has the label: that series has none but its target's labels and the external ones.
+fn looks_external(engine: &Engine, query: &Query, candidate: &Matcher, others: &[Matcher]) -> bool {
+    let sender_has = |labels: &[(&str, &str)]| {
+        let matchers = labels.iter().flat_map(|(name, value)| Matcher::new(MatchKind::Equal, name, value));
+        let mut probe = Query::new(vec![others.iter().cloned().chain(matchers).collect()], query.range);
+        probe.external_labels = query.external_labels.clone();
+        engine.has_series(&probe)
+    };
+    let (name, value) = (candidate.name(), candidate.value());
+    !TARGET_LABELS.contains(&name) && (sender_has(&[(METRIC_NAME, "up"), (name, value)]) || !sender_has(&[(name, "")]))
+}
