@@ -20,8 +20,23 @@ use crate::{
 /// The labels whose values choose a series' shard.
 const HASHED_LABELS: [&str; 3] = ["__name__", "job", "instance"];
 const TEMPORARY_LABEL: &str = "__tmp_tenantstore_shard";
-/// How long a replica that hangs holds up a query. Prometheus waits for every answer.
-const REPLICA_TIMEOUT: &str = "10s";
+/// How long a pod that hangs holds up a query that has another source. Prometheus waits for every answer.
+const SHORT_TIMEOUT: &str = "10s";
+/// The one metric that a queue for metadata repeats. Prometheus's own alerts take a queue that never sends a sample for
+/// one that has fallen behind.
+const HEARTBEAT_METRIC: &str = "scrape_series_added";
+
+/// What a Prometheus reads from the store.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Reading {
+    /// What it has written, and no longer holds. Its rules thus need no store, and go on while one is away.
+    ///
+    /// It must filter by its external labels, or it would see each series twice: once as it holds it, and once with
+    /// those labels.
+    OwnHistory,
+    /// The series of all senders. Its own external labels must not become matchers: no stored series has them.
+    Everything,
+}
 
 /// How a configuration spells its fields.
 #[derive(Clone, Copy)]
@@ -59,11 +74,12 @@ pub struct Connection<'a> {
 }
 
 impl Connection<'_> {
-    /// For a Prometheus that writes, and reads its own history back. It must filter by its external labels, or it would
-    /// see each series twice: once as it holds it, and once with those labels.
+    /// For a Prometheus that writes, and reads its own history back.
     pub fn prometheus(&self) -> String {
         let dialect = Dialect::Prometheus;
-        render(json!({"remote_write": self.remote_write(dialect), "remote_read": self.remote_read(dialect, true)}))
+        render(
+            json!({"remote_write": self.remote_write(dialect), "remote_read": self.remote_read(dialect, Reading::OwnHistory)}),
+        )
     }
 
     /// For a sender that does not read.
@@ -71,10 +87,10 @@ impl Connection<'_> {
         render(json!({"remote_write": self.remote_write(Dialect::Prometheus)}))
     }
 
-    /// For a Prometheus that only queries. Its own external labels must not become matchers: no stored series has them.
+    /// For a Prometheus that only queries.
     pub fn reader(&self) -> Option<String> {
         let standalone = self.store.spec.mode == Mode::Standalone;
-        standalone.then(|| render(json!({"remote_read": self.remote_read(Dialect::Prometheus, false)})))
+        standalone.then(|| render(json!({"remote_read": self.remote_read(Dialect::Prometheus, Reading::Everything)})))
     }
 
     /// The same as [`Self::prometheus`], as fields of the `spec` of prometheus-operator's `Prometheus` resource.
@@ -83,40 +99,62 @@ impl Connection<'_> {
         render(json!({
             "podMetadata": sidecar.then(|| json!({"labels": {INJECT_LABEL: self.store.name}})),
             "remoteWrite": self.remote_write(Dialect::Resource),
-            "remoteRead": self.remote_read(Dialect::Resource, true),
+            "remoteRead": self.remote_read(Dialect::Resource, Reading::OwnHistory),
         }))
     }
 
+    /// Samples go by remote write 2.0, since 1.0 loses histograms with custom buckets. By default Prometheus sends no
+    /// metadata that way, so a second queue sends it by 1.0. Metadata is not split, and each queue reads the sender's
+    /// whole log, so only the first shard gets it.
     fn remote_write(&self, dialect: Dialect) -> Value {
-        let shards = self.store.spec.shards.get();
-        let entry = |slot: Slot| {
-            let split = json!([
-                {"action": "hashmod", "source_labels": HASHED_LABELS, "modulus": shards, "target_label": TEMPORARY_LABEL},
-                {"action": "keep", "source_labels": [TEMPORARY_LABEL], "regex": slot.shard.to_string()},
-                {"action": "labeldrop", "regex": TEMPORARY_LABEL},
-            ]);
-            let settings = json!({
-                "url": slot.endpoint(self.store, self.defaults).write?,
+        let entry = |slot: Slot, name: String, mut settings: Value| {
+            settings["url"] = slot.endpoint(self.store, self.defaults).write?.into();
+            Some(self.entry(dialect, name, settings, (WRITE_TOKEN, &self.credentials.write_token)))
+        };
+        let metadata = |slot: Slot| {
+            let mut rules = vec![json!({"action": "keep", "source_labels": ["__name__"], "regex": HEARTBEAT_METRIC})];
+            rules.extend(self.split(slot).into_iter().flatten());
+            entry(slot, format!("{}.metadata", self.entry_name(slot)), json!({"write_relabel_configs": rules}))
+        };
+        let samples = |slot: Slot| {
+            let mut settings = json!({
                 "send_exemplars": true,
                 "send_native_histograms": true,
-                "write_relabel_configs": (shards > 1).then_some(split),
+                "write_relabel_configs": self.split(slot),
             });
-            Some(self.entry(dialect, slot, settings, (WRITE_TOKEN, &self.credentials.write_token)))
+            match dialect {
+                Dialect::Prometheus => settings["protobuf_message"] = "io.prometheus.write.v2.Request".into(),
+                Dialect::Resource => settings["message_version"] = "V2.0".into(),
+            }
+            entry(slot, self.entry_name(slot), settings)
         };
-        self.topology.slots().filter_map(entry).collect()
+        let first_shard = self.topology.slots().filter(|slot| slot.shard == 0);
+        first_shard.filter_map(metadata).chain(self.topology.slots().filter_map(samples)).collect()
     }
 
-    fn remote_read(&self, dialect: Dialect, filter_external_labels: bool) -> Value {
+    /// The rules that keep the series of a slot's shard, if there are several shards.
+    fn split(&self, slot: Slot) -> Option<[Value; 3]> {
+        let shards = self.store.spec.shards.get();
+        (shards > 1).then(|| {
+            [
+                json!({"action": "hashmod", "source_labels": HASHED_LABELS, "modulus": shards, "target_label": TEMPORARY_LABEL}),
+                json!({"action": "keep", "source_labels": [TEMPORARY_LABEL], "regex": slot.shard.to_string()}),
+                json!({"action": "labeldrop", "regex": TEMPORARY_LABEL}),
+            ]
+        })
+    }
+
+    fn remote_read(&self, dialect: Dialect, reading: Reading) -> Value {
+        let reads_back = reading == Reading::OwnHistory;
+        let parameters = if reads_back { "" } else { "?filter_external_labels=false" };
         let entry = |(slot, replicated): (Slot, bool)| {
-            // A stream that breaks fails the query. A sampled read that fails is a warning, and the others answer.
-            let parameters = if replicated { "?response=samples" } else { "" };
             let settings = json!({
                 "url": slot.endpoint(self.store, self.defaults).read + parameters,
-                "read_recent": true,
-                "filter_external_labels": filter_external_labels,
-                "remote_timeout": replicated.then_some(REPLICA_TIMEOUT),
+                "read_recent": !reads_back,
+                "filter_external_labels": reads_back,
+                "remote_timeout": (reads_back || replicated).then_some(SHORT_TIMEOUT),
             });
-            self.entry(dialect, slot, settings, (READ_TOKEN, &self.credentials.read_token))
+            self.entry(dialect, self.entry_name(slot), settings, (READ_TOKEN, &self.credentials.read_token))
         };
         self.topology
             .shards()
@@ -125,9 +163,13 @@ impl Connection<'_> {
             .collect()
     }
 
+    fn entry_name(&self, slot: Slot) -> String {
+        format!("{}.{}", slot.pod_name(self.store), self.store.namespace)
+    }
+
     /// Adds a name and credentials to `settings`. The token comes with its key in the Secret.
-    fn entry(&self, dialect: Dialect, slot: Slot, settings: Value, (key, token): (&str, &Option<String>)) -> Value {
-        let mut entry = json!({"name": format!("{}.{}", slot.pod_name(self.store), self.store.namespace)});
+    fn entry(&self, dialect: Dialect, name: String, settings: Value, (key, token): (&str, &Option<String>)) -> Value {
+        let mut entry = json!({"name": name});
         overlay(&mut entry, &dialect.spell(settings));
         let access = match dialect {
             Dialect::Prometheus => self.access(token.as_deref()),
@@ -172,6 +214,9 @@ fn render(mut configuration: Value) -> String {
 }
 
 #[cfg(test)]
+mod with_prometheus;
+
+#[cfg(test)]
 mod tests {
     use super::*;
     use crate::fixtures::{defaults, sidecar_store, store};
@@ -208,7 +253,7 @@ mod tests {
         assert_eq!(both["remote_read"][0]["filter_external_labels"], true);
         let expected = json!({
             "name": "a-s0-0.team",
-            "url": "https://a-s0-0.a.team.svc.cluster.local:9201/api/v1/read",
+            "url": "https://a-s0-0.a.team.svc.cluster.local:9201/api/v1/read?filter_external_labels=false",
             "read_recent": true,
             "filter_external_labels": false,
             "authorization": {"credentials": "1e3"},
@@ -226,24 +271,34 @@ mod tests {
             entries.as_array().unwrap().iter().map(|entry| json!(entry.pointer(path))).collect()
         };
         assert_eq!(both["remote_write"], writer["remote_write"]);
-        assert_eq!(column(&writer["remote_write"], "/write_relabel_configs/1/regex"), json!(["0", "0", "1", "1"]));
+        let names = [
+            "a-s0-0.team.metadata",
+            "a-s0-1.team.metadata",
+            "a-s0-0.team",
+            "a-s0-1.team",
+            "a-s1-0.team",
+            "a-s1-1.team",
+        ];
+        assert_eq!(column(&writer["remote_write"], "/name"), json!(names));
+        let kept = column(&writer["remote_write"], "/write_relabel_configs/1/regex");
+        assert_eq!(kept, json!([null, null, "0", "0", "1", "1"]));
         let temporary = "__tmp_tenantstore_shard";
         let split = json!([
             {"action": "hashmod", "sourceLabels": ["__name__", "job", "instance"], "modulus": 2, "targetLabel": temporary},
             {"action": "keep", "sourceLabels": [temporary], "regex": "1"},
             {"action": "labeldrop", "regex": temporary},
         ]);
-        assert_eq!(resource["remoteWrite"][3]["writeRelabelConfigs"], split);
+        assert_eq!(resource["remoteWrite"][5]["writeRelabelConfigs"], split);
 
         let url = |pod, rest| format!("http://{pod}.a.team.svc.cluster.local:9201/api/v1/read{rest}");
-        for (reads, timeout) in [
-            (&both["remote_read"], "/remote_timeout"),
-            (&reader["remote_read"], "/remote_timeout"),
-            (&resource["remoteRead"], "/remoteTimeout"),
+        for (reads, timeout, of_lone_pod, parameters) in [
+            (&both["remote_read"], "/remote_timeout", Some("10s"), ""),
+            (&reader["remote_read"], "/remote_timeout", None, "?filter_external_labels=false"),
+            (&resource["remoteRead"], "/remoteTimeout", Some("10s"), ""),
         ] {
-            assert_eq!(column(reads, timeout), json!(["10s", "10s", "10s", "10s", null]));
-            assert_eq!(reads[3]["url"], url("a-s1-1", "?response=samples"));
-            assert_eq!(reads[4]["url"], url("a-s2-0", ""));
+            assert_eq!(column(reads, timeout), json!(["10s", "10s", "10s", "10s", of_lone_pod]));
+            assert_eq!(reads[3]["url"], url("a-s1-1", parameters));
+            assert_eq!(reads[4]["url"], url("a-s2-0", parameters));
         }
     }
 
@@ -268,8 +323,27 @@ mod tests {
         let url = |route| format!("http://127.0.0.1:9201/api/v1/{route}");
         let expected = json!({
             "podMetadata": {"labels": {"tenantstore.dev/inject": "a"}},
-            "remoteWrite": [{"name": "a-s0-0.team", "url": url("write"), "sendExemplars": true, "sendNativeHistograms": true}],
-            "remoteRead": [{"name": "a-s0-0.team", "url": url("read"), "readRecent": true, "filterExternalLabels": true}],
+            "remoteWrite": [
+                {
+                    "name": "a-s0-0.team.metadata",
+                    "url": url("write"),
+                    "writeRelabelConfigs": [{"action": "keep", "sourceLabels": ["__name__"], "regex": "scrape_series_added"}],
+                },
+                {
+                    "name": "a-s0-0.team",
+                    "url": url("write"),
+                    "messageVersion": "V2.0",
+                    "sendExemplars": true,
+                    "sendNativeHistograms": true,
+                },
+            ],
+            "remoteRead": [{
+                "name": "a-s0-0.team",
+                "url": url("read"),
+                "readRecent": false,
+                "filterExternalLabels": true,
+                "remoteTimeout": "10s",
+            }],
         });
         assert_eq!(resource, expected);
         assert_eq!(reader, Value::Null);
