@@ -73,7 +73,8 @@ impl fmt::Debug for Engine {
 }
 
 impl Engine {
-    /// Creates or opens a data folder, locks it, and replays its log. Damage does not stop it: see [`Self::problems`].
+    /// Creates or opens a data folder, locks it, and replays its log. Neither damage nor a read-only volume stops it:
+    /// see [`Self::problems`].
     pub fn open(dir: &Path, settings: Settings, environment: Environment) -> Result<Self, StorageError> {
         Self::start(dir, settings, &environment, Access::ReadWrite, None)
     }
@@ -134,8 +135,11 @@ impl Engine {
         drop(store.committer.lock());
         let synced = store.log.repair().and_then(|()| store.log.sync());
         let (_blocks, mut upkeep) = (store.block_work.lock(), store.head_upkeep.lock());
-        synced?;
-        upkeep.checkpoint_if_log_exceeds(store, 0)
+        if !store.log.has_begun() && synced.as_ref().is_err_and(|error| error.is_read_only()) {
+            return Ok(());
+        }
+        let closed = synced.map_err(StorageError::from).and_then(|()| upkeep.checkpoint_if_log_exceeds(store, 0));
+        closed.and(upkeep::record_integrity(store))
     }
 
     /// Builds a push. Any number of threads may do so at once. `fill` runs under a read lock, so it must not wait for
@@ -211,13 +215,13 @@ impl Engine {
         crate::DiskUse::of(&self.store)
     }
 
-    /// What is failing now, and the damage found since the start. The texts name files, and hold no series data.
+    /// What is failing now, and the [damage](Self::damage). The texts name files, and hold no series data.
     pub fn problems(&self) -> Vec<String> {
         let store = &self.store;
-        let mut problems = Vec::from_iter(store.log.failure().map(|error| format!("the log failed: {error}")));
+        let mut problems = Vec::from_iter(store.log_problem());
         problems.extend(store.reserve.failure(store).map(|error| error.to_string()));
         problems.extend(store.failures.lock().iter().map(|(job, error)| format!("{job} failed: {error}")));
-        problems.extend(store.reports.reports().iter().map(ToString::to_string));
+        problems.extend(store.damage_problems());
         problems
     }
 

@@ -21,6 +21,7 @@ pub(crate) enum FileKind {
     Chunks,
     Checkpoint,
     Uploads,
+    Reports,
 }
 
 impl FileKind {
@@ -31,6 +32,7 @@ impl FileKind {
             Self::Chunks => b"TSTORCHK",
             Self::Checkpoint => b"TSTORCKP",
             Self::Uploads => b"TSTORUPL",
+            Self::Reports => b"TSTORDMG",
         });
         header[8..12].copy_from_slice(&VERSION.to_le_bytes());
         let sum = checksum(&header[..12]);
@@ -79,17 +81,20 @@ impl NumberedFiles {
         self.dir.join(format!("{number:08}{}", self.extension))
     }
 
+    /// The number of the file at `path`, if it is one of these.
+    pub(crate) fn number_of(&self, path: &Path) -> Option<u32> {
+        let number = path.file_name()?.to_str()?.strip_suffix(self.extension)?.parse().ok()?;
+        (self.path(number) == path && number < u32::MAX / 2).then_some(number)
+    }
+
     /// The numbers in use, rising. A missing folder has none.
     pub(crate) fn list(&self, fs: &dyn FileSystem) -> Result<Vec<u32>, StorageError> {
         let entries = match fs.list(&self.dir) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => Vec::new(),
             entries => entries.context("list", &self.dir)?,
         };
-        let number = |name: &str| {
-            let number = name.strip_suffix(self.extension)?.parse().ok()?;
-            (self.path(number).ends_with(name) && number < u32::MAX / 2).then_some(number)
-        };
-        let mut numbers: Vec<u32> = entries.iter().filter_map(|entry| number(&entry.name)).collect();
+        let mut numbers =
+            Vec::from_iter(entries.iter().filter_map(|entry| self.number_of(&self.dir.join(&entry.name))));
         numbers.sort_unstable();
         Ok(numbers)
     }
@@ -104,7 +109,7 @@ impl NumberedFiles {
     }
 }
 
-/// The first and last byte of a frame. It is not zero, so a frame never begins or ends like a lost sector.
+/// The first and last byte of a frame. It is not zero, so a frame never begins or ends like blank space.
 const MARK: u8 = 0xa5;
 const FRAME_HEADER_BYTES: usize = 13;
 
@@ -164,20 +169,6 @@ impl<'a> Frames<'a> {
         (mark == MARK && checksum(payload) == u32_at(self.file, offset + 5))
             .then_some(Frame { extent: offset..end, payload: Some(payload) })
     }
-
-    /// Whether a bad stretch looks like a write that did not reach the disk: cut short, or with a blank sector. Zeros at
-    /// the end of the file were never a frame's, and do not count.
-    pub(crate) fn looks_torn(&self, extent: &Range<usize>) -> bool {
-        const SECTOR: usize = 512;
-        let (mut stretch, mut written) = (&self.file[extent.clone()], self.file.len());
-        if extent.end == written {
-            stretch = &stretch[..stretch.iter().rposition(|&byte| byte != 0).map_or(0, |last| last + 1)];
-            written = extent.start + stretch.len();
-        }
-        let cut_short = self.end_of(extent.start).unwrap_or(extent.start + FRAME_HEADER_BYTES) > written;
-        let (first, rest) = stretch.split_at((SECTOR - extent.start % SECTOR).min(stretch.len()));
-        cut_short || [first].into_iter().chain(rest.chunks(SECTOR)).any(|piece| piece.iter().all(|&byte| byte == 0))
-    }
 }
 
 impl<'a> Iterator for Frames<'a> {
@@ -212,7 +203,7 @@ mod tests {
     }
 
     #[test]
-    fn a_flipped_byte_costs_one_frame_and_does_not_look_torn() {
+    fn a_flipped_byte_costs_one_frame() {
         let payloads: [&[u8]; 3] = [b"first", &[7; 600], b"third"];
         let whole = file_of(&payloads);
         for offset in HEADER_BYTES..whole.len() {
@@ -223,34 +214,16 @@ mod tests {
             for (frame, payload) in frames.iter().zip(payloads) {
                 let hit = frame.extent.contains(&offset);
                 assert_eq!(frame.payload, (!hit).then_some(payload), "offset {offset}");
-                assert!(!hit || !Frames::new(&file).looks_torn(&frame.extent), "offset {offset}");
             }
         }
     }
 
     #[test]
-    fn a_file_cut_anywhere_ends_in_a_torn_stretch() {
+    fn a_file_cut_anywhere_ends_in_one_bad_stretch() {
         let whole = file_of(&[b"only"]);
         for length in HEADER_BYTES + 1..whole.len() {
-            let frames = Frames::new(&whole[..length]);
-            assert_eq!(frames.clone().collect::<Vec<_>>(), [Frame { extent: HEADER_BYTES..length, payload: None }]);
-            assert!(frames.looks_torn(&(HEADER_BYTES..length)));
-        }
-    }
-
-    #[test]
-    fn blank_space_after_the_last_frame_hides_no_damage_and_no_tear() {
-        let whole = file_of(&[&[7; 600]]);
-        let looks_torn = |mut file: Vec<u8>| {
-            file.resize(4096, 0);
-            let frames = Frames::new(&file);
-            frames.looks_torn(&frames.clone().find(|frame| frame.payload.is_none()).unwrap().extent)
-        };
-        assert!((HEADER_BYTES..=whole.len()).all(|length| looks_torn(whole[..length].to_vec())));
-        for offset in HEADER_BYTES..whole.len() {
-            let mut file = whole.clone();
-            file[offset] ^= 0x10;
-            assert!(!looks_torn(file), "offset {offset}");
+            let frames: Vec<_> = Frames::new(&whole[..length]).collect();
+            assert_eq!(frames, [Frame { extent: HEADER_BYTES..length, payload: None }]);
         }
     }
 

@@ -43,6 +43,8 @@ mod engine;
 mod format;
 pub mod fs;
 mod head;
+mod health;
+mod inventory;
 mod label_set;
 mod labels;
 mod log;
@@ -54,6 +56,8 @@ mod recovery;
 mod settings;
 #[cfg(feature = "sim")]
 pub mod sim;
+mod small_file;
+mod stall;
 mod stats;
 mod store;
 mod threads;

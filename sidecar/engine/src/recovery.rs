@@ -1,5 +1,5 @@
-//! Rebuilds the head from the checkpoint and the log. Until [`Recovered::settle`] nothing on disk changes,
-//! except chunk files that the checkpoint does not name.
+//! Rebuilds the head from the checkpoint and the log. Nothing on disk changes meanwhile, except chunk files that the
+//! checkpoint does not name.
 
 use crate::Clock;
 use crate::change::{Changes, SeriesId};
@@ -10,7 +10,8 @@ use crate::format::{FileKind, NumberedFiles};
 use crate::fs::FileSystem;
 use crate::head::chunk_file::{self, MappedFile};
 use crate::head::{Data, Footprint, Head, Index, Spool};
-use crate::log::{self, LogPosition, Replayed};
+use crate::inventory::{self, Inventory};
+use crate::log::{self, LogFiles, LogPosition, Replayed};
 use crate::settings::Settings;
 use crate::store::Access;
 use bytes::Bytes;
@@ -18,6 +19,7 @@ use std::collections::BTreeMap;
 use std::io;
 use std::path::Path;
 use std::sync::Arc;
+use tenantstore_chunks::TimeRange;
 
 /// What a data folder's own files hold.
 #[derive(Debug)]
@@ -27,7 +29,8 @@ pub(crate) struct Recovered {
     pub(crate) checkpoint_bytes: u64,
     pub(crate) chunk_files: Vec<MappedFile>,
     pub(crate) damage: Vec<Damage>,
-    first_segment: Option<u32>,
+    pub(crate) first_segment: Option<u32>,
+    pub(crate) inventory: Inventory,
 }
 
 /// Refuses a folder that a Prometheus keeps its log in, since the two would ruin each other's blocks.
@@ -95,12 +98,15 @@ pub(crate) fn recover(
 ) -> Result<Recovered, StorageError> {
     let (path, mut damage) = (checkpoint::path(dir), Vec::new());
     let (log_names, chunk_names) = (NumberedFiles::log(dir), NumberedFiles::chunks(dir));
-    let file = map_if_present(fs, &path)?;
+    let (file, inventory) = (map_if_present(fs, &path)?, Inventory::load(fs, dir)?);
+    let listed = inventory.log_files();
+    let checkpoint_version = file.as_deref().and_then(|file| FileKind::Checkpoint.version_of(file));
     let summary = file.as_deref().and_then(checkpoint::read_summary);
     let chunk_files = match (&file, &summary) {
         (None, _) => {
-            if log_names.list(fs)?.first().is_some_and(|&oldest| oldest > 1) {
-                damage.push(Damage::new(&path, 0, "the file is missing"));
+            // Only a checkpoint lets the first log file go.
+            if log_names.list(fs)?.iter().chain(listed.keys()).min().is_some_and(|&oldest| oldest > 1) {
+                damage.push(Damage::missing(&path));
             }
             Vec::new()
         }
@@ -133,7 +139,7 @@ pub(crate) fn recover(
         }
         Ok(())
     };
-    let mut replayed = log::replay(fs, &log_names, first_segment, apply, damaged)?;
+    let mut replayed = log::replay(fs, &log_names, first_segment, &listed, apply, damaged)?;
     fits?;
     // If log files are gone, a new record must still not look like one that the checkpoint has seen.
     replayed.next_segment = replayed.next_segment.max(replay.loaded.furthest.segment + 1);
@@ -150,7 +156,18 @@ pub(crate) fn recover(
     data.grow_to(index.slots());
     index.collect_vacancies();
     drop((index, data));
-    Ok(Recovered { head, replayed, checkpoint_bytes, chunk_files, damage, first_segment })
+
+    // Samples may have come in the moment after the last note, so the range reaches up to the present.
+    let noted = listed.values().filter_map(|extent| extent.range);
+    let head_range = noted.reduce(|a, b| TimeRange::new(a.min_ms.min(b.min_ms), a.max_ms.max(b.max_ms)));
+    let head_range = head_range.map(|range| TimeRange::new(range.min_ms, range.max_ms.max(now_ms)));
+    damage.iter_mut().for_each(|damage| damage.range = damage.range.or(head_range));
+    let proves_listing = replayed.proves_listing || checkpoint_version >= Some(inventory::SINCE_VERSION);
+    if (replayed.proves_inventory && !inventory.had_folder()) || (proves_listing && listed.is_empty()) {
+        let problem = "its contents are missing, so other missing files and blocks cannot be told";
+        damage.push(Damage::new(inventory.dir(), 0, problem));
+    }
+    Ok(Recovered { head, replayed, checkpoint_bytes, chunk_files, damage, first_segment, inventory })
 }
 
 /// Maps the chunk files that the summary names. Without one, all of them count, with all that they hold.
@@ -168,11 +185,10 @@ fn map_chunk_files(
     for (number, summary) in wanted {
         let (path, mut live) = (names.path(number), BTreeMap::new());
         let mut bytes = map_if_present(fs, &path)?.unwrap_or_default();
-        if summary.is_some_and(|summary| bytes.len() < summary.length) {
-            damage.push(Damage::new(&path, bytes.len() as u64, "the file is missing or ends early"));
-        } else {
-            damage.extend(FileKind::Chunks.check_header(&path, &bytes)?);
-        }
+        let flaw = match summary.is_some_and(|summary| bytes.len() < summary.length) {
+            true => Some(Damage::new(&path, bytes.len() as u64, "the file is missing or ends early").total()),
+            false => FileKind::Chunks.check_header(&path, &bytes)?,
+        };
         if let Some(summary) = summary {
             // What follows was written after the checkpoint, and replay writes it again.
             bytes.truncate(summary.length);
@@ -180,7 +196,9 @@ fn map_chunk_files(
         } else {
             chunk_file::scan(&bytes).flatten().for_each(|window| *live.entry(window).or_default() += 1);
         }
-        files.push(MappedFile { number, bytes, live });
+        let file = MappedFile { number, bytes, live };
+        damage.extend(flaw.map(|flaw| flaw.during(file.range())));
+        files.push(file);
     }
     Ok(files)
 }
@@ -228,21 +246,18 @@ impl Replay<'_> {
     }
 }
 
-impl Recovered {
-    /// Makes what was read durable, and removes what nothing refers to.
-    pub(crate) fn settle(&self, fs: &dyn FileSystem, dir: &Path) -> Result<(), StorageError> {
-        let (log, chunks, draft) = (NumberedFiles::log(dir), NumberedFiles::chunks(dir), checkpoint::draft_path(dir));
-        fs.remove(&draft).context("remove", &draft)?;
-        for folder in [&log.dir, &chunks.dir] {
-            fs.create_dir(folder).context("create", folder)?;
-        }
-        // A killed process may have left a rename that a power loss would still undo.
-        for folder in [dir, &log.dir] {
-            fs.sync_dir(folder).context("sync", folder)?;
-        }
-        self.replayed.settle(fs, &log)?;
-        log.remove(fs, |number| Some(number) < self.first_segment)?;
-        let data = self.head.data.read();
-        chunks.remove(fs, |number| !data.spool.has_written(number))
-    }
+/// Makes what was read durable, and removes what nothing refers to. The log starts at `first_segment`.
+pub(crate) fn settle(
+    fs: &dyn FileSystem,
+    dir: &Path,
+    head: &Head,
+    log: &LogFiles,
+    first_segment: Option<u32>,
+) -> Result<(), StorageError> {
+    let draft = checkpoint::draft_path(dir);
+    fs.remove(&draft).context("remove", &draft)?;
+    log.settle()?;
+    first_segment.map_or(Ok(()), |first| log.remove_before(first))?;
+    let data = head.data.read();
+    NumberedFiles::chunks(dir).remove(fs, |number| !data.spool.has_written(number))
 }

@@ -61,11 +61,14 @@ pub struct Stats {
     pub blocks_expired: u64,
     /// Failed attempts at background work.
     pub maintenance_failures: u64,
-    /// Damaged places found in files.
+    /// Damaged places found in files, and those that were still reported at the start.
     pub damage_reports: u64,
+    /// Those of them that are reported now.
+    pub damage_unacknowledged: u64,
     /// From the oldest sample in the head to the newest one stored.
     pub head_range: Option<TimeRange>,
-    /// False from a failure of the log until a push has been written again, and when the engine is closing.
+    /// False from a failure of the log until a push has been written again, during a stall of the disk, and when the
+    /// engine is closing.
     pub writable: bool,
 }
 
@@ -112,13 +115,9 @@ impl Stats {
     pub(crate) fn of(store: &Store) -> Self {
         let counters = store.counters.lock().clone();
         let (log, head_series) = (store.log.totals(), store.head.index.read().series_count() as u64);
-        let (head_chunks, head_range) = {
+        let head_chunks = {
             let data = store.head.data.read();
-            let newest_ms = data.newest_ms.filter(|&newest_ms| data.oldest_ms <= newest_ms);
-            (
-                data.open_chunks + data.spool.chunk_count(),
-                newest_ms.map(|max_ms| TimeRange::new(data.oldest_ms, max_ms)),
-            )
+            data.open_chunks + data.spool.chunk_count()
         };
         let footprint = store.head.footprint();
         Self {
@@ -147,9 +146,10 @@ impl Stats {
             blocks_expired: counters.blocks_expired,
             maintenance_failures: counters.maintenance_failures,
             damage_reports: store.reports.count(),
-            head_range,
+            damage_unacknowledged: store.reports.unacknowledged(),
+            head_range: store.head_range(),
             writable: !store.refuses_pushes()
-                && store.log.failure().is_none()
+                && store.log_problem().is_none()
                 && store.reserve.failure(store).is_none(),
         }
     }

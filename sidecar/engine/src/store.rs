@@ -2,11 +2,12 @@
 
 use crate::catalog::Catalog;
 use crate::commit::{Coalescer, Committer, Queued};
-use crate::damage::{DamageLog, IoContext, StorageError};
-use crate::format::NumberedFiles;
+use crate::damage::{DamageLog, IoContext, StorageError, unless_read_only};
 use crate::fs::FileSystem;
 use crate::head::Head;
-use crate::log::Log;
+use crate::inventory::Inventory;
+use crate::log::{Log, LogFiles};
+use crate::stall::CallTimer;
 use crate::stats::Counters;
 use crate::upkeep::{self, HeadUpkeep, Job, Reserve, Signal};
 use crate::{Clock, Environment, Settings, recovery};
@@ -17,6 +18,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+use tenantstore_chunks::TimeRange;
 
 /// Whether the folder may be changed.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -80,7 +82,12 @@ pub(crate) struct Store {
     pub(crate) spill_wanted: Signal,
     pub(crate) reserve: Reserve,
     pub(crate) counters: Mutex<Counters>,
+    pub(crate) inventory: Arc<Inventory>,
     pub(crate) reports: Arc<DamageLog>,
+    /// Whether the start found damage that only a checkpoint replaces.
+    pub(crate) head_was_damaged: bool,
+    /// For a commit that has to write full chunks first.
+    pub(crate) spill_timer: CallTimer,
     /// The last error of each background job that has not succeeded since.
     pub(crate) failures: Mutex<BTreeMap<Job, String>>,
     /// Set from the start when the folder is read-only.
@@ -101,15 +108,28 @@ impl Store {
         let lock = lock_folder(&*fs, dir)?;
         // This comes first and changes nothing that counts, so a folder in a newer format is refused intact.
         let recovered = recovery::recover(&*fs, &clock, dir, &settings, access)?;
-        let (reports, stopping) = (Arc::<DamageLog>::default(), Arc::new(AtomicBool::new(read_only)));
-        let catalog = Catalog::open(fs.clone(), clock.clone(), dir, read_only, reports.clone(), stopping.clone())?;
+        let (inventory, stopping) = (Arc::new(recovered.inventory), Arc::new(AtomicBool::new(read_only)));
+        let reports = Arc::new(DamageLog::load(&*fs, dir, &inventory)?);
         recovered.damage.iter().for_each(|damage| reports.report(damage.clone()));
-        let log = Log::new(fs.clone(), NumberedFiles::log(dir), &recovered.replayed);
+        let catalog = Catalog::open(
+            fs.clone(),
+            clock.clone(),
+            dir,
+            read_only,
+            inventory.clone(),
+            reports.clone(),
+            stopping.clone(),
+        )?;
+        let (segment, log_bytes) = (recovered.replayed.next_segment, recovered.replayed.bytes);
+        let files = LogFiles::new(fs.clone(), dir, inventory.clone(), reports.clone(), recovered.replayed);
+        let log = Log::new(files, segment, log_bytes);
         if !read_only {
-            recovered.damage.iter().for_each(|damage| upkeep::set_aside(&*fs, &*clock, dir, &damage.path));
-            recovered.settle(&*fs, dir)?;
-            // On a full disk this fails, and reads are served all the same. Each push tries again.
-            let _ = log.repair();
+            let files = recovered.damage.iter().map(|damage| &damage.path).filter(|&path| path != inventory.dir());
+            files.for_each(|path| upkeep::set_aside(&*fs, &*clock, dir, path));
+            unless_read_only(recovery::settle(&*fs, dir, &recovered.head, &log.files, recovered.first_segment))?;
+            // On a full or read-only volume these fail, and reads are served all the same. Each push tries the first
+            // again, and background work the second.
+            let _ = (log.repair(), catalog.update_inventory());
         }
         let store = Self {
             dir: dir.to_owned(),
@@ -129,7 +149,10 @@ impl Store {
             spill_wanted: Signal::default(),
             reserve: Reserve::new(recovered.checkpoint_bytes),
             counters: Mutex::default(),
+            inventory,
             reports,
+            head_was_damaged: !recovered.damage.is_empty(),
+            spill_timer: CallTimer::default(),
             failures: Mutex::default(),
             stopping,
         };
@@ -168,6 +191,14 @@ impl Store {
 
     pub(crate) fn check_running(&self) -> Result<(), StorageError> {
         if self.refuses_pushes() { Err(StorageError::Stopping) } else { Ok(()) }
+    }
+
+    /// From the oldest sample in the head to the newest one stored.
+    pub(crate) fn head_range(&self) -> Option<TimeRange> {
+        let data = self.head.data.read();
+        data.newest_ms
+            .filter(|&newest_ms| data.oldest_ms <= newest_ms)
+            .map(|max_ms| TimeRange::new(data.oldest_ms, max_ms))
     }
 
     /// The size of the log since the last checkpoint.

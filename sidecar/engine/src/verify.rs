@@ -1,12 +1,13 @@
 //! Checks a data folder without changing it.
 
 use crate::catalog::{self, Progress};
-use crate::damage::{Damage, IoContext, StorageError};
+use crate::damage::{Damage, DamageLog, IoContext, StorageError};
 use crate::format::NumberedFiles;
 use crate::fs::FileSystem;
 use crate::head::chunk_file::{self, BAD_CHUNK};
 use crate::store::{Access, lock_folder};
 use crate::{Clock, Settings, SystemClock, recovery};
+use std::collections::BTreeSet;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -16,8 +17,11 @@ use std::sync::Arc;
 pub struct VerifyReport {
     /// How many files were checked.
     pub files: u64,
-    /// Each damaged place. A log that a crash has torn at its end is not damaged.
+    /// Each damaged place that is not acknowledged, also if it was found earlier and its file is gone. A log that a
+    /// crash has torn at its end is not damaged.
     pub damage: Vec<Damage>,
+    /// The damaged places that are still there, and that an admin has acknowledged.
+    pub acknowledged: Vec<Damage>,
 }
 
 /// The number and size of files.
@@ -40,8 +44,8 @@ impl Tally {
     }
 }
 
-/// Checks every checksum and invariant of the checkpoint, the log, the head's chunk files and the blocks. The folder
-/// must not be in use.
+/// Checks every checksum and invariant of the checkpoint, the log, the head's chunk files and the blocks, and that
+/// none of them is missing. The folder must not be in use.
 pub fn verify(
     dir: &Path,
     fs: &dyn FileSystem,
@@ -56,7 +60,7 @@ pub fn verify(
             own.add_folder(fs, &path)?;
         } else if entry.is_dir && ulid::Ulid::from_string(&entry.name).is_ok() {
             blocks.add_folder(fs, &path)?;
-        } else if path == crate::checkpoint::path(dir) || path == catalog::Ledger::path(dir) {
+        } else if [crate::checkpoint::path(dir), catalog::Ledger::path(dir), DamageLog::path(dir)].contains(&path) {
             (own.files, own.bytes) = (own.files + 1, own.bytes + entry.bytes);
         }
     }
@@ -65,18 +69,23 @@ pub fn verify(
 
     let clock: Arc<dyn Clock> = Arc::new(SystemClock);
     let recovered = recovery::recover(fs, &clock, dir, &Settings::default(), Access::ReadOnly)?;
-    let mut report = VerifyReport { files: own.files, damage: recovered.damage };
+    let reports = DamageLog::load(fs, dir, &recovered.inventory)?;
+    let (mut files, mut found) = (own.files, recovered.damage);
     for file in &recovered.chunk_files {
-        let offsets = chunk_file::scan(&file.bytes).filter_map(Result::err);
-        report.damage.extend(offsets.map(|offset| Damage::new(&chunks.path(file.number), offset as u64, BAD_CHUNK)));
+        let damage = |offset| Damage::new(&chunks.path(file.number), offset as u64, BAD_CHUNK).during(file.range());
+        found.extend(chunk_file::scan(&file.bytes).filter_map(Result::err).map(damage));
     }
     let mut done_bytes = own.bytes;
     progress(Progress { done_bytes, total_bytes });
     let mut on_file = |bytes: u64| {
-        report.files += 1;
+        files += 1;
         done_bytes = total_bytes.min(done_bytes + bytes);
         progress(Progress { done_bytes, total_bytes });
     };
-    catalog::verify(fs, dir, &mut on_file, &mut report.damage)?;
-    Ok(report)
+    found.extend(catalog::verify(fs, dir, &recovered.inventory, &reports, &mut on_file)?);
+
+    let (acknowledged, found): (Vec<_>, Vec<_>) = found.into_iter().partition(|damage| reports.is_acknowledged(damage));
+    let (mut damage, mut places) = ([reports.reports(), found].concat(), BTreeSet::new());
+    damage.retain(|damage| places.insert((damage.path.clone(), damage.offset)));
+    Ok(VerifyReport { files, damage, acknowledged })
 }

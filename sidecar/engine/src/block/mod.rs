@@ -261,6 +261,16 @@ impl Block {
         self.files.index.file().damage(series::offset_of(series), problem)
     }
 
+    pub(crate) fn segment_count(&self) -> u64 {
+        self.files.segments.files().len() as u64
+    }
+
+    /// The first segment that is missing, if the block should have `count`.
+    pub(crate) fn missing_segment(&self, count: u64) -> Option<Damage> {
+        let segments = &self.files.segments;
+        (self.segment_count() < count).then(|| segments.missing(segments.files().len()))
+    }
+
     /// Damage in the first bytes of segments. It hinders no read, because each chunk has its own checksum.
     pub(crate) fn header_damage(&self) -> impl Iterator<Item = Damage> {
         self.files.segments.files().iter().filter_map(|segment| segments::check_header(segment).err())

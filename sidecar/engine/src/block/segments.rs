@@ -87,6 +87,11 @@ impl Segments {
         Damage::new(&self.dir.join(file_name(place.segment())), place.offset(), problem)
     }
 
+    #[cold]
+    pub(super) fn missing(&self, segment: usize) -> Damage {
+        self.damage(ChunkPlace::new(segment, 0), "it is missing")
+    }
+
     /// Reads the next of some chunks, which must not start before `unread`, and moves that past it. If chunks could
     /// share bytes, a small index could make a read copy one large chunk without end.
     #[inline]
@@ -95,8 +100,7 @@ impl Segments {
             return Err(self.damage(place, "a chunk lies before the end of the one that it follows"));
         }
         let segment = self.files.get(place.segment());
-        let missing = || self.damage(ChunkPlace::new(place.segment(), 0), "it is missing");
-        let frame = Frame::read(segment.ok_or_else(missing)?, place.offset())?;
+        let frame = Frame::read(segment.ok_or_else(|| self.missing(place.segment()))?, place.offset())?;
         *unread = ChunkPlace::new(place.segment(), frame.end.min(u32::MAX.into()));
         Ok(frame)
     }

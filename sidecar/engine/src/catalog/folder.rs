@@ -6,6 +6,7 @@ use crate::StorageError;
 use crate::block::{Block, Staging, Trash};
 use crate::damage::IoContext;
 use crate::fs::{Entry, FileSystem};
+use crate::inventory::{Inventory, Item};
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -59,11 +60,12 @@ pub(super) struct Folder {
     fs: Arc<dyn FileSystem>,
     dir: PathBuf,
     trash: Arc<Trash>,
+    pub(super) inventory: Arc<Inventory>,
 }
 
 impl Folder {
-    pub(super) fn new(fs: Arc<dyn FileSystem>, dir: &Path) -> Self {
-        Self { trash: Trash::new(Arc::clone(&fs)), fs, dir: dir.to_owned() }
+    pub(super) fn new(fs: Arc<dyn FileSystem>, dir: &Path, inventory: Arc<Inventory>) -> Self {
+        Self { trash: Trash::new(Arc::clone(&fs)), fs, dir: dir.to_owned(), inventory }
     }
 
     pub(super) fn fs(&self) -> &dyn FileSystem {
@@ -100,6 +102,10 @@ impl Folder {
     pub(super) fn settle(&self, unsettled: &mut Unsettled) -> Result<(), StorageError> {
         self.trash.retry();
         self.sync(unsettled)?;
+        if !unsettled.unwanted.is_empty() {
+            let is_unwanted = |item| matches!(item, Item::Block(id) if unsettled.unwanted.contains(&id));
+            self.inventory.remove(self.fs(), is_unwanted)?;
+        }
         while let Some(&id) = unsettled.unwanted.last() {
             unsettled.sync_later(&self.dir);
             unsettled.renamed.extend(self.take_name(id)?);
@@ -118,8 +124,8 @@ impl Folder {
         match self.fs.rename(&dir, &renamed) {
             Ok(()) => Ok(Some(renamed)),
             Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
-            // Some file systems need space for a rename. A crash in between leaves a folder that is set aside as
-            // damaged, and never a part of a block that is served.
+            // Some file systems need space for a rename. A crash in between leaves a folder that the next start
+            // removes, and never a part of a block that is served.
             Err(error) if matches!(error.kind(), ErrorKind::StorageFull | ErrorKind::QuotaExceeded) => {
                 self.fs.remove(&Block::meta_path(&dir)).context("remove", &dir)?;
                 match self.fs.sync_dir(&dir) {

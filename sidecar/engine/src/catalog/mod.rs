@@ -4,6 +4,7 @@
 //! - A merged block names its parents. They are removed once its name is durable, here or at the next open.
 //! - No block is merged, removed or given tombstones while an earlier change is unsettled (see `folder`). So a parent
 //!   never outlives the block that replaced it, and no block that this process does not know of can come back.
+//! - A block is in the inventory only while its name is durable.
 //! - Of two samples at one time, that in the block of lower rank wins, and no change lets the other one show.
 
 mod compact;
@@ -11,10 +12,12 @@ mod delete;
 mod folder;
 mod import;
 mod ledger;
+mod listing;
 mod open;
 mod plan;
 mod retention;
 mod snapshot;
+mod survey;
 #[cfg(test)]
 mod tests;
 mod uploads;
@@ -49,6 +52,8 @@ pub(crate) struct Catalog {
     read_only: bool,
     reports: Arc<DamageLog>,
     stopping: Arc<AtomicBool>,
+    /// Whether the next start would find none of the damage that this one found, other than in served blocks.
+    is_mended: AtomicBool,
     /// In order of rank. Locked only to clone or swap it, so that no change delays a read.
     blocks: Mutex<Arc<[Arc<Block>]>>,
     /// Locked for the whole of a change, and before `blocks`.
@@ -70,6 +75,7 @@ struct State {
     unmergeable: Vec<Ulid>,
     /// The room that retention last allowed for blocks.
     max_block_bytes: u64,
+    ledger_is_damaged: bool,
 }
 
 impl State {
@@ -114,10 +120,13 @@ impl Catalog {
         let block = opened.inspect_err(|_| state.unsettled.remove_later(id))?;
         let parents: Vec<Ulid> = block.meta().parents().collect();
         tracing::info!(block = %id, level = block.meta().level(), bytes = block.bytes(), "stored a block");
+        survey::forget_restored(&self.reports, self.folder.dir(), [&block].into_iter());
         self.replace(&parents, Some(block));
         parents.into_iter().for_each(|parent| state.unsettled.remove_later(parent));
         state.unsettled.sync_later(self.folder.dir());
-        self.folder.sync(&mut state.unsettled)
+        self.folder.sync(&mut state.unsettled)?;
+        self.try_listing(state);
+        Ok(())
     }
 
     /// Changes what reads see, in one step.
@@ -125,7 +134,9 @@ impl Catalog {
         let before = self.blocks();
         let kept = before.iter().filter(|block| !old.contains(&block.meta().id())).cloned();
         let mut blocks: Vec<Arc<Block>> = kept.collect();
+        old.iter().for_each(|&id| self.reports.remove_block(&self.folder.block_dir(id)));
         if let Some(new) = new {
+            self.reports.add_block(new.dir(), new.range());
             let rank = new.meta().rank();
             blocks.insert(blocks.partition_point(|block| block.meta().rank() < rank), Arc::new(new));
         }
@@ -135,6 +146,8 @@ impl Catalog {
     /// Hides blocks from reads, and removes them durably. A crash may leave any of them.
     fn remove(&self, state: &mut State, ids: &[Ulid]) -> Result<(), StorageError> {
         self.replace(ids, None);
+        let dirs: Vec<_> = ids.iter().map(|&id| self.folder.block_dir(id)).collect();
+        self.reports.forget(|damage| dirs.iter().any(|dir| damage.path.starts_with(dir)));
         state.unmergeable.retain(|id| !ids.contains(id));
         ids.iter().for_each(|&id| state.unsettled.remove_later(id));
         self.folder.settle(&mut state.unsettled)

@@ -27,6 +27,8 @@ impl Catalog {
             }
             self.ensure_running()?;
             batch.iter().filter(|&&at| awaits_upload[at]).for_each(|&at| self.record_loss(ids[at], extents[at].0));
+            // A lost block that is older would have gone by now too.
+            batch.iter().for_each(|&at| self.reports.expire(extents[at].0.max_ms));
             let batch: Vec<_> = batch.into_iter().map(|at| ids[at]).collect();
             self.remove(&mut state, &batch)?;
             batch.iter().for_each(|id| tracing::info!(block = %id, "removed a block past retention"));

@@ -1,30 +1,29 @@
 //! Checks every block of a data folder, and the record of their uploads.
 
-use super::{Ledger, folder, open};
+use super::Ledger;
+use super::survey::Survey;
 use crate::block::Flaw;
-use crate::damage::IoContext;
+use crate::damage::DamageLog;
 use crate::fs::FileSystem;
+use crate::inventory::Inventory;
 use crate::{Damage, StorageError};
 use std::path::Path;
 
-/// Adds what is wrong with the blocks in `dir` to `damage`, and changes nothing. `on_file` gets the length of each file
-/// that has been checked.
+/// Returns what is wrong with the blocks in `dir`, and changes nothing. `on_file` gets the length of each file that has
+/// been checked.
 pub(crate) fn verify(
     fs: &dyn FileSystem,
     dir: &Path,
+    inventory: &Inventory,
+    reports: &DamageLog,
     on_file: &mut dyn FnMut(u64),
-    damage: &mut Vec<Damage>,
-) -> Result<(), StorageError> {
+) -> Result<Vec<Damage>, StorageError> {
+    let Survey { blocks, mut damage, .. } = Survey::take(fs, dir, inventory, reports)?;
     Ledger::load(fs, dir, &mut |found| damage.push(found))?;
-    for id in folder::block_ids(&fs.list(dir).context("list", dir)?) {
-        match open::open_block(fs, dir, id) {
-            Ok(block) => {
-                damage.extend(block.check(&mut |_| Ok(()))?.err().into_iter().flatten().map(Flaw::into_damage));
-                block.file_lengths().for_each(&mut *on_file);
-            }
-            Err(StorageError::Damaged(found)) => damage.push(found),
-            Err(error) => return Err(error),
-        }
+    for block in blocks {
+        let flaws = block.check(&mut |_| Ok(()))?.err().into_iter().flatten();
+        damage.extend(flaws.map(|flaw| Flaw::into_damage(flaw).during(Some(block.range()))));
+        block.file_lengths().for_each(&mut *on_file);
     }
-    Ok(())
+    Ok(damage)
 }

@@ -146,7 +146,7 @@ impl Committer {
             }
         }
         if self.spooled_bytes > max_backlog {
-            upkeep::spill(store).map_err(|error| Unavailable::Storage(error.into()))?;
+            store.spill_timer.time(|| upkeep::spill(store)).map_err(|error| Unavailable::Storage(error.into()))?;
             self.spooled_bytes = 0;
         }
         Ok(())

@@ -1,16 +1,17 @@
 //! What can go wrong with stored files.
 
+mod record;
 mod reports;
 
-use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::{fmt, io};
+use tenantstore_chunks::TimeRange;
 
 pub(crate) use reports::DamageLog;
 
-/// Bytes on disk that fail a checksum or break their format.
+/// Stored bytes that are missing, fail a checksum or break their format.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
-#[error("{} is damaged at offset {offset}: {problem}", path.display())]
 #[non_exhaustive]
 pub struct Damage {
     /// The damaged file.
@@ -19,11 +20,36 @@ pub struct Damage {
     pub offset: u64,
     /// What is wrong there.
     pub problem: String,
+    /// The times at which samples may be missing, if they are known.
+    pub range: Option<TimeRange>,
+    /// Nothing can be read from the offset on. In a block, that holds for all of its files.
+    pub(crate) is_total: bool,
 }
 
 impl Damage {
     pub(crate) fn new(path: &Path, offset: u64, problem: impl ToString) -> Self {
-        Self { path: path.to_owned(), offset, problem: problem.to_string() }
+        Self { path: path.to_owned(), offset, problem: problem.to_string(), range: None, is_total: false }
+    }
+
+    pub(crate) fn missing(path: &Path) -> Self {
+        Self::new(path, 0, "the file is missing")
+    }
+
+    pub(crate) fn during(self, range: Option<TimeRange>) -> Self {
+        Self { range, ..self }
+    }
+
+    pub(crate) fn total(self) -> Self {
+        Self { is_total: true, ..self }
+    }
+}
+
+impl fmt::Display for Damage {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} is damaged at offset {}: {}", self.path.display(), self.offset, self.problem)?;
+        let Some(TimeRange { min_ms, max_ms }) = self.range else { return Ok(()) };
+        let time = |ms| jiff::Timestamp::from_millisecond(ms).map_or(format!("{ms} ms"), |time| time.to_string());
+        write!(f, "; samples from {} to {} may be affected", time(min_ms), time(max_ms))
     }
 }
 
@@ -93,6 +119,18 @@ pub enum StorageError {
     /// The log has failed, and is not repaired yet.
     #[error(transparent)]
     Log(#[from] Arc<StorageError>),
+}
+
+impl StorageError {
+    /// Whether a call failed because the volume is mounted read-only.
+    pub(crate) fn is_read_only(&self) -> bool {
+        matches!(self, Self::Io { cause, .. } if cause.kind() == io::ErrorKind::ReadOnlyFilesystem)
+    }
+}
+
+/// Passes over a failure that a read-only volume causes, for a step that can wait until the volume takes writes.
+pub(crate) fn unless_read_only(result: Result<(), StorageError>) -> Result<(), StorageError> {
+    result.or_else(|error| if error.is_read_only() { Ok(()) } else { Err(error) })
 }
 
 /// Names the step and the path of a failed call.

@@ -1,55 +1,225 @@
-//! The damage that a store knows of.
+//! The damage that a store knows of, from when it is found until it is mended, past retention or acknowledged.
 
-use super::Damage;
+use super::record::{self, Record, Report, Standing};
+use super::{Damage, StorageError};
+use crate::format::checksum;
+use crate::fs::FileSystem;
+use crate::inventory::{Extent, Inventory, Item};
 use parking_lot::Mutex;
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use tenantstore_chunks::TimeRange;
 
-/// How many damaged places are remembered, in all and for one file.
-const MAX_REPORTS: usize = 256;
+/// A file with this many known places counts as damaged throughout.
 const MAX_REPORTS_PER_FILE: usize = 4;
+/// How many values of the annotation are remembered, so that going back to one acknowledges nothing.
+const MAX_ANNOTATIONS: usize = 64;
 
-/// The damage found since the engine opened. Every read of a damaged place meets it again, so repeats are dropped, and
-/// so is whatever exceeds a few places in one file.
+/// Every read of a damaged place meets it again, so repeats are dropped. For the same reason an acknowledged report
+/// is kept for as long as its damage can be met.
 #[derive(Debug, Default)]
 pub(crate) struct DamageLog {
-    reports: Mutex<Vec<Damage>>,
+    dir: PathBuf,
+    /// What the file holds. Locked for the whole of a save, and before `state`.
+    saved: Mutex<Option<Record>>,
+    /// Never held across I/O.
+    state: Mutex<State>,
+}
+
+#[derive(Debug, Default)]
+struct State {
+    record: Record,
+    /// The file is missing or damaged, and has to be written even if the record stays the same.
+    is_file_spoilt: bool,
+    /// The folder and the range of each block that is served.
+    blocks: BTreeMap<PathBuf, TimeRange>,
+    /// Whether a server shows the reports.
+    is_shown: bool,
+    /// The reports that have been open at some time since the start.
+    count: u64,
+}
+
+impl State {
+    fn block_range(&self, path: &Path) -> Option<TimeRange> {
+        path.ancestors().find_map(|dir| self.blocks.get(dir)).copied()
+    }
+
+    fn open(&self) -> impl Iterator<Item = &Damage> {
+        let open = self.record.reports.iter().filter(|report| report.standing != Standing::Acknowledged);
+        open.map(|report| &report.damage)
+    }
+
+    /// Whether the reports that `counts` picks tell all that `damage` does.
+    fn covers(&self, damage: &Damage, counts: impl Fn(&Report) -> bool) -> bool {
+        let same_file = self.record.reports.iter().filter(|report| report.damage.path == damage.path && counts(report));
+        let mut known = same_file.map(|report| &report.damage);
+        known.clone().count() >= MAX_REPORTS_PER_FILE
+            || known.any(|known| known.offset == damage.offset || (known.is_total && known.offset <= damage.offset))
+    }
+
+    /// Moves the reports that stand at one of `from` to `to`, and returns how many.
+    fn advance(&mut self, from: &[Standing], to: Standing) -> usize {
+        let chosen = self.record.reports.iter_mut().filter(|report| from.contains(&report.standing));
+        chosen.map(|report| report.standing = to).count()
+    }
+}
+
+fn log(damage: &Damage) {
+    tracing::error!(file = ?damage.path, offset = damage.offset, problem = damage.problem, "damaged file");
 }
 
 impl DamageLog {
+    pub(crate) fn path(dir: &Path) -> PathBuf {
+        record::file(dir).path()
+    }
+
+    /// Reads the reports that a data folder keeps.
+    pub(crate) fn load(fs: &dyn FileSystem, dir: &Path, inventory: &Inventory) -> Result<Self, StorageError> {
+        let (file, mut found) = (record::file(dir), Vec::new());
+        let saved = file.load(fs, |cursor| Record::decode(cursor, dir), &mut |damage| found.push(damage))?;
+        if saved.is_none() && inventory.get(Item::Reports).is_some() {
+            found.push(Damage::new(&file.path(), 0, format_args!("the file is missing, so {}", file.cost_of_loss)));
+        }
+        let record = saved.clone().unwrap_or_default();
+        let mut state = State { record, is_file_spoilt: !found.is_empty(), ..State::default() };
+        state.open().for_each(log);
+        state.count = state.open().count() as u64;
+        let reports = Self { dir: dir.to_owned(), saved: Mutex::new(saved), state: Mutex::new(state) };
+        found.into_iter().for_each(|damage| reports.report(damage));
+        Ok(reports)
+    }
+
+    /// Makes the reports durable. A folder that never had one, nor an annotation, gets no file.
+    pub(crate) fn save(&self, fs: &dyn FileSystem, inventory: &Inventory) -> Result<(), StorageError> {
+        let mut saved = self.saved.lock();
+        let state = self.state.lock();
+        let is_current = state.record == *saved.as_ref().unwrap_or(&Record::default()) && !state.is_file_spoilt;
+        let changed = (!is_current).then(|| state.record.clone());
+        drop(state);
+        if let Some(record) = changed {
+            let written = record::file(&self.dir).save(fs, &record.encode(&self.dir));
+            // After a failure the file may hold either record.
+            self.state.lock().is_file_spoilt = written.is_err();
+            written?;
+            *saved = Some(record);
+        }
+        if saved.is_some() && inventory.is_open() {
+            inventory.update(fs, Item::Reports, |_| Some(Extent::default()))?;
+            inventory.sync(fs)?;
+        }
+        Ok(())
+    }
+
     /// Logs `damage` and keeps it, unless it tells nothing new.
-    pub(crate) fn report(&self, damage: Damage) {
-        let mut reports = self.reports.lock();
-        let same_file = || reports.iter().filter(|known| known.path == damage.path);
-        let is_full = reports.len() >= MAX_REPORTS || same_file().count() >= MAX_REPORTS_PER_FILE;
-        if !is_full && same_file().all(|known| *known != damage) {
-            tracing::error!(file = ?damage.path, offset = damage.offset, problem = damage.problem, "damaged file");
-            reports.push(damage);
+    pub(crate) fn report(&self, mut damage: Damage) {
+        let mut state = self.state.lock();
+        if !state.covers(&damage, |_| true) {
+            log(&damage);
+            damage.range = damage.range.or(state.block_range(&damage.path));
+            let standing = if state.is_shown { Standing::Shown } else { Standing::Found };
+            state.record.reports.push(Report { damage, standing, found_ms: None });
+            state.count += 1;
         }
     }
 
-    /// What was kept, oldest first.
+    /// What is not acknowledged, oldest first.
     pub(crate) fn reports(&self) -> Vec<Damage> {
-        self.reports.lock().clone()
+        self.state.lock().open().cloned().collect()
     }
 
-    /// The number of reports kept. It never falls.
+    pub(crate) fn unacknowledged(&self) -> u64 {
+        self.state.lock().open().count() as u64
+    }
+
+    /// The number of reports that have been open since the start. It never falls.
     pub(crate) fn count(&self) -> u64 {
-        self.reports.lock().len() as u64
+        self.state.lock().count
+    }
+
+    pub(crate) fn is_acknowledged(&self, damage: &Damage) -> bool {
+        self.state.lock().covers(damage, |report| report.standing == Standing::Acknowledged)
+    }
+
+    /// Whether the block in `dir` is reported as lost, acknowledged or not.
+    pub(crate) fn has_lost(&self, dir: &Path) -> bool {
+        let state = self.state.lock();
+        state.record.reports.iter().any(|Report { damage, .. }| damage.is_total && damage.path.starts_with(dir))
+    }
+
+    /// Says that the block in `dir` is served, so that damage in it is reported with its range.
+    pub(crate) fn add_block(&self, dir: &Path, range: TimeRange) {
+        self.state.lock().blocks.insert(dir.to_owned(), range);
+    }
+
+    pub(crate) fn remove_block(&self, dir: &Path) {
+        self.state.lock().blocks.remove(dir);
+    }
+
+    /// Acknowledges all that is reported, and returns how many places that is.
+    pub(crate) fn acknowledge(&self) -> usize {
+        self.state.lock().advance(&[Standing::Found, Standing::Shown], Standing::Acknowledged)
+    }
+
+    /// Says that a server shows the reports from now on, and which value its annotation has. A value that is new to
+    /// the folder acknowledges what was shown before. Returns how many places that is.
+    pub(crate) fn show(&self, annotation: Option<&str>) -> usize {
+        let (mut state, mut acknowledged) = (self.state.lock(), 0);
+        let value = annotation.map(|value| checksum(value.as_bytes()));
+        if let Some(value) = value.filter(|value| !state.record.annotations.contains(value)) {
+            let annotations = &mut state.record.annotations;
+            annotations.drain(..(annotations.len() + 1).saturating_sub(MAX_ANNOTATIONS));
+            annotations.push(value);
+            acknowledged = state.advance(&[Standing::Shown], Standing::Acknowledged);
+        }
+        state.advance(&[Standing::Found], Standing::Shown);
+        state.is_shown = true;
+        acknowledged
+    }
+
+    /// Ends the reports of damage that is gone.
+    pub(crate) fn forget(&self, is_gone: impl Fn(&Damage) -> bool) {
+        self.state.lock().record.reports.retain(|report| !is_gone(&report.damage));
+    }
+
+    /// The acknowledged damage that lies in no served block.
+    pub(crate) fn acknowledged_beside_blocks(&self) -> Vec<Damage> {
+        let state = self.state.lock();
+        let acknowledged = state.record.reports.iter().filter(|report| report.standing == Standing::Acknowledged);
+        let damage = acknowledged.map(|report| &report.damage);
+        damage.filter(|damage| state.block_range(&damage.path).is_none()).cloned().collect()
+    }
+
+    /// Takes `now_ms` for the time at which new reports were found.
+    pub(crate) fn date(&self, now_ms: i64) {
+        self.state.lock().record.reports.iter_mut().for_each(|report| _ = report.found_ms.get_or_insert(now_ms));
+    }
+
+    /// Ends the reports whose samples are all older than `cut_ms`. Where their range is unknown, they are taken to be no
+    /// newer than the report. Damage in a served block stays, since it would be met again.
+    pub(crate) fn expire(&self, cut_ms: i64) {
+        let mut state = self.state.lock();
+        let mut reports = std::mem::take(&mut state.record.reports);
+        reports.retain(|Report { damage, found_ms, .. }| {
+            let end_ms = damage.range.map(|range| range.max_ms).or(*found_ms);
+            end_ms.is_none_or(|end_ms| end_ms >= cut_ms) || state.block_range(&damage.path).is_some()
+        });
+        state.record.reports = reports;
     }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-    use std::path::Path;
 
     #[test]
-    fn the_log_drops_repeats_and_one_file_cannot_crowd_out_the_others() {
+    fn repeats_are_dropped_and_so_is_all_past_a_few_places_in_one_file() {
         let log = DamageLog::default();
         for offset in [0, 0, 0].into_iter().chain(1..1000) {
             log.report(Damage::new(Path::new("noisy"), offset, "wrong checksum"));
         }
         assert_eq!(log.reports().iter().map(|damage| damage.offset).collect::<Vec<_>>(), [0, 1, 2, 3]);
-        (0..1000).for_each(|file| log.report(Damage::new(Path::new(&file.to_string()), 0, "wrong checksum")));
-        assert_eq!(log.count(), MAX_REPORTS as u64);
+        log.report(Damage::new(Path::new("cut"), 100, "it ends early").total());
+        [50, 150].into_iter().for_each(|offset| log.report(Damage::new(Path::new("cut"), offset, "wrong checksum")));
+        assert_eq!(log.reports()[4..].iter().map(|damage| damage.offset).collect::<Vec<_>>(), [100, 50]);
     }
 }

@@ -125,6 +125,14 @@ pub(crate) struct MappedFile {
     pub(crate) live: BTreeMap<Window, u64>,
 }
 
+impl MappedFile {
+    /// The times of the chunks that are still read.
+    pub(crate) fn range(&self) -> Option<TimeRange> {
+        let ((first, _), (last, _)) = self.live.first_key_value().zip(self.live.last_key_value())?;
+        Some(TimeRange::new(first.range().min_ms, last.range().max_ms))
+    }
+}
+
 /// The chunk files at one moment. Readers walk it without a lock, since its pages may have to come from the disk.
 #[derive(Debug)]
 pub(super) struct Shelf {
@@ -158,7 +166,8 @@ impl Shelf {
         // Files are removed oldest first, so a chain that leaves the shelf has ended.
         while let Some(at) = next.filter(|at| self.files.first().is_some_and(|first| at.file() >= first.number)) {
             let Some(record) = Record::read(self.bytes_at(at), |own| own == series) else {
-                reports.report(Damage::new(&self.names.path(at.file()), at.offset() as u64, BAD_CHUNK));
+                let damage = Damage::new(&self.names.path(at.file()), at.offset() as u64, BAD_CHUNK);
+                reports.report(damage.during(self.file(at.file()).and_then(MappedFile::range)));
                 next = self.search_before(series, at);
                 continue;
             };

@@ -3,6 +3,7 @@
 //! Records stay in memory until they are synced. After a failed write or sync nothing is acknowledged until
 //! [`Log::repair`] has opened the file anew, written them again, synced them and read them back.
 
+mod files;
 mod record;
 mod replay;
 mod segment;
@@ -10,16 +11,18 @@ mod segment;
 use crate::change::Changes;
 use crate::commit::Reply;
 use crate::damage::{IoContext, StorageError};
-use crate::format::{HEADER_BYTES, NumberedFiles};
-use crate::fs::FileSystem;
+use crate::format::HEADER_BYTES;
 use crate::push::{Outcome, Unavailable};
 use crate::settings::Durability;
+use crate::stall::CallTimer;
 use parking_lot::{Condvar, Mutex, MutexGuard};
 use segment::Segment;
 use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
+use tenantstore_chunks::TimeRange;
 
+pub(crate) use files::LogFiles;
 pub(crate) use replay::{Replayed, replay};
 
 /// When records that nobody waits for are synced.
@@ -105,15 +108,18 @@ pub(crate) struct Log {
     /// Never held across I/O.
     state: Mutex<State>,
     work_arrived: Condvar,
-    fs: Arc<dyn FileSystem>,
-    names: NumberedFiles,
+    /// For the calls that are made under `record`, and for those under `syncing`.
+    write_timer: CallTimer,
+    sync_timer: CallTimer,
+    pub(crate) files: LogFiles,
 }
 
 impl Log {
-    /// A log that goes on where replay ended. The first [`Self::repair`] creates its segment.
-    pub(crate) fn new(fs: Arc<dyn FileSystem>, names: NumberedFiles, replayed: &Replayed) -> Self {
+    /// A log that goes on in the segment `number`, after `bytes` of replayed records. The first [`Self::repair`]
+    /// creates that segment.
+    pub(crate) fn new(files: LogFiles, number: u32, bytes: u64) -> Self {
         let state = State {
-            number: replayed.next_segment,
+            number,
             segment: None,
             synced: HEADER_BYTES as u64,
             unsynced: Vec::new(),
@@ -124,10 +130,10 @@ impl Log {
             fault: Some(Fault::Unopened),
             last_error: None,
             stopped: false,
-            totals: LogTotals { bytes: replayed.bytes, ..LogTotals::default() },
+            totals: LogTotals { bytes, ..LogTotals::default() },
         };
-        let (record, syncing) = Default::default();
-        Self { record, syncing, state: Mutex::new(state), work_arrived: Condvar::new(), fs, names }
+        let (record, syncing, work_arrived, write_timer, sync_timer) = Default::default();
+        Self { record, syncing, state: Mutex::new(state), work_arrived, write_timer, sync_timer, files }
     }
 
     pub(crate) fn totals(&self) -> LogTotals {
@@ -149,6 +155,23 @@ impl Log {
         self.state.lock().last_error.clone()
     }
 
+    pub(crate) fn is_stalled(&self) -> bool {
+        self.write_timer.is_stalled() || self.sync_timer.is_stalled()
+    }
+
+    /// Whether this process has got as far as to create a segment.
+    pub(crate) fn has_begun(&self) -> bool {
+        self.state.lock().segment.is_some()
+    }
+
+    /// Notes in the inventory how much of the log is durable, and the range that the head then has.
+    pub(crate) fn note_synced(&self, head_range: impl FnOnce() -> Option<TimeRange>) -> Result<(), StorageError> {
+        let state = self.state.lock();
+        let (number, synced, has_begun) = (state.number, state.synced, state.segment.is_some());
+        drop(state);
+        if has_begun { self.files.note(number, synced, head_range()) } else { Ok(()) }
+    }
+
     /// Writes the records of a commit at once, and returns where they end. A failure leaves none of them.
     pub(crate) fn append(&self, changes: &Changes) -> Result<LogPosition, Arc<StorageError>> {
         let mut record = self.record.lock();
@@ -159,10 +182,10 @@ impl Log {
         let (offset, lag, length) = (state.written(), state.unsynced.len(), state.length);
         drop(state);
         let written =
-            record::encode(&mut record, changes, offset, lag).context("write", &self.names.dir).and_then(|()| {
+            record::encode(&mut record, changes, offset, lag).context("write", &self.files.names.dir).and_then(|()| {
                 let bytes = record.len();
                 record::pad(&mut record, offset, length);
-                segment.write_padded(offset, &record, bytes).map(|()| bytes)
+                self.write_timer.time(|| segment.write_padded(offset, &record, bytes)).map(|()| bytes)
             });
         let bytes = written.map_err(|error| {
             // The repair truncates again and syncs, but a process that is killed before then must leave no record.
@@ -224,7 +247,7 @@ impl Log {
         let Some(segment) = state.segment.clone().filter(|_| is_needed(&state)) else { return Ok(()) };
         let (end, started) = (state.written(), Instant::now());
         drop(state);
-        segment.sync().map_err(|error| self.fail(Fault::Sync, error))?;
+        self.sync_timer.time(|| segment.sync()).map_err(|error| self.fail(Fault::Sync, error))?;
         Self::finish_sync(self.state.lock(), end, started, &mut ready);
         Ok(())
     }
@@ -272,13 +295,14 @@ impl Log {
         let (number, exists, synced, tail) =
             (state.number, state.segment.is_some(), state.synced, state.unsynced.clone());
         drop(state);
-        let (fs, started) = (&*self.fs, Instant::now());
-        let reopened = if exists {
-            Segment::open(fs, &self.names, number)
-                .and_then(|segment| segment.settle(fs, synced, &tail).map(|()| segment))
-        } else {
-            Segment::create(fs, &self.names, number)
-        };
+        let (fs, started) = (&*self.files.fs, Instant::now());
+        let reopened = self.write_timer.time(|| {
+            if !exists {
+                return self.files.create_first(number);
+            }
+            let segment = Segment::open(fs, &self.files.names, number)?;
+            segment.settle(fs, synced, &tail).map(|()| segment)
+        });
         let segment = reopened.map_err(|error| self.fail(Fault::Sync, error))?;
         let mut state = self.state.lock();
         (state.segment, state.fault, state.length) = (Some(Arc::new(segment)), None, state.written());
@@ -293,13 +317,21 @@ impl Log {
     /// thread.
     pub(crate) fn start_segment<G>(&self, pause_commits: impl FnOnce() -> G) -> Result<u32, Arc<StorageError>> {
         self.repair()?;
+        self.files.save_reports()?;
         let state = self.state.lock();
         let (number, is_empty) = (state.number, state.written() == HEADER_BYTES as u64);
         drop(state);
         if is_empty {
             return Ok(number);
         }
-        let next = Segment::create(&*self.fs, &self.names, number + 1)?;
+        let next = self.files.create(number + 1)?;
+        let length = self.switch_to(next, pause_commits)?;
+        self.files.note(number, length, None)?;
+        Ok(number + 1)
+    }
+
+    /// Returns the final length of the segment before `next`.
+    fn switch_to<G>(&self, next: Segment, pause_commits: impl FnOnce() -> G) -> Result<u64, Arc<StorageError>> {
         // Only the last segment that has records may end torn or blank, so this one must be durable and trimmed before
         // the next gets any.
         let _paused = pause_commits();
@@ -308,7 +340,7 @@ impl Log {
         let (end, padded) = (state.written(), state.segment.clone().filter(|_| state.length > state.written()));
         drop(state);
         if let Some(segment) = &padded {
-            segment.truncate(end).map_err(|error| self.fail(Fault::Write, error))?;
+            self.write_timer.time(|| segment.truncate(end)).map_err(|error| self.fail(Fault::Write, error))?;
         }
         self.sync_if(|state| padded.is_some() || !state.unsynced.is_empty())?;
         let _syncing = self.syncing.lock();
@@ -318,7 +350,7 @@ impl Log {
         }
         (state.number, state.segment) = (next.number, Some(Arc::new(next)));
         (state.synced, state.length) = (HEADER_BYTES as u64, HEADER_BYTES as u64);
-        Ok(state.number)
+        Ok(end)
     }
 
     /// The syncing thread's work, until [`Self::stop`]. While one sync runs, later commits gather for the next.

@@ -6,15 +6,22 @@ use crate::codec::{Cursor, Malformed};
 use crate::damage::{Damage, IoContext, StorageError};
 use crate::format::{FileKind, Frame, Frames, HEADER_BYTES, NumberedFiles};
 use crate::fs::FileSystem;
+use crate::inventory::{self, Extent};
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
 /// The end of a log that has been read.
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub(crate) struct Replayed {
     /// The segment for the next record.
     pub(crate) next_segment: u32,
     /// The size of the records.
     pub(crate) bytes: u64,
+    /// Whether a segment was created after the inventory's folder, and whether one was listed in it.
+    pub(crate) proves_inventory: bool,
+    pub(crate) proves_listing: bool,
+    /// Each segment that has records, and its length once it is settled.
+    pub(super) lengths: Vec<(u32, u64)>,
     tail: Option<Tail>,
     /// The segments after the tail. They read as empty, but the truncation that made them so may not be durable.
     empty: Vec<u32>,
@@ -31,7 +38,7 @@ struct Tail {
 impl Replayed {
     /// Cuts off what a crash tore, and makes the rest durable. A killed process leaves records that were never
     /// synced, and a retry of one is about to be acknowledged as a repeat.
-    pub(crate) fn settle(&self, fs: &dyn FileSystem, names: &NumberedFiles) -> Result<(), StorageError> {
+    pub(super) fn settle(&self, fs: &dyn FileSystem, names: &NumberedFiles) -> Result<(), StorageError> {
         for &segment in &self.empty {
             Segment::open(fs, names, segment)?.settle(fs, HEADER_BYTES as u64, &[])?;
         }
@@ -46,44 +53,55 @@ fn split_record<'a>(frame: &Frame<'a>) -> Option<Result<(usize, Cursor<'a>), Mal
     Some(contents.uvarint().map(|lag| (frame.extent.start.saturating_sub(lag as usize), contents)))
 }
 
+/// The segments that should be there and are not: those in the inventory, and the first of each gap.
+fn missing_segments(first: Option<u32>, present: &BTreeMap<u32, usize>, listed: &BTreeMap<u32, Extent>) -> Vec<u32> {
+    let known: BTreeSet<u32> = present.keys().chain(listed.keys()).copied().chain(first).collect();
+    let successors = known.iter().rev().skip(1).map(|number| number + 1);
+    let wanted: BTreeSet<u32> = known.iter().copied().chain(successors).collect();
+    wanted.into_iter().filter(|number| Some(*number) >= first && !present.contains_key(number)).collect()
+}
+
 /// Passes each record from the segment `first` on to `apply`, with the position of its end, and changes nothing.
-/// Without `first`, the log starts at whichever segment is oldest.
+/// Without `first`, the log starts at whichever segment is oldest. `listed` is what the inventory says.
 ///
-/// A bad stretch is a torn tail if it is in the last segment that has records, no later record says that it was
-/// synced, and it looks like a write that did not finish. Then the log ends there. Any other bad stretch is passed to
-/// `damaged`, and the records after it are read.
+/// A bad stretch is a torn tail if it is in the last segment that has records, and neither the inventory nor a later
+/// record says that it was synced. Then the log ends there. Any other bad stretch is passed to `damaged`, and the
+/// records after it are read.
 pub(crate) fn replay(
     fs: &dyn FileSystem,
     names: &NumberedFiles,
     first: Option<u32>,
+    listed: &BTreeMap<u32, Extent>,
     mut apply: impl FnMut(LogPosition, Cursor<'_>) -> Result<(), Malformed>,
     damaged: &mut dyn FnMut(Damage),
 ) -> Result<Replayed, StorageError> {
+    let (mut replayed, mut is_damaged) = (Replayed::default(), false);
+    let mut damaged = |damage| {
+        is_damaged = true;
+        damaged(damage);
+    };
     // One file is mapped at a time, because a checkpoint that keeps failing leaves many.
     let map = |path: &Path| fs.map(path).context("map", path);
-    let mut segments = Vec::new();
+    let mut lengths = BTreeMap::new();
     for number in names.list(fs)?.into_iter().filter(|&number| Some(number) >= first) {
         let path = names.path(number);
         let file = map(&path)?;
-        FileKind::Log.check_header(&path, &file)?.into_iter().for_each(&mut *damaged);
-        segments.push((number, file.len()));
+        FileKind::Log.check_header(&path, &file)?.into_iter().for_each(&mut damaged);
+        if FileKind::Log.version_of(&file) >= Some(inventory::SINCE_VERSION) {
+            replayed.proves_inventory = true;
+            replayed.proves_listing |= file.len() > HEADER_BYTES;
+        }
+        lengths.insert(number, file.len());
     }
-    let mut expected = first.or(segments.first().map(|(number, _)| *number)).unwrap_or(1);
-    if first.is_some() && segments.is_empty() {
-        damaged(Damage::new(&names.path(expected), 0, "the file is missing"));
-    }
-    let last = segments.iter().rfind(|(_, length)| *length > HEADER_BYTES).map(|(number, _)| *number);
-    let empty = segments.iter().filter(|&&(number, length)| Some(number) > last && length == HEADER_BYTES);
-    let empty = empty.map(|(number, _)| *number).collect();
-    let mut replayed = Replayed { next_segment: last.map_or(expected, |last| last + 1), bytes: 0, tail: None, empty };
-    for (segment, _) in segments {
+    let missing = missing_segments(first, &lengths, listed);
+    missing.iter().for_each(|&number| damaged(Damage::missing(&names.path(number))));
+    let last = lengths.iter().rfind(|(_, length)| **length > HEADER_BYTES).map(|(number, _)| *number);
+    for (&segment, &length) in &lengths {
         let path = names.path(segment);
         let file = map(&path)?;
-        if segment != expected {
-            damaged(Damage::new(&names.path(expected), 0, "the file is missing"));
-        }
-        expected = segment + 1;
-        let (mut frames, mut synced, mut end) = (Frames::new(&file), HEADER_BYTES, file.len());
+        let noted = listed.get(&segment).map_or(0, |extent| extent.size);
+        let (mut frames, mut synced, mut end) = (Frames::new(&file), HEADER_BYTES, length);
+        let mut is_end_reported = false;
         while let Some(frame) = frames.next() {
             let start = frame.extent.start;
             let applied = match split_record(&frame) {
@@ -93,22 +111,31 @@ pub(crate) fn replay(
                 }),
                 None => {
                     let mut later = frames.clone().filter_map(|frame| split_record(&frame)?.ok());
-                    if Some(segment) == last
-                        && frames.looks_torn(&frame.extent)
-                        && later.all(|(durable, _)| durable <= start)
-                    {
+                    if Some(segment) == last && start as u64 >= noted && later.all(|(durable, _)| durable <= start) {
                         end = start;
                         break;
                     }
+                    is_end_reported = frame.extent.end == length;
                     Err(Malformed::Record("a record fails its checksum"))
                 }
             };
             applied.unwrap_or_else(|problem| damaged(Damage::new(&path, start as u64, problem)));
         }
-        replayed.bytes += end.saturating_sub(HEADER_BYTES) as u64;
+        if (length as u64) < noted && !is_end_reported {
+            damaged(Damage::new(&path, length as u64, format_args!("the file ends early; {noted} bytes were synced")));
+        }
+        if end > HEADER_BYTES {
+            replayed.bytes += (end - HEADER_BYTES) as u64;
+            replayed.lengths.push((segment, end as u64));
+        }
         if Some(segment) == last {
             replayed.tail = Some(Tail { segment, offset: synced as u64, bytes: file[synced..end].to_vec() });
+        } else if Some(segment) > last && length == HEADER_BYTES {
+            replayed.empty.push(segment);
         }
     }
+    // An empty segment is made anew, unless that would cover up damage.
+    let taken = if is_damaged { lengths.keys().chain(&missing).max().copied() } else { last };
+    replayed.next_segment = taken.map_or(lengths.keys().next().copied().unwrap_or(1), |taken| taken + 1);
     Ok(replayed)
 }

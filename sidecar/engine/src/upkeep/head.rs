@@ -174,7 +174,7 @@ impl HeadUpkeep {
             set_aside(fs, &*store.clock, &store.dir, &damage.path);
         }
         let first_chunk_file = summary.chunk_files.first().map_or(summary.next_chunk_file, |file| file.number);
-        NumberedFiles::log(&store.dir).remove(fs, |number| number < summary.first_segment)?;
+        store.log.files.remove_before(summary.first_segment)?;
         chunks.remove(fs, |number| number < first_chunk_file)
     }
 

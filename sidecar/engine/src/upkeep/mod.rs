@@ -4,6 +4,7 @@ mod crowding;
 mod due;
 mod flush;
 mod head;
+mod integrity;
 mod reserve;
 mod retention;
 mod signal;
@@ -20,6 +21,7 @@ use std::time::Duration;
 use tenantstore_chunks::TimeRange;
 
 pub(crate) use head::HeadUpkeep;
+pub(crate) use integrity::{record_integrity, save_reports, tend_integrity};
 pub(crate) use reserve::Reserve;
 pub(crate) use retention::{bytes_beside_blocks, expiry_ms, size_limit};
 pub(crate) use signal::Signal;
@@ -34,6 +36,8 @@ pub(crate) enum Job {
     Checkpoint,
     Retention,
     Compaction,
+    Inventory,
+    Integrity,
 }
 
 impl fmt::Display for Job {
@@ -44,6 +48,8 @@ impl fmt::Display for Job {
             Self::Checkpoint => "writing a checkpoint",
             Self::Retention => "retention",
             Self::Compaction => "compaction",
+            Self::Inventory => "listing the blocks in the inventory",
+            Self::Integrity => "noting the log's length and the reports of damage",
         })
     }
 }
@@ -110,7 +116,8 @@ fn trim_exemplars(store: &Store) {
 /// Does all that is due, on the caller's thread.
 pub(crate) fn tend_all(store: &Store) -> Result<(), StorageError> {
     loop {
-        spill(store).and(tend_head(store, Duration::from_secs(3600))).and(tend_blocks(store))?;
+        let head = spill(store).and(tend_head(store, Duration::from_secs(3600)));
+        head.and(tend_blocks(store)).and(tend_integrity(store))?;
         if due::due_windows(store).is_empty() {
             return Ok(());
         }
@@ -126,7 +133,11 @@ pub(crate) fn tend_blocks(store: &Store) -> Result<(), StorageError> {
         let expired = track(store, Job::Retention, retention::expire(store, reserved_bytes));
         let compacted = track(store, Job::Compaction, store.catalog.compact_once(store.settings().retention.time));
         if !matches!(compacted, Ok(true)) {
-            return expired.and(compacted.map(drop));
+            return expired.and(compacted.map(drop)).and(track(
+                store,
+                Job::Inventory,
+                store.catalog.update_inventory(),
+            ));
         }
         store.counters.lock().compactions += 1;
     }

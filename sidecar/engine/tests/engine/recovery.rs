@@ -135,6 +135,7 @@ fn blank_space_is_cut_off_durably_before_the_next_file_gets_a_record() {
 #[test]
 fn a_torn_tail_is_cut_silently_and_other_damage_is_reported_with_both_sides_kept() {
     type Edit = fn(&mut Vec<u8>, &[usize]);
+    // The last field says whether it is reported although the inventory has not noted the synced length.
     let cases: [(&str, Edit, &[i64], bool); 10] = [
         ("cut in the last record", |log, ends| log.truncate(ends[2] - 7), &[0, 1], false),
         ("cut in its header", |log, ends| log.truncate(ends[1] + 3), &[0, 1], false),
@@ -154,11 +155,15 @@ fn a_torn_tail_is_cut_silently_and_other_damage_is_reported_with_both_sides_kept
         ),
         ("a flipped sample", |log, ends| log[ends[1] - 30] ^= 1, &[0, 2], true),
         ("a flipped length", |log, ends| log[ends[0] + 2] ^= 0x40, &[0, 2], true),
-        ("a flipped byte in the last record", |log, ends| log[ends[2] - 30] ^= 1, &[0, 1], true),
+        ("a flipped byte in the last record", |log, ends| log[ends[2] - 30] ^= 1, &[0, 1], false),
         ("a flipped file header", |log, _| log[9] ^= 1, &[0, 1, 2], true),
     ];
-    for (name, change, kept, reported) in cases {
+    for ((name, change, kept, always), is_noted) in cases.into_iter().flat_map(|case| [(case, false), (case, true)]) {
         let (rig, ends) = three_records();
+        let (name, reported) = (format!("{name}, noted: {is_noted}"), always || (is_noted && kept.len() < 3));
+        if is_noted {
+            rig.engine.record_integrity().unwrap();
+        }
         let rig = restart_after_edit(rig, LOG, |log| change(log, &ends));
         let times = |rig: &Rig| rig.numbers("a").into_iter().skip(1).map(|(time_ms, _)| time_ms).collect::<Vec<_>>();
         let mut expected: Vec<i64> = kept.iter().flat_map(|record| 100 * record..100 * record + 100).collect();
@@ -174,7 +179,7 @@ fn a_torn_tail_is_cut_silently_and_other_damage_is_reported_with_both_sides_kept
         assert_eq!(rig.fs.map(Path::new("/data/damaged/00000001.log")).is_ok(), reported, "{name}");
         let rig = rig.after_power_loss();
         expected.push(1000);
-        assert_eq!((times(&rig), rig.engine.problems()), (expected, vec![]), "{name}, second start");
+        assert_eq!((times(&rig), rig.engine.problems()), (expected, problems), "{name}, second start");
     }
 }
 

@@ -373,6 +373,8 @@ fn a_flipped_byte_in_the_ledger_is_reported_and_costs_nothing() {
         assert_eq!(verify(Path::new(DIR), &rig.fs, &mut |_| ()).unwrap().damage[0].path, path);
         restart(&mut rig, SimFs::kill, Some("bucket"), &Settings::default());
         assert_eq!((rig.engine.problems().len(), backlog(&rig).pending_blocks), (1, 0), "offset {offset}");
+        assert_eq!(rig.fs.map(&path).unwrap(), contents, "the start writes it anew");
+        rig.engine.acknowledge_damage().unwrap();
     }
     rig.fs.create(&path).unwrap().write_at(0, &contents[..20]).unwrap();
     restart(&mut rig, SimFs::kill, Some("bucket"), &Settings::default());

@@ -63,8 +63,9 @@ impl State {
     }
 
     fn due_work(&mut self, path: &Path) -> Option<Work> {
-        // Only while the log itself is being changed may a push have to wait for upkeep.
-        let (spared, _) = self.interruption.as_mut().filter(|_| !path.starts_with("/data/log"))?;
+        // Only while the log or its inventory is being changed may a push have to wait for upkeep.
+        let is_for_log = path.starts_with("/data/log") || path.starts_with("/data/inventory");
+        let (spared, _) = self.interruption.as_mut().filter(|_| !is_for_log)?;
         match spared.checked_sub(1) {
             Some(fewer) => *spared = fewer,
             None => return self.interruption.take().map(|(_, work)| work),

@@ -15,7 +15,11 @@ pub(crate) fn verify(data: &DataFolder) -> Result<Finding> {
     for damage in &report.damage {
         writeln!(out, "{damage}")?;
     }
+    for damage in &report.acknowledged {
+        writeln!(out, "acknowledged: {damage}")?;
+    }
     let (finding, verdict) = match report.damage.len() as u64 {
+        0 if !report.acknowledged.is_empty() => (Finding::Sound, "no damage but what is acknowledged".to_owned()),
         0 => (Finding::Sound, "no damage".to_owned()),
         places => (Finding::Damaged, format!("damage in {}", counted(places, "place"))),
     };

@@ -172,7 +172,7 @@ impl From<Unavailable> for Failure {
 impl From<StorageError> for Failure {
     fn from(error: StorageError) -> Self {
         match error {
-            StorageError::Stopping | StorageError::Io { .. } => Self::unavailable(error),
+            StorageError::Stopping | StorageError::Io { .. } | StorageError::Log(_) => Self::unavailable(error),
             StorageError::ReadsBusy => Self::unavailable(error).because(Limit::ReadsBusy),
             StorageError::ReadTooLarge { .. } => Self::bad_request(error).because(Limit::ReadBytes),
             _ => Self::internal(error),

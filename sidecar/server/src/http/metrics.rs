@@ -147,6 +147,7 @@ fn counters(encoder: &mut DescriptorEncoder<'_>, stats: &Stats) -> fmt::Result {
 fn gauges(encoder: &mut DescriptorEncoder<'_>, stats: &Stats) -> fmt::Result {
     for (name, help, value) in [
         ("writable", "Whether the log takes writes.", u64::from(stats.writable)),
+        ("damage_unacknowledged", "Damaged places that are reported.", stats.damage_unacknowledged),
         ("head_series", "Series in memory.", stats.head_series),
         ("head_chunks", "Chunks that are not yet in a block.", stats.head_chunks),
         ("head_bytes", "The memory of the head.", stats.head_bytes),

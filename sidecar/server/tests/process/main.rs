@@ -5,6 +5,7 @@ mod cgroup;
 mod client;
 mod commands;
 mod connections;
+mod damage;
 mod full_volume;
 mod memory;
 mod program;

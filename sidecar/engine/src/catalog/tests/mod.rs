@@ -6,6 +6,7 @@ mod import;
 use super::*;
 use crate::block::tests::{Samples, fill, labels, read_into};
 use crate::fs::FileSystem;
+use crate::inventory::Inventory;
 use crate::sim::{ManualClock, SimFs};
 use crate::{Damage, MatchKind, Matcher};
 use std::ops::Range;
@@ -52,8 +53,16 @@ impl Store {
 
     fn open(fs: SimFs, dir: &Path, read_only: bool) -> Result<Self, StorageError> {
         let clock = Arc::new(ManualClock::new(10_000 * HOUR_MS));
-        let catalog =
-            Catalog::open(Arc::new(fs.clone()), clock.clone(), dir, read_only, Arc::default(), Arc::default());
+        let inventory = Arc::new(Inventory::load(&fs, dir)?);
+        let catalog = Catalog::open(
+            Arc::new(fs.clone()),
+            clock.clone(),
+            dir,
+            read_only,
+            inventory,
+            Arc::default(),
+            Arc::default(),
+        );
         Ok(Self { fs, clock, catalog: catalog? })
     }
 
@@ -114,8 +123,8 @@ impl Store {
     }
 
     fn verify(&self) -> Vec<PathBuf> {
-        let mut damage = Vec::new();
-        verify(&self.fs, self.dir(), &mut |_| (), &mut damage).unwrap();
+        let damage =
+            verify(&self.fs, self.dir(), &self.catalog.folder.inventory, &DamageLog::default(), &mut |_| ()).unwrap();
         damage.into_iter().map(|damage| damage.path).collect()
     }
 

@@ -1,0 +1,113 @@
+//! Opens the blocks of a data folder, and holds them against the inventory. It changes nothing.
+
+use super::folder;
+use crate::block::Block;
+use crate::damage::{DamageLog, IoContext};
+use crate::fs::{Entry, FileSystem};
+use crate::inventory::{Extent, Inventory};
+use crate::{Damage, StorageError};
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use ulid::Ulid;
+
+pub(super) const DAMAGED_DIR: &str = "damaged";
+
+/// What a data folder has of blocks.
+pub(super) struct Survey {
+    pub(super) entries: Vec<Entry>,
+    /// In order of rank.
+    pub(super) blocks: Vec<Arc<Block>>,
+    /// Folders whose removal a crash has interrupted.
+    pub(super) unwanted: Vec<Ulid>,
+    /// Folders that cannot be opened for damage.
+    pub(super) broken: Vec<Ulid>,
+    /// What is wrong with those, and what is missing.
+    pub(super) damage: Vec<Damage>,
+}
+
+impl Survey {
+    /// Also ends the reports of lost blocks that are back.
+    pub(super) fn take(
+        fs: &dyn FileSystem,
+        dir: &Path,
+        inventory: &Inventory,
+        reports: &DamageLog,
+    ) -> Result<Self, StorageError> {
+        let entries = fs.list(dir).context("list", dir)?;
+        let (mut blocks, mut failed) = (Vec::new(), Vec::new());
+        for id in folder::block_ids(&entries) {
+            match open_block(fs, dir, id) {
+                Ok(block) => blocks.push(Arc::new(block)),
+                Err(StorageError::Damaged(damage)) => failed.push((id, damage)),
+                Err(error) => return Err(error),
+            }
+        }
+        let replaced: BTreeSet<Ulid> = blocks.iter().flat_map(|block| block.meta().parents()).collect();
+        blocks.retain(|block| !replaced.contains(&block.meta().id()));
+        blocks.sort_by_cached_key(|block| block.meta().rank());
+        forget_restored(reports, dir, blocks.iter().map(|block| &**block));
+        let unwanted = folder::block_ids(&entries).filter(|id| replaced.contains(id)).collect();
+        let mut survey = Self { entries, blocks, unwanted, broken: Vec::new(), damage: Vec::new() };
+
+        let (mut listed, is_in_use) = (inventory.blocks(), !inventory.log_files().is_empty());
+        for (id, damage) in failed.into_iter().filter(|(id, _)| !replaced.contains(id)) {
+            let extent = listed.remove(&id);
+            // On a full volume a block is taken off the inventory, and then loses this file first.
+            if is_in_use && extent.is_none() && !has_meta(fs, &dir.join(id.to_string()))? {
+                survey.unwanted.push(id);
+            } else {
+                survey.broken.push(id);
+                survey.damage.push(damage.total().during(extent.and_then(|extent| extent.range)));
+            }
+        }
+        for block in &survey.blocks {
+            let extent = listed.remove(&block.meta().id()).unwrap_or_default();
+            survey.damage.extend(block.missing_segment(extent.size).map(|damage| damage.during(Some(block.range()))));
+        }
+        let merged: BTreeSet<Ulid> = survey.blocks.iter().flat_map(|block| block.meta().sources()).collect();
+        for (id, Extent { range, .. }) in listed {
+            let path = dir.join(id.to_string());
+            // A block that was set aside has its report already.
+            if !replaced.contains(&id) && !merged.contains(&id) && !reports.has_lost(&path) {
+                survey.damage.push(Damage::new(&path, 0, "the block is missing").total().during(range));
+            }
+        }
+        if !is_in_use && survey.entries.iter().any(|entry| entry.is_dir && entry.name == DAMAGED_DIR) {
+            survey.damage.extend(set_aside_earlier(fs, &dir.join(DAMAGED_DIR))?);
+        }
+        Ok(survey)
+    }
+}
+
+/// Ends the reports of lost blocks that are among `blocks`, on their own or merged with others.
+pub(super) fn forget_restored<'b>(reports: &DamageLog, dir: &Path, blocks: impl Iterator<Item = &'b Block>) {
+    let ids = blocks.flat_map(|block| block.meta().sources().chain([block.meta().id()]));
+    let held: BTreeSet<PathBuf> = ids.map(|id| dir.join(id.to_string())).collect();
+    reports.forget(|damage| damage.is_total && damage.path.ancestors().any(|dir| held.contains(dir)));
+}
+
+/// Opens the block that the folder `dir` holds under the name `id`.
+fn open_block(fs: &dyn FileSystem, dir: &Path, id: Ulid) -> Result<Block, StorageError> {
+    let block = Block::open(fs, &dir.join(id.to_string()))?;
+    if block.meta().id() != id {
+        return Err(Damage::new(&Block::meta_path(block.dir()), 0, "its ULID is not the name of its folder").into());
+    }
+    Ok(block)
+}
+
+fn has_meta(fs: &dyn FileSystem, dir: &Path) -> Result<bool, StorageError> {
+    Ok(fs.list(dir).context("list", dir)?.iter().any(|entry| dir.join(&entry.name) == Block::meta_path(dir)))
+}
+
+/// In a folder without an inventory, nothing else tells of the blocks under `damaged/`.
+fn set_aside_earlier(fs: &dyn FileSystem, damaged: &Path) -> Result<Vec<Damage>, StorageError> {
+    let describe = |id: Ulid| {
+        let dir = damaged.join(id.to_string());
+        match Block::open(fs, &dir) {
+            Err(StorageError::Damaged(damage)) => damage,
+            _ => Damage::new(&dir, 0, "the block was set aside"),
+        }
+    };
+    Ok(folder::block_ids(&fs.list(damaged).context("list", damaged)?).map(describe).collect())
+}

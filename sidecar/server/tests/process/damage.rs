@@ -1,0 +1,67 @@
+//! Files that are lost while the store is stopped, and a volume that takes no writes.
+
+use crate::client::{Request, at, wait_until};
+use crate::program::{Folder, PROGRAM, Process, files_under};
+use rustix::process::Signal;
+use std::fs;
+
+#[test]
+fn a_lost_block_and_zeros_in_the_log_are_named_by_the_status_and_by_verify_until_they_are_acknowledged() {
+    let folder = Folder::new();
+    let store = folder.serve(&[]);
+    store.push("a", &[(at(0), 1.0)]).expect(204);
+    store.call(&Request::form("/api/v1/admin/flush", &[])).expect(204);
+    store.push("a", &[(at(1), 2.0)]).expect(204);
+    let log = files_under(&folder.path("data/log")).pop().unwrap();
+    let mut bytes = fs::read(&log).unwrap();
+    let note = format!("_{}_", bytes.iter().rposition(|&byte| byte != 0).unwrap() + 1);
+    wait_until("the synced length is noted", || {
+        files_under(&folder.path("data/inventory")).iter().any(|item| item.to_string_lossy().contains(&note))
+    });
+    drop(store);
+
+    bytes[16..].fill(0);
+    fs::write(&log, bytes).unwrap();
+    let index = files_under(&folder.path("data")).into_iter().find(|file| file.ends_with("index")).unwrap();
+    let block = index.parent().unwrap();
+    fs::remove_dir_all(block).unwrap();
+    let names_both = |text: String| {
+        let is_named = [block, &log].map(|path| text.contains(path.file_name().unwrap().to_str().unwrap()));
+        assert_eq!(is_named, [true; 2], "{text}");
+    };
+    for _ in 0..2 {
+        names_both(folder.run(3, &["verify"]).stdout);
+        let store = folder.serve(&[]);
+        names_both(store.status()["problems"].to_string());
+        store.stop();
+    }
+    folder.run(3, &["dump"]);
+
+    folder.serve(&[]).call(&Request::form("/api/v1/admin/damage/acknowledge", &[])).expect(204);
+    folder.run(0, &["verify"]);
+    assert_eq!(folder.serve(&[]).status()["problems"].to_string(), "[]");
+}
+
+/// The read-only mount is made in a user namespace, which needs no root.
+#[test]
+fn a_read_only_volume_serves_reads_and_tells_pushes_to_retry() {
+    let folder = Folder::new();
+    let store = folder.serve(&[]);
+    store.push("a", &[(at(0), 1.0)]).expect(204);
+    store.call(&Request::form("/api/v1/admin/flush", &[])).expect(204);
+    store.push("a", &[(at(1), 2.0)]).expect(204);
+    drop(store);
+
+    let script = r#"mount --bind -o ro data data && exec "$0" serve --listen=127.0.0.1:0"#;
+    let mut command = folder.command("unshare");
+    let mut process =
+        Process::spawn(command.args(["--user", "--map-root-user", "--mount", "sh", "-c", script, PROGRAM]));
+    let store = process.client("Data");
+    store.wait_ready();
+    assert_eq!(store.samples("a"), [(at(0), 1.0), (at(1), 2.0)]);
+    assert!(store.status()["problems"][0].as_str().unwrap().starts_with("the volume is read-only"));
+    assert_eq!(store.metric("writable"), 0.0);
+    store.push("a", &[(at(2), 3.0)]).expect_retry("Read-only file system");
+    store.call(&Request::form("/api/v1/admin/flush", &[])).expect_retry("Read-only file system");
+    process.stop_by(Signal::TERM);
+}
