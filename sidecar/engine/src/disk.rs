@@ -1,7 +1,6 @@
 //! What the data folder holds, and how much room it has.
 
 use crate::StorageError;
-use crate::damage::IoContext;
 use crate::fs::Volume;
 use crate::store::Store;
 use crate::upkeep;
@@ -17,7 +16,7 @@ pub struct DiskUse {
     pub other_bytes: u64,
     /// The size beyond which the oldest blocks are removed, unless it is a share of a volume that reports no size.
     pub limit_bytes: Option<u64>,
-    /// The volume that holds the folder.
+    /// The volume that holds the folder, or the store's part of it.
     pub volume: Volume,
 }
 
@@ -51,7 +50,7 @@ impl DiskUse {
             blocks: blocks.collect(),
             other_bytes: upkeep::bytes_beside_blocks(store)?,
             limit_bytes: upkeep::size_limit(store)?,
-            volume: store.fs.volume(&store.dir).context("measure", &store.dir)?,
+            volume: upkeep::retention::volume(store)?,
         })
     }
 

@@ -9,6 +9,7 @@ use crate::push::{self, Push, PushBuilder, PushOptions};
 use crate::query::{self, Cardinality, Query, Selection, SeriesExemplars};
 use crate::store::{Access, FolderLock, Store};
 use crate::threads::Threads;
+use crate::upkeep::retention;
 use crate::{Clock, Settings, Stats, StorageError, SystemClock, Uploads, upkeep};
 use parking_lot::{Mutex, MutexGuard};
 use std::collections::BTreeSet;
@@ -131,6 +132,7 @@ impl Engine {
     pub fn close(&self) -> Result<(), StorageError> {
         let (store, mut running) = (&*self.store, self.running.lock());
         let Some(_running) = running.take().filter(|_| self.access == Access::ReadWrite) else { return Ok(()) };
+        retention::review_cut(store);
         store.begin_stopping();
         drop(store.committer.lock());
         let synced = store.log.repair().and_then(|()| store.log.sync());
@@ -138,6 +140,7 @@ impl Engine {
         if !store.log.has_begun() && synced.as_ref().is_err_and(|error| error.is_read_only()) {
             return Ok(());
         }
+        retention::save(store);
         let closed = synced.map_err(StorageError::from).and_then(|()| upkeep.checkpoint_if_log_exceeds(store, 0));
         closed.and(upkeep::record_integrity(store))
     }
@@ -222,6 +225,7 @@ impl Engine {
         problems.extend(store.reserve.failure(store).map(|error| error.to_string()));
         problems.extend(store.failures.lock().iter().map(|(job, error)| format!("{job} failed: {error}")));
         problems.extend(store.damage_problems());
+        problems.extend(retention::problems(store));
         problems
     }
 

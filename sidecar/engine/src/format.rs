@@ -22,6 +22,8 @@ pub(crate) enum FileKind {
     Checkpoint,
     Uploads,
     Reports,
+    Retention,
+    Tenant,
 }
 
 impl FileKind {
@@ -33,6 +35,8 @@ impl FileKind {
             Self::Checkpoint => b"TSTORCKP",
             Self::Uploads => b"TSTORUPL",
             Self::Reports => b"TSTORDMG",
+            Self::Retention => b"TSTORRET",
+            Self::Tenant => b"TSTORTEN",
         });
         header[8..12].copy_from_slice(&VERSION.to_le_bytes());
         let sum = checksum(&header[..12]);

@@ -45,7 +45,8 @@ pub enum SizeLimit {
     PercentOfVolume(u8),
 }
 
-/// When blocks are deleted.
+/// When blocks are deleted. A change that would delete much at once waits for a day: see
+/// [`Engine::apply_retention`](crate::Engine::apply_retention).
 #[derive(Debug, Clone, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Retention {
@@ -53,11 +54,13 @@ pub struct Retention {
     pub time: Duration,
     /// The oldest blocks go while the folder, without its snapshots, is larger than this.
     pub size: SizeLimit,
+    /// The store's part of a volume that may report a larger size, such as a claim on storage without a quota.
+    pub volume_bytes: Option<u64>,
 }
 
 impl Default for Retention {
     fn default() -> Self {
-        Self { time: Duration::from_secs(15 * 24 * 3600), size: SizeLimit::PercentOfVolume(80) }
+        Self { time: Duration::from_secs(15 * 24 * 3600), size: SizeLimit::PercentOfVolume(80), volume_bytes: None }
     }
 }
 

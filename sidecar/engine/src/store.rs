@@ -7,8 +7,11 @@ use crate::fs::FileSystem;
 use crate::head::Head;
 use crate::inventory::Inventory;
 use crate::log::{Log, LogFiles};
+use crate::owner::OwnerRecord;
 use crate::stall::CallTimer;
 use crate::stats::Counters;
+use crate::steady_clock::SteadyClock;
+use crate::upkeep::retention::{self, RetentionKeeper};
 use crate::upkeep::{self, HeadUpkeep, Job, Reserve, Signal};
 use crate::{Clock, Environment, Settings, recovery};
 use parking_lot::{Mutex, RwLock};
@@ -63,7 +66,9 @@ fn create_folder(fs: &dyn FileSystem, dir: &Path) -> Result<(), StorageError> {
 pub(crate) struct Store {
     pub(crate) dir: PathBuf,
     pub(crate) fs: Arc<dyn FileSystem>,
-    pub(crate) clock: Arc<dyn Clock>,
+    pub(crate) clock: Arc<SteadyClock>,
+    pub(crate) retention: RetentionKeeper,
+    pub(crate) owner: OwnerRecord,
     settings: RwLock<Settings>,
     pub(crate) coalescer: Coalescer<Queued>,
     /// The size of the pushes in it.
@@ -101,16 +106,22 @@ impl Store {
         environment: &Environment,
         access: Access,
     ) -> Result<(Self, FolderLock), StorageError> {
-        let (fs, clock, read_only) = (environment.fs.clone(), environment.clock.clone(), access == Access::ReadOnly);
+        let (fs, read_only) = (environment.fs.clone(), access == Access::ReadOnly);
         if !read_only {
             create_folder(&*fs, dir)?;
         }
         let lock = lock_folder(&*fs, dir)?;
+        let mut damaged_records = Vec::new();
+        let owner = OwnerRecord::load(&*fs, dir, &mut damaged_records)?;
+        let (retention, steady_clock) =
+            RetentionKeeper::load(&*fs, dir, environment.clock.clone(), &mut damaged_records)?;
+        let clock: Arc<dyn Clock> = steady_clock.clone();
         // This comes first and changes nothing that counts, so a folder in a newer format is refused intact.
         let recovered = recovery::recover(&*fs, &clock, dir, &settings, access)?;
         let (inventory, stopping) = (Arc::new(recovered.inventory), Arc::new(AtomicBool::new(read_only)));
         let reports = Arc::new(DamageLog::load(&*fs, dir, &inventory)?);
         recovered.damage.iter().for_each(|damage| reports.report(damage.clone()));
+        damaged_records.into_iter().for_each(|damage| reports.report(damage));
         let catalog = Catalog::open(
             fs.clone(),
             clock.clone(),
@@ -134,7 +145,9 @@ impl Store {
         let store = Self {
             dir: dir.to_owned(),
             fs,
-            clock,
+            clock: steady_clock,
+            retention,
+            owner,
             settings: RwLock::new(settings),
             coalescer: Coalescer::new(),
             queued_bytes: AtomicUsize::new(0),
@@ -156,6 +169,7 @@ impl Store {
             failures: Mutex::default(),
             stopping,
         };
+        retention::begin(&store);
         if !read_only {
             // On a full disk this fails too, and the checkpoint stays due.
             let _ = store.head_upkeep.lock().free_vacancies(&store);
@@ -170,6 +184,7 @@ impl Store {
 
     pub(crate) fn apply_settings(&self, settings: Settings) {
         *self.settings.write() = settings;
+        retention::review_cut(self);
     }
 
     pub(crate) fn set_short_of_memory(&self, is_short: bool) {

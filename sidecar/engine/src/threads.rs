@@ -13,6 +13,7 @@ use std::time::Duration;
 const HEAD_INTERVAL: Duration = Duration::from_millis(500);
 const BLOCKS_INTERVAL: Duration = Duration::from_secs(2);
 const INTEGRITY_INTERVAL: Duration = Duration::from_secs(1);
+const CLOCK_INTERVAL: Duration = Duration::from_secs(1);
 const SPILL_INTERVAL: Duration = Duration::from_secs(10);
 /// After a failure, which is most often a full disk.
 const RETRY_INTERVAL: Duration = Duration::from_secs(2);
@@ -41,6 +42,7 @@ impl Threads {
                 .repeat("head", HEAD_INTERVAL..LONGEST_HEAD_RETRY, |store| upkeep::tend_head(store, HEAD_INTERVAL))?;
             threads.repeat("blocks", BLOCKS_INTERVAL..RETRY_INTERVAL, upkeep::tend_blocks)?;
             threads.repeat("integrity", INTEGRITY_INTERVAL..RETRY_INTERVAL, upkeep::tend_integrity)?;
+            threads.repeat("retention", CLOCK_INTERVAL..RETRY_INTERVAL, upkeep::retention::tick)?;
         }
         Ok(threads)
     }

@@ -5,7 +5,9 @@ use crate::damage::{Damage, DamageLog, IoContext, StorageError};
 use crate::format::NumberedFiles;
 use crate::fs::FileSystem;
 use crate::head::chunk_file::{self, BAD_CHUNK};
+use crate::owner::{self, Owner};
 use crate::store::{Access, lock_folder};
+use crate::upkeep::retention;
 use crate::{Clock, Settings, SystemClock, recovery};
 use std::collections::BTreeSet;
 use std::path::Path;
@@ -53,6 +55,13 @@ pub fn verify(
 ) -> Result<VerifyReport, StorageError> {
     let _lock = lock_folder(fs, dir)?;
     let (log, chunks) = (NumberedFiles::log(dir), NumberedFiles::chunks(dir));
+    let single_files = [
+        crate::checkpoint::path(dir),
+        catalog::Ledger::path(dir),
+        DamageLog::path(dir),
+        owner::file(dir).path(),
+        retention::file(dir).path(),
+    ];
     let (mut own, mut blocks) = (Tally::default(), Tally::default());
     for entry in fs.list(dir).context("list", dir)? {
         let path = dir.join(&entry.name);
@@ -60,7 +69,7 @@ pub fn verify(
             own.add_folder(fs, &path)?;
         } else if entry.is_dir && ulid::Ulid::from_string(&entry.name).is_ok() {
             blocks.add_folder(fs, &path)?;
-        } else if [crate::checkpoint::path(dir), catalog::Ledger::path(dir), DamageLog::path(dir)].contains(&path) {
+        } else if single_files.contains(&path) {
             (own.files, own.bytes) = (own.files + 1, own.bytes + entry.bytes);
         }
     }
@@ -71,6 +80,8 @@ pub fn verify(
     let recovered = recovery::recover(fs, &clock, dir, &Settings::default(), Access::ReadOnly)?;
     let reports = DamageLog::load(fs, dir, &recovered.inventory)?;
     let (mut files, mut found) = (own.files, recovered.damage);
+    Owner::load(fs, dir, &mut |damage| found.push(damage))?;
+    retention::verify(fs, dir, &mut found)?;
     for file in &recovered.chunk_files {
         let damage = |offset| Damage::new(&chunks.path(file.number), offset as u64, BAD_CHUNK).during(file.range());
         found.extend(chunk_file::scan(&file.bytes).filter_map(Result::err).map(damage));

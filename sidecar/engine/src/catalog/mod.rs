@@ -26,6 +26,7 @@ mod verify;
 pub use import::{ImportReport, LeftBehind, Progress};
 pub(crate) use ledger::{Claim, Ledger, Mark};
 pub(crate) use plan::widest_block_ms;
+pub(crate) use snapshot::SNAPSHOTS_DIR;
 pub use uploads::UploadedBlock;
 pub(crate) use verify::verify;
 

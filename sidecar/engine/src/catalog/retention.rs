@@ -4,6 +4,7 @@ use super::Catalog;
 use crate::StorageError;
 use std::collections::BTreeMap;
 use tenantstore_chunks::TimeRange;
+use ulid::Ulid;
 
 /// Blocks that share one sync of the folder, between two looks at whether the store is stopping.
 const MAX_BATCH: usize = 64;
@@ -34,6 +35,27 @@ impl Catalog {
             batch.iter().for_each(|id| tracing::info!(block = %id, "removed a block past retention"));
             removed += batch.len() as u64;
         }
+    }
+
+    /// The size of the blocks that [`Self::expire`] would remove, from the oldest up to the first that it would keep or
+    /// whose removal `frees_space` denies.
+    pub(crate) fn bytes_to_expire(
+        &self,
+        older_than_ms: i64,
+        max_block_bytes: u64,
+        frees_space: impl Fn(Ulid) -> bool,
+    ) -> u64 {
+        let mut oldest_first = self.blocks().to_vec();
+        oldest_first.sort_by_key(|block| block.range().max_ms);
+        let (excess_bytes, mut bytes) = (self.bytes().saturating_sub(max_block_bytes), 0);
+        for block in oldest_first {
+            let is_old = block.range().max_ms < older_than_ms && !self.awaits_upload(&block);
+            if !(is_old || bytes < excess_bytes) || !frees_space(block.meta().id()) {
+                break;
+            }
+            bytes += block.bytes();
+        }
+        bytes
     }
 }
 

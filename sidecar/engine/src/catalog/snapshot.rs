@@ -4,7 +4,7 @@ use super::Catalog;
 use crate::StorageError;
 use crate::damage::IoContext;
 
-const SNAPSHOTS_DIR: &str = "snapshots";
+pub(crate) const SNAPSHOTS_DIR: &str = "snapshots";
 
 impl Catalog {
     /// Makes a durable snapshot and returns the name of its folder under `snapshots/`. It appears whole or not at all.

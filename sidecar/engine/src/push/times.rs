@@ -18,11 +18,12 @@ pub(super) struct AcceptedTimes {
 
 impl AcceptedTimes {
     pub(super) fn of(store: &Store, settings: &Settings) -> Self {
-        let (now_ms, expiry_ms) = (store.clock.now_ms(), upkeep::expiry_ms(store));
+        let (present, expiry_ms) = (store.clock.present(), upkeep::expiry_ms(store));
         // A sample that is past retention still reaches the bucket before it is removed.
         let min_ms =
             if store.catalog.destination().is_some() { expiry_ms.min(EARLIEST_UPLOADED_MS) } else { expiry_ms };
-        Self { now_ms, range: TimeRange { min_ms, max_ms: now_ms.saturating_add(millis(settings.max_future_skew)) } }
+        let max_ms = present.latest_ms.saturating_add(millis(settings.max_future_skew));
+        Self { now_ms: present.steady_ms, range: TimeRange { min_ms, max_ms } }
     }
 
     /// The reason for refusing a timestamp outside the range, and the detail, which names the likely cause.

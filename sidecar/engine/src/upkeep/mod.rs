@@ -6,7 +6,7 @@ mod flush;
 mod head;
 mod integrity;
 mod reserve;
-mod retention;
+pub(crate) mod retention;
 mod signal;
 
 use crate::Clock;
@@ -16,7 +16,6 @@ use crate::store::Store;
 use std::fmt;
 use std::io::ErrorKind;
 use std::path::Path;
-use std::sync::atomic::Ordering;
 use std::time::Duration;
 use tenantstore_chunks::TimeRange;
 
@@ -127,10 +126,9 @@ pub(crate) fn tend_all(store: &Store) -> Result<(), StorageError> {
 /// Applies retention and merges blocks until nothing is due.
 pub(crate) fn tend_blocks(store: &Store) -> Result<(), StorageError> {
     loop {
-        let reserved_bytes = store.reserve.checkpoint_bytes.load(Ordering::Relaxed);
         let _blocks = store.block_work.lock();
         store.check_running()?;
-        let expired = track(store, Job::Retention, retention::expire(store, reserved_bytes));
+        let expired = track(store, Job::Retention, retention::expire(store));
         let compacted = track(store, Job::Compaction, store.catalog.compact_once(store.settings().retention.time));
         if !matches!(compacted, Ok(true)) {
             return expired.and(compacted.map(drop)).and(track(

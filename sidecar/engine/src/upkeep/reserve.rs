@@ -62,7 +62,6 @@ impl Space {
     }
 
     /// The free space that retention should leave, so that a head can grow between two flushes.
-    #[expect(dead_code)]
     pub(super) fn wanted_free_bytes(self) -> u64 {
         self.reserved() + self.for_series + self.refused_bytes
     }
@@ -85,7 +84,7 @@ pub(super) fn measure(store: &Store) -> Space {
     let checkpoint = (reserve.checkpoint_bytes.load(Relaxed) + store.log_tail_bytes()).min(3 * in_memory);
 
     // Where the size is not known, a write finds out whether it fits.
-    let volume = store.fs.volume(&store.dir).ok().filter(|volume| volume.total_bytes > 0);
+    let volume = super::retention::volume(store).ok().filter(|volume| volume.total_bytes > 0);
     let margin = volume.map_or(0, |volume| MARGIN_BYTES.min(volume.total_bytes / MARGIN_DIVISOR));
     let mut space = Space {
         available: volume.map_or(u64::MAX, |volume| volume.available_bytes),

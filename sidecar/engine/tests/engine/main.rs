@@ -13,6 +13,7 @@ mod memory;
 mod pushes;
 mod reads;
 mod recovery;
+mod retention;
 mod support;
 mod traffic;
 mod uploads;

@@ -255,6 +255,7 @@ fn retention_by_time_waits_for_the_upload_and_retention_by_size_counts_what_it_c
     drop(rig.engine.uploads().unwrap().begin().unwrap().unwrap());
     settings.retention.size = SizeLimit::Bytes(1);
     rig.engine.apply_settings(settings);
+    rig.engine.apply_retention().unwrap();
     bucket.drain(&rig);
     let backlog = backlog(&rig);
     assert_eq!((backlog.lost_blocks, backlog.since_loss, backlog.lag), (2, Some(Duration::ZERO), None));

@@ -135,7 +135,7 @@ fn a_flipped_byte_in_any_file_is_named_and_the_rest_is_served() {
     assert_eq!(samples::read(&engine, TimeRange::ALL, false).unwrap(), folder.contents);
     let kinds: BTreeSet<_> =
         folder.files.iter().map(|(path, _)| path.extension().or(path.file_name()).unwrap().to_str().unwrap()).collect();
-    assert_eq!(kinds, ["000001", "checkpoint", "chunks", "index", "json", "log", "tombstones"].into());
+    assert_eq!(kinds, ["000001", "checkpoint", "chunks", "index", "json", "log", "retention", "tombstones"].into());
 
     let (mut rng, mut failures) = (fastrand::Rng::with_seed(4), Vec::new());
     let (every_byte, mut flips) = (std::env::var_os("TENANTSTORE_SIM_EVERY_BYTE").is_some(), 0);

@@ -1,0 +1,96 @@
+//! The file `tenant`: whose data a folder holds, and the settings that it last ran with. See `docs/formats.md`.
+
+use crate::Engine;
+use crate::codec::{Cursor, Put};
+use crate::damage::{Damage, StorageError};
+use crate::format::FileKind;
+use crate::fs::FileSystem;
+use crate::small_file::SmallFile;
+use parking_lot::Mutex;
+use std::path::Path;
+
+pub(crate) fn file(dir: &Path) -> SmallFile<'_> {
+    let cost_of_loss = "the folder's tenant and last settings are unknown";
+    SmallFile { kind: FileKind::Tenant, dir, name: "tenant", cost_of_loss }
+}
+
+/// What a data folder remembers of the store that used it last. The engine keeps it, and gives it no meaning.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Owner {
+    /// The tenant.
+    pub tenant: String,
+    /// The settings, in the caller's own notation.
+    pub settings: String,
+}
+
+impl Owner {
+    /// The owner of a folder, which need not exist and may be in use. Opening the folder reports a damaged record.
+    pub fn of_folder(fs: &dyn FileSystem, dir: &Path) -> Result<Option<Self>, StorageError> {
+        Self::load(fs, dir, &mut |_| {})
+    }
+
+    pub(crate) fn load(
+        fs: &dyn FileSystem,
+        dir: &Path,
+        damaged: &mut dyn FnMut(Damage),
+    ) -> Result<Option<Self>, StorageError> {
+        let decode = |mut from: Cursor<'_>| {
+            let owner = Self { tenant: from.text()?.into(), settings: from.text()?.into() };
+            from.finish().map(|()| Some(owner))
+        };
+        file(dir).load(fs, decode, damaged).map(Option::flatten)
+    }
+}
+
+impl Engine {
+    /// Has the folder remember `owner`, for [`Owner::of_folder`]. It is written in the background, so this is fit for
+    /// an async thread.
+    pub fn set_owner(&self, owner: Owner) {
+        *self.store.owner.wanted.lock() = Some(owner);
+    }
+
+    /// Writes the owner without waiting for the background. A failure is one of the [problems](Self::problems).
+    pub fn save_owner(&self) {
+        if self.store.check_running().is_ok() {
+            self.store.owner.save(&*self.store.fs, &self.store.dir);
+        }
+    }
+}
+
+/// The owner of an open folder. Setting it never waits for the disk.
+#[derive(Debug)]
+pub(crate) struct OwnerRecord {
+    wanted: Mutex<Option<Owner>>,
+    /// What the file holds, if it is intact. Locked while the file is written.
+    saved: Mutex<Option<Owner>>,
+    failure: Mutex<Option<String>>,
+}
+
+impl OwnerRecord {
+    pub(crate) fn load(fs: &dyn FileSystem, dir: &Path, damage: &mut Vec<Damage>) -> Result<Self, StorageError> {
+        let found_before = damage.len();
+        let owner = Owner::load(fs, dir, &mut |found| damage.push(found))?;
+        let saved = owner.clone().filter(|_| damage.len() == found_before);
+        Ok(Self { wanted: Mutex::new(owner), saved: Mutex::new(saved), failure: Mutex::default() })
+    }
+
+    /// Writes the file if it is out of date. A failure is a problem until a later call succeeds.
+    pub(crate) fn save(&self, fs: &dyn FileSystem, dir: &Path) {
+        let mut saved = self.saved.lock();
+        let wanted = self.wanted.lock().clone();
+        let Some(owner) = wanted.filter(|owner| Some(owner) != saved.as_ref()) else {
+            *self.failure.lock() = None;
+            return;
+        };
+        let mut contents = Vec::new();
+        [&owner.tenant, &owner.settings].iter().for_each(|text| contents.put_bytes(text.as_bytes()));
+        let written = file(dir).save(fs, &contents);
+        *saved = written.is_ok().then_some(owner);
+        *self.failure.lock() =
+            written.err().map(|error| format!("the folder does not have its tenant and settings on record: {error}"));
+    }
+
+    pub(crate) fn problem(&self) -> Option<String> {
+        self.failure.lock().clone()
+    }
+}
