@@ -60,7 +60,10 @@ impl Folder {
         engine.delete(&samples::query(&[1, 2], deleted)).unwrap();
         scrape(&engine, CHECKPOINT);
         engine.close().unwrap();
-        scrape(&open(), LOG);
+        let engine = open();
+        scrape(&engine, LOG);
+        engine.apply_damage_acknowledgement(Some("makes the file of reports"));
+        engine.record_integrity().unwrap();
         contents.retain(|(series, time_ms), _| !([1, 2].contains(series) && deleted.contains(*time_ms)));
         Self { files: files_in(&fs, data_dir()), contents, clock }
     }
@@ -82,6 +85,7 @@ impl Folder {
         match file.strip_prefix(data_dir()).unwrap().iter().next().unwrap().to_str().unwrap() {
             "log" => within(&LOG) && lost.len() <= SERIES as usize,
             "head" => within(&CHECKPOINT) && is_one_chunk && lost.len() <= 2 * usize::from(CHUNK_SAMPLES),
+            "reports" => lost.is_empty(),
             "checkpoint" => within(&(CHECKPOINT.start..LOG.end)),
             _ => BLOCKS.iter().any(within) && (is_one_chunk || !file.parent().unwrap().ends_with("chunks")),
         }
@@ -133,13 +137,18 @@ fn a_flipped_byte_in_any_file_is_named_and_the_rest_is_served() {
     assert_eq!(verify(data_dir(), &intact, &mut |_| {}).unwrap().damage, []);
     let engine = Engine::open(data_dir(), settings(), environment(&intact, &folder.clock)).unwrap();
     assert_eq!(samples::read(&engine, TimeRange::ALL, false).unwrap(), folder.contents);
+    // The inventory's files have no bytes.
+    let files = || folder.files.iter().filter(|(path, _)| !path.starts_with("/data/inventory"));
     let kinds: BTreeSet<_> =
-        folder.files.iter().map(|(path, _)| path.extension().or(path.file_name()).unwrap().to_str().unwrap()).collect();
-    assert_eq!(kinds, ["000001", "checkpoint", "chunks", "index", "json", "log", "retention", "tombstones"].into());
+        files().map(|(path, _)| path.extension().or(path.file_name()).unwrap().to_str().unwrap()).collect();
+    assert_eq!(
+        kinds,
+        ["000001", "checkpoint", "chunks", "index", "json", "log", "reports", "retention", "tombstones"].into()
+    );
 
     let (mut rng, mut failures) = (fastrand::Rng::with_seed(4), Vec::new());
     let (every_byte, mut flips) = (std::env::var_os("TENANTSTORE_SIM_EVERY_BYTE").is_some(), 0);
-    for (file, bytes) in &folder.files {
+    for (file, bytes) in files() {
         let ends = [bytes.len(), bytes.iter().rposition(|&byte| byte != 0).unwrap() + 1];
         for offset in 0..bytes.len() {
             let is_at_edge = offset < 16 || ends.iter().any(|&end| (offset + 1..=offset + 6).contains(&end));
@@ -148,10 +157,6 @@ fn a_flipped_byte_in_any_file_is_named_and_the_rest_is_served() {
             }
             flips += 1;
             let mask = [1 << rng.u8(..8), 0xff, rng.u8(1..)][rng.usize(..3)];
-            if folder.is_blank_log(file, offset + 1) && mask == bytes[offset] {
-                // The last record then ends in zeros, like one that a crash cut short.
-                continue;
-            }
             let failure = folder.check_flip(file, offset, mask).err();
             failures.extend(failure.map(|problem| format!("{} at {offset} ^ {mask:#x}: {problem}", file.display())));
         }

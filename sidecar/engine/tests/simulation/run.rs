@@ -219,7 +219,12 @@ impl Run {
     }
 
     fn push(&mut self, engine: &Engine, push: &[(Place, Tag)]) -> Verdict {
-        self.answered(push, samples::push(engine, push))
+        self.answered(push, samples::push(engine, push))?;
+        // The more often the synced length is noted, the more crashes could be taken for damage.
+        if self.rng.bool() {
+            self.outcome("record integrity", engine.record_integrity())?;
+        }
+        Ok(())
     }
 
     fn answered(&mut self, push: &[(Place, Tag)], answer: Result<Outcome, Unavailable>) -> Verdict {
