@@ -225,6 +225,25 @@ tests:
         eval_time: 30m
         exp_samples: [{labels: '{alertname="TenantStoreOperatorNoLeader", job="bad"}', value: 1}]
 
+  - name: a pod that stays Pending through a change of leader, unlike one that starts
+    input_series:
+      - {series: 'tenantstore_operator_store_absent_pods{instance="a", store="bad"}', values: '1x25 stale'}
+      - {series: 'tenantstore_operator_store_absent_pods{instance="b", store="bad"}', values: '_x26 1x4'}
+      - {series: 'tenantstore_operator_store_absent_pods{instance="b", store="good"}', values: '0x25 1x4'}
+    promql_expr_test:
+      - expr: count by (alertname, store) (ALERTS{alertstate="firing"})
+        eval_time: 30m
+        exp_samples: [{labels: '{alertname="TenantStorePodsAbsent", store="bad"}', value: 1}]
+
+  - name: a store that stays degraded, unlike one that was mended
+    input_series:
+      - {series: 'tenantstore_operator_store_degraded{store="bad"}', values: '1x40'}
+      - {series: 'tenantstore_operator_store_degraded{store="good"}', values: '1x20 0x19'}
+    promql_expr_test:
+      - expr: count by (alertname, store) (ALERTS{alertstate="firing"})
+        eval_time: 40m
+        exp_samples: [{labels: '{alertname="TenantStoreDegraded", store="bad"}', value: 1}]
+
   - name: reconciles that fail, unlike stale ones
     input_series:
       - {series: 'tenantstore_operator_reconciles_total{instance="bad", result="error"}', values: '0+1x30'}

@@ -147,6 +147,23 @@ groups:
 
   - name: tenantstore-operator
     rules:
+      - alert: TenantStorePodsAbsent
+        # A pod that is Pending or missing is no target, so only the operator can tell.
+        expr: max without (instance, pod) (tenantstore_operator_store_absent_pods) > 0
+        for: 10m
+        labels: {severity: critical}
+        annotations:
+          summary: The store {{ $labels.store_namespace }}/{{ $labels.store }} does not run in {{ $value }} of its pods.
+          description: They are Pending, missing, failing or without their sidecar. The store's conditions name them.
+
+      - alert: TenantStoreDegraded
+        expr: max without (instance, pod) (tenantstore_operator_store_degraded) > 0
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: The store {{ $labels.store_namespace }}/{{ $labels.store }} is degraded.
+          description: The message of its condition Degraded says what to mend.
+
       - alert: TenantStoreOperatorNoLeader
         # The series are gone when every replica is down.
         expr: |-
