@@ -23,4 +23,6 @@ USER 65532:65532
 WORKDIR /data
 EXPOSE 9201
 ENTRYPOINT ["/usr/local/bin/tenantstore"]
+# This port is open to the network, so the store starts only with tokens (TENANTSTORE_WRITE_TOKEN_FILE and
+# TENANTSTORE_READ_TOKEN_FILE) or with TENANTSTORE_NO_AUTH=true.
 CMD ["serve", "--data-dir=/data/tenantstore", "--listen=0.0.0.0:9201"]

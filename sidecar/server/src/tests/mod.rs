@@ -16,6 +16,7 @@ mod read;
 mod reload;
 mod slow_disk;
 mod tls;
+mod token_changes;
 mod waiting;
 mod write;
 
