@@ -23,7 +23,7 @@ struct PlainStore {
 impl PlainStore {
     fn start() -> Self {
         let (folder, port, mut command) = (TempDir::new().unwrap(), Port::reserve(), Command::new(tenantstore()));
-        command.current_dir(&folder).args(["serve", "--log-level=off", &format!("--listen={}", port.address())]);
+        command.current_dir(&folder).args(["serve", "--log-level=error", &format!("--listen={}", port.address())]);
         let (mut process, api) = (Process::spawn(command), Api::new(Client::new(port.address())));
         process.await_ready(&api, "/-/ready");
         Self { lines: process.log(), process, api, _folder: folder, _port: port }
@@ -66,14 +66,16 @@ fn a_young_prometheus_soon_gives_up_on_a_store_that_hangs() {
 }
 
 /// In each pair, a label that sorts last reverses the order.
-const LABEL_SETS: [&[(&str, &str)]; 7] = [
+const LABEL_SETS: [&[(&str, &str)]; 9] = [
     &[("__name__", "q")],
     &[("__name__", "q"), ("prio", "hi")],
     &[("__name__", "k"), ("kind", "a")],
     &[("__name__", "k"), ("app", "b"), ("kind", "a")],
     &[("__name__", "j"), ("job", "x")],
     &[("__name__", "j"), ("app", "b"), ("job", "x")],
-    &[("__name__", "up"), ("instance", "i"), ("job", "x")],
+    &[("__name__", "t"), ("pod", "p")],
+    &[("__name__", "t"), ("app", "b"), ("pod", "p")],
+    &[("__name__", "up"), ("instance", "i"), ("job", "x"), ("pod", "p")],
 ];
 
 /// Writes each of the label sets with the `more` labels.
@@ -100,11 +102,14 @@ fn assert_each_series_is_seen_once(store: &PlainStore, external: &[(&str, &str)]
         r#"{kind="a"}"#,
         r#"{__name__="k", kind="a"}"#,
         r#"{__name__=~"k|l", kind="a"}"#,
+        r#"t{pod="p"}"#,
         r#"j{job="x"}"#,
         r#"{__name__="j", job="x"}"#,
     ]
     .map(str::to_owned)
     .to_vec();
+    // Without external labels, a target's label at the end of the braces cannot be told from one.
+    selectors.extend(external.first().map(|_| r#"{__name__=~"t|u", pod="p"}"#.to_owned()));
     // Prometheus adds no matcher for an external label that the query names, and leaves that label in the answer.
     selectors.extend(external.first().map(|(name, value)| format!("q{{{name}={value:?}}}")));
     for selector in selectors {

@@ -23,7 +23,7 @@ fn every_request_vector_decodes_to_its_description() {
         let version = WriteVersion::from_content_type(description["content_type"].as_str().map(str::as_bytes)).unwrap();
         let message = decompress(Compression::Snappy, &fs::read(&path).unwrap(), 1 << 20, &mut buffer).unwrap();
         let events = record(&mut scanner, version, message).unwrap().events;
-        let decoded = describe(&events);
+        let decoded = describe(version, &events);
         for key in ["series", "metadata"] {
             assert_eq!(decoded[key], description[key], "{key} of {}", path.display());
         }
@@ -31,7 +31,7 @@ fn every_request_vector_decodes_to_its_description() {
     }
 }
 
-fn describe(events: &[Event]) -> Value {
+fn describe(version: WriteVersion, events: &[Event]) -> Value {
     let mut request = json!({ "series": [] });
     for event in events {
         let entry = request["series"].as_array_mut().unwrap().last_mut();
@@ -50,7 +50,7 @@ fn describe(events: &[Event]) -> Value {
             }
             Event::Metadata { family, kind, help, unit } => {
                 let mut metadata = json!({ "type": kind, "help": text(help), "unit": text(unit) });
-                if let Some(family) = family {
+                if let (WriteVersion::V1, Some(family)) = (version, family) {
                     metadata["family"] = text(family).into();
                     push(&mut request["metadata"], metadata);
                 } else {

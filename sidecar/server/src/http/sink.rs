@@ -8,8 +8,7 @@ use tenantstore_remote::{WriteSink, WriteVersion};
 /// The schema of histograms with custom buckets.
 const CUSTOM_SCHEMA: i32 = -53;
 
-const LOST_BOUNDS: &str = "it has custom buckets without their bounds, which remote write 1.0 leaves out; \
-                           set protobuf_message: io.prometheus.write.v2.Request in the sender";
+const LOST_BOUNDS: &str = "its custom buckets have no bounds; send it by remote write 2.0";
 
 pub(super) struct Sink<'b, 'e, 'a> {
     pub(super) push: &'b mut PushBuilder<'e, 'a>,

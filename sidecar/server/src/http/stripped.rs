@@ -21,7 +21,7 @@ pub(super) fn names(engine: &Engine, query: &Query, sender_labels: &[String]) ->
     let [matchers] = &query.selectors[..] else { return Vec::new() };
     let (own, candidates) = matchers.split_at(matchers.len() - count_candidates(matchers));
     // PromQL's parser puts the name of `m{a="b"}` after the matchers in its braces, so the query ends there.
-    let query_has_ended = matches!(own, [_, .., last] if last.name() == METRIC_NAME && last.kind() == MatchKind::Equal);
+    let query_has_ended = matches!(own, [_, .., last] if is_metric_name(last));
     let mut external: Vec<Matcher> = Vec::new();
     // No series has a label with an empty value, so there is nothing to strip for such a matcher.
     for candidate in candidates.iter().rev().filter(|candidate| !candidate.value().is_empty()) {
@@ -32,6 +32,10 @@ pub(super) fn names(engine: &Engine, query: &Query, sender_labels: &[String]) ->
         external.push(candidate.clone());
     }
     external.iter().map(|matcher| matcher.name().to_owned()).collect()
+}
+
+fn is_metric_name(matcher: &Matcher) -> bool {
+    matcher.name() == METRIC_NAME && matcher.kind() == MatchKind::Equal
 }
 
 /// How many matchers at the end may have been added. Prometheus adds equality matchers, in order of their names, and
@@ -49,8 +53,9 @@ fn count_candidates(matchers: &[Matcher]) -> usize {
 
 /// Whether the stored series suggest that `candidate` is an external label of the sender that has the `others`.
 ///
-/// Prometheus puts its external labels on all that it writes. A series without the label may be another sender's, so
-/// it counts only if no `up` has the label: that series has none but its target's labels and the external ones.
+/// Prometheus puts its external labels on all that it writes. A series without the label may be another sender's, or
+/// older than the label. So an `up` that has it outweighs such a series: `up` has only its target's labels and the
+/// external ones. But in braces without a name, a target's label is the likelier reading of all but the last matcher.
 fn looks_external(engine: &Engine, query: &Query, candidate: &Matcher, others: &[Matcher]) -> bool {
     let sender_has = |labels: &[(&str, &str)]| {
         let matchers = labels.iter().flat_map(|(name, value)| Matcher::new(MatchKind::Equal, name, value));
@@ -59,5 +64,7 @@ fn looks_external(engine: &Engine, query: &Query, candidate: &Matcher, others: &
         engine.has_series(&probe)
     };
     let (name, value) = (candidate.name(), candidate.value());
-    !TARGET_LABELS.contains(&name) && (sender_has(&[(METRIC_NAME, "up"), (name, value)]) || !sender_has(&[(name, "")]))
+    let trusts_up = others.is_empty() || query.selectors[0].first().is_some_and(is_metric_name);
+    !TARGET_LABELS.contains(&name)
+        && (trusts_up && sender_has(&[(METRIC_NAME, "up"), (name, value)]) || !sender_has(&[(name, "")]))
 }

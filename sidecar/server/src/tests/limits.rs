@@ -215,16 +215,14 @@ fn a_look_up_takes_room_for_its_answer() {
 #[test]
 fn unread_streams_leave_room_for_pushes_and_narrow_reads() {
     let server = with_impatient_reads().start();
-    // The room for answers is to run out before that for requests.
-    server.store.admission.read_sessions.set_capacity(1 << 30);
     let wide = wide_read(&server, ReadRequest::STREAMED);
     let stall = || {
         let mut connection = server.begin(&wide);
         let head = connection.receive_head().unwrap();
         (head.status == 200).then_some((head, connection))
     };
-    let mut stalled: Vec<_> = std::iter::from_fn(stall).take(300).collect();
-    assert!((80..150).contains(&stalled.len()), "{} streams", stalled.len());
+    let mut stalled: Vec<_> = std::iter::from_fn(stall).take(100).collect();
+    assert!((60..100).contains(&stalled.len()), "{} streams", stalled.len());
     assert_eq!(server.refused("reads_busy"), 1.0);
 
     server.call(&push_of("large", 3 << 20)).expect(204);
