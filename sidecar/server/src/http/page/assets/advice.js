@@ -31,8 +31,8 @@ export const ADVICE = {
     "Mend the exporter, or the sender's relabelling.",
   ],
   invalid_histogram: [
-    "The histogram's schema, spans or counts do not agree.",
-    "Mend or upgrade the library that exports it.",
+    "The histogram's schema, spans or counts do not agree, or its custom buckets have no bounds.",
+    "Send custom buckets by remote write 2.0. Otherwise mend or upgrade the library that exports it.",
   ],
   invalid_entry: [
     "The entry breaks the rules of remote write 2.0.",
