@@ -14,6 +14,9 @@ replicaCount: 2
 # Watch only these namespaces, which must exist, with a Role in each. Empty means all, with a ClusterRole.
 watchNamespaces: []
 
+# How many stores at a time get new pods after an upgrade of this chart. The first goes alone.
+maxConcurrentUpgrades: 3
+
 # The user of the operator and the stores, and the group that owns the stores' volumes.
 # Set both to null where the platform assigns them, as OpenShift does.
 runAsUser: 65532

@@ -166,6 +166,13 @@ impl Objects<'_> {
         self.write("delete", &name, self.api.delete(&name, &params)).await.map(drop)
     }
 
+    /// Deletes the object only if it is still as it was read.
+    pub async fn delete_unchanged(&self, object: &Object) -> Result<(), ApiError> {
+        let unchanged = Preconditions { uid: object.uid(), resource_version: object.resource_version() };
+        let (name, params) = (object.name_any(), DeleteParams::background().preconditions(unchanged));
+        self.write("delete", &name, self.api.delete(&name, &params)).await.map(drop)
+    }
+
     /// Deletes this very pod, if its disruption budget allows.
     pub async fn evict(&self, name: &str, uid: Option<&str>) -> Result<(), ApiError> {
         let eviction = json!({

@@ -6,7 +6,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use futures::{StreamExt, future::join_all, stream};
+use futures::{StreamExt, TryStreamExt, future::join_all, stream};
 use kube::{
     ResourceExt,
     runtime::{
@@ -23,7 +23,7 @@ use crate::{
     api::{ApiError, Cluster, Kind, Object},
     cache::{self, Cache},
     options::Options,
-    reconcile::{Context, Memory, reconcile},
+    reconcile::{Context, Memory, reconcile, upgrade::Upgrades},
 };
 
 const CONCURRENCY: u16 = 16;
@@ -36,7 +36,8 @@ pub async fn run(cluster: Cluster, options: Arc<Options>) {
     if scopes.is_empty() {
         scopes.push(None);
     }
-    join_all(scopes.into_iter().map(|namespace| run_in(&cluster, &options, namespace))).await;
+    let upgrades = Arc::new(Upgrades::new(options.max_concurrent_upgrades.get(), &scopes));
+    join_all(scopes.into_iter().map(|namespace| run_in(&cluster, &options, &upgrades, namespace))).await;
 }
 
 struct Shared {
@@ -44,7 +45,7 @@ struct Shared {
     memories: Mutex<HashMap<ObjectRef<Object>, Memory>>,
 }
 
-async fn run_in(cluster: &Cluster, options: &Options, namespace: Option<&str>) {
+async fn run_in(cluster: &Cluster, options: &Options, upgrades: &Arc<Upgrades>, namespace: Option<&str>) {
     let (sender, mut changes) = tokio::sync::mpsc::unbounded_channel();
     let cache = Cache::start(cluster, namespace, sender).await;
     let context = Context {
@@ -52,15 +53,22 @@ async fn run_in(cluster: &Cluster, options: &Options, namespace: Option<&str>) {
         cache,
         defaults: options.stores.clone(),
         identity: options.identity.clone(),
+        upgrades: upgrades.clone(),
     };
     let shared = Arc::new(Shared { context, memories: Mutex::default() });
 
     let writer = Writer::new(Kind::TenantStore.resource());
     let reader = writer.as_reader();
     let config = watcher::Config::default().page_size(cache::PAGE_SIZE);
+    let (upgrades, scope) = (upgrades.clone(), namespace.map(str::to_owned));
     let stores = watcher::watcher(cluster.objects(Kind::TenantStore, namespace).api, config)
         .default_backoff()
         .modify(|object| cache::slim(Kind::TenantStore, object))
+        .inspect_ok(move |event| match event {
+            watcher::Event::InitApply(store) => upgrades.recall(store),
+            watcher::Event::InitDone => upgrades.note_listed(scope.as_deref()),
+            _ => {}
+        })
         .reflect(writer)
         .applied_objects();
     let mut results = Controller::for_stream_with(stores, reader, Kind::TenantStore.resource())
@@ -73,6 +81,7 @@ async fn run_in(cluster: &Cluster, options: &Options, namespace: Option<&str>) {
             // Every store has a next look scheduled, so a deleted one always ends here.
             Err(Error::ObjectNotFound(store)) => {
                 shared.memories.lock().retain(|key, _| (&key.name, &key.namespace) != (&store.name, &store.namespace));
+                shared.context.forget(store.namespace.as_deref().unwrap_or_default(), &store.name);
             }
             Err(Error::QueueError(error)) => tracing::warn!(%error, "the watch of stores failed and will be retried"),
             _ => {}

@@ -31,7 +31,7 @@ pub async fn while_leading<W: Future<Output = ()>>(
             ended = term(cluster, options, &mut manager, &work) => Some(ended),
             () = &mut stop => None,
         };
-        cluster.metrics.leader.set(0);
+        cluster.metrics.stop_leading();
         match ended {
             Some(Ok(())) => tracing::warn!("no longer leading"),
             Some(Err(error)) => tracing::warn!(error = format!("{error:#}"), "not leading"),

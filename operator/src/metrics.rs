@@ -1,4 +1,4 @@
-//! The operator's own metrics. Every label takes its values from a fixed set.
+//! The operator's own metrics. Every label takes its values from a fixed set, or names a store.
 
 use prometheus_client::{
     encoding::text,
@@ -15,6 +15,13 @@ pub const CONTENT_TYPE: &str = "application/openmetrics-text; version=1.0.0; cha
 
 type Counters = Family<[(&'static str, &'static str); 1], Counter>;
 
+/// The labels are not called `namespace` and `name`, which a scrape would rename.
+type StoreLabels = [(&'static str, String); 2];
+
+fn store_labels(namespace: &str, name: &str) -> StoreLabels {
+    [("store_namespace", namespace.to_owned()), ("store", name.to_owned())]
+}
+
 pub struct Metrics {
     registry: Registry,
     pub leader: Gauge,
@@ -22,6 +29,8 @@ pub struct Metrics {
     pub reconcile_duration: Histogram,
     pub api_writes: Counters,
     pub injections: Counters,
+    absent_pods: Family<StoreLabels, Gauge>,
+    degraded: Family<StoreLabels, Gauge>,
 }
 
 impl Metrics {
@@ -33,6 +42,8 @@ impl Metrics {
             reconcile_duration: Histogram::new(exponential_buckets(0.001, 4.0, 8)),
             api_writes: Counters::default(),
             injections: Counters::default(),
+            absent_pods: Family::default(),
+            degraded: Family::default(),
         };
         let registry = &mut metrics.registry;
         registry.register("leader", "1 on the replica that reconciles", metrics.leader.clone());
@@ -40,7 +51,28 @@ impl Metrics {
         registry.register("reconcile_duration_seconds", "Time per reconciliation", metrics.reconcile_duration.clone());
         registry.register("api_writes", "Writes to the API server, the Lease aside", metrics.api_writes.clone());
         registry.register("injections", "Pods seen by the webhook, by result", metrics.injections.clone());
+        registry.register("store_absent_pods", "A store's pods in which it does not run", metrics.absent_pods.clone());
+        registry.register("store_degraded", "1 while a store's condition Degraded is true", metrics.degraded.clone());
         metrics
+    }
+
+    pub fn note_store(&self, namespace: &str, name: &str, absent_pods: usize, degraded: bool) {
+        let labels = store_labels(namespace, name);
+        self.absent_pods.get_or_create(&labels).set(absent_pods as i64);
+        self.degraded.get_or_create(&labels).set(degraded.into());
+    }
+
+    pub fn forget_store(&self, namespace: &str, name: &str) {
+        let labels = store_labels(namespace, name);
+        self.absent_pods.remove(&labels);
+        self.degraded.remove(&labels);
+    }
+
+    /// Only the leader knows how the stores are.
+    pub fn stop_leading(&self) {
+        self.leader.set(0);
+        self.absent_pods.clear();
+        self.degraded.clear();
     }
 
     pub fn encode(&self) -> String {

@@ -11,6 +11,12 @@ pub const INJECT_LABEL: &str = "tenantstore.dev/inject";
 pub const APPLIED_ANNOTATION: &str = "tenantstore.dev/applied";
 /// On a pod: a digest of the settings that only a new pod can change.
 pub const POD_REVISION_ANNOTATION: &str = "tenantstore.dev/pod-revision";
+/// On a Standalone store's pod: a digest of the part of those settings that the user gave.
+pub const SPEC_REVISION_ANNOTATION: &str = "tenantstore.dev/spec-revision";
+/// On a claim: the UID of the last store that has run a pod for it.
+pub const USED_BY_ANNOTATION: &str = "tenantstore.dev/used-by";
+/// On a store, from its user: while it is `true`, no pod is replaced.
+pub const HOLD_ROLLOUT_ANNOTATION: &str = "tenantstore.dev/hold-rollout";
 /// On a pod: changed to make the kubelet refresh the pod's files.
 pub const REFRESH_ANNOTATION: &str = "tenantstore.dev/refresh";
 

@@ -1,6 +1,6 @@
 //! The command line. The Helm chart sets it.
 
-use std::net::IpAddr;
+use std::{net::IpAddr, num::NonZeroUsize};
 
 use clap::{Args, Parser};
 
@@ -32,6 +32,9 @@ pub struct Options {
     /// Refuse a labelled pod that cannot be given its sidecar, instead of admitting it with a warning.
     #[arg(long)]
     pub require_injection: bool,
+    /// How many stores at a time have their pods replaced because the operator or its defaults have changed.
+    #[arg(long, default_value = "3")]
+    pub max_concurrent_upgrades: NonZeroUsize,
     #[command(flatten)]
     pub stores: StoreDefaults,
 }

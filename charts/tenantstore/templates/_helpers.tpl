@@ -51,7 +51,7 @@ labels:
 - apiGroups: [""]
   resources: [pods]
   verbs: [list, watch, patch]
-# The operator deletes no claim itself, but some clusters let only those who may delete an object change its owners.
+# The operator deletes only a claim that never got a volume. Some clusters also ask for that right to change its owners.
 - apiGroups: [""]
   resources: [persistentvolumeclaims]
   verbs: [get, list, watch, patch, delete]

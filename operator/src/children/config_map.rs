@@ -1,19 +1,23 @@
 //! The ConfigMap that carries a store's live settings to its pods.
 
 use serde_json::{Value, json};
-use tenantstore_crds::{CONFIG_REVISION_ANNOTATION, TenantStoreSpec};
+use tenantstore_crds::{
+    ACKNOWLEDGE_DAMAGE_ANNOTATION, CONFIG_REVISION_ANNOTATION, TenantStoreSpec, VOLUME_BYTES_ANNOTATION,
+};
 
-use super::{Child, to_yaml};
+use super::{Child, drop_nulls, to_yaml};
 use crate::{api::Kind, names::digest, store::Store};
 
 pub const FILE_NAME: &str = "store.yaml";
 
 pub fn build(store: &Store) -> Child {
     let resource = Kind::TenantStore.resource();
+    let mut annotations = annotations_for_pods(store);
+    annotations[CONFIG_REVISION_ANNOTATION] = revision(store).into();
     let manifest = json!({
         "apiVersion": resource.api_version,
         "kind": resource.kind,
-        "metadata": {"name": store.name, "annotations": {CONFIG_REVISION_ANNOTATION: revision(store)}},
+        "metadata": {"name": store.name, "namespace": store.namespace, "annotations": annotations},
         "spec": spec_for_pods(store),
     });
     Child::new(store, Kind::ConfigMap, store.config_map_name(), json!({"data": {FILE_NAME: to_yaml(&manifest)}}))
@@ -21,7 +25,16 @@ pub fn build(store: &Store) -> Child {
 
 /// What a pod reports once it runs the store's present settings.
 pub fn revision(store: &Store) -> String {
-    digest(spec_for_pods(store))
+    digest(json!([spec_for_pods(store), annotations_for_pods(store)]))
+}
+
+fn annotations_for_pods(store: &Store) -> Value {
+    let mut annotations = json!({
+        VOLUME_BYTES_ANNOTATION: store.volume_bytes.map(|bytes| bytes.to_string()),
+        ACKNOWLEDGE_DAMAGE_ANNOTATION: store.damage_acknowledgement,
+    });
+    drop_nulls(&mut annotations);
+    annotations
 }
 
 /// The fields that a pod needs, less those at their default. So a store from an older image meets a field that it does
@@ -72,6 +85,18 @@ mod tests {
             assert_eq!(config.tenant, store.spec.tenant.as_deref().unwrap_or("a"));
             assert_eq!(config.revision, Some(revision(&store)));
         }
+    }
+
+    #[test]
+    fn a_pod_is_told_its_namespace_the_size_of_its_volume_and_what_damage_is_acknowledged() {
+        let mut store = store(json!({}));
+        let plain = revision(&store);
+        (store.volume_bytes, store.damage_acknowledgement) = (Some(20 << 30), Some("2030-01-01".into()));
+        let text = build(&store).object["data"][FILE_NAME].take();
+        let config = parse_manifest(text.as_str().unwrap(), UnknownFields::Refuse).unwrap();
+        assert_eq!((config.namespace.as_deref(), config.volume_bytes), (Some("team"), Some(20 << 30)));
+        assert_eq!(config.damage_acknowledgement, store.damage_acknowledgement);
+        assert_ne!(config.revision, Some(plain));
     }
 
     #[test]

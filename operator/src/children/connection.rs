@@ -4,14 +4,14 @@
 //! Every pod is read, and Prometheus merges the answers, dropping the samples that replicas repeat.
 
 use serde_json::{Value, json};
-use tenantstore_crds::Mode;
+use tenantstore_crds::{Mode, TenantStoreSpec};
 
 use super::{
     credentials::{CA_CERTIFICATE, CERTIFICATE, Credentials, PRIVATE_KEY, READ_TOKEN, WRITE_TOKEN},
     drop_nulls, overlay, to_yaml,
 };
 use crate::{
-    names::INJECT_LABEL,
+    names::{INJECT_LABEL, digest},
     options::StoreDefaults,
     store::Store,
     topology::{Slot, Topology},
@@ -114,7 +114,7 @@ impl Connection<'_> {
         let metadata = |slot: Slot| {
             let mut rules = vec![json!({"action": "keep", "source_labels": ["__name__"], "regex": HEARTBEAT_METRIC})];
             rules.extend(self.split(slot).into_iter().flatten());
-            entry(slot, format!("{}.metadata", self.entry_name(slot)), json!({"write_relabel_configs": rules}))
+            entry(slot, format!("{}.metadata", self.queue_name(slot)), json!({"write_relabel_configs": rules}))
         };
         let samples = |slot: Slot| {
             let mut settings = json!({
@@ -126,7 +126,7 @@ impl Connection<'_> {
                 Dialect::Prometheus => settings["protobuf_message"] = "io.prometheus.write.v2.Request".into(),
                 Dialect::Resource => settings["message_version"] = "V2.0".into(),
             }
-            entry(slot, self.entry_name(slot), settings)
+            entry(slot, self.queue_name(slot), settings)
         };
         let first_shard = self.topology.slots().filter(|slot| slot.shard == 0);
         first_shard.filter_map(metadata).chain(self.topology.slots().filter_map(samples)).collect()
@@ -167,6 +167,19 @@ impl Connection<'_> {
         format!("{}.{}", slot.pod_name(self.store), self.store.namespace)
     }
 
+    /// Prometheus replaces a queue whose address, trust or rules change, and loses what that has yet to send. The name
+    /// changes with them, so that a sender can run the old queue and the new one side by side.
+    fn queue_name(&self, slot: Slot) -> String {
+        let of = |spec: &TenantStoreSpec| {
+            json!([spec.port, spec.shards, spec.tls.secret_name.is_some(), spec.tls.require_client_cert])
+        };
+        let (name, settings) = (self.entry_name(slot), of(&self.store.spec));
+        if settings == of(&TenantStoreSpec::default()) {
+            return name;
+        }
+        format!("{name}.{}", &digest(json!([settings, self.credentials.authority]))[..6])
+    }
+
     /// Adds a name and credentials to `settings`. The token comes with its key in the Secret.
     fn entry(&self, dialect: Dialect, name: String, settings: Value, (key, token): (&str, &Option<String>)) -> Value {
         let mut entry = json!({"name": name});
@@ -198,7 +211,7 @@ impl Connection<'_> {
         let own = |key| json!({"name": self.store.connection_secret_name(), "key": key});
         let client = |key| self.client_secret().map(|secret| json!({"name": secret, "key": key}));
         json!({
-            "authorization": self.store.spec.needs_tokens().then(|| json!({"credentials": own(token_key)})),
+            "authorization": self.credentials.write_token.as_ref().map(|_| json!({"credentials": own(token_key)})),
             "tlsConfig": self.credentials.authority.as_ref().map(|_| json!({
                 "ca": {"secret": own(CA_CERTIFICATE)},
                 "cert": client(CERTIFICATE).map(|secret| json!({"secret": secret})),
@@ -271,14 +284,9 @@ mod tests {
             entries.as_array().unwrap().iter().map(|entry| json!(entry.pointer(path))).collect()
         };
         assert_eq!(both["remote_write"], writer["remote_write"]);
-        let names = [
-            "a-s0-0.team.metadata",
-            "a-s0-1.team.metadata",
-            "a-s0-0.team",
-            "a-s0-1.team",
-            "a-s1-0.team",
-            "a-s1-1.team",
-        ];
+        let (_, variant) = writer["remote_write"][5]["name"].as_str().unwrap().rsplit_once('.').unwrap();
+        let names = [("0-0", ".metadata"), ("0-1", ".metadata"), ("0-0", ""), ("0-1", ""), ("1-0", ""), ("1-1", "")]
+            .map(|(slot, kind)| format!("a-s{slot}.team.{variant}{kind}"));
         assert_eq!(column(&writer["remote_write"], "/name"), json!(names));
         let kept = column(&writer["remote_write"], "/write_relabel_configs/1/regex");
         assert_eq!(kept, json!([null, null, "0", "0", "1", "1"]));
@@ -300,6 +308,20 @@ mod tests {
             assert_eq!(reads[3]["url"], url("a-s1-1", parameters));
             assert_eq!(reads[4]["url"], url("a-s2-0", parameters));
         }
+    }
+
+    #[test]
+    fn a_queue_gets_another_name_exactly_when_prometheus_would_replace_it() {
+        let name = |spec: Value, credentials: &Credentials| {
+            generated(&store(spec), &[], credentials)[2]["remote_write"][0]["name"].to_string()
+        };
+        let (none, tls) = (Credentials::default(), json!({"tls": {"secretName": "cert"}}));
+        let names = [json!({}), json!({"port": 2000}), json!({"shards": 2}), json!({"shards": 3}), tls.clone()];
+        let mut names = std::collections::BTreeSet::from(names.map(|spec| name(spec, &none)));
+        names.insert(name(tls, &credentials()));
+        assert_eq!(names.len(), 6);
+        let with_token = Credentials { write_token: Some("new".into()), ..Credentials::default() };
+        assert_eq!(name(json!({"port": 2000, "replicas": 2}), &with_token), name(json!({"port": 2000}), &none));
     }
 
     #[test]

@@ -8,7 +8,7 @@ use tenantstore_crds::Mode;
 use super::{
     config_map,
     credentials::{ADMIN_TOKEN, CA_CERTIFICATE, CERTIFICATE, PRIVATE_KEY, READ_TOKEN, WRITE_TOKEN},
-    secrets,
+    resources, sidecar_env, token_files,
 };
 use crate::{
     names::{CONTAINER, DATA_PORT, OPS_PORT, SHARD_LABEL},
@@ -52,7 +52,7 @@ pub fn build(store: &Store, defaults: &StoreDefaults, data_volume: &str) -> Stor
         args.push("--stay-up".to_owned());
     } else {
         let keys: &[&str] = if spec.needs_tokens() { &[ADMIN_TOKEN, WRITE_TOKEN, READ_TOKEN] } else { &[ADMIN_TOKEN] };
-        args.extend(keys.iter().map(|key| format!("--{key}-file={FILES}/tokens/{}", secrets::accepted_key(key))));
+        args.extend(keys.iter().map(|key| format!("--{key}-file={FILES}/tokens/{}", token_files::key_of(key))));
         mount("tokens", json!({"secret": {"secretName": store.admin_secret_name()}}));
     }
     if let Some(name) = &spec.tls.secret_name {
@@ -64,7 +64,6 @@ pub fn build(store: &Store, defaults: &StoreDefaults, data_volume: &str) -> Stor
         }
     }
 
-    let default_resources = json!({"requests": {"cpu": "50m", "memory": "128Mi"}, "limits": {"memory": "2Gi"}});
     let container = json!({
         "name": CONTAINER,
         "image": spec.pod.image.as_ref().unwrap_or(&defaults.image),
@@ -78,7 +77,7 @@ pub fn build(store: &Store, defaults: &StoreDefaults, data_volume: &str) -> Stor
             {"name": DATA_PORT, "containerPort": store.data_port(), "protocol": "TCP"},
             {"name": OPS_PORT, "containerPort": store.ops_port(), "protocol": "TCP"},
         ],
-        "resources": spec.pod.resources.as_ref().map_or(default_resources, |resources| json!(resources)),
+        "resources": resources::with_defaults(store),
         "securityContext": {
             "allowPrivilegeEscalation": false,
             "capabilities": {"drop": ["ALL"]},
@@ -107,9 +106,13 @@ fn environment(store: &Store) -> Value {
     let is_open = store.spec.mode == Mode::Standalone && !store.spec.needs_tokens();
     let switches = needs_secret.into_iter().chain(is_open.then_some("TENANTSTORE_NO_AUTH"));
     let own = store.spec.pod.env.as_deref().unwrap_or_default();
+    let given = match store.spec.mode {
+        Mode::Standalone => own.iter().map(|variable| json!(variable)).collect(),
+        Mode::Sidecar => sidecar_env::conceal(store).variables,
+    };
     (identity.into_iter().map(from_field).chain(switches.map(|name| json!({"name": name, "value": "true"}))))
         .filter(|ours| own.iter().all(|variable| ours["name"] != variable.name))
-        .chain(own.iter().map(|variable| json!(variable)))
+        .chain(given)
         .collect()
 }
 

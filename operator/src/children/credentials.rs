@@ -2,7 +2,9 @@
 //!
 //! A generated token lives only in the store's own Secrets. Whatever is found there is kept, so editing or removing a
 //! key is how a token is rotated. A second token under `extra-KEY` is accepted too, so that senders can move over
-//! without a refused push. Nothing here implements `Debug`, which keeps tokens out of logs.
+//! without a refused push. Tokens exist whatever `auth.mode` is, so that senders have one before it is required.
+//!
+//! Nothing here implements `Debug`, which keeps tokens out of logs.
 
 use tenantstore_crds::Mode;
 
@@ -17,6 +19,11 @@ pub const ADMIN_TOKEN: &str = "admin-token";
 pub const CERTIFICATE: &str = "tls.crt";
 pub const PRIVATE_KEY: &str = "tls.key";
 pub const CA_CERTIFICATE: &str = "ca.crt";
+
+/// The key in `NAME-admin` under which a generated token waits until the pods accept it.
+pub fn next_key(token_key: &str) -> String {
+    format!("next-{token_key}")
+}
 
 /// The Secrets that credentials come from, where they exist.
 #[derive(Default)]
@@ -34,8 +41,10 @@ pub struct Credentials {
     pub write_token: Option<String>,
     pub read_token: Option<String>,
     pub admin_token: Option<String>,
-    /// By the key of its token, the file of all tokens that a role accepts.
-    pub accepted: Vec<(&'static str, String)>,
+    /// By the key of its token, all tokens that a role accepts.
+    pub accepted: Vec<(&'static str, Vec<String>)>,
+    /// By their keys, the generated tokens that have not been handed out yet.
+    pub generated: Vec<(&'static str, String)>,
     /// What clients should trust, in PEM. `None` leaves them to their system's roots.
     pub authority: Option<String>,
 }
@@ -62,15 +71,21 @@ impl Credentials {
                 Some(given) => {
                     (given.token(key)?, given.text(&extra_key).is_ok().then(|| given.token(&extra_key)).transpose()?)
                 }
-                None => (in_own(key).unwrap_or_else(new_token), in_own(&extra_key)),
+                None => {
+                    let token = in_own(key).unwrap_or_else(|| {
+                        let waiting = sources.admin.and_then(|admin| as_token(&secret_text(admin, &next_key(key))?));
+                        let token = waiting.unwrap_or_else(new_token);
+                        credentials.generated.push((key, token.clone()));
+                        token
+                    });
+                    (token, in_own(&extra_key))
+                }
             };
-            credentials.accepted.push((key, format!("{token}\n{}", extra.unwrap_or_default())));
+            credentials.accepted.push((key, std::iter::once(token.clone()).chain(extra).collect()));
             Ok(Some(token))
         };
-        if store.spec.needs_tokens() {
-            credentials.write_token = token(WRITE_TOKEN, sources.connection)?;
-            credentials.read_token = token(READ_TOKEN, sources.connection)?;
-        }
+        credentials.write_token = token(WRITE_TOKEN, sources.connection)?;
+        credentials.read_token = token(READ_TOKEN, sources.connection)?;
         credentials.admin_token = token(ADMIN_TOKEN, sources.admin)?;
 
         if let Some(name) = &store.spec.tls.secret_name {
@@ -149,6 +164,16 @@ mod tests {
     }
 
     #[test]
+    fn a_generated_token_stays_the_same_while_it_waits_for_the_pods() {
+        let (connection, admin) =
+            (secret(&[(READ_TOKEN, "r")]), secret(&[("next-write-token", "waiting"), (ADMIN_TOKEN, "a")]));
+        let sources = Sources { connection: Some(&connection), admin: Some(&admin), ..Sources::default() };
+        let credentials = Credentials::resolve(&store(json!({})), &sources).unwrap();
+        assert_eq!(credentials.write_token.as_deref(), Some("waiting"));
+        assert_eq!(credentials.generated, [(WRITE_TOKEN, "waiting".into())]);
+    }
+
+    #[test]
     fn an_extra_token_is_accepted_but_not_handed_out() {
         let tokens = secret(&[(WRITE_TOKEN, "new"), ("extra-write-token", "old\n"), (READ_TOKEN, "r")]);
         for (spec, sources) in [
@@ -157,7 +182,8 @@ mod tests {
         ] {
             let credentials = Credentials::resolve(&store(spec), &sources).unwrap();
             assert_eq!(credentials.write_token.as_deref(), Some("new"));
-            assert_eq!(credentials.accepted[..2], [(WRITE_TOKEN, "new\nold".into()), (READ_TOKEN, "r\n".into())]);
+            assert_eq!(credentials.accepted[0], (WRITE_TOKEN, vec!["new".into(), "old".into()]));
+            assert_eq!(credentials.accepted[1], (READ_TOKEN, vec!["r".into()]));
         }
     }
 

@@ -8,9 +8,12 @@ mod connection;
 pub mod container;
 pub mod credentials;
 pub mod disruption_budget;
+pub mod resources;
 pub mod secrets;
 pub mod service;
+pub mod sidecar_env;
 pub mod stateful_set;
+pub mod token_files;
 
 use serde_json::{Value, json};
 
@@ -95,7 +98,11 @@ mod tests {
     fn all_children() -> Vec<Child> {
         let store = store(json!({}));
         let credentials = Credentials::resolve(&store, &Default::default()).unwrap();
-        let mut children = secrets::build(&store, &Topology::new(&store, []), &defaults(), &credentials);
+        let files = token_files::build(&store, &credentials, None, jiff::Timestamp::UNIX_EPOCH);
+        let mut children = vec![
+            secrets::connection(&store, &Topology::new(&store, []), &defaults(), &credentials),
+            secrets::admin(&store, &credentials, &files, credentials.admin_token.clone()),
+        ];
         children.extend([config_map::build(&store), service::build(&store)]);
         for shard in [Shard { number: 0, pods: 1 }, Shard { number: 1, pods: 2 }] {
             children.push(stateful_set::build(&store, shard, &defaults()));

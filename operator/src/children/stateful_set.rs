@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use super::{Child, container, container::StoreContainer, drop_nulls, labels, overlay};
 use crate::{
     api::Kind,
-    names::{OPS_PORT, POD_REVISION_ANNOTATION, SHARD_LABEL, STORE_LABEL, digest},
+    names::{OPS_PORT, POD_REVISION_ANNOTATION, SHARD_LABEL, SPEC_REVISION_ANNOTATION, STORE_LABEL, digest},
     options::StoreDefaults,
     store::Store,
     topology::{Shard, Slot},
@@ -14,10 +14,13 @@ use crate::{
 const DATA_VOLUME: &str = "data";
 /// Time to answer the queued pushes and write a checkpoint, on a slow disk.
 const GRACE_SECONDS: u32 = 120;
+/// Azure gives a workload identity only to pods with this label.
+const AZURE_IDENTITY_LABEL: &str = "azure.workload.identity/use";
 
 pub fn build(store: &Store, shard: Shard, defaults: &StoreDefaults) -> Child {
     let mut template = pod_template(store, shard.number, defaults);
     template["metadata"]["annotations"][POD_REVISION_ANNOTATION] = pod_revision(store, defaults).into();
+    template["metadata"]["annotations"][SPEC_REVISION_ANNOTATION] = spec_revision(store).into();
     let claims = store.spec.claim_size().map(|size| {
         json!([{
             "apiVersion": "v1",
@@ -50,6 +53,14 @@ pub fn build(store: &Store, shard: Shard, defaults: &StoreDefaults) -> Child {
 /// What an up-to-date pod of any shard is annotated with.
 pub fn pod_revision(store: &Store, defaults: &StoreDefaults) -> String {
     digest(json!([pod_template(store, 0, defaults), store.start_up_settings()]))
+}
+
+/// Changes when the user asks for something that takes a new pod, and not when the operator or its defaults change.
+pub fn spec_revision(store: &Store) -> String {
+    let spec = &store.spec;
+    let mut given = json!([spec.pod, spec.port, spec.tls, spec.needs_tokens(), store.start_up_settings()]);
+    drop_nulls(&mut given);
+    digest(given)
 }
 
 /// The name of a pod's claim.
@@ -107,7 +118,8 @@ fn pod_template(store: &Store, shard: u32, defaults: &StoreDefaults) -> Value {
     });
     overlay(&mut security, &pod.security_context.as_ref().map_or(identity, |own| json!(own)));
 
-    let mut pod_labels = json!(pod.labels);
+    let mut pod_labels = json!({AZURE_IDENTITY_LABEL: store.uses_azure_identity().then_some("true")});
+    overlay(&mut pod_labels, &json!(pod.labels));
     overlay(&mut pod_labels, &labels(store));
     overlay(&mut pod_labels, &selector(store, shard));
     let mut template = json!({
@@ -223,7 +235,7 @@ mod tests {
         });
         let of_container = json!({
             "image": "other:2", "imagePullPolicy": "Never",
-            "resources": {"limits": {"memory": "1Gi"}},
+            "resources": {"requests": {"cpu": "1", "memory": "512Mi"}, "limits": {"memory": "1Gi"}},
         });
         let mut pod = json!({"labels": {"x": "y", STORE_LABEL: "other"}, "annotations": {"p": "q"}});
         overlay(&mut pod, &scheduling);
@@ -237,6 +249,20 @@ mod tests {
             [&metadata["labels"]["x"], &metadata["labels"][STORE_LABEL], &metadata["annotations"]["p"]],
             ["y", "a", "q"]
         );
+    }
+
+    #[test]
+    fn a_pod_asks_for_azures_identity_when_it_has_a_service_account_and_no_key() {
+        let label = |url: &str, account: Option<&str>, key: &str| {
+            let bucket = json!({"url": url, "secretName": "mine"});
+            let mut store = store(json!({"bucket": bucket, "pod": {"serviceAccountName": account}}));
+            store.note_bucket_secret(Some(&secret(&[(key, "x")])));
+            pod_template(&store, 0, &defaults())["metadata"]["labels"][AZURE_IDENTITY_LABEL].take()
+        };
+        assert_eq!(label("az://c", Some("s"), "AZURE_STORAGE_ACCOUNT_NAME"), "true");
+        assert_eq!(label("az://c", Some("s"), "AZURE_STORAGE_SAS_KEY"), Value::Null);
+        assert_eq!(label("az://c", None, "AZURE_STORAGE_ACCOUNT_NAME"), Value::Null);
+        assert_eq!(label("s3://b", Some("s"), "AWS_REGION"), Value::Null);
     }
 
     #[test]

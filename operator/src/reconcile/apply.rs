@@ -2,23 +2,27 @@
 
 use std::sync::Arc;
 
+use jiff::Timestamp;
 use kube::{ResourceExt, api::DeleteParams};
 use serde_json::json;
 use tenantstore_crds::Mode;
 
 use super::{
-    Context, Memory, claims, drift, retirement,
+    Context, Memory, claims, drift,
+    pods::StorePod,
+    retirement,
     status::{Finding, Reason},
+    tokens,
 };
 use crate::{
-    api::{ApiError, Kind, Object, Objects},
+    api::{ApiError, Kind, Object, Objects, secret_text},
     cache::CHILD_KINDS,
     children::{
         Child, config_map,
-        credentials::{Credentials, Sources},
-        disruption_budget, secrets, service, stateful_set,
+        credentials::{ADMIN_TOKEN, Credentials, Sources},
+        disruption_budget, secrets, service, sidecar_env, stateful_set, token_files,
     },
-    names::{STORE_LABEL, digest},
+    names::{STORE_LABEL, USED_BY_ANNOTATION, digest},
     store::Store,
     topology::Topology,
     webhook::checks,
@@ -30,6 +34,8 @@ pub struct Applied {
     pub obstacles: Vec<Finding>,
     /// Changes whenever a file that the pods mount does.
     pub files_revision: Option<String>,
+    /// The pods that have yet to take new tokens. Until they have, those are not handed out.
+    pub pods_awaiting_tokens: Vec<String>,
     /// Whether the StatefulSets are as wanted, so that their pods may be replaced.
     pub pods_may_roll: bool,
 }
@@ -40,21 +46,31 @@ pub async fn children(
     store: &Store,
     topology: &Topology,
     sets: &[Arc<Object>],
+    pods: &[StorePod],
     memory: &mut Memory,
 ) -> Result<Applied, ApiError> {
     let mut pass = Pass { context, store, topology, memory, wanted: Vec::new(), obstacles: Vec::new() };
     // First, so that no other failure can leave a claim to be deleted against the spec's word.
     pass.update_claim_owners().await?;
+    // New pods get their sidecar also while the store is paused.
+    if let Some(secret) = sidecar_env::build(store) {
+        pass.ensure(secret).await?;
+    }
     if store.spec.paused {
         return Ok(Applied::default());
     }
     pass.ensure(config_map::build(store)).await?;
-    let secret_versions = pass.ensure_secrets().await?;
+    let secrets = pass.ensure_secrets(pods).await?;
     if store.spec.mode == Mode::Standalone {
         pass.ensure(service::build(store)).await?;
-        // Pods that could not mount their files must not replace ones that work.
+        if let Err(error) = checks::check_limits(&store.spec.pod) {
+            pass.obstacles.push(Finding::new(Reason::PodOptionInvalid, error));
+        }
+        // Pods that could not start, or mount their files, must not replace ones that work.
         if pass.obstacles.is_empty() {
+            pass.replace_unbound_claims().await?;
             pass.ensure_shards(sets).await?;
+            pass.mark_used_claims(sets).await?;
         }
     } else if let Err(error) = checks::check(&store.spec.pod) {
         pass.obstacles.push(Finding::new(Reason::PodOptionInvalid, format!("new pods get no sidecar: {error}")));
@@ -68,8 +84,20 @@ pub async fn children(
     }
     let pods_may_roll = pass.obstacles.is_empty();
     pass.grow_claims().await?;
-    let files_revision = digest(json!([config_map::revision(store), secret_versions]));
-    Ok(Applied { obstacles: pass.obstacles, files_revision: Some(files_revision), pods_may_roll })
+    let files_revision = digest(json!([config_map::revision(store), secrets.mounted_versions]));
+    Ok(Applied {
+        obstacles: pass.obstacles,
+        files_revision: Some(files_revision),
+        pods_awaiting_tokens: secrets.pods_awaiting_tokens,
+        pods_may_roll,
+    })
+}
+
+#[derive(Default)]
+struct SecretsState {
+    /// Of the token files and the certificate.
+    mounted_versions: [Option<String>; 2],
+    pods_awaiting_tokens: Vec<String>,
 }
 
 struct Pass<'a> {
@@ -156,8 +184,8 @@ impl<'a> Pass<'a> {
         Ok(version)
     }
 
-    /// Returns the versions of the Secrets that the pods mount.
-    async fn ensure_secrets(&mut self) -> Result<Vec<Option<String>>, ApiError> {
+    /// New tokens go to the pods first, and are handed out once those accept them.
+    async fn ensure_secrets(&mut self, pods: &[StorePod]) -> Result<SecretsState, ApiError> {
         let (store, standalone) = (self.store, self.store.spec.mode == Mode::Standalone);
         let connection = self.find(Kind::Secret, Some(&store.connection_secret_name())).await?;
         let admin = self.find(Kind::Secret, standalone.then(|| store.admin_secret_name()).as_deref()).await?;
@@ -165,7 +193,7 @@ impl<'a> Pass<'a> {
         if self.is_a_strangers(Kind::Secret, connection.as_deref())
             || self.is_a_strangers(Kind::Secret, admin.as_deref())
         {
-            return Ok(Vec::new());
+            return Ok(SecretsState::default());
         }
         let auth = self.find(Kind::Secret, store.spec.auth.secret_name.as_deref()).await?;
         let tls = self.find(Kind::Secret, store.spec.tls.secret_name.as_deref()).await?;
@@ -176,28 +204,43 @@ impl<'a> Pass<'a> {
             tls: tls.as_deref(),
         };
 
-        let mut versions = vec![sources.tls.and_then(Object::resource_version)];
-        match Credentials::resolve(store, &sources) {
-            Ok(credentials) => {
-                for secret in secrets::build(store, self.topology, &self.context.defaults, &credentials) {
-                    let live =
-                        if secret.name == store.admin_secret_name() { sources.admin } else { sources.connection };
-                    versions.push(self.ensure_over(secret, live).await?);
-                }
+        let credentials = match Credentials::resolve(store, &sources) {
+            Ok(credentials) => credentials,
+            Err(error) => {
+                self.obstacles.push(Finding::new(Reason::SecretUnusable, error));
+                return Ok(SecretsState::default());
             }
-            Err(error) => self.obstacles.push(Finding::new(Reason::SecretUnusable, error)),
+        };
+
+        let (mut state, claims) = (SecretsState::default(), self.own_claims());
+        if standalone {
+            let now = Timestamp::now();
+            let files = token_files::build(store, &credentials, sources.admin, now);
+            let behind = pods.iter().filter(|pod| tokens::is_behind(pod, files.revision, now));
+            state.pods_awaiting_tokens = behind.map(|pod| pod.name.clone()).collect();
+            state.mounted_versions = [Some(files.revision.to_string()), sources.tls.and_then(Object::resource_version)];
+            let admin_token = match state.pods_awaiting_tokens.is_empty() {
+                true => credentials.admin_token.clone(),
+                false => sources.admin.and_then(|admin| secret_text(admin, ADMIN_TOKEN)),
+            };
+            let mut secret = secrets::admin(store, &credentials, &files, admin_token);
+            secrets::share_with_claims(&mut secret, &claims);
+            self.ensure_over(secret, sources.admin).await?;
         }
-        Ok(versions)
+        if state.pods_awaiting_tokens.is_empty() {
+            let mut secret = secrets::connection(store, self.topology, &self.context.defaults, &credentials);
+            secrets::share_with_claims(&mut secret, &claims);
+            self.ensure_over(secret, sources.connection).await?;
+        } else {
+            self.wanted.push((Kind::Secret, store.connection_secret_name()));
+        }
+        Ok(state)
     }
 
     async fn remove_orphans(&self) -> Result<(), ApiError> {
         for kind in CHILD_KINDS {
             for object in self.context.cache.of(self.store, kind) {
-                let controlled = object
-                    .owner_references()
-                    .iter()
-                    .any(|owner| owner.uid == self.store.uid && owner.controller == Some(true));
-                if controlled
+                if is_controlled_by(&object, self.store)
                     && object.metadata.deletion_timestamp.is_none()
                     && !self.wanted.contains(&(kind, object.name_any()))
                 {
@@ -217,6 +260,35 @@ impl<'a> Pass<'a> {
     async fn update_claim_owners(&self) -> Result<(), ApiError> {
         for claim in self.own_claims().iter().filter(|claim| claim.metadata.deletion_timestamp.is_none()) {
             if let Some(patch) = claims::ownership_patch(self.store, claim) {
+                self.objects(Kind::Claim).merge(&claim.name_any(), &patch).await?;
+            }
+        }
+        Ok(())
+    }
+
+    /// A StatefulSet makes the claim again, from its template.
+    async fn replace_unbound_claims(&self) -> Result<(), ApiError> {
+        for claim in self.own_claims() {
+            if claim.metadata.deletion_timestamp.is_none() && claims::needs_replacing(self.store, &claim) {
+                self.objects(Kind::Claim).delete_unchanged(&claim).await?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Marks each claim that one of this very store's StatefulSets has a pod for. From then on that StatefulSet is the
+    /// record of whether the claim is read: see [`retirement`].
+    async fn mark_used_claims(&self, sets: &[Arc<Object>]) -> Result<(), ApiError> {
+        let store = self.store;
+        for claim in self.own_claims() {
+            let Some(slot) = stateful_set::slot_of_claim(store, &claim.name_any()) else { continue };
+            let is_used = sets.iter().any(|set| {
+                set.name_any() == store.stateful_set_name(slot.shard)
+                    && is_controlled_by(set, store)
+                    && set.data["spec"]["replicas"].as_u64() > Some(slot.replica.into())
+            });
+            if is_used && claims::last_user(&claim) != Some(&store.uid) && !claims::needs_replacing(store, &claim) {
+                let patch = json!({"metadata": {"annotations": {USED_BY_ANNOTATION: store.uid}}});
                 self.objects(Kind::Claim).merge(&claim.name_any(), &patch).await?;
             }
         }
@@ -257,6 +329,10 @@ impl<'a> Pass<'a> {
         }
         Ok(())
     }
+}
+
+fn is_controlled_by(object: &Object, store: &Store) -> bool {
+    object.owner_references().iter().any(|owner| owner.uid == store.uid && owner.controller == Some(true))
 }
 
 /// Either mark is enough: a restore from backup drops owner references, and an edit may drop the label.

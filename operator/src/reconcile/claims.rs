@@ -1,4 +1,5 @@
-//! Decides what to change on a Standalone store's claims: their size, and whether they go with the store.
+//! Decides what to change on a Standalone store's claims: their size, whether they go with the store, and whether one
+//! must be made anew.
 
 use kube::ResourceExt;
 use serde_json::{Value, json};
@@ -7,6 +8,7 @@ use tenantstore_crds::ClaimPolicy;
 use super::status::{Finding, Reason};
 use crate::{
     api::{Kind, Object, items},
+    names::USED_BY_ANNOTATION,
     quantity::amount,
     store::Store,
 };
@@ -19,6 +21,25 @@ fn requested(claim: &Value) -> Option<f64> {
 pub fn template_differs(live: &Value, wanted: &Value) -> bool {
     let [live, wanted] = [live, wanted].map(|set| &set["spec"]["volumeClaimTemplates"][0]);
     requested(live) != requested(wanted) || live["spec"]["storageClassName"] != wanted["spec"]["storageClassName"]
+}
+
+/// The UID of the last store that has run a pod for the claim.
+pub fn last_user(claim: &Object) -> Option<&String> {
+    claim.annotations().get(USED_BY_ANNOTATION)
+}
+
+/// Whether the claim has never had a volume, and was made for other settings, such as a misspelt class. One that names
+/// its volume or its source was made by hand, and is left alone.
+pub fn needs_replacing(store: &Store, claim: &Object) -> bool {
+    let spec = &claim.data["spec"];
+    let is_blank = claim.data["status"]["phase"] == "Pending"
+        && ["volumeName", "selector", "dataSource", "dataSourceRef"].iter().all(|field| spec[field].is_null());
+    let class = &store.spec.storage.storage_class_name;
+    is_blank
+        && match last_user(claim) {
+            Some(uid) => *uid != store.uid,
+            None => class.as_ref().is_some_and(|class| spec["storageClassName"] != *class),
+        }
 }
 
 /// Makes the store an owner of the claim exactly when the claim is to be deleted with it. A paused store takes no
@@ -106,6 +127,20 @@ mod tests {
         let owned = claim("1Gi", json!({}), json!([paused("Retain").owner_reference(false)]));
         assert_eq!(ownership_patch(&paused("Retain"), &owned).unwrap()["metadata"]["ownerReferences"], json!([]));
         assert_eq!(ownership_patch(&paused("Delete"), &claim("1Gi", json!({}), json!([]))), None);
+    }
+
+    #[test]
+    fn only_an_unbound_claim_that_was_made_for_other_settings_is_replaced() {
+        let store = store(json!({"storage": {"storageClassName": "right"}}));
+        let verdict = |phase: &str, user: Option<&str>, spec: Value| {
+            let metadata = json!({"annotations": user.map(|uid| json!({USED_BY_ANNOTATION: uid}))});
+            needs_replacing(&store, &object(json!({"metadata": metadata, "spec": spec, "status": {"phase": phase}})))
+        };
+        let class = |name: &str| json!({"storageClassName": name});
+        assert!(verdict("Pending", Some("earlier"), class("right")) && verdict("Pending", None, class("wrong")));
+        assert!(!verdict("Pending", None, class("right")) && !verdict("Pending", Some(&store.uid), class("wrong")));
+        assert!(!verdict("Bound", Some("earlier"), class("wrong")));
+        assert!(!verdict("Pending", Some("earlier"), json!({"dataSource": {"name": "snapshot"}})));
     }
 
     #[test]

@@ -12,6 +12,9 @@ mod refresh;
 mod retirement;
 mod rollout;
 mod status;
+mod tokens;
+pub mod upgrade;
+mod volume;
 
 use std::{
     collections::HashMap,
@@ -29,7 +32,9 @@ use tenantstore_crds::{Mode, TenantStoreStatus};
 use self::{
     apply::Applied,
     pods::StorePod,
+    rollout::Rollout,
     status::{Finding, Observation, Reason},
+    upgrade::Upgrades,
 };
 use crate::{
     api::{ApiError, Cluster, Kind, Object},
@@ -51,9 +56,16 @@ pub struct Context {
     pub defaults: StoreDefaults,
     /// This replica's name, for events.
     pub identity: String,
+    pub upgrades: Arc<Upgrades>,
 }
 
 impl Context {
+    /// Drops what is kept about a store that is gone.
+    pub fn forget(&self, namespace: &str, name: &str) {
+        self.upgrades.forget(namespace, name);
+        self.cluster.metrics.forget_store(namespace, name);
+    }
+
     /// The cache misses an object that is very new, has lost its label or is someone else's, so a miss is checked.
     async fn find(&self, store: &Store, kind: Kind, name: &str) -> Result<Option<Arc<Object>>, ApiError> {
         match self.cache.of(store, kind).into_iter().find(|object| object.name_any() == name) {
@@ -75,7 +87,9 @@ pub struct Memory {
 
 /// Returns the time until the next look.
 pub async fn reconcile(context: &Context, object: &Object, memory: &mut Memory) -> Result<Duration, ApiError> {
+    let (namespace, name) = (object.namespace().unwrap_or_default(), object.name_any());
     if object.metadata.deletion_timestamp.is_some() {
+        context.forget(&namespace, &name);
         return Ok(SETTLED_INTERVAL);
     }
     let previous = TenantStoreStatus::deserialize(&object.data["status"]).unwrap_or_default();
@@ -83,6 +97,8 @@ pub async fn reconcile(context: &Context, object: &Object, memory: &mut Memory) 
     let mut store = match Store::parse(object) {
         Ok(store) => store,
         Err(error) => {
+            context.upgrades.forget(&namespace, &name);
+            context.cluster.metrics.note_store(&namespace, &name, 0, true);
             let status = status::unreadable(&error, &previous, generation, Timestamp::now());
             write_status(context, object, &previous, &status).await?;
             return Ok(SETTLED_INTERVAL);
@@ -99,7 +115,9 @@ pub async fn reconcile(context: &Context, object: &Object, memory: &mut Memory) 
     let sets = context.cache.of(&store, Kind::StatefulSet);
     let topology = retirement::topology(context, &store, &sets, &pods).await?;
 
-    let outcome = apply::children(context, &store, &topology, &sets, memory).await;
+    store.volume_bytes = volume::size_bytes(context, &store, &pods).await?;
+
+    let outcome = apply::children(context, &store, &topology, &sets, &pods, memory).await;
     let (applied, failure) = match outcome {
         Ok(applied) => (applied, None),
         Err(error) if error.is_stale() => return Err(error),
@@ -109,44 +127,36 @@ pub async fn reconcile(context: &Context, object: &Object, memory: &mut Memory) 
         }
     };
 
-    let rollout = match applied.pods_may_roll {
-        true => rollout::advance(context, &store, &topology, &pods).await,
-        false => None,
-    };
-    let config_revision = config_map::revision(&store);
-    let mut refreshing = false;
-    if let Some(files_revision) = &applied.files_revision {
-        for pod in &pods {
-            let step = refresh::next_step(pod, files_revision, &config_revision, Timestamp::now());
-            refreshing |= step != refresh::Step::Done;
-            if let refresh::Step::Annotate(value) = step {
-                let patch = json!({"metadata": {"annotations": {REFRESH_ANNOTATION: value}}});
-                let annotated =
-                    context.cluster.objects(Kind::Pod, Some(&store.namespace)).merge(&pod.name, &patch).await;
-                if let Err(error) = annotated
-                    && !error.is_stale()
-                {
-                    tracing::warn!(%error, "the pod gets its files when the kubelet next looks");
-                }
-            }
-        }
-    }
-
     let pod_revision = match store.spec.mode {
         Mode::Standalone => stateful_set::pod_revision(&store, &context.defaults),
         Mode::Sidecar => sidecar::pod_revision(&store, &context.defaults),
     };
+    // A store whose pods cannot be replaced must not keep the others waiting, unless the upgrade has broken it.
+    context.upgrades.review(&store, &topology, &pods, &pod_revision, Timestamp::now());
+    let is_stuck = !applied.pods_may_roll && context.upgrades.turn_of(&store) != Some(upgrade::Turn::Failing);
+    if store.spec.paused || store.holds_rollout || is_stuck {
+        context.upgrades.forget(&namespace, &name);
+    }
+    let rollout = match applied.pods_may_roll {
+        true => rollout::advance(context, &store, &topology, &pods, &pod_revision).await,
+        false => Rollout::default(),
+    };
+    let config_revision = config_map::revision(&store);
+    let refreshing = refresh_files(context, &store, &pods, &applied, &config_revision).await;
+
     let observation = Observation {
         store: &store,
         topology: &topology,
         pods: &pods,
-        rollout: rollout.as_deref(),
+        rollout: &rollout,
+        pods_awaiting_tokens: &applied.pods_awaiting_tokens,
         obstacles: &applied.obstacles,
         config_revision: &config_revision,
         pod_revision: &pod_revision,
     };
     let status =
         observation.status(topology.endpoints(&store, &context.defaults), &previous, generation, Timestamp::now());
+    context.cluster.metrics.note_store(&namespace, &name, observation.absent_pods(), status::is_degraded(&status));
     write_status(context, object, &previous, &status).await?;
     if let Some(error) = failure {
         return Err(error);
@@ -155,8 +165,36 @@ pub async fn reconcile(context: &Context, object: &Object, memory: &mut Memory) 
     let versions = cached_pods.iter().map(|pod| pod.resource_version()).chain([object.resource_version()]).collect();
     let quiet_for = memory.time_since_change(versions);
     // A pod's replay or reload causes no event, so it is polled: briskly after a change, then ever less often.
-    let waiting = refreshing || !status::is_settled(&status);
+    let waiting = refreshing || rollout.postponed.is_some() || !status::is_settled(&status);
     Ok(if waiting { (quiet_for / 4).clamp(SHORTEST_INTERVAL, SETTLED_INTERVAL) } else { SETTLED_INTERVAL })
+}
+
+/// Returns whether a pod is still being prompted to take its files.
+async fn refresh_files(
+    context: &Context,
+    store: &Store,
+    pods: &[StorePod],
+    applied: &Applied,
+    config_revision: &str,
+) -> bool {
+    let Some(files_revision) = &applied.files_revision else { return false };
+    let mut refreshing = false;
+    for pod in pods {
+        let behind = applied.pods_awaiting_tokens.contains(&pod.name)
+            || pod.report.as_ref().is_some_and(|report| report.revision.as_deref() != Some(config_revision));
+        let step = refresh::next_step(pod, files_revision, behind, Timestamp::now());
+        refreshing |= step != refresh::Step::Done;
+        if let refresh::Step::Annotate(value) = step {
+            let patch = json!({"metadata": {"annotations": {REFRESH_ANNOTATION: value}}});
+            let annotated = context.cluster.objects(Kind::Pod, Some(&store.namespace)).merge(&pod.name, &patch).await;
+            if let Err(error) = annotated
+                && !error.is_stale()
+            {
+                tracing::warn!(%error, "the pod gets its files when the kubelet next looks");
+            }
+        }
+    }
+    refreshing
 }
 
 impl Memory {

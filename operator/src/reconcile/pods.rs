@@ -6,21 +6,27 @@ use anyhow::{anyhow, ensure};
 use http_body_util::{BodyExt, Empty, Limited};
 use hyper::{Request, body::Bytes, client::conn::http1, header};
 use hyper_util::rt::TokioIo;
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 use kube::ResourceExt;
 use serde_json::{Value, json};
 use tenantstore_crds::{Mode, StoreStatus};
 use tokio::net::TcpStream;
 
+use super::volume::DataVolume;
 use crate::{
     api::{Object, items, named},
-    names::{CONTAINER, INJECT_LABEL, OPS_PORT, POD_REVISION_ANNOTATION, REFRESH_ANNOTATION, SHARD_LABEL},
+    names::{
+        CONTAINER, INJECT_LABEL, OPS_PORT, POD_REVISION_ANNOTATION, REFRESH_ANNOTATION, SHARD_LABEL,
+        SPEC_REVISION_ANNOTATION,
+    },
     store::Store,
     topology::Slot,
 };
 
 const REPORT_TIMEOUT: Duration = Duration::from_secs(3);
 const MAX_REPORT_BYTES: usize = 1 << 20;
+/// Longer than it takes to attach a volume and pull an image.
+const LONGEST_START: SignedDuration = SignedDuration::from_mins(5);
 /// Kubernetes puts it on the pods of a StatefulSet.
 const TEMPLATE_REVISION_LABEL: &str = "controller-revision-hash";
 
@@ -45,7 +51,9 @@ pub struct StorePod {
     /// Why the container does not run, if waiting will not help.
     pub failure: Option<&'static str>,
     pub pod_revision: Option<String>,
+    pub spec_revision: Option<String>,
     pub refresh: Option<String>,
+    pub data_volume: DataVolume,
     /// The operations port, while the container runs.
     pub address: Option<SocketAddr>,
     /// `None` if the store does not run or did not answer.
@@ -58,7 +66,9 @@ pub fn in_slot(pods: &[StorePod], slot: Slot) -> Option<&StorePod> {
 
 /// Reduces a pod to the parts that [`StorePod::new`] reads. The rest, its environment included, is not ours to hold.
 pub fn slim(pod: &mut Object) {
-    pod.annotations_mut().retain(|name, _| name == POD_REVISION_ANNOTATION || name == REFRESH_ANNOTATION);
+    pod.annotations_mut().retain(|name, _| {
+        [POD_REVISION_ANNOTATION, SPEC_REVISION_ANNOTATION, REFRESH_ANNOTATION].contains(&name.as_str())
+    });
     let (spec, status) = (&pod.data["spec"], &pod.data["status"]);
     let (containers, statuses) = match pod.labels().contains_key(SHARD_LABEL) {
         true => ("containers", "containerStatuses"),
@@ -67,7 +77,11 @@ pub fn slim(pod: &mut Object) {
     let container = named(&spec[containers], CONTAINER);
     let container_status = named(&status[statuses], CONTAINER).unwrap_or(&Value::Null);
     let ready = items(&status["conditions"]).iter().find(|it| it["type"] == "Ready" && it["status"] == "True");
+    // The store's container mounts its data first.
+    let data_volume =
+        container.and_then(|container| named(&spec["volumes"], container["volumeMounts"][0]["name"].as_str()?));
     pod.data = json!({
+        "dataVolume": data_volume,
         "readySince": ready.map(|condition| &condition["lastTransitionTime"]),
         "phase": status["phase"],
         "ip": status["podIP"],
@@ -91,6 +105,8 @@ impl StorePod {
         };
         let ended =
             pod.metadata.deletion_timestamp.is_some() || facts["phase"] == "Succeeded" || facts["phase"] == "Failed";
+        let is_overdue =
+            pod.creation_timestamp().is_some_and(|created| Timestamp::now().duration_since(created.0) > LONGEST_START);
         // A failure goes by one text while the kubelet alternates between its reasons, so the status stays still.
         let failure = match facts["waiting"].as_str() {
             Some("ErrImagePull" | "ImagePullBackOff" | "ErrImageNeverPull" | "InvalidImageName") => {
@@ -103,7 +119,9 @@ impl StorePod {
             Some("CreateContainerConfigError" | "CreateContainerError" | "RunContainerError") => {
                 Some("cannot start its container; see its events")
             }
-            _ => (facts["unschedulable"] == true).then_some("cannot be scheduled; see its events"),
+            _ if facts["unschedulable"] == true => Some("cannot be scheduled; see its events"),
+            _ => (facts["phase"] == "Pending" && facts["running"] != true && is_overdue)
+                .then_some("does not start; see its events"),
         };
         let ip = facts["ip"].as_str().and_then(|ip| ip.parse().ok()).filter(|_| facts["running"] == true);
         (belongs && !ended).then(|| Self {
@@ -118,6 +136,8 @@ impl StorePod {
             container_ready: facts["ready"] == true,
             failure,
             pod_revision: pod.annotations().get(POD_REVISION_ANNOTATION).cloned(),
+            spec_revision: pod.annotations().get(SPEC_REVISION_ANNOTATION).cloned(),
+            data_volume: DataVolume::new(&pod.name_any(), &facts["dataVolume"]),
             refresh: pod.annotations().get(REFRESH_ANNOTATION).cloned(),
             address: ip.zip(ops_port).map(|(ip, port)| SocketAddr::new(ip, port)),
             report: None,
@@ -184,6 +204,18 @@ mod tests {
     fn a_waiting_pod_is_not_asked_and_says_why_it_waits() {
         let pod = read(sidecar_pod(json!({"waiting": {"reason": "ImagePullBackOff"}}))).unwrap();
         assert_eq!((pod.address, pod.failure), (None, Some("cannot pull its image")));
+    }
+
+    #[test]
+    fn a_pod_that_stays_pending_for_no_stated_reason_fails_in_the_end() {
+        let failure_after = |minutes| {
+            let mut pod = sidecar_pod(json!({"waiting": {"reason": "ContainerCreating"}}));
+            pod["status"]["phase"] = "Pending".into();
+            pod["metadata"]["creationTimestamp"] =
+                (Timestamp::now() - SignedDuration::from_mins(minutes)).to_string().into();
+            read(pod).unwrap().failure
+        };
+        assert_eq!([1, 6].map(failure_after), [None, Some("does not start; see its events")]);
     }
 
     #[test]

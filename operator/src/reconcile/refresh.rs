@@ -19,7 +19,8 @@ pub enum Step {
     Done,
 }
 
-pub fn next_step(pod: &StorePod, files_revision: &str, config_revision: &str, now: Timestamp) -> Step {
+/// `behind` says whether the pod reports older settings or tokens.
+pub fn next_step(pod: &StorePod, files_revision: &str, behind: bool, now: Timestamp) -> Step {
     if pod.address.is_none() {
         return Step::Done;
     }
@@ -28,7 +29,6 @@ pub fn next_step(pod: &StorePod, files_revision: &str, config_revision: &str, no
         Some((attempts.parse().ok()?, time_ms.parse().ok()?))
     });
     let (attempts, last_ms): (u32, i64) = earlier.unwrap_or_default();
-    let behind = pod.report.as_ref().is_some_and(|report| report.revision.as_deref() != Some(config_revision));
     if attempts >= if behind { MOST_ATTEMPTS } else { FEWEST_ATTEMPTS } {
         Step::Done
     } else if now.as_millisecond().abs_diff(last_ms) < PAUSE_MS {
@@ -40,20 +40,17 @@ pub fn next_step(pod: &StorePod, files_revision: &str, config_revision: &str, no
 
 #[cfg(test)]
 mod tests {
-    use tenantstore_crds::StoreStatus;
-
     use super::*;
 
     /// The seconds at which the pod is annotated, over a minute.
-    fn attempts(reported: &str, refresh: Option<&str>) -> Vec<i64> {
+    fn attempts(behind: bool, refresh: Option<&str>) -> Vec<i64> {
         let mut pod = StorePod {
             address: "10.0.0.1:9202".parse().ok(),
-            report: Some(StoreStatus { revision: Some(reported.into()), ..StoreStatus::default() }),
             refresh: refresh.map(str::to_owned),
             ..StorePod::default()
         };
         let annotated =
-            |second: &i64| match next_step(&pod, "files", "new", Timestamp::from_second(1000 + second).unwrap()) {
+            |second: &i64| match next_step(&pod, "files", behind, Timestamp::from_second(1000 + second).unwrap()) {
                 Step::Annotate(value) => {
                     pod.refresh = Some(value);
                     true
@@ -65,12 +62,12 @@ mod tests {
 
     #[test]
     fn each_change_of_files_is_announced_twice() {
-        assert_eq!(attempts("new", Some("older/2/1000000")), [0, 2]);
-        assert_eq!(attempts("new", Some("files/2/1000000")), [0; 0]);
+        assert_eq!(attempts(false, Some("older/2/1000000")), [0, 2]);
+        assert_eq!(attempts(false, Some("files/2/1000000")), [0; 0]);
     }
 
     #[test]
     fn a_pod_that_stays_behind_is_not_annotated_for_ever() {
-        assert_eq!(attempts("old", None), [0, 2, 4, 6, 8]);
+        assert_eq!(attempts(true, None), [0, 2, 4, 6, 8]);
     }
 }

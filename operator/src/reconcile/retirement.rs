@@ -3,13 +3,16 @@
 //! One stays until it says itself that it holds nothing. Retention empties it, and waits for uploads, so no timer is
 //! kept here, and a sender that still writes to it loses nothing. The only record of such a pod is its StatefulSet's
 //! count of replicas: whoever lowers that count or deletes the StatefulSet ends the pod at once. Its claim stays.
+//!
+//! A store that is created again has no StatefulSets to go by. So it also runs a pod for each claim that it has not
+//! used yet, which then goes by the same rule.
 
 use std::sync::Arc;
 
 use kube::ResourceExt;
 
 use super::{
-    Context,
+    Context, claims,
     pods::{self, StorePod},
 };
 use crate::{
@@ -28,7 +31,7 @@ pub async fn topology(
     sets: &[Arc<Object>],
     pods: &[StorePod],
 ) -> Result<Topology, ApiError> {
-    let mut kept = Vec::new();
+    let mut kept = inherited(store, &context.cache.of(store, Kind::Claim));
     for slot in surplus(store, sets, pods) {
         let pod = pods::in_slot(pods, slot);
         let claim = match store.spec.claim_size() {
@@ -55,6 +58,18 @@ pub fn pin(set: &mut Child, live: &Object) {
     drop_nulls(&mut set.object);
 }
 
+/// The slots of the claims that an earlier store of this name may have left data on.
+fn inherited(store: &Store, claims: &[Arc<Object>]) -> Vec<Slot> {
+    let is_inherited = |claim: &&Arc<Object>| {
+        claim.metadata.deletion_timestamp.is_none()
+            && claim.data["status"]["phase"] == "Bound"
+            && claims::last_user(claim) != Some(&store.uid)
+    };
+    let slots =
+        claims.iter().filter(is_inherited).filter_map(|claim| stateful_set::slot_of_claim(store, &claim.name_any()));
+    slots.filter(|slot| u64::from(slot.replica) < MOST_REPLICAS).collect()
+}
+
 /// The slots that exist and that the spec does not ask for.
 fn surplus(store: &Store, sets: &[Arc<Object>], pods: &[StorePod]) -> Vec<Slot> {
     let shard = |set: &Arc<Object>| {
@@ -69,7 +84,7 @@ fn surplus(store: &Store, sets: &[Arc<Object>], pods: &[StorePod]) -> Vec<Slot> 
 }
 
 /// Where the store cannot be asked, only the lack of a volume shows that there is nothing to keep.
-fn may_hold_data(pod: Option<&StorePod>, claim: Option<&Object>) -> bool {
+pub fn may_hold_data(pod: Option<&StorePod>, claim: Option<&Object>) -> bool {
     match pod.and_then(|pod| pod.report.as_ref()) {
         Some(report) => !report.empty,
         None => {
@@ -98,6 +113,18 @@ mod tests {
         let sets = [set("a-s0", 2), set("a-s1", 1), set("a-s2", 1), set("a-s3", 0), set("other", 9)];
         let found = surplus(&store(json!({"shards": 2})), &sets, &[pod(5, true), pod(6, false)]);
         assert_eq!(found, [(0, 1), (2, 0), (5, 0)].map(|(shard, replica)| Slot { shard, replica }));
+    }
+
+    #[test]
+    fn only_a_bound_claim_that_this_store_has_not_used_is_inherited() {
+        let claim = |shard: u32, phase: &str, user: &str| {
+            let metadata =
+                json!({"name": format!("data-a-s{shard}-0"), "annotations": {"tenantstore.dev/used-by": user}});
+            Arc::new(object(json!({"metadata": metadata, "status": {"phase": phase}})))
+        };
+        let store = store(json!({}));
+        let claims = [claim(1, "Bound", "earlier"), claim(2, "Bound", &store.uid), claim(3, "Pending", "earlier")];
+        assert_eq!(inherited(&store, &claims), [Slot { shard: 1, replica: 0 }]);
     }
 
     #[test]

@@ -3,6 +3,9 @@
 //! A StatefulSet's own rolling update goes by ordinal, so it would stop a shard's last working replica to get to a
 //! broken one, and it cannot tell when senders have caught up. Pods are evicted, not deleted, so the disruption budget
 //! also holds against a drain at the same moment and against a stale view here.
+//!
+//! Two kinds of outdated pod stay: an ephemeral one that holds data, and one that waits for its store's turn in an
+//! [upgrade](super::upgrade).
 
 use futures::future::join_all;
 use jiff::{SignedDuration, Timestamp};
@@ -11,9 +14,14 @@ use kube::ResourceExt;
 use super::{
     Context,
     pods::{self, StorePod},
+    retirement,
+    status::{Finding, Reason, listed},
+    upgrade::{self, Refusal, Turn},
 };
 use crate::{
     api::{Kind, Object},
+    children::stateful_set,
+    names::HOLD_ROLLOUT_ANNOTATION,
     store::Store,
     topology::{Shard, Topology},
 };
@@ -33,23 +41,89 @@ enum Step<'a> {
     Wait(String),
 }
 
-/// Takes the next step in each shard. Returns what an unfinished rollout is doing.
-pub async fn advance(context: &Context, store: &Store, topology: &Topology, pods: &[StorePod]) -> Option<String> {
-    let sets = context.cache.of(store, Kind::StatefulSet);
-    let advance_shard = async |shard: Shard| {
-        let set = sets.iter().find(|set| set.name_any() == store.stateful_set_name(shard.number))?;
-        match next_step(store, shard, wanted_revision(set)?, pods, Timestamp::now()) {
-            Step::Done => None,
-            Step::Wait(what) => Some(format!("waiting for {what}")),
-            Step::Replace(StorePod { name, uid, .. }) => {
-                match context.cluster.objects(Kind::Pod, Some(&store.namespace)).evict(name, uid.as_deref()).await {
-                    Err(error) if !error.is_stale() => Some(error.to_string()),
-                    _ => Some(format!("replacing {name}")),
-                }
+/// How the replacing of a store's pods stands.
+#[derive(Debug, Default)]
+pub struct Rollout {
+    /// What an unfinished one is doing.
+    pub doing: Option<Finding>,
+    /// Why outdated pods wait for an upgrade's turn.
+    pub postponed: Option<&'static str>,
+    /// Names the outdated pods that only their user may delete.
+    pub needs_user: Option<Finding>,
+}
+
+/// Takes the next step in each shard.
+pub async fn advance(
+    context: &Context,
+    store: &Store,
+    topology: &Topology,
+    pods: &[StorePod],
+    pod_revision: &str,
+) -> Rollout {
+    let (mut rollout, mut due) = (Rollout::default(), outdated(context, store, pods));
+    if store.spec.storage.ephemeral {
+        let holding = due.extract_if(.., |pod| retirement::may_hold_data(Some(pod), None));
+        let names: Vec<&str> = holding.map(|pod| pod.name.as_str()).collect();
+        let text = "a change needs new pods, which would lose this ephemeral store's data; to accept that, delete";
+        rollout.needs_user = listed(text, &names).map(|message| Finding::new(Reason::RestartNeeded, message));
+    }
+    if store.holds_rollout {
+        let message = format!("held by the annotation {HOLD_ROLLOUT_ANNOTATION}");
+        rollout.doing = (!due.is_empty()).then(|| Finding::new(Reason::RollingOut, message));
+        return rollout;
+    }
+
+    let spec_revision = stateful_set::spec_revision(store);
+    // A pod that is empty and ephemeral, has never served or cannot serve has nothing to lose by a bad upgrade.
+    let needs_turn = |pod: &StorePod| {
+        let differs = pod.pod_revision.as_deref() != Some(pod_revision);
+        let is_upgrade = pod.spec_revision.as_ref().is_none_or(|revision| differs && *revision == spec_revision);
+        is_upgrade && !store.spec.storage.ephemeral && pod.started && !upgrade::is_broken(pod)
+    };
+    if due.iter().any(|pod| needs_turn(pod)) && context.upgrades.turn_of(store).is_none() {
+        // A store that is unwell already would halt the upgrade of all the others.
+        let serves =
+            topology.slots().all(|slot| pods::in_slot(pods, slot).is_some_and(|pod| pod.ready_since.is_some()));
+        rollout.postponed = match serves.then(|| context.upgrades.take_turn(store)) {
+            Some(Ok(())) => None,
+            Some(Err(Refusal::OthersFirst)) => Some("the upgrade waits for other stores"),
+            Some(Err(Refusal::Halted)) => Some("the upgrade has halted, since it failed in another store"),
+            None => Some("the upgrade waits until every pod is ready"),
+        };
+        due.retain(|pod| rollout.postponed.is_none() || !needs_turn(pod));
+    }
+
+    let advance_shard = async |shard: Shard| match next_step(store, shard, &due, pods, Timestamp::now()) {
+        Step::Done => None,
+        Step::Wait(what) => Some(format!("waiting for {what}")),
+        Step::Replace(StorePod { name, uid, .. }) => {
+            match context.cluster.objects(Kind::Pod, Some(&store.namespace)).evict(name, uid.as_deref()).await {
+                Err(error) if !error.is_stale() => Some(error.to_string()),
+                _ => Some(format!("replacing {name}")),
             }
         }
     };
-    join_all(topology.shards().map(advance_shard)).await.into_iter().flatten().next()
+    let step = join_all(topology.shards().map(advance_shard)).await.into_iter().flatten().next();
+    rollout.doing = match context.upgrades.turn_of(store) {
+        Some(Turn::Failing) => {
+            Some(Finding::new(Reason::UpgradeFailed, "a new pod failed, so no further store is upgraded"))
+        }
+        Some(Turn::Running) => Some(Finding::new(Reason::Upgrading, step.as_deref().unwrap_or("trying the new pods"))),
+        None => step.map(|step| Finding::new(Reason::RollingOut, step)),
+    };
+    rollout
+}
+
+/// The pods that their StatefulSet would make differently.
+fn outdated<'a>(context: &Context, store: &Store, pods: &'a [StorePod]) -> Vec<&'a StorePod> {
+    let sets = context.cache.of(store, Kind::StatefulSet);
+    let wanted = |pod: &StorePod| {
+        let name = store.stateful_set_name(pod.slot?.shard);
+        wanted_revision(sets.iter().find(|set| set.name_any() == name)?)
+    };
+    pods.iter()
+        .filter(|pod| wanted(pod).is_some_and(|wanted| pod.template_revision.as_deref() != Some(wanted)))
+        .collect()
 }
 
 /// The revision that the StatefulSet would give a new pod, once its controller has seen its template.
@@ -60,9 +134,10 @@ fn wanted_revision(set: &Object) -> Option<&str> {
     status["updateRevision"].as_str().filter(|_| current)
 }
 
-fn next_step<'a>(store: &Store, shard: Shard, revision: &str, pods: &'a [StorePod], now: Timestamp) -> Step<'a> {
+/// `due` are the pods, of any shard, that are to be replaced.
+fn next_step<'a>(store: &Store, shard: Shard, due: &[&StorePod], pods: &'a [StorePod], now: Timestamp) -> Step<'a> {
     let outdated = (shard.slots().rev().filter_map(|slot| pods::in_slot(pods, slot)))
-        .filter(|pod| pod.template_revision.as_deref() != Some(revision));
+        .filter(|pod| due.iter().any(|other| other.slot == pod.slot));
     // One that serves nothing goes first, and at once: the change may be its cure.
     let Some(next) = outdated.min_by_key(|pod| pod.ready_since.is_some()) else { return Step::Done };
     if next.ready_since.is_none() {
@@ -121,7 +196,8 @@ mod tests {
     /// The next step of a shard that runs `running` pods, of which the spec asks for `replicas`.
     fn step(replicas: u32, running: u32, pods: &[StorePod]) -> String {
         let (store, now) = (store(json!({"replicas": replicas})), Timestamp::from_second(NOW_SECONDS).unwrap());
-        match next_step(&store, Shard { number: 0, pods: running }, "new", pods, now) {
+        let due: Vec<_> = pods.iter().filter(|pod| pod.template_revision.as_deref() != Some("new")).collect();
+        match next_step(&store, Shard { number: 0, pods: running }, &due, pods, now) {
             Step::Done => "done".into(),
             Step::Replace(pod) => format!("replace {}", pod.name),
             Step::Wait(what) => what,

@@ -6,13 +6,16 @@ use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
 use tenantstore_crds::{Endpoint, Mode, PodCounts, StoreState, StoreStatus, TenantStoreStatus};
 
-use super::pods::{self, StorePod};
+use super::{
+    pods::{self, StorePod},
+    rollout::Rollout,
+};
 use crate::{
     store::Store,
     topology::{Slot, Topology},
 };
 
-const READY: &str = "Ready";
+pub const READY: &str = "Ready";
 const CONFIG_APPLIED: &str = "ConfigApplied";
 pub const DEGRADED: &str = "Degraded";
 
@@ -27,6 +30,8 @@ pub enum Reason {
     NoPods,
     PodsNotReady,
     RollingOut,
+    Upgrading,
+    UpgradeFailed,
     Applied,
     Propagating,
     PodUnreachable,
@@ -37,6 +42,7 @@ pub enum Reason {
     SidecarMissing,
     PodFailing,
     StoreProblem,
+    RestartNeeded,
     SecretUnusable,
     NameConflict,
     VolumeNotExpandable,
@@ -44,6 +50,12 @@ pub enum Reason {
     PodOptionInvalid,
     ApplyFailed,
     SpecUnreadable,
+}
+
+impl Reason {
+    pub fn name(self) -> String {
+        format!("{self:?}")
+    }
 }
 
 #[derive(Debug, Clone)]
@@ -67,8 +79,8 @@ pub struct Observation<'a> {
     pub store: &'a Store,
     pub topology: &'a Topology,
     pub pods: &'a [StorePod],
-    /// What an unfinished rollout is doing.
-    pub rollout: Option<&'a str>,
+    pub rollout: &'a Rollout,
+    pub pods_awaiting_tokens: &'a [String],
     pub obstacles: &'a [Finding],
     pub config_revision: &'a str,
     pub pod_revision: &'a str,
@@ -94,6 +106,13 @@ impl Observation<'_> {
                 missing_sidecar: count(&|pod| !pod.has_store),
             },
         }
+    }
+
+    /// How many pods should run the store and do not: missing, Pending, failing or without their sidecar. Such a pod
+    /// has no metrics of its own to alert on.
+    pub fn absent_pods(&self) -> usize {
+        let missing = self.slot_names(|slot| pods::in_slot(self.pods, slot).is_none());
+        missing.len() + self.pods.iter().filter(|pod| pod.address.is_none()).count()
     }
 
     fn standalone(&self) -> bool {
@@ -158,21 +177,26 @@ impl Observation<'_> {
     }
 
     fn ready(&self) -> Verdict {
+        // A turn in an upgrade is recorded here, so it must show also between two pods.
+        if let Some(doing) = &self.rollout.doing {
+            return Err(doing.clone());
+        }
         if self.pods.is_empty() {
             return self.without_pods(Reason::PodsNotReady);
         }
         self.no_missing_sidecar()?;
-        if self.standalone() && !self.store.spec.paused && self.obstacles.is_empty() {
-            if let Some(doing) = self.rollout {
-                return Err(Finding::new(Reason::RollingOut, doing));
-            }
+        let Rollout { postponed, needs_user, .. } = self.rollout;
+        let pods_stay =
+            self.store.spec.paused || !self.obstacles.is_empty() || postponed.is_some() || needs_user.is_some();
+        if self.standalone() && !pods_stay {
             self.no_pod(Reason::RollingOut, "about to be replaced", |pod| self.is_outdated(pod))?;
         }
         self.no_pod(Reason::PodsNotReady, "not serving", |pod| !self.is_ready(pod))?;
         self.no_missing_pod(Reason::PodsNotReady)?;
         let removed = self.slot_names(|slot| !slot.takes_writes(self.store));
-        let message = listed("every pod serves; removed, and read until their data has expired", &removed);
-        Ok(Finding::new(Reason::PodsReady, message.as_deref().unwrap_or("every pod serves")))
+        let removed = listed("removed, and read until their data has expired", &removed);
+        let notes = [Some("every pod serves"), *postponed, removed.as_deref()];
+        Ok(Finding::new(Reason::PodsReady, Vec::from_iter(notes.into_iter().flatten()).join("; ")))
     }
 
     fn config_applied(&self) -> Verdict {
@@ -190,6 +214,9 @@ impl Observation<'_> {
             pod.container_ready && pod.report.is_none()
         })?;
         self.no_pod(Reason::Propagating, "not yet running these settings", is_behind)?;
+        self.no_pod(Reason::Propagating, "not yet accepting the new tokens", |pod| {
+            self.pods_awaiting_tokens.contains(&pod.name)
+        })?;
         self.no_missing_pod(Reason::Propagating)?;
         self.no_complaint(Reason::FieldsIgnored, |pod| {
             let StoreStatus { version, ignored_fields, .. } = pod.report.as_ref()?;
@@ -199,31 +226,37 @@ impl Observation<'_> {
         Ok(Finding::new(Reason::Applied, "every pod runs these settings"))
     }
 
+    /// The first cause gives the reason. The message has them all, so that a lasting one hides no other.
     fn health(&self) -> Verdict {
-        if let Some(obstacle) = self.obstacles.first() {
-            return Err(obstacle.clone());
-        }
-        self.no_missing_sidecar()?;
-        self.no_complaint(Reason::PodFailing, |pod| pod.failure.map(str::to_owned))?;
-        self.no_rejected_config()?;
-        self.no_complaint(Reason::StoreProblem, |pod| {
-            let problems = &pod.report.as_ref()?.problems;
-            (!problems.is_empty()).then(|| format!("reports: {}", problems.join("; ")))
-        })?;
-        Ok(Finding::new(Reason::Healthy, "nothing is wrong"))
+        let of_pods = [
+            self.no_missing_sidecar(),
+            self.no_complaint(Reason::PodFailing, |pod| pod.failure.map(str::to_owned)),
+            self.no_rejected_config(),
+            self.no_complaint(Reason::StoreProblem, |pod| {
+                let problems = &pod.report.as_ref()?.problems;
+                (!problems.is_empty()).then(|| format!("reports: {}", problems.join("; ")))
+            }),
+        ];
+        let causes: Vec<&Finding> = (self.obstacles.first().into_iter())
+            .chain(&self.rollout.needs_user)
+            .chain(of_pods.iter().filter_map(|verdict| verdict.as_ref().err()))
+            .collect();
+        let Some(first) = causes.first() else { return Ok(Finding::new(Reason::Healthy, "nothing is wrong")) };
+        let messages: Vec<&str> = causes.iter().map(|cause| cause.message.as_str()).collect();
+        Err(Finding::new(first.reason, messages.join("; and ")))
     }
 }
 
 /// `text` and the first few names, if there are any.
-fn listed(text: &str, names: &[impl Borrow<str>]) -> Option<String> {
+pub fn listed(text: &str, names: &[impl Borrow<str>]) -> Option<String> {
     let (named, rest) = names.split_at(names.len().min(MOST_PODS_NAMED));
     let more = if rest.is_empty() { String::new() } else { format!(" and {} more", rest.len()) };
     (!names.is_empty()).then(|| format!("{text}: {}{more}", named.join(", ")))
 }
 
-/// The status of a store whose spec only a newer operator understands. Its children are left as they are.
+/// The status of a store whose spec was admitted under another version's definition. Its children are left as they are.
 pub fn unreadable(
-    error: &serde_json::Error,
+    error: &impl Display,
     previous: &TenantStoreStatus,
     generation: Option<i64>,
     now: Timestamp,
@@ -249,7 +282,7 @@ fn conditions(
         Condition {
             type_: kind.to_owned(),
             status: status.to_owned(),
-            reason: format!("{:?}", finding.reason),
+            reason: finding.reason.name(),
             message: finding.message,
             observed_generation: generation,
             last_transition_time: unchanged.map_or(&now, |old| &old.last_transition_time).clone(),
@@ -260,6 +293,10 @@ fn conditions(
 
 pub fn is_good(condition: &Condition) -> bool {
     (condition.status == "True") != (condition.type_ == DEGRADED)
+}
+
+pub fn is_degraded(status: &TenantStoreStatus) -> bool {
+    status.conditions.iter().any(|condition| condition.type_ == DEGRADED && !is_good(condition))
 }
 
 pub fn is_settled(status: &TenantStoreStatus) -> bool {

@@ -1,4 +1,4 @@
-//! Finds mistakes in a Sidecar store's `pod` options before they reach a pod.
+//! Finds mistakes in a store's `pod` options before they reach a pod.
 //!
 //! The API server validates a pod after the webhook has answered. A bad value that was patched in would get the user's
 //! pod refused, whatever the webhook's failure policy.
@@ -8,7 +8,10 @@ use tenantstore_crds::PodOptions;
 
 use crate::quantity::amount;
 
-/// An option that Kubernetes would refuse in a pod.
+/// Under a lower limit, no container starts.
+const LEAST_LIMIT_BYTES: f64 = (16 << 20) as f64;
+
+/// An option that Kubernetes would refuse in a pod, or with which the pod would not run.
 #[derive(Debug, PartialEq, thiserror::Error)]
 #[error("spec.pod.{0}")]
 pub struct BadPodOption(String);
@@ -17,7 +20,20 @@ fn require(holds: bool, message: impl FnOnce() -> String) -> Result<(), BadPodOp
     if holds { Ok(()) } else { Err(BadPodOption(message())) }
 }
 
+/// What the API server lets pass, such as `512m` for `512Mi`. It is all that a Standalone store needs checked.
+pub fn check_limits(pod: &PodOptions) -> Result<(), BadPodOption> {
+    let limits = &json!(pod.resources)["limits"];
+    ["memory", "ephemeral-storage"].into_iter().try_for_each(|name| {
+        let limit = &limits[name];
+        // Kubernetes takes 0 for no limit.
+        require(amount(limit).is_none_or(|bytes| bytes == 0.0 || bytes >= LEAST_LIMIT_BYTES), || {
+            format!("resources.limits.{name}: {limit} is under 16Mi; write a size such as 512Mi, since m means thousandths of a byte")
+        })
+    })
+}
+
 pub fn check(pod: &PodOptions) -> Result<(), BadPodOption> {
+    check_limits(pod)?;
     for (key, value) in pod.labels.iter().flatten() {
         let valid = is_key(key) && (value.is_empty() || is_word(value));
         require(valid, || format!("labels: {key:?}: {value:?} is not a valid label"))?;
@@ -108,6 +124,8 @@ mod tests {
             json!({"image": "store:1 "}),
             json!({"resources": {"requests": {"memory": "3Gi"}, "limits": {"memory": "2Gi"}}}),
             json!({"resources": {"limits": {"memory": "2GB"}}}),
+            json!({"resources": {"limits": {"memory": "512m"}}}),
+            json!({"resources": {"limits": {"ephemeral-storage": 20}}}),
             json!({"resources": {"limits": {"cpu": "-1"}}}),
             json!({"resources": {"limits": {"mem": "2Gi"}}}),
             json!({"env": [{"name": "A=B"}]}),

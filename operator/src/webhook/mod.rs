@@ -9,7 +9,7 @@ pub mod sidecar;
 
 use std::{sync::Arc, time::Duration};
 
-use anyhow::{Context as _, ensure};
+use anyhow::{Context as _, bail, ensure};
 use axum::{
     Json, Router,
     extract::{DefaultBodyLimit, State},
@@ -28,6 +28,7 @@ use tokio_rustls::TlsAcceptor;
 pub use self::certificate::{Certificate, keep_certificate};
 use crate::{
     api::{Cluster, Kind, Object},
+    children::sidecar_env,
     names::INJECT_LABEL,
     options::Options,
     store::Store,
@@ -37,6 +38,9 @@ const MAX_CONNECTIONS: usize = 256;
 /// The API server's limit on an object, with room for the review around it.
 const MAX_REVIEW_BYTES: usize = 4 << 20;
 const CONNECTION_TIMEOUT: Duration = Duration::from_secs(30);
+/// The leader gets this many pauses to write a Secret. Together they stay well within the webhook's timeout.
+const SECRET_ATTEMPTS: u32 = 20;
+const SECRET_PAUSE: Duration = Duration::from_millis(250);
 
 pub async fn serve(listener: TcpListener, certificate: Certificate, cluster: Cluster, options: Arc<Options>) {
     let routes = Router::new()
@@ -117,5 +121,23 @@ async fn inject(
         store.note_bucket_secret(secret.as_ref());
     }
     let patch = sidecar::patch(&store, &options.stores, &json!(pod))?;
+    if !patch.is_empty() {
+        await_env_secret(cluster, &store).await?;
+    }
     Ok(AdmissionResponse::from(request).with_patch(patch)?)
+}
+
+/// A pod that is created right after its store, or after a change to `pod.env`, must not start with other values.
+async fn await_env_secret(cluster: &Cluster, store: &Store) -> anyhow::Result<()> {
+    let Some(wanted) = sidecar_env::build(store) else { return Ok(()) };
+    let secrets = cluster.objects(Kind::Secret, Some(&store.namespace));
+    for _ in 0..SECRET_ATTEMPTS {
+        let live = secrets.get(&wanted.name).await?;
+        let mut entries = wanted.object["data"].as_object().into_iter().flatten();
+        if live.is_some_and(|live| entries.all(|(key, value)| live.data["data"][key] == *value)) {
+            return Ok(());
+        }
+        tokio::time::sleep(SECRET_PAUSE).await;
+    }
+    bail!("the Secret {} does not hold the values of pod.env yet", wanted.name)
 }

@@ -12,7 +12,7 @@ use crate::{
     api::{items, named},
     children::{
         container::{self, StoreContainer},
-        drop_nulls,
+        drop_nulls, resources,
     },
     names::{CONTAINER, POD_REVISION_ANNOTATION, STORE_LABEL, digest},
     options::StoreDefaults,
@@ -36,7 +36,9 @@ pub enum CannotInject {
 /// What an up-to-date pod is annotated with.
 pub fn pod_revision(store: &Store, defaults: &StoreDefaults) -> String {
     let StoreContainer { container, volumes } = container::build(store, defaults, data_volume(store));
-    digest(json!([container, volumes, store.spec.pod, store.start_up_settings()]))
+    // The digest travels in the patch. The store's UID does not, and keeps others from testing guesses at the values.
+    let salt = store.spec.pod.env.as_ref().map(|_| &store.uid);
+    digest(json!([container, volumes, store.spec.pod, store.start_up_settings(), salt]))
 }
 
 /// Empty if the pod already has the sidecar.
@@ -61,6 +63,7 @@ pub fn patch(store: &Store, defaults: &StoreDefaults, pod: &Value) -> Result<Pat
     }
     container["restartPolicy"] = "Always".into();
     set_identity(&mut container["securityContext"], store, defaults, spec);
+    resources::match_quality_of_service(&mut container["resources"], spec);
     drop_nulls(&mut container);
     // A missing Secret or ConfigMap would keep the container from starting, and with it the pod.
     for variable in container.get_mut("env").and_then(Value::as_array_mut).into_iter().flatten() {
@@ -257,6 +260,17 @@ mod tests {
             let pod = injected(&with(json!({"env": env})), prometheus_pod());
             assert_eq!(pod["spec"]["initContainers"][0]["env"][1]["valueFrom"][source]["optional"], true);
         }
+    }
+
+    #[test]
+    fn no_value_of_a_variable_travels_in_the_patch() {
+        let env = json!([{"name": "A", "value": "private"}, {"name": "B", "value": "private:$(A)@private"}]);
+        let store = store(json!({"mode": "Sidecar", "storage": {"volumeName": "db"}, "pod": {"env": env}}));
+        let pod = injected(&store, prometheus_pod());
+        assert!(!pod.to_string().contains("private"), "{pod}");
+        let variables = &pod["spec"]["initContainers"][0]["env"];
+        assert_eq!(named(variables, "A").unwrap()["valueFrom"]["secretKeyRef"]["name"], "a-sidecar-env");
+        assert!(named(variables, "B").unwrap()["value"].as_str().unwrap().contains(")$(A)$("));
     }
 
     #[test]

@@ -111,6 +111,24 @@ fn an_operator_for_named_namespaces_can_and_does_touch_no_others() {
     eventually("injection", || injects(&watched));
     assert!(injects(&other).is_err());
     assert!(other.get("tstore/sidecar")["status"].is_null());
+
+    let change_webhook = |path: &str, value: Value| {
+        let patch = json!([{"op": "add", "path": format!("/webhooks/0/{path}"), "value": value}]);
+        let words = format!(
+            "patch mutatingwebhookconfiguration/{} --as {account} --dry-run=server --type json -p",
+            release::NAME
+        );
+        try_run(kubectl(&words).arg(patch.to_string()), "")
+    };
+    change_webhook("clientConfig/caBundle", "".into()).unwrap();
+    for (path, value) in [
+        ("namespaceSelector", json!({})),
+        ("objectSelector", json!({})),
+        ("rules/0/resources", json!(["secrets"])),
+        ("clientConfig/service/name", json!("other")),
+    ] {
+        assert!(change_webhook(path, value).unwrap_err().contains("may change only the caBundle"), "{path}");
+    }
     // The release's Role is in the namespace that is about to go.
     release::install(&release::chart(), "");
 }

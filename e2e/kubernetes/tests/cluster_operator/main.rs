@@ -5,6 +5,7 @@ mod footprint;
 mod guides;
 mod lifecycle;
 mod live;
+mod upgrade;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 

@@ -40,6 +40,13 @@ fn the_user_and_group_can_be_left_to_the_platform() {
 }
 
 #[test]
+fn named_namespaces_are_refused_where_no_policy_can_bound_the_webhook() {
+    let error = render(&["--kube-version=1.29.0", "--set=watchNamespaces={a}"]).unwrap_err();
+    assert!(error.contains("watchNamespaces needs Kubernetes 1.30"), "{error}");
+    assert!(!render(&["--kube-version=1.29.0"]).unwrap().contains("ValidatingAdmissionPolicy"));
+}
+
+#[test]
 fn a_misspelt_value_is_refused() {
     for (flag, named) in [("--set=replicas=2", "replicas"), ("--set=webhook.failurePolicy=fail", "failurePolicy")] {
         assert!(render(&[flag]).unwrap_err().contains(named));

@@ -41,7 +41,7 @@ fn claims_outlive_their_store_unless_it_says_otherwise() {
     namespace.create_store("a", json!({}));
     Client::seed(&namespace, "a");
     namespace.run("delete tstore/a");
-    namespace.await_gone("pod/a-s0-0 statefulset/a-s0 service/a configmap/a-config secret/a-connection secret/a-admin");
+    namespace.await_gone("pod/a-s0-0 statefulset/a-s0 service/a configmap/a-config");
 
     namespace.create_store("a", json!({"storage": {"whenDeleted": "Delete"}}));
     Client::assert_seeded(&namespace, "a");
@@ -51,7 +51,7 @@ fn claims_outlive_their_store_unless_it_says_otherwise() {
     namespace.ready_pod("a-s0-0", &old_pod);
     Client::assert_seeded(&namespace, "a");
     namespace.run("delete tstore/a");
-    namespace.await_gone(CLAIM);
+    namespace.await_gone(&format!("{CLAIM} secret/a-connection secret/a-admin"));
 }
 
 #[test]

@@ -92,13 +92,13 @@ fn tokens_rotate_without_a_restart() {
     assert!(namespace.await_reason("a", "Degraded", "SecretUnusable").contains("mine does not exist"));
     assert_eq!(client.push(&second, "m", [0]), 204);
     namespace.apply_secret("mine", json!({"write-token": "third\n", "read-token": "reader"}));
-    await_statuses([&second, "third"], [401, 204]);
+    await_statuses([&second, "third"], [503, 204]);
     namespace.settled("a");
     namespace.assert_undisturbed(&pod);
 }
 
 /// The entries of a TLS Secret for the server and of one for a client, under a new authority.
-fn issue_certificates(host: &str) -> [Value; 2] {
+pub fn issue_certificates(host: &str) -> [Value; 2] {
     let mut params = CertificateParams::default();
     params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
     params.distinguished_name.push(DnType::CommonName, "test authority");

@@ -42,6 +42,7 @@ fn a_shrink_and_a_change_of_an_immutable_field_are_refused_with_advice() {
         ("plain", json!({"mode": "Sidecar", "storage": {"volumeName": "db"}}), "spec.mode"),
         ("plain", json!({"tenant": "t"}), "create another TenantStore"),
         ("plain", json!({"storage": {"size": "10G"}}), "can only grow"),
+        ("plain", json!({"retention": {"size": 50}}), "needs a unit, as in 50Mi or 50Gi"),
         ("plain", json!({"storage": {"ephemeral": true}}), "spec.storage.ephemeral"),
         ("explicit", json!({"tenant": null}), "spec.tenant"),
         ("explicit", json!({"storage": {"size": null}}), "can only grow"),

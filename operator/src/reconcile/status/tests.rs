@@ -26,7 +26,8 @@ fn observe(store: &Store, pods: &[StorePod], previous: &TenantStoreStatus, secon
         store,
         topology,
         pods,
-        rollout: None,
+        rollout: &Rollout::default(),
+        pods_awaiting_tokens: &[],
         obstacles: &[],
         config_revision: "config",
         pod_revision: "pod",
@@ -93,6 +94,16 @@ fn a_sidecar_that_cannot_open_its_data_shows_in_the_status_although_its_pod_is_r
     assert_eq!(reasons(&sidecar_store(), std::slice::from_ref(&broken)), "!PodsNotReady Applied !StoreProblem");
     let status = observe(&sidecar_store(), &[broken], &TenantStoreStatus::default(), 0);
     assert!(status.conditions[2].message.len() <= MAX_MESSAGE_BYTES);
+}
+
+#[test]
+fn a_problem_degrades_a_store_that_serves_and_shows_beside_another_cause() {
+    let troubled = pod(|_, report| report.problems = vec!["retention is held".into()]);
+    assert_eq!(reasons(&store(json!({})), std::slice::from_ref(&troubled)), "PodsReady Applied !StoreProblem");
+    let pods = [pod(|pod, _| pod.has_store = false), troubled];
+    let degraded = observe(&sidecar_store(), &pods, &TenantStoreStatus::default(), 0).conditions.remove(2);
+    assert_eq!(degraded.reason, "SidecarMissing");
+    assert!(degraded.message.ends_with("; and the pod p reports: retention is held"), "{}", degraded.message);
 }
 
 #[test]

@@ -1,6 +1,5 @@
 //! Shards and replicas. Tests start in the order of their names, and these take longest.
 
-mod fleet;
 mod replicas;
 mod shards;
 

@@ -5,7 +5,8 @@ use std::time::Instant;
 use serde_json::{Value, json};
 use tenantstore_cluster_tests::{Client, Namespace, eventually, expect_eq, items, now_seconds, run};
 
-use super::{fleet::Fleet, listed};
+use super::listed;
+use crate::fleet::Fleet;
 
 /// A sender holds a batch for 5 s, and the machine may be busy.
 const DELIVERY_SECONDS: f64 = 20.0;

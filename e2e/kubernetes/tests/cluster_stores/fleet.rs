@@ -1,9 +1,6 @@
 //! The store `a`, a Prometheus that writes to it and one that reads from it, with only the generated configuration.
 
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    ops::Range,
-};
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::{Value, json};
 use tenantstore_cluster_tests::{Client, Namespace, Prometheus, eventually, expect_eq, items, now_seconds};
@@ -15,8 +12,6 @@ const READER: &str = "global: {external_labels: {role: reader}}\n";
 
 /// A series' labels, less the writer's external ones.
 pub type Labels = BTreeMap<String, String>;
-/// Seconds since 1970.
-type Period = Range<f64>;
 
 fn labels(pairs: impl Iterator<Item = (String, String)>) -> Labels {
     pairs.filter(|(name, _)| !EXTERNAL_LABELS.contains(&name.as_str())).collect()
@@ -31,8 +26,11 @@ pub struct Fleet<'a> {
     /// It reads nothing remote, so its answers are the truth.
     writer: Prometheus<'a>,
     reader: Prometheus<'a>,
-    /// The periods between the writer's reloads, in which it can drop a scrape.
-    earlier: Vec<Period>,
+    /// The `writer.yaml` that the writer was last given.
+    written_with: String,
+    /// When the writer was ready, in seconds since 1970.
+    started: f64,
+    /// When it last dropped entries.
     since: f64,
 }
 
@@ -49,7 +47,9 @@ impl<'a> Fleet<'a> {
         };
         let writer = start("writer", Prometheus::SCRAPING, "writer.yaml");
         let since = now_seconds();
-        Self { namespace, writer, reader: start("reader", READER, "reader.yaml"), earlier: Vec::new(), since }
+        let (reader, written_with) =
+            (start("reader", READER, "reader.yaml"), namespace.secret("a-connection", "writer.yaml"));
+        Self { namespace, writer, reader, written_with, started: since, since }
     }
 
     fn config(&self, base: &str, key: &str) -> String {
@@ -58,9 +58,27 @@ impl<'a> Fleet<'a> {
 
     /// Hands out the present configuration, in the documented order.
     pub fn reconfigure(&mut self) {
+        self.reconfigure_reader();
+        self.add_new_entries();
+        self.drop_old_entries();
+    }
+
+    pub fn reconfigure_reader(&self) {
         self.reader.reload(&self.config(READER, "reader.yaml"));
-        self.earlier.push(self.since..now_seconds() - 2.0);
-        self.writer.reload(&self.config(Prometheus::SCRAPING, "writer.yaml"));
+    }
+
+    /// Gives the writer the present entries beside those that it has, and waits until it has scraped for both.
+    pub fn add_new_entries(&self) {
+        let present = self.namespace.secret("a-connection", "writer.yaml");
+        let entries = present.strip_prefix("remote_write:\n").unwrap();
+        self.writer.reload(&[Prometheus::SCRAPING, &self.written_with, entries].concat());
+        self.await_scrapes();
+    }
+
+    /// Leaves the writer with only the present entries.
+    pub fn drop_old_entries(&mut self) {
+        self.written_with = self.namespace.secret("a-connection", "writer.yaml");
+        self.writer.reload(&[Prometheus::SCRAPING, &self.written_with].concat());
         self.since = now_seconds();
     }
 
@@ -81,24 +99,20 @@ impl<'a> Fleet<'a> {
 
     /// Succeeds if the reader has each of the writer's samples up to `end`, once. Returns its number of warnings.
     pub fn compare(&self, end: f64) -> Result<usize, String> {
-        let mut warnings = 0;
-        for period in self.earlier.iter().cloned().chain([self.since..end]) {
-            let promql = format!("{COMPARED}[{:.0}ms]", (period.end - period.start) * 1000.0);
-            let samples = |result: &[Value]| {
-                let mut all: Vec<_> =
-                    result.iter().map(|series| (labels_of(series), series["values"].to_string())).collect();
-                all.sort();
-                all
-            };
-            let written = samples(&self.writer.query(&promql, period.end)?);
-            let answer = self.reader.answer(&promql, period.end)?;
-            let read = samples(items(&answer["data"]["result"]));
-            assert!(written.len() > 20, "{promql} finds {} series", written.len());
-            expect_eq(read.len(), written.len())?;
-            read.iter().zip(&written).try_for_each(|(read, written)| expect_eq(read, written))?;
-            warnings = items(&answer["warnings"]).len();
-        }
-        Ok(warnings)
+        let promql = format!("{COMPARED}[{:.0}ms]", (end - self.started) * 1000.0);
+        let samples = |result: &[Value]| {
+            let mut all: Vec<_> =
+                result.iter().map(|series| (labels_of(series), series["values"].to_string())).collect();
+            all.sort();
+            all
+        };
+        let written = samples(&self.writer.query(&promql, end)?);
+        let answer = self.reader.answer(&promql, end)?;
+        let read = samples(items(&answer["data"]["result"]));
+        assert!(written.len() > 20, "{promql} finds {} series", written.len());
+        expect_eq(read.len(), written.len())?;
+        read.iter().zip(&written).try_for_each(|(read, written)| expect_eq(read, written))?;
+        Ok(items(&answer["warnings"]).len())
     }
 
     /// Waits until the reader has all that has been scraped by now, with a warning for each of `absent` pods.
