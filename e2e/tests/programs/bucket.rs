@@ -54,7 +54,7 @@ fn push(store: &Api, name: &str, time_ms: i64) {
     store.write([TimeSeries::floats(&[("__name__", name)], [(time_ms, 1.0)])]).expect(204);
 }
 
-/// A sample of the present closes the out-of-order window of all that the tests write.
+/// A sample of the present closes the ranges of all that the tests write.
 fn close_ranges(store: &Api) {
     push(store, "present", now_ms());
 }
@@ -91,6 +91,7 @@ fn blocks_once(minio: &Minio, prefix: &str) -> (TempDir, Vec<Value>) {
     assert!(metas.iter().all(|meta| range(meta, "minTime", 0) == range(meta, "maxTime", 1)));
     assert!(metas.is_sorted_by(|a, b| range(a, "minTime", 0) < range(b, "minTime", 0)), "{metas:?}");
     let written = minio.writes(prefix).into_iter().filter(|key| key.ends_with("/meta.json")).count();
+    fs::remove_dir_all(folder.path().join("tenantstore")).unwrap();
     assert_eq!([written, fs::read_dir(&folder).unwrap().count()], [metas.len(); 2]);
     (folder, metas)
 }
@@ -129,7 +130,8 @@ fn blocks_arrive_in_both_layouts_for_promtool_to_read_and_refill_a_lost_store() 
         let segment = |dir: &Path, meta: &Value| dir.join(meta["ulid"].as_str().unwrap()).join("chunks/000001");
         send_traffic(&store, &mut rng, start_ms + 100 * MINUTE, || store.flush());
         store.flush();
-        assert_eq!(minio.writes(prefix), [""; 0], "the out-of-order window is still open");
+        let is_record = |key: &String| key.contains("/tenantstore/");
+        assert!(minio.writes(prefix).iter().all(is_record), "the ranges are still open");
         let local = snapshot(&store, &store.data_dir());
         let has_xor2 = metas(&local).iter().any(|meta| encodings(&segment(&local, meta)).contains(&4));
         assert_eq!(has_xor2, floats == "xor2");
@@ -323,7 +325,7 @@ fn a_refill_takes_the_newest_blocks_that_fit_and_none_of_another_cluster() {
     spec["retention"] = json!({"size": "40Ki"});
     let store = Store::with_command(spec, |_, folder| {
         let (code, output) = import(folder, url, unused.address(), &IDENTITY);
-        assert!(code == 0 && output.contains(r#"region="us""#) && output.contains("does not fit"), "{output}");
+        assert!(code == 4 && output.contains(r#"region="us""#) && output.contains("does not fit"), "{output}");
     });
     let [series] = &past(&store)[..] else { panic!("another cluster's series was imported") };
     assert_eq!(series.floats(), [2, 4].map(|hour| (start_ms + hour * HOUR, 1.0)));

@@ -5,7 +5,7 @@ use crate::damage::StorageError;
 use crate::head::Yielding;
 use crate::query::head_series;
 use crate::store::Store;
-use crate::{Engine, LabelSet, Query};
+use crate::{Engine, LabelSet, Query, upload};
 use foldhash::HashSet;
 use std::collections::BTreeMap;
 use tenantstore_chunks::TimeRange;
@@ -32,6 +32,7 @@ impl Engine {
         }
         upkeep.checkpoint_if_outdated(store)?;
         drop(upkeep);
+        upload::record_deletion(store, query)?;
         store.catalog.delete(query)
     }
 

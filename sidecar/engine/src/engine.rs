@@ -1,10 +1,10 @@
 //! The engine as its callers see it.
 
-use crate::catalog::{ImportReport, Progress, UploadedBlock};
 use crate::change::FamilyMetadata;
 use crate::commit::{self, Ticket};
 use crate::fs::{FileSystem, OsFileSystem};
 use crate::head::Epoch;
+use crate::import::{ImportReport, Importer, Progress};
 use crate::push::{self, Push, PushBuilder, PushOptions};
 use crate::query::{self, Cardinality, Query, Selection, SeriesExemplars};
 use crate::store::{Access, FolderLock, Store};
@@ -12,12 +12,10 @@ use crate::threads::Threads;
 use crate::upkeep::retention;
 use crate::{Clock, Settings, Stats, StorageError, SystemClock, Uploads, upkeep};
 use parking_lot::{Mutex, MutexGuard};
-use std::collections::BTreeSet;
 use std::fmt;
 use std::path::Path;
 use std::sync::Arc;
 use tenantstore_chunks::TimeRange;
-use ulid::Ulid;
 
 /// Who flushes, checkpoints, compacts and applies retention.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Default)]
@@ -255,30 +253,20 @@ impl Engine {
         self.store.catalog.snapshot()
     }
 
-    /// Copies the blocks of a Prometheus data folder or snapshot. Doing it again adds nothing.
-    pub fn import(&self, source: &Path, progress: &mut dyn FnMut(Progress)) -> Result<ImportReport, StorageError> {
-        let _blocks = self.lock_blocks()?;
-        self.store.catalog.import(source, upkeep::expiry_ms(&self.store), progress)
-    }
-
-    /// Those of `blocks` that an import must leave behind, so that the newest fit the size limit and the volume.
-    pub fn without_room(&self, blocks: &[&UploadedBlock]) -> Result<BTreeSet<Ulid>, StorageError> {
-        let disk = self.disk_use()?;
-        let max_bytes = disk.limit_bytes.unwrap_or(u64::MAX).saturating_sub(disk.bytes());
-        self.store.catalog.without_room(blocks, upkeep::expiry_ms(&self.store), max_bytes)
-    }
-
-    /// Imports a block from `destination`, to which it will not be uploaded again, and adds the outcome to `report`.
-    /// If it is wanted and fits, `download` is called to put `index` and `chunks/*` into the folder that it is given.
-    pub fn import_uploaded<E: From<StorageError>>(
+    /// Lets `work` import blocks. The head is flushed first, so that its samples win over imported ones.
+    pub fn importing<E: From<StorageError>>(
         &self,
-        destination: &str,
-        block: &UploadedBlock,
-        report: &mut ImportReport,
-        download: impl FnOnce(&Path) -> Result<(), E>,
-    ) -> Result<(), E> {
-        let _blocks = self.lock_blocks()?;
-        self.store.catalog.import_uploaded((destination, block), upkeep::expiry_ms(&self.store), report, download)
+        work: impl FnOnce(&mut Importer<'_>) -> Result<(), E>,
+    ) -> Result<ImportReport, E> {
+        let (_blocks, disk) = (self.lock_blocks_with(TimeRange::ALL)?, self.disk_use()?);
+        let max_bytes = disk.limit_bytes.unwrap_or(u64::MAX).saturating_sub(disk.bytes());
+        let mut importer = Importer::new(&self.store.catalog, upkeep::expiry_ms(&self.store), max_bytes);
+        work(&mut importer).map(|()| importer.report)
+    }
+
+    /// Imports the blocks of a folder with the labels that they have. Doing it again adds only what was lost since.
+    pub fn import(&self, source: &Path, progress: &mut dyn FnMut(Progress)) -> Result<ImportReport, StorageError> {
+        self.importing(|importer| importer.import_folder(source, &crate::LabelSet::default(), progress))
     }
 
     /// The uploads of an engine that was [opened with a destination](Self::open_uploading).

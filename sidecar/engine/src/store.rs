@@ -13,6 +13,7 @@ use crate::stats::Counters;
 use crate::steady_clock::SteadyClock;
 use crate::upkeep::retention::{self, RetentionKeeper};
 use crate::upkeep::{self, HeadUpkeep, Job, Reserve, Signal};
+use crate::upload::Exports;
 use crate::{Clock, Environment, Settings, recovery};
 use parking_lot::{Mutex, RwLock};
 use std::collections::BTreeMap;
@@ -86,6 +87,7 @@ pub(crate) struct Store {
     pub(crate) head_upkeep: Mutex<HeadUpkeep>,
     pub(crate) spill_wanted: Signal,
     pub(crate) reserve: Reserve,
+    pub(crate) exports: Exports,
     pub(crate) counters: Mutex<Counters>,
     pub(crate) inventory: Arc<Inventory>,
     pub(crate) reports: Arc<DamageLog>,
@@ -161,6 +163,7 @@ impl Store {
             block_work: Mutex::new(()),
             spill_wanted: Signal::default(),
             reserve: Reserve::new(recovered.checkpoint_bytes),
+            exports: Exports::default(),
             counters: Mutex::default(),
             inventory,
             reports,

@@ -1,10 +1,11 @@
 //! Checks a data folder without changing it.
 
-use crate::catalog::{self, Progress};
+use crate::catalog;
 use crate::damage::{Damage, DamageLog, IoContext, StorageError};
 use crate::format::NumberedFiles;
 use crate::fs::FileSystem;
 use crate::head::chunk_file::{self, BAD_CHUNK};
+use crate::import::Progress;
 use crate::owner::{self, Owner};
 use crate::store::{Access, lock_folder};
 use crate::upkeep::retention;
@@ -93,6 +94,7 @@ pub fn verify(
         done_bytes = total_bytes.min(done_bytes + bytes);
         progress(Progress { done_bytes, total_bytes });
     };
+    crate::upload::verify_deletions(fs, dir, &mut found)?;
     found.extend(catalog::verify(fs, dir, &recovered.inventory, &reports, &mut on_file)?);
 
     let (acknowledged, found): (Vec<_>, Vec<_>) = found.into_iter().partition(|damage| reports.is_acknowledged(damage));

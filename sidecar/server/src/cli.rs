@@ -18,7 +18,7 @@ Examples:
   tenantstore import /var/lib/prometheus   Take over the history of a Prometheus
   tenantstore dump --match up              Print the samples of a metric
 
-Exit codes: 0 success, 1 failure, 2 wrong usage, 3 damaged data was found.";
+Exit codes: 0 success, 1 failure, 2 wrong usage, 3 damaged data was found, 4 an import left a sound block behind.";
 
 const COMPLETION_EXAMPLES: &str = "\
 Examples:
@@ -44,7 +44,8 @@ pub(crate) enum Command {
     Serve(Box<ServeOptions>),
     /// Copy the blocks of a Prometheus data folder, a snapshot or a bucket into a stopped store
     ///
-    /// The source is not changed. Blocks that the store already has are skipped, so it is safe to run this again.
+    /// The source is not changed. Only samples that the store lacks are added, so it is safe to run this again.
+    /// Exits with 4 if a sound block is left behind.
     Import(ImportOptions),
     /// Check every checksum and invariant in a stopped store's folder, or in a snapshot
     ///
@@ -155,6 +156,9 @@ pub(crate) struct ImportOptions {
     /// The folder that holds the blocks, or the URL of a bucket: s3://, gs://, az:// or file://
     #[arg(value_name = "SOURCE")]
     pub(crate) source: PathBuf,
+    /// A label for each imported series that lacks the name, such as an external label of a Prometheus; may be repeated
+    #[arg(long = "label", value_name = "NAME=VALUE", value_parser = crate::commands::parse_label)]
+    pub(crate) labels: Vec<(String, String)>,
     #[command(flatten)]
     pub(crate) data: DataFolder,
     #[command(

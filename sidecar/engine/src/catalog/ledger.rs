@@ -19,6 +19,9 @@ const MAX_DESTINATIONS: usize = Class::BITS as usize;
 /// The file holds its contents this many times, because without them everything would go up again.
 const COPIES: usize = 2;
 
+/// How many of the names that a folder has uploaded under are remembered for each destination.
+const MAX_SENDERS: usize = 64;
+
 /// The destinations that have all of a block. Only blocks of one class may be merged.
 pub(super) type Class = u8;
 
@@ -51,9 +54,13 @@ impl Claim {
 pub(crate) struct Account {
     pub(crate) claim: Option<Claim>,
     marks: BTreeMap<Ulid, Mark>,
+    /// The ranges of which a block has arrived lately, each with the wall time of that.
+    pub(crate) recent: BTreeMap<Window, i64>,
+    /// The names that blocks went up under, the newest first.
+    pub(crate) senders: Vec<String>,
 }
 
-static UNUSED: Account = Account { claim: None, marks: BTreeMap::new() };
+static UNUSED: Account = Account { claim: None, marks: BTreeMap::new(), recent: BTreeMap::new(), senders: Vec::new() };
 
 impl Account {
     fn mark_of(&self, block: &Block) -> Mark {
@@ -70,6 +77,18 @@ impl Account {
     pub(crate) fn advance(&mut self, source: Ulid, to: Mark) {
         let mark = self.marks.entry(source).or_insert(to);
         *mark = to.max(*mark);
+    }
+
+    pub(crate) fn add_sender(&mut self, name: &str) {
+        self.senders.insert(0, name.to_owned());
+        self.senders.truncate(MAX_SENDERS);
+    }
+
+    fn pruned(&self, held: &BTreeSet<Ulid>) -> Self {
+        let mut account = self.clone();
+        account.marks.retain(|source, _| held.contains(source));
+        account.claim.iter_mut().for_each(|claim| claim.sources.retain(|source| held.contains(source)));
+        account
     }
 }
 
@@ -99,18 +118,27 @@ impl Ledger {
         })
     }
 
-    /// A copy that knows only the sources that are `held`, with `change` then made to one account.
+    /// The destinations that the folder has used, and still remembers.
+    pub(crate) fn destinations(&self) -> impl Iterator<Item = &str> {
+        self.0.iter().map(|(name, _)| name.as_str())
+    }
+
+    /// Whether some destination has a part of the block, or may be getting one.
+    pub(crate) fn may_have_sent(&self, block: &Block) -> bool {
+        self.class_of(block) != Some(0)
+    }
+
+    /// A copy that knows only the sources that are `held`.
+    pub(super) fn pruned(&self, held: &BTreeSet<Ulid>) -> Self {
+        Self(self.0.iter().map(|(name, account)| (name.clone(), account.pruned(held))).collect())
+    }
+
+    /// A pruned copy with `change` made to one account, and without the other destinations that have no block held.
     pub(super) fn changed(&self, held: &BTreeSet<Ulid>, destination: &str, change: impl FnOnce(&mut Account)) -> Self {
-        let pruned = |account: &Account| {
-            let mut account = account.clone();
-            account.marks.retain(|source, _| held.contains(source));
-            account
-        };
-        let mut account = pruned(self.account(destination));
+        let mut account = self.account(destination).pruned(held);
         change(&mut account);
-        let others = (self.0.iter().filter(|(name, _)| name != destination))
-            .map(|(name, account)| (name.clone(), pruned(account)))
-            .filter(|(_, account)| *account != UNUSED);
+        let others = (self.pruned(held).0.into_iter())
+            .filter(|(name, account)| name != destination && (account.claim.is_some() || !account.marks.is_empty()));
         Self([(destination.to_owned(), account)].into_iter().chain(others).take(MAX_DESTINATIONS).collect())
     }
 
@@ -151,7 +179,7 @@ impl Ledger {
 
     fn encode(&self, out: &mut Vec<u8>) {
         out.put_count(self.0.len());
-        for (name, Account { claim, marks }) in &self.0 {
+        for (name, Account { claim, marks, .. }) in &self.0 {
             out.put_bytes(name.as_bytes());
             out.put_count(claim.iter().len());
             if let Some(claim) = claim {
@@ -166,11 +194,20 @@ impl Ledger {
                 out.put_varint(window.0);
             }
         }
+        for (_, Account { recent, senders, .. }) in &self.0 {
+            out.put_count(recent.len());
+            for (window, &arrived_ms) in recent {
+                out.put_varint(window.0);
+                out.put_varint(arrived_ms);
+            }
+            out.put_count(senders.len());
+            senders.iter().for_each(|name| out.put_bytes(name.as_bytes()));
+        }
     }
 
     fn decode(payload: &[u8]) -> Result<Self, Malformed> {
         let mut cursor = Cursor(payload);
-        let accounts = list(&mut cursor, |cursor| {
+        let mut accounts = list(&mut cursor, |cursor| {
             let name = cursor.text()?.to_owned();
             let claim = |cursor: &mut Cursor<'_>| {
                 let (id, window) = (ulid(cursor)?, Window(cursor.varint()?));
@@ -178,8 +215,16 @@ impl Ledger {
             };
             let claim = list(cursor, claim)?.pop();
             let marks = list(cursor, |cursor| Ok((ulid(cursor)?, Mark(Window(cursor.varint()?)))))?;
-            Ok((name, Account { claim, marks: marks.into_iter().collect() }))
+            Ok((name, Account { claim, marks: marks.into_iter().collect(), ..Account::default() }))
         })?;
+        // Version 1 ends here.
+        if !cursor.0.is_empty() {
+            for (_, account) in &mut accounts {
+                let recent = list(&mut cursor, |cursor| Ok((Window(cursor.varint()?), cursor.varint()?)))?;
+                account.recent = recent.into_iter().collect();
+                account.senders = list(&mut cursor, |cursor| Ok(cursor.text()?.to_owned()))?;
+            }
+        }
         cursor.finish().map(|()| Self(accounts.into_iter().take(MAX_DESTINATIONS).collect()))
     }
 }

@@ -23,11 +23,10 @@ mod tests;
 mod uploads;
 mod verify;
 
-pub use import::{ImportReport, LeftBehind, Progress};
+pub(crate) use import::blocks_among;
 pub(crate) use ledger::{Claim, Ledger, Mark};
 pub(crate) use plan::widest_block_ms;
 pub(crate) use snapshot::SNAPSHOTS_DIR;
-pub use uploads::UploadedBlock;
 pub(crate) use verify::verify;
 
 use crate::block::{Block, BlockWriter, Meta, Staging};
@@ -169,12 +168,12 @@ impl Catalog {
         Ok(())
     }
 
-    fn ensure_running(&self) -> Result<(), StorageError> {
+    pub(crate) fn ensure_running(&self) -> Result<(), StorageError> {
         if self.stopping.load(Ordering::Relaxed) { Err(StorageError::Stopping) } else { Ok(()) }
     }
 
     /// The bytes that a merge, an import or an upload may write.
-    fn room(&self) -> Result<u64, StorageError> {
+    pub(crate) fn room(&self) -> Result<u64, StorageError> {
         let volume = self.folder.fs().volume(self.folder.dir()).context("measure", self.folder.dir())?;
         // Some network file systems report no size at all.
         if volume.total_bytes == 0 {

@@ -1,11 +1,15 @@
-//! Hands out each two-hour range once, as a block for other systems, and keeps track of what has arrived.
+//! Hands out each two-hour range as a block for other systems, and keeps track of what has arrived.
 //!
 //! - An upload is claimed durably, with its name, before its first byte leaves. Until it is finished every attempt,
 //!   also after a crash, gets the same name, so the caller can see whether it has arrived.
 //! - Blocks are merged only with blocks that have gone to the same destinations, and not while they are claimed.
 //! - A sample that an uploaded block holds is left out of later uploads.
+//! - A deletion ends an attempt that has its samples, and leaves a record for the destination (see `deletion`).
 
+mod deletion;
 mod export;
+mod record;
+mod replay;
 mod schedule;
 
 use crate::block::Block;
@@ -13,14 +17,28 @@ use crate::catalog::{Claim, Mark};
 use crate::head::Window;
 use crate::store::Store;
 use crate::{LabelSet, StorageError};
+use parking_lot::Mutex;
 use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::time::Duration;
 use tenantstore_chunks::TimeRange;
 use ulid::Ulid;
 
+pub use deletion::DeletionName;
+pub(crate) use deletion::{record_deletion, verify_deletions};
 pub use export::Export;
+pub use replay::{Deletions, LaterSamples};
+
+/// Lets a deletion end the attempt that is under way.
+#[derive(Debug, Default)]
+pub(crate) struct Exports {
+    /// Counts the deletions that took samples of the claimed range. It changes only under the lock on block work.
+    deletions: AtomicU64,
+    /// Held while the block of an upload has a folder.
+    writing: Mutex<()>,
+}
 
 /// What waits to be uploaded.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
@@ -85,7 +103,31 @@ impl Uploads {
                 && account.next_window(block).is_none_or(|next| next > due.window)
         };
         let arrived = catalog.blocks().iter().filter(has_arrived).cloned().collect();
-        Ok(Some(Upload { uploads: self.clone(), id: claim.id, window: due.window, inputs: due.inputs, arrived }))
+        Ok(Some(Upload {
+            uploads: self.clone(),
+            id: claim.id,
+            window: due.window,
+            inputs: due.inputs,
+            arrived,
+            deletions: store.exports.deletions.load(Ordering::SeqCst),
+            block_tenant: None,
+            is_empty: AtomicBool::new(false),
+        }))
+    }
+
+    /// The names under which this folder's blocks have gone to the destination. A deletion concerns all of them.
+    pub fn senders(&self) -> Vec<String> {
+        self.store.catalog.ledger().account(&self.destination).senders.clone()
+    }
+
+    /// Adds a name to [`Self::senders`], durably.
+    pub fn add_sender(&self, name: &str) -> Result<(), StorageError> {
+        if self.senders().iter().any(|known| known == name) {
+            return Ok(());
+        }
+        let _unchanging = self.store.block_work.lock();
+        self.store.check_running()?;
+        self.store.catalog.record(&self.destination, |account| account.add_sender(name))
     }
 }
 
@@ -99,6 +141,11 @@ pub struct Upload {
     inputs: Vec<Arc<Block>>,
     /// Blocks whose part in this range is at the destination.
     arrived: Vec<Arc<Block>>,
+    /// The count in [`Exports`] when it began.
+    deletions: u64,
+    block_tenant: Option<String>,
+    /// The export had nothing to send.
+    is_empty: AtomicBool,
 }
 
 impl Upload {
@@ -112,6 +159,17 @@ impl Upload {
         self.window.range()
     }
 
+    /// Says that readers will put `tenant_id` with this value on every series. A series that has another value then
+    /// keeps it as `tenantstore_exported_tenant_id`, which an import undoes.
+    pub fn set_block_tenant(&mut self, tenant: &str) {
+        self.block_tenant = Some(tenant.to_owned());
+    }
+
+    /// Whether samples of its range were deleted since it began. Then no more of it may be sent, and it is begun anew.
+    pub fn is_outdated(&self) -> bool {
+        self.uploads.store.exports.deletions.load(Ordering::SeqCst) != self.deletions
+    }
+
     /// Whether some series may have the label `name` with another value than `value`.
     pub fn contradicts(&self, name: &str, value: &str) -> bool {
         let mut found = false;
@@ -120,12 +178,12 @@ impl Upload {
         found
     }
 
-    /// Writes the block to a temporary folder: merged, without deleted samples, with XOR for all floats, and with
+    /// Writes the block: merged, without deleted samples, with XOR for all floats, and with
     /// `labels` added to each series that lacks the name. `None` means that there is nothing to send.
     ///
     /// It holds up no other work. What is damaged is reported and left out, as in a read.
     pub fn export(&self, labels: &LabelSet) -> Result<Option<Export>, StorageError> {
-        export::write(self, labels)
+        export::write(self, labels).inspect(|export| self.is_empty.store(export.is_none(), Ordering::Relaxed))
     }
 
     /// Records that the destination has the whole block, or that there was nothing to send.
@@ -144,7 +202,12 @@ impl Upload {
         let _unchanging = store.block_work.lock();
         store.check_running()?;
         store.catalog.record(destination, |account| {
+            let now_ms = store.clock.now_ms();
             account.claim = None;
+            account.recent.retain(|_, &mut arrived_ms| schedule::is_recent(arrived_ms, now_ms));
+            if !self.is_empty.load(Ordering::Relaxed) {
+                account.recent.insert(self.window, now_ms);
+            }
             marks.into_iter().for_each(|(source, mark)| account.advance(source, mark));
         })
     }

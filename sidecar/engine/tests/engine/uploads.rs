@@ -1,5 +1,8 @@
 //! Each sample reaches the destination once, in one block for each two-hour range.
 
+mod deletions;
+mod schedule;
+
 use crate::support::*;
 use fastrand::Rng;
 use std::collections::BTreeMap;
@@ -21,20 +24,23 @@ struct Bucket {
 }
 
 struct Arrived {
-    block: UploadedBlock,
+    block: SourceBlock,
     files: Vec<(String, Vec<u8>)>,
 }
 
 impl Arrived {
     fn import(&self, rig: &Rig, destination: &str) -> Result<ImportReport, StorageError> {
-        let mut report = ImportReport::default();
+        self.refill(rig, Refill { destination: Some(destination), unwanted: None })
+    }
+
+    fn refill(&self, rig: &Rig, refill: Refill<'_>) -> Result<ImportReport, StorageError> {
         let download = |dir: &Path| {
             self.files.iter().try_for_each(|(name, bytes)| {
                 let written = rig.fs.create(&dir.join(name)).and_then(|file| file.write_at(0, bytes));
                 written.map_err(|cause| StorageError::Io { action: "write", path: name.into(), cause })
             })
         };
-        rig.engine.import_uploaded(destination, &self.block, &mut report, download).map(|()| report)
+        rig.engine.importing(|importer| importer.import_download(&self.block, refill, download))
     }
 
     /// A store that holds this block alone. The import checks every byte of it.
@@ -53,8 +59,10 @@ impl Bucket {
             && let Some(export) = upload.export(&self.added_labels)?
         {
             let files = export.files().into_iter().map(|(name, bytes)| (name, bytes.to_vec())).collect();
-            self.blocks
-                .push(Arrived { block: UploadedBlock { id: upload.id(), range: upload.range(), bytes: 0 }, files });
+            self.blocks.push(Arrived {
+                block: SourceBlock { id: upload.id(), range: upload.range(), bytes: 0, labels: LabelSet::default() },
+                files,
+            });
         }
         Ok(Some(upload))
     }
@@ -123,28 +131,6 @@ fn backlog(rig: &Rig) -> Backlog {
 }
 
 #[test]
-fn a_range_goes_up_once_when_its_window_closes_however_often_it_was_flushed() {
-    for window_minutes in [0, 60, 600] {
-        let (rig, mut bucket) = uploading(&window(window_minutes));
-        let closing = 120 + window_minutes.max(60) as i64;
-        for minute in (0..closing).step_by(20) {
-            live(&rig, minute);
-            rig.engine.flush().unwrap();
-            bucket.drain(&rig);
-        }
-        if window_minutes > 0 {
-            rig.write(&[("late", histogram(T0 + 119 * MINUTE, 3))]);
-        }
-        assert_eq!((bucket.hours(), backlog(&rig).lag), (vec![], None));
-        live(&rig, closing);
-        bucket.take_all(&rig).unwrap();
-        assert_eq!(bucket.blocks.len(), usize::from(window_minutes == 0), "the head still has a part of the range");
-        bucket.drain(&rig);
-        assert_eq!((bucket.hours(), bucket.dump()), (vec![0], before(&rig, 2)));
-    }
-}
-
-#[test]
 fn the_wall_clock_closes_a_range_once_it_is_left_alone_and_what_comes_later_goes_up_too() {
     let (rig, mut bucket) = uploading(&Settings::default());
     rig.clock.set(T0 + 20 * HOUR);
@@ -161,7 +147,7 @@ fn the_wall_clock_closes_a_range_once_it_is_left_alone_and_what_comes_later_goes
 
     // The second has lost to a sample that has gone up.
     rig.write(&[("up", float(T0 + 30_000, 2.0)), ("up", float(T0 + MINUTE, 2.0)), ("new", float(T0, 2.0))]);
-    for _ in 0..2 {
+    for _ in 0..6 {
         rig.clock.advance(10 * MINUTE);
         bucket.drain(&rig);
     }
@@ -177,7 +163,7 @@ fn an_upload_has_xor_chunks_and_added_labels_and_nothing_of_what_was_deleted() {
     let point = |time_ms: i64| Point { start_ms: T0 - 1, ..float(T0 + time_ms, 1.0) };
     let all = ["m", "m,b=1", "m,c=x", "m,c=own", "m,user=secret"];
     rig.write(&Vec::from_iter((0..).zip(all).map(|(time_ms, series)| (series, point(time_ms)))));
-    live(&rig, 180);
+    live(&rig, 300);
     rig.engine.maintain().unwrap();
     // An attempt that fails does not fix the contents.
     drop(rig.engine.uploads().unwrap().begin().unwrap().unwrap().export(&LabelSet::default()).unwrap());
@@ -204,7 +190,7 @@ fn a_series_that_exceeds_the_buffers_goes_up_whole_and_so_do_its_late_samples() 
     for step_ms in [2, 1] {
         rig.write(&Vec::from_iter((0..40_000).map(|step| ("dense", float(T0 + step * step_ms, rng.f64())))));
         for _ in 0..2 {
-            rig.clock.advance(4 * HOUR);
+            rig.clock.advance(5 * HOUR);
             bucket.drain(&rig);
         }
     }
@@ -224,7 +210,7 @@ fn a_new_destination_gets_old_blocks_range_by_range_and_a_former_one_only_what_i
     while let Some(upload) = first.send(&rig).unwrap() {
         upload.finish().and_then(|()| rig.engine.maintain()).unwrap();
     }
-    assert_eq!(first.hours(), Vec::from_iter((0..8).chain(12..38).step_by(2)));
+    assert_eq!(first.hours(), Vec::from_iter((0..8).chain(12..36).step_by(2)));
 
     restart(&mut rig, SimFs::power_loss, None, &settings);
     live_for(&rig, 40..60);
@@ -235,8 +221,8 @@ fn a_new_destination_gets_old_blocks_range_by_range_and_a_former_one_only_what_i
     restart(&mut rig, SimFs::power_loss, Some("first"), &settings);
     first.drain(&rig);
     for bucket in [first, second] {
-        assert_eq!(bucket.hours(), Vec::from_iter((0..8).chain(12..78).step_by(2)));
-        assert_eq!(bucket.dump(), before(&rig, 78));
+        assert_eq!(bucket.hours(), Vec::from_iter((0..8).chain(12..76).step_by(2)));
+        assert_eq!(bucket.dump(), before(&rig, 76));
     }
 }
 
@@ -244,14 +230,14 @@ fn a_new_destination_gets_old_blocks_range_by_range_and_a_former_one_only_what_i
 fn retention_by_time_waits_for_the_upload_and_retention_by_size_counts_what_it_costs() {
     let mut settings = settings(|settings| settings.retention.time = Duration::from_hours(1));
     let (rig, mut bucket) = uploading(&settings);
-    live_for(&rig, 0..8);
+    live_for(&rig, 0..10);
     let all = before(&rig, 6);
-    assert_eq!((all[0].1.len(), backlog(&rig).pending_blocks), (6, 3));
+    assert_eq!((all[0].1.len(), backlog(&rig).pending_blocks), (6, 4));
     bucket.drain(&rig);
     rig.engine.maintain().unwrap();
     assert_eq!((bucket.dump(), before(&rig, 6), backlog(&rig).lost_blocks), (all, vec![], 0));
 
-    live_for(&rig, 8..12);
+    live_for(&rig, 10..12);
     drop(rig.engine.uploads().unwrap().begin().unwrap().unwrap());
     settings.retention.size = SizeLimit::Bytes(1);
     rig.engine.apply_settings(settings);
@@ -276,7 +262,7 @@ fn fail_at(fs: &SimFs, first: usize, for_good: bool) -> Arc<AtomicUsize> {
 #[test]
 fn a_refill_that_is_interrupted_at_any_call_sends_nothing_back() {
     let (source, mut bucket) = uploading(&Settings::default());
-    live_for(&source, 0..4);
+    live_for(&source, 0..6);
     bucket.drain(&source);
     for call in 0.. {
         let (mut rig, mut again) = uploading(&Settings::default());
@@ -306,7 +292,7 @@ fn leave_room(rig: &Rig, bytes: u64) {
 #[test]
 fn an_upload_fails_before_it_fills_the_volume() {
     // The second has all its weight in the first range of a longer block, which the estimate cannot know.
-    for (hours, room) in [(2..4, 100_000), (2..10, 900_000)] {
+    for (hours, room) in [(2..6, 100_000), (2..10, 900_000)] {
         let ((rig, mut bucket), mut rng) = (uploading(&Settings::default()), Rng::with_seed(2));
         rig.write(&Vec::from_iter((0..200_000).map(|step| ("dense", float(T0 + step, rng.f64())))));
         live_for(&rig, hours);
@@ -323,22 +309,24 @@ fn an_upload_fails_before_it_fills_the_volume() {
 fn a_refill_that_exceeds_the_size_limit_or_the_volume_keeps_the_newest_blocks() {
     let block = |hour: i64, bytes| {
         let range = TimeRange::new(T0 - hour * HOUR, T0 - hour * HOUR + 1);
-        UploadedBlock { id: Ulid::from_parts(hour as u64, 0), range, bytes }
+        SourceBlock { id: Ulid::from_parts(hour as u64, 0), range, bytes, labels: LabelSet::default() }
     };
     // The first overstates its size, and the last is past retention.
     let blocks = [block(0, u64::MAX), block(6, 1 << 20), block(2, 1 << 20), block(4, 1 << 20), block(999, 1 << 30)];
     for (limit, room, hours) in [(5 << 19, 1 << 30, vec![0, 6]), (1 << 30, 5 << 19, vec![0, 4, 6])] {
         let rig = Rig::new(settings(|settings| settings.retention.size = SizeLimit::Bytes(limit)));
         leave_room(&rig, room);
-        let left = rig.engine.without_room(&blocks.each_ref()).unwrap();
-        assert_eq!(Vec::from_iter(left.iter().map(Ulid::timestamp_ms)), hours);
+        let report =
+            rig.engine.importing(|importer| importer.leave_what_does_not_fit(blocks.iter().collect()).map(drop));
+        let name = |hour| LeftBehind::NoRoom(Ulid::from_parts(hour, 0).to_string().into());
+        assert_eq!(report.unwrap().left_behind, Vec::from_iter(hours.into_iter().map(name)));
     }
 }
 
 #[test]
 fn a_restored_backup_sends_only_what_the_bucket_lacks_once_that_is_imported_too() {
     let (source, mut bucket) = uploading(&Settings::default());
-    live_for(&source, 0..4);
+    live_for(&source, 0..6);
     bucket.drain(&source);
     let backup = Path::new(DIR).join("snapshots").join(source.engine.snapshot(true).unwrap());
     let environment =
@@ -349,13 +337,13 @@ fn a_restored_backup_sends_only_what_the_bucket_lacks_once_that_is_imported_too(
     bucket.blocks[0].import(&rig, "bucket").unwrap();
     live(&rig, 600);
     bucket.drain(&rig);
-    assert_eq!((bucket.hours(), bucket.dump()), (vec![0, 2], before(&rig, 4)));
+    assert_eq!((bucket.hours(), bucket.dump()), (vec![0, 2, 4], before(&rig, 6)));
 }
 
 /// A store with one range uploaded, and the path and contents of its ledger.
 fn with_ledger() -> (Rig, std::path::PathBuf, Vec<u8>) {
     let (rig, mut bucket) = uploading(&Settings::default());
-    live_for(&rig, 0..4);
+    live_for(&rig, 0..6);
     bucket.drain(&rig);
     let path = Path::new(DIR).join("uploads");
     let contents = rig.fs.map(&path).unwrap().to_vec();
@@ -373,13 +361,13 @@ fn a_flipped_byte_in_the_ledger_is_reported_and_costs_nothing() {
         rig.fs = rig.fs.kill();
         assert_eq!(verify(Path::new(DIR), &rig.fs, &mut |_| ()).unwrap().damage[0].path, path);
         restart(&mut rig, SimFs::kill, Some("bucket"), &Settings::default());
-        assert_eq!((rig.engine.problems().len(), backlog(&rig).pending_blocks), (1, 0), "offset {offset}");
+        assert_eq!((rig.engine.problems().len(), backlog(&rig).pending_blocks), (1, 1), "offset {offset}");
         assert_eq!(rig.fs.map(&path).unwrap(), contents, "the start writes it anew");
         rig.engine.acknowledge_damage().unwrap();
     }
     rig.fs.create(&path).unwrap().write_at(0, &contents[..20]).unwrap();
     restart(&mut rig, SimFs::kill, Some("bucket"), &Settings::default());
-    assert!(rig.engine.problems().concat().contains("uploaded again") && backlog(&rig).pending_blocks == 1);
+    assert!(rig.engine.problems().concat().contains("uploaded again") && backlog(&rig).pending_blocks == 2);
 }
 
 #[test]
@@ -397,7 +385,7 @@ fn a_ledger_of_a_newer_version_stops_the_start() {
 fn a_damaged_chunk_is_reported_and_holds_up_no_upload() {
     let (mut rig, mut bucket) = uploading(&Settings::default());
     rig.write(&[("a", float(T0, 1.0)), ("b", float(T0, 2.0))]);
-    live(&rig, 180);
+    live(&rig, 300);
     rig.engine.maintain().unwrap();
     let block = rig.fs.list(Path::new(DIR)).unwrap().remove(0).name;
     rig.fs.open(&Path::new(DIR).join(block).join("chunks/000001")).unwrap().write_at(12, &[0x55]).unwrap();
@@ -408,7 +396,8 @@ fn a_damaged_chunk_is_reported_and_holds_up_no_upload() {
 
 /// Mixes pushes, flushes, merges and uploads, each of which may fail at any call or end in a crash.
 fn simulate(seed: u64) {
-    let (mut rng, mut minute, settings) = (Rng::with_seed(seed), 60, window([60, 300][seed as usize % 2]));
+    let (mut rng, mut minute) = (Rng::with_seed(seed), 60);
+    let settings = if seed.is_multiple_of(2) { window(60) } else { Settings::default() };
     fastrand::seed(seed);
     let (mut rig, mut bucket) = uploading(&settings);
     for _ in 0..60 {

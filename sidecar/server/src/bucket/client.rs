@@ -84,9 +84,18 @@ impl Client {
 
     /// Unlike a request for one object, a listing tells a missing object from a missing bucket or missing rights.
     pub(super) fn files(&self, folder: &Key) -> Result<Files> {
+        self.list(folder, MAX_FILES)
+    }
+
+    /// For a folder of records, of which none may be missed.
+    pub(super) fn all_files(&self, folder: &Key) -> Result<Files> {
+        self.list(folder, usize::MAX)
+    }
+
+    fn list(&self, folder: &Key, max_files: usize) -> Result<Files> {
         let list = async {
             let (mut listing, mut files) = (self.store.list(Some(folder)), Files::new());
-            for _ in 0..MAX_FILES {
+            for _ in 0..max_files {
                 let Some(object) = listing.try_next().await? else { break };
                 let path =
                     object.location.as_ref().strip_prefix(folder.as_ref()).and_then(|path| path.strip_prefix('/'));
@@ -138,6 +147,16 @@ impl Client {
         self.run(put).map(drop).context("cannot write to the bucket")
     }
 
+    pub(super) fn remove(&self, key: &Key) -> Result<()> {
+        self.run(self.store.delete(key)).context("cannot remove from the bucket")
+    }
+
+    /// An object whose listed `size` fits into memory.
+    pub(super) fn read(&self, key: &Key, size: u64) -> Result<Vec<u8>> {
+        let mut contents = Vec::new();
+        self.get(key, size, &mut contents).map(|()| contents)
+    }
+
     /// Writes the first `size` bytes of an object to `out`, and no more whatever the server sends.
     pub(super) fn get(&self, key: &Key, size: u64, out: &mut dyn Write) -> Result<()> {
         let failed = || format!("cannot read {key} from the bucket");
@@ -169,7 +188,7 @@ mod tests {
     #[test]
     fn a_file_that_has_gone_or_changed_is_not_confirmed() {
         let dir = tempfile::tempdir().unwrap();
-        let client = Client::new(&Location { root: Root::Folder(dir.path().into()), prefix: Key::default() }).unwrap();
+        let client = Client::new(&Location::folder(dir.path())).unwrap();
         let folder = Key::from("block");
         client.put(&key(&folder, "chunks/000001"), &Bytes::from_static(b"four")).unwrap();
         let confirms = |path: &str, size| client.confirm(&folder, &Files::from([(path.to_owned(), size)])).is_ok();

@@ -4,18 +4,30 @@ use super::client::key;
 use super::location::Location;
 use clap::Args;
 use object_store::path::Path as Key;
-use serde_json::{Value, json};
 use std::collections::BTreeMap;
 use tenantstore_crds::BucketLayout;
-use tenantstore_engine::{Export, LabelSet};
+use tenantstore_engine::LabelSet;
 
-pub(super) const META_FILE: &str = "meta.json";
-const THANOS_TENANT: &str = "tenant_id";
+pub(super) const THANOS_TENANT: &str = "tenant_id";
+const THANOS_SHARD: &str = "tenantstore_shard";
+pub(super) const THANOS_REPLICA: &str = "tenantstore_replica";
 const CORTEX_TENANT: &str = "__org_id__";
+const CORTEX_INGESTER: &str = "__ingester_id__";
 /// Mimir's compactor splits a range into blocks that differ in this label.
 const COMPACTOR_SHARD: &str = "__compactor_shard_id__";
 
 pub(super) type Labels = BTreeMap<String, String>;
+
+/// The tenants that a block's labels name, in either layout.
+pub(super) fn tenants(labels: &Labels) -> impl Iterator<Item = &str> {
+    [THANOS_TENANT, CORTEX_TENANT].into_iter().filter_map(|name| labels.get(name)).map(String::as_str)
+}
+
+/// Whether the labels show that some store, and no other program, uploaded the block.
+pub(super) fn name_a_store(labels: &Labels) -> bool {
+    [THANOS_SHARD, THANOS_REPLICA].iter().any(|name| labels.contains_key(*name))
+        || labels.get(CORTEX_INGESTER).is_some_and(|ingester| ingester.starts_with("tenantstore"))
+}
 
 // Doc comments on the fields are the text of `--help`.
 #[derive(Args, Debug, Clone, Default)]
@@ -23,10 +35,10 @@ pub(super) type Labels = BTreeMap<String, String>;
 pub(crate) struct Identity {
     /// The number of the store's shard
     #[arg(long, env = "TENANTSTORE_SHARD", value_name = "N")]
-    shard: Option<u32>,
+    pub(super) shard: Option<u32>,
     /// The store's name among the replicas of its shard
     #[arg(long, env = "TENANTSTORE_REPLICA", value_name = "NAME", value_parser = parse_replica)]
-    replica: Option<String>,
+    pub(super) replica: Option<String>,
 }
 
 fn parse_replica(text: &str) -> Result<String, &'static str> {
@@ -42,9 +54,19 @@ pub(crate) struct Stream {
     pub(crate) layout: BucketLayout,
     pub(crate) tenant: String,
     pub(crate) identity: Identity,
+    /// The folder that holds the blocks' folders.
+    pub(super) folder: Key,
 }
 
 impl Stream {
+    pub(super) fn new(location: Location, layout: BucketLayout, tenant: &str, identity: &Identity) -> Self {
+        let folder = match layout {
+            BucketLayout::Thanos => location.prefix.clone(),
+            BucketLayout::Cortex => key(&location.prefix, tenant),
+        };
+        Self { location, layout, tenant: tenant.to_owned(), identity: identity.clone(), folder }
+    }
+
     /// What the engine knows the place by. Shard and replica are not part of it: a volume that moves to a pod of
     /// another name has nothing new to upload.
     pub(crate) fn destination(&self) -> String {
@@ -55,25 +77,17 @@ impl Stream {
         format!("{} {layout} {}", self.location, self.tenant)
     }
 
-    /// The folder that holds the blocks' folders.
-    pub(super) fn folder(&self) -> Key {
-        match self.layout {
-            BucketLayout::Thanos => self.location.prefix.clone(),
-            BucketLayout::Cortex => key(&self.location.prefix, &self.tenant),
-        }
-    }
-
     fn own_labels(&self) -> Labels {
         let (shard, replica) = (self.identity.shard.map(|shard| shard.to_string()), self.identity.replica.clone());
         let tenant = Some(self.tenant.clone());
         let labels = match self.layout {
             BucketLayout::Thanos => {
-                vec![(THANOS_TENANT, tenant), ("tenantstore_shard", shard), ("tenantstore_replica", replica)]
+                vec![(THANOS_TENANT, tenant), (THANOS_SHARD, shard), (THANOS_REPLICA, replica)]
             }
             BucketLayout::Cortex => {
                 let part = |mark: &str, value: Option<String>| value.map(|value| format!("-{mark}{value}"));
                 let (shard, replica) = (part("s", shard).unwrap_or_default(), part("r", replica).unwrap_or_default());
-                vec![(CORTEX_TENANT, tenant), ("__ingester_id__", Some(format!("tenantstore{shard}{replica}")))]
+                vec![(CORTEX_TENANT, tenant), (CORTEX_INGESTER, Some(format!("tenantstore{shard}{replica}")))]
             }
         };
         labels.into_iter().filter_map(|(name, value)| Some((name.to_owned(), value?))).collect()
@@ -98,23 +112,12 @@ impl Stream {
         let names_tenant = self.layout == BucketLayout::Cortex || labels.contains_key(THANOS_TENANT);
         names_tenant && labels.iter().all(|(name, value)| name == COMPACTOR_SHARD || own.get(name) == Some(value))
     }
-}
 
-/// The `meta.json` of a block in a bucket. It names all `external` labels for `import`, wherever they were put.
-pub(super) fn meta_json(export: &Export, labels: &Labels, external: &LabelSet) -> String {
-    let files = export.files().into_iter().map(|(path, bytes)| json!({"rel_path": path, "size_bytes": bytes.len()}));
-    let thanos = json!({
-        "version": 1,
-        "labels": labels,
-        "tenantstore_external_labels": BTreeMap::from_iter(external.iter()),
-        "downsample": {"resolution": 0},
-        "source": "receive",
-        "files": files.chain([json!({"rel_path": META_FILE})]).collect::<Vec<_>>(),
-        "upload_time": jiff::Timestamp::now().to_string(),
-    });
-    let mut meta = export.meta();
-    meta.insert("thanos".to_owned(), thanos);
-    format!("{:#}\n", Value::from(meta))
+    /// Those labels of an own block that come from `externalLabels`.
+    pub(super) fn external_among(&self, labels: &Labels) -> LabelSet {
+        let own = self.own_labels();
+        labels.iter().filter(|(name, _)| !own.contains_key(*name)).collect()
+    }
 }
 
 #[cfg(test)]
@@ -123,7 +126,7 @@ mod tests {
 
     fn stream(layout: BucketLayout) -> Stream {
         let identity = Identity { shard: Some(1), replica: Some("b".into()) };
-        Stream { location: "s3://all/eu".parse().unwrap(), layout, tenant: "shop".into(), identity }
+        Stream::new("s3://all/eu".parse().unwrap(), layout, "shop", &identity)
     }
 
     fn labels(text: &str) -> Labels {

@@ -39,6 +39,12 @@ pub(super) enum Root {
     Folder(PathBuf),
 }
 
+impl Location {
+    pub(crate) fn folder(path: impl Into<PathBuf>) -> Self {
+        Self { root: Root::Folder(path.into()), prefix: Key::default() }
+    }
+}
+
 impl FromStr for Location {
     type Err = anyhow::Error;
 
@@ -55,7 +61,7 @@ impl FromStr for Location {
             let (bucket, prefix) = rest.split_once('/').unwrap_or((rest, ""));
             Ok(Self { root: Root::Bucket(provider, bucket.to_owned()), prefix: Key::parse(prefix)? })
         } else if scheme == "file" && rest.strip_prefix('/').is_some_and(are_names) {
-            Ok(Self { root: Root::Folder(rest.into()), prefix: Key::default() })
+            Ok(Self::folder(rest))
         } else {
             bail!(
                 "a bucket URL is s3://BUCKET, gs://BUCKET or az://CONTAINER, with an optional /PREFIX, or file:///FOLDER"

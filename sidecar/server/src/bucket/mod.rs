@@ -6,13 +6,18 @@
 mod client;
 mod environment;
 mod failure;
+mod lanes;
 mod layout;
 mod location;
+mod meta;
+mod records;
+mod refill;
 mod survey;
 mod uploader;
 
-pub(crate) use client::Client;
-pub(crate) use layout::{Identity, Stream};
+pub(crate) use layout::Identity;
 pub(crate) use location::Location;
-pub(crate) use survey::{Survey, survey};
+pub(crate) use meta::holds_blocks_of_a_tenant;
+pub(crate) use refill::Source;
+pub(crate) use survey::Request;
 pub(crate) use uploader::Uploader;

@@ -1,53 +1,122 @@
-//! Finds one store's blocks in a bucket. Others write there too, so no name, size or field is taken on trust.
+//! Sorts the blocks of a bucket by whose they are.
 
 use super::client::{Client, Files, key};
-use super::layout::{Labels, META_FILE, Stream};
+use super::lanes::take_lane;
+use super::layout::{self, Identity, Labels, Stream, THANOS_TENANT};
+use super::meta::{self, Contents, Meta, block_id};
+use super::records::{Neighbour, Records};
+use crate::config::Config;
 use anyhow::{Context, Result};
 use object_store::path::Path as Key;
-use serde::Deserialize;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs::File;
 use std::io::{BufWriter, Write};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use tenantstore_chunks::TimeRange;
-use tenantstore_engine::{LabelSet, Ulid, UploadedBlock};
+use tenantstore_engine::{LabelSet, LeftBehind, SourceBlock, Ulid};
 
-/// That of a compacted block lists every source, at about 35 bytes each.
-const MAX_META_BYTES: u64 = 16 << 20;
 /// A compactor leaves this in a block that it has replaced or expired.
 const DELETION_MARK: &str = "deletion-mark.json";
 const INDEX_FILE: &str = "index";
+const TOMBSTONES_FILE: &str = "tombstones";
+
+/// Who imports, and what.
+pub(crate) struct Request<'a> {
+    pub(crate) config: &'a Config,
+    pub(crate) identity: &'a Identity,
+    /// For the imported series.
+    pub(crate) labels: &'a LabelSet,
+    /// The source is this one block of the bucket.
+    pub(crate) only: Option<Ulid>,
+}
 
 /// What a bucket holds in the folder of one layout.
 #[derive(Default)]
-pub(crate) struct Survey {
-    /// The store's blocks, in the order of their upload.
-    pub(crate) own: Vec<Found>,
+pub(super) struct Survey {
+    /// The blocks to import, in the order of their upload.
+    pub(super) wanted: Vec<Found>,
+    /// Blocks that would be wanted, if they could be imported.
+    pub(super) left_behind: Vec<LeftBehind>,
+    /// Blocks that a compactor has merged into wanted ones.
+    pub(super) replaced: Vec<Ulid>,
     /// How many blocks others have, by their labels.
-    pub(crate) others: BTreeMap<LabelSet, u64>,
-    /// Folders that hold no block to import, and why.
-    pub(crate) skipped: Vec<(Ulid, &'static str)>,
+    pub(super) others: BTreeMap<LabelSet, u64>,
+    pub(super) unfinished: Vec<Ulid>,
     /// Blocks that may be the store's and cannot be used, and why.
-    pub(crate) damaged: Vec<(Ulid, &'static str)>,
+    pub(super) damaged: Vec<(Ulid, &'static str)>,
+    /// Whether the store has uploaded some block here.
+    pub(super) has_own: bool,
+    pub(super) neighbours: Vec<Neighbour>,
 }
 
-impl Survey {
-    pub(crate) fn is_empty(&self) -> bool {
-        self.own.len() + self.others.len() + self.skipped.len() + self.damaged.len() == 0
-    }
-}
-
-/// A whole block of the store.
-pub(crate) struct Found {
-    pub(crate) block: UploadedBlock,
+/// A whole block.
+pub(super) struct Found {
+    pub(super) block: SourceBlock,
+    pub(super) origin: Origin,
+    /// As in `meta.json`, without the lane.
+    pub(super) labels: Labels,
+    /// The uploads whose samples it holds.
+    pub(super) sources: BTreeSet<Ulid>,
     folder: Key,
     /// Only names that were made here.
     files: Files,
+    is_marked: bool,
+    resolution_ms: i64,
+    version: u32,
+    is_consistent: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Origin {
+    /// The store uploaded it.
+    Own,
+    /// A compactor made it of the store's blocks, and perhaps of others.
+    Compacted,
+    /// Another program wrote it, for no other tenant.
+    Foreign,
+    /// It is another store's, or another tenant's.
+    Other,
 }
 
 impl Found {
-    /// Puts the index and the chunks into `dir`. `advance` hears the size of each file that is done.
-    pub(crate) fn download(&self, client: &Client, dir: &Path, advance: &mut dyn FnMut(u64)) -> Result<()> {
+    fn new(id: Ulid, folder: Key, meta: Meta, listed: &Files, judge: &Judge<'_>) -> Self {
+        let (mut labels, recorded) = (meta.thanos.labels.unwrap_or_default(), meta.thanos.tenantstore_external_labels);
+        take_lane(&mut labels);
+        let origin = judge.origin(&labels, recorded.as_ref());
+        // A missing file is found when the block is checked.
+        let listed_file = |name: String| listed.get(&name).map(|&size| (name, size));
+        let segments = (1..).map_while(|number: u32| listed_file(format!("chunks/{number:06}")));
+        let tombstones = listed_file(TOMBSTONES_FILE.to_owned()).filter(|_| origin == Origin::Foreign);
+        let files: Files = segments.chain(listed_file(INDEX_FILE.to_owned())).chain(tombstones).collect();
+        let block = SourceBlock {
+            id,
+            range: TimeRange { min_ms: meta.min_time, max_ms: meta.max_time.saturating_sub(1) },
+            bytes: files.values().copied().fold(0, u64::saturating_add),
+            labels: match origin {
+                Origin::Foreign => SourceBlock::series_labels(&labels, judge.request.labels),
+                _ => judge.request.labels.clone(),
+            },
+        };
+        let sources = BTreeSet::from_iter(meta.compaction.sources.iter().flatten().filter_map(|name| block_id(name)));
+        if origin == Origin::Other {
+            labels = recorded.into_iter().flatten().chain(labels).collect();
+        }
+        Self {
+            block,
+            origin,
+            labels,
+            sources: if sources.is_empty() { BTreeSet::from([id]) } else { sources },
+            folder,
+            files,
+            is_marked: listed.contains_key(DELETION_MARK),
+            resolution_ms: meta.thanos.downsample.resolution,
+            version: meta.version,
+            is_consistent: meta.version != 0 && meta.ulid == id.to_string() && meta.min_time < meta.max_time,
+        }
+    }
+
+    /// Puts the block's files into `dir`. `advance` hears the size of each file that is done.
+    pub(super) fn download(&self, client: &Client, dir: &Path, advance: &mut dyn FnMut(u64)) -> Result<()> {
         for (name, &size) in &self.files {
             let path = dir.join(name);
             let failed = || format!("cannot write {}", path.display());
@@ -60,93 +129,94 @@ impl Found {
     }
 }
 
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase")]
-struct Meta {
-    ulid: String,
-    min_time: i64,
-    max_time: i64,
-    version: u32,
-    #[serde(default)]
-    thanos: Thanos,
+struct Judge<'a> {
+    stream: &'a Stream,
+    request: &'a Request<'a>,
+    neighbours: &'a [Neighbour],
 }
 
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Thanos {
-    labels: Option<Labels>,
-    /// A compactor does not keep it.
-    tenantstore_external_labels: Option<Labels>,
-    downsample: Downsample,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Downsample {
-    resolution: i64,
-}
-
-enum Verdict {
-    Own(Found),
-    Other(Labels),
-    Skipped(&'static str),
-    Damaged(&'static str),
-}
-
-/// `advance` hears how many folders are done, and of how many.
-pub(crate) fn survey(
-    client: &Client,
-    stream: &Stream,
-    external: &LabelSet,
-    advance: &mut dyn FnMut(u64, u64),
-) -> Result<Survey> {
-    let names = client.folders(&stream.folder())?;
-    let block_id = |name: &String| Ulid::from_string(name).ok().filter(|id| id.to_string() == *name);
-    let mut ids: Vec<Ulid> = names.iter().filter_map(block_id).collect();
-    ids.sort_unstable();
-    let mut survey = Survey::default();
-    for (done, &id) in (0..).zip(&ids) {
-        advance(done, ids.len() as u64);
-        match examine(client, stream, external, id)? {
-            Verdict::Own(found) => survey.own.push(found),
-            Verdict::Other(labels) => *survey.others.entry(labels.into_iter().collect()).or_default() += 1,
-            Verdict::Skipped(reason) => survey.skipped.push((id, reason)),
-            Verdict::Damaged(reason) => survey.damaged.push((id, reason)),
+impl Judge<'_> {
+    /// `recorded` are the external labels that a store notes in each block that it uploads.
+    fn origin(&self, labels: &Labels, recorded: Option<&Labels>) -> Origin {
+        let (stream, external) = (self.stream, &self.request.config.external_labels);
+        let is_allowed =
+            |tenant: &str| tenant == stream.tenant || self.request.labels.get(THANOS_TENANT) == Some(tenant);
+        // A block may lack an external label of its store, unless a neighbour has just the ones that remain.
+        let is_neighbours = || {
+            let shown = stream.external_among(labels);
+            labels.contains_key(THANOS_TENANT) && self.neighbours.iter().any(|neighbour| neighbour.external == shown)
+        };
+        match (stream.owns(labels, external), recorded) {
+            (true, Some(recorded)) if LabelSet::from_iter(recorded) == *external => Origin::Own,
+            (true, None) if !is_neighbours() => Origin::Compacted,
+            (false, None) if !layout::name_a_store(labels) && layout::tenants(labels).all(is_allowed) => {
+                Origin::Foreign
+            }
+            _ => Origin::Other,
         }
     }
-    Ok(survey)
 }
 
-fn examine(client: &Client, stream: &Stream, external: &LabelSet, id: Ulid) -> Result<Verdict> {
-    let folder = key(&stream.folder(), &id.to_string());
-    let listed = client.files(&folder)?;
-    let mut text = Vec::new();
-    match listed.get(META_FILE) {
-        None => return Ok(Verdict::Skipped("an unfinished upload")),
-        Some(&size) if size > MAX_META_BYTES => return Ok(Verdict::Damaged("its meta.json is too large")),
-        Some(&size) => client.get(&key(&folder, META_FILE), size, &mut text)?,
+impl Survey {
+    /// In the store's own bucket, and beside its own blocks, other programs' labelled blocks are not wanted: that is a
+    /// refill. `advance` hears how many folders are done, and of how many.
+    pub(super) fn take(
+        client: &Client,
+        stream: &Stream,
+        request: &Request<'_>,
+        is_own_bucket: bool,
+        advance: &mut dyn FnMut(u64, u64),
+    ) -> Result<Self> {
+        let (config, mut survey, mut blocks) = (request.config, Self::default(), Vec::new());
+        let records = Records::new(client, stream, &config.external_labels);
+        let neighbours = records.neighbours(config.manifest.namespace.as_deref())?;
+        let judge = Judge { stream, request, neighbours: &neighbours };
+        let mut ids = meta::block_ids(client, &stream.folder)?;
+        ids.retain(|&id| request.only.is_none_or(|only| only == id));
+        for (done, &id) in (0..).zip(&ids) {
+            advance(done, ids.len() as u64);
+            let folder = key(&stream.folder, &id.to_string());
+            match meta::read(client, &folder)? {
+                Contents::Block(meta, listed) => blocks.push(Found::new(id, folder, meta, &listed, &judge)),
+                Contents::Unfinished => survey.unfinished.push(id),
+                Contents::Damaged(reason) => survey.damaged.push((id, reason)),
+            }
+        }
+        survey.neighbours = neighbours;
+        survey.has_own = blocks.iter().any(|found| matches!(found.origin, Origin::Own | Origin::Compacted));
+        let (wanted, others): (Vec<_>, Vec<_>) = blocks.into_iter().partition(|found| match found.origin {
+            Origin::Own | Origin::Compacted => true,
+            Origin::Foreign => !is_own_bucket && (!survey.has_own || found.labels.is_empty()),
+            Origin::Other => false,
+        });
+        others.into_iter().for_each(|found| *survey.others.entry(found.labels.into_iter().collect()).or_default() += 1);
+        survey.sort_out(wanted);
+        Ok(survey)
     }
-    let Ok(meta) = serde_json::from_slice::<Meta>(&text) else {
-        return Ok(Verdict::Damaged("its meta.json is malformed"));
-    };
-    let labels = meta.thanos.labels.unwrap_or_default();
-    let recorded = meta.thanos.tenantstore_external_labels;
-    let is_from_elsewhere = recorded.as_ref().is_some_and(|recorded| LabelSet::from_iter(recorded) != *external);
-    Ok(if is_from_elsewhere || !stream.owns(&labels, external) {
-        Verdict::Other(recorded.into_iter().flatten().chain(labels).collect())
-    } else if listed.contains_key(DELETION_MARK) {
-        Verdict::Skipped("a block that is marked for deletion")
-    } else if meta.thanos.downsample.resolution != 0 {
-        Verdict::Skipped("a downsampled block")
-    } else if meta.version != 1 || meta.ulid != id.to_string() || meta.min_time >= meta.max_time {
-        Verdict::Damaged("its meta.json has a wrong version, ULID or time range")
-    } else {
-        // A missing file is found when the block is checked.
-        let listed = |name: String| listed.get(&name).map(|&size| (name, size));
-        let segments = (1..).map_while(|number: u32| listed(format!("chunks/{number:06}")));
-        let files: Files = segments.chain(listed(INDEX_FILE.to_owned())).collect();
-        let bytes = files.values().copied().fold(0, u64::saturating_add);
-        let block = UploadedBlock { id, range: TimeRange::new(meta.min_time, meta.max_time - 1), bytes };
-        Verdict::Own(Found { block, folder, files })
-    })
+
+    fn sort_out(&mut self, blocks: Vec<Found>) {
+        let kept = blocks.iter().filter(|found| !found.is_marked && found.resolution_ms == 0);
+        let kept_sources = BTreeSet::from_iter(kept.flat_map(|found| found.sources.iter().copied()));
+        for found in blocks {
+            let (id, name) = (found.block.id, PathBuf::from(found.block.id.to_string()));
+            if found.version > 1 {
+                self.left_behind.push(LeftBehind::NewerFormat(name, found.version));
+            } else if found.resolution_ms != 0 {
+                self.left_behind.push(LeftBehind::Downsampled(name, found.resolution_ms));
+            } else if found.is_marked && found.sources.is_subset(&kept_sources) {
+                self.replaced.push(id);
+            } else if found.is_marked {
+                self.left_behind.push(LeftBehind::MarkedForDeletion(name));
+            } else if !found.is_consistent {
+                self.damaged.push((id, "its meta.json has a wrong version, ULID or time range"));
+            } else {
+                self.wanted.push(found);
+            }
+        }
+    }
+
+    /// Whether it found a block that is, or may be, for this import.
+    pub(super) fn has_candidates(&self) -> bool {
+        self.wanted.len() + self.left_behind.len() + self.damaged.len() > 0
+    }
 }

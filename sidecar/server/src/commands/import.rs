@@ -7,7 +7,7 @@ use crate::config::Config;
 use anyhow::{Context, Result, ensure};
 use std::fs;
 use std::io::{self, Write};
-use tenantstore_engine::{Engine, Environment, LeftBehind, Maintenance};
+use tenantstore_engine::{Engine, Environment, ImportReport, LabelSet, LeftBehind, Maintenance};
 
 pub(crate) fn import(options: &ImportOptions) -> Result<Finding> {
     let source = &options.source;
@@ -18,32 +18,56 @@ pub(crate) fn import(options: &ImportOptions) -> Result<Finding> {
             Config::parse(path, &contents, options.config.unknown_fields())?
         }
     };
-    let bucket = match source.to_str().filter(|source| source.contains("://")) {
-        Some(url) => Some(BucketSource::find(&url.parse()?, &config, &options.identity)?),
-        None => require_folder(source).map(|()| None)?,
-    };
+    let labels: LabelSet = options.labels.iter().cloned().collect();
+    ensure!(labels.len() == options.labels.len(), "--label gives one name twice");
+    let mut bucket = BucketSource::find(source, &config, &options.identity, &labels)?;
+    if bucket.is_none() {
+        require_folder(source)?;
+    }
     // The store may run with a longer retention than this command was told of, so nothing may expire here.
     let environment = Environment { maintenance: Maintenance::Manual, ..Environment::default() };
     let engine = Engine::open(&options.data.path, config.engine_settings(Default::default()), environment)?;
-    let report = match &bucket {
+    let report = match &mut bucket {
         Some(bucket) => bucket.import(&engine)?,
-        None => engine.import(source, &mut byte_progress("Importing"))?,
+        None => {
+            engine.importing(|importer| importer.import_folder(source, &labels, &mut byte_progress("Importing")))?
+        }
     };
     engine.close()?;
 
     let (imported, present, left) = (&report.imported, &report.already_present, &report.left_behind);
     ensure!(
-        bucket.is_some() || imported.len() + present.len() + left.len() > 0,
+        bucket.is_some() || report != ImportReport::default(),
         "{} holds no blocks; name the folder that has the block folders directly in it",
         source.display()
     );
     let mut out = io::stdout().lock();
     imported.iter().try_for_each(|block| writeln!(out, "imported: {block}"))?;
     present.iter().try_for_each(|block| writeln!(out, "already present: {block}"))?;
+    report.replaced.iter().try_for_each(|block| writeln!(out, "skipped: {block}: merged into another block"))?;
+    report
+        .emptied
+        .iter()
+        .try_for_each(|block| writeln!(out, "skipped: {block}: its samples were deleted, or are another store's"))?;
     left.iter().try_for_each(|item| writeln!(out, "left behind: {item}"))?;
     let blocks = counted(imported.len() as u64, "block");
     writeln!(out, "Imported {blocks}; {} already present, {} left behind.", present.len(), left.len())?;
     let has_damage = left.iter().any(|item| matches!(item, LeftBehind::Damaged(..)))
         || bucket.is_some_and(|bucket| bucket.has_damage());
-    Ok(if has_damage { Finding::Damaged } else { Finding::Sound })
+    Ok(if has_damage {
+        Finding::Damaged
+    } else if left.iter().any(LeftBehind::is_sound_block) {
+        Finding::Incomplete
+    } else {
+        Finding::Sound
+    })
+}
+
+/// Reads the value of `--label`.
+pub(crate) fn parse_label(text: &str) -> Result<(String, String), &'static str> {
+    match text.split_once('=') {
+        Some((name, _)) if name.starts_with("__") => Err("names that start with __ are reserved"),
+        Some((name, value)) if !name.is_empty() && !value.is_empty() => Ok((name.to_owned(), value.to_owned())),
+        _ => Err("it must be NAME=VALUE, and neither may be empty"),
+    }
 }

@@ -19,13 +19,15 @@ use tracing::level_filters::LevelFilter;
 
 pub(crate) use completions::completions;
 pub(crate) use dump::dump;
-pub(crate) use import::import;
+pub(crate) use import::{import, parse_label};
 pub(crate) use verify::verify;
 
 /// What a command that ran to its end has seen of the data.
 pub(crate) enum Finding {
     Sound,
     Damaged,
+    /// An import has left a sound block behind.
+    Incomplete,
 }
 
 pub(crate) fn run(command: impl FnOnce() -> Result<Finding>) -> ExitCode {
@@ -33,6 +35,7 @@ pub(crate) fn run(command: impl FnOnce() -> Result<Finding>) -> ExitCode {
     match command() {
         Ok(Finding::Sound) => ExitCode::SUCCESS,
         Ok(Finding::Damaged) => ExitCode::from(3),
+        Ok(Finding::Incomplete) => ExitCode::from(4),
         Err(error) => {
             let _ = writeln!(io::stderr(), "error: {error:#}");
             ExitCode::FAILURE

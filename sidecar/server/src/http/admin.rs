@@ -6,9 +6,12 @@ use super::params::Params;
 use super::work::blocking;
 use super::{SharedState, envelope};
 use axum::extract::State;
-use axum::http::StatusCode;
-use axum::response::Response;
+use axum::http::{StatusCode, header};
+use axum::response::{IntoResponse, Response};
 use serde_json::json;
+
+const STILL_IN_BUCKET: &str = "some of the deleted samples have been uploaded; a refill leaves them out, but the bucket's \
+                               other readers still see them";
 
 pub(super) async fn flush(State(shared): SharedState) -> Result<StatusCode, Failure> {
     let (engine, _) = shared.serving()?;
@@ -24,17 +27,22 @@ pub(super) async fn snapshot(State(shared): SharedState, params: Params) -> Resu
 }
 
 /// It matches as `/series` does, which is therefore its preview.
-pub(super) async fn delete_series(State(shared): SharedState, params: Params) -> Result<StatusCode, Failure> {
+pub(super) async fn delete_series(State(shared): SharedState, params: Params) -> Result<Response, Failure> {
     params.require_selector()?;
     let (engine, config) = shared.serving()?;
     let mut allowance = Allowance::new(&shared.store.admission);
     let work = blocking(move |interest| {
         params.ordered_range()?;
         let query = allowance.compile(interest, |compiler| params.series_query(&config, compiler))?;
+        let were_uploaded = engine.may_have_uploaded(&query);
         let series = engine.delete(&query)?;
         // The selectors are left out, since they may hold the very text that is to go.
         tracing::info!(series, start_ms = query.range.min_ms, end_ms = query.range.max_ms, "deleted series");
-        Ok(StatusCode::NO_CONTENT)
+        if !were_uploaded {
+            return Ok(StatusCode::NO_CONTENT.into_response());
+        }
+        tracing::warn!("{STILL_IN_BUCKET}");
+        Ok((StatusCode::NO_CONTENT, [(header::WARNING, format!("299 - \"{STILL_IN_BUCKET}\""))]).into_response())
     });
     work.await
 }

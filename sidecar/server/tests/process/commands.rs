@@ -88,7 +88,7 @@ fn import_takes_a_prometheus_folder_once_and_says_what_it_leaves() {
     folder.write("prometheus/wal/00000000", "samples");
     let source = contents(&folder.path("prometheus"));
 
-    let expired = folder.run(0, &["import", "prometheus"]).stdout;
+    let expired = folder.run(4, &["import", "prometheus"]).stdout;
     assert!(
         expired.contains(BLOCK) && expired.contains("retention") && expired.contains("Imported 0 blocks"),
         "{expired}"

@@ -1,12 +1,14 @@
 //! The `tenantstore` program, run as its users run it.
 
 mod backup;
+mod bucket;
 mod cgroup;
 mod client;
 mod commands;
 mod connections;
 mod damage;
 mod full_volume;
+mod import;
 mod memory;
 mod program;
 mod serve;

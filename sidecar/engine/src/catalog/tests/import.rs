@@ -2,6 +2,19 @@
 
 use super::*;
 use crate::block::tests::{edit_file, edit_first_chunk};
+use crate::{ImportReport, Importer, LabelSet, LeftBehind, Progress};
+
+impl Catalog {
+    pub(super) fn import(
+        &self,
+        source: &Path,
+        older_than_ms: i64,
+        progress: &mut dyn FnMut(Progress),
+    ) -> Result<ImportReport, StorageError> {
+        let mut importer = Importer::new(self, older_than_ms, u64::MAX);
+        importer.import_folder(source, &LabelSet::default(), progress).map(|()| importer.report)
+    }
+}
 
 fn import(store: &Store, source: &Path, older_than_ms: i64) -> ImportReport {
     let mut steps = Vec::new();
@@ -16,10 +29,10 @@ fn name(block: &Path) -> String {
 }
 
 #[test]
-fn a_second_import_adds_nothing_even_after_a_merge_and_a_deletion() {
+fn a_second_import_adds_nothing_after_a_merge_and_only_what_is_gone_after_a_deletion() {
     let store = Store::new(1);
     let source = Store::create(store.fs.clone(), "/source");
-    let mut blocks = [(0..3, 2.0), (0..4, 3.0)].map(|(hours, value)| name(&source.publish(&["a", "b"], hours, value)));
+    let blocks = [(0..3, 2.0), (0..4, 3.0)].map(|(hours, value)| name(&source.publish(&["a", "b"], hours, value)));
     source.delete("b", TimeRange::new(0, 0)).unwrap();
     store.publish(&["a"], 0..2, 1.0);
     let expected = union([store.read(), source.read()]);
@@ -27,11 +40,14 @@ fn a_second_import_adds_nothing_even_after_a_merge_and_a_deletion() {
 
     let store = store.after_power_loss();
     assert_eq!(store.read(), expected);
-    store.delete("a", TimeRange::ALL).unwrap();
     assert_eq!(store.compact(), 1);
-    blocks.sort();
-    assert_eq!(import(&store, source.dir(), 0), ImportReport { already_present: blocks.into(), ..Default::default() });
-    assert_eq!(store.read(), without(expected, "a", TimeRange::ALL));
+    let present = ImportReport { already_present: blocks.to_vec(), ..Default::default() };
+    assert_eq!(import(&store, source.dir(), 0), present);
+
+    store.delete("a", TimeRange::new(2 * HOUR_MS, i64::MAX)).unwrap();
+    assert_eq!(import(&store, source.dir(), 0).imported, blocks);
+    assert_eq!((store.read(), store.hours()), (expected, vec![(0, 3), (2, 2), (3, 3)]));
+    assert_eq!(import(&store, source.dir(), 0), present);
     store.assert_tidy();
 }
 
@@ -84,12 +100,12 @@ fn what_is_left_behind_is_named_with_its_reason() {
 }
 
 #[test]
-fn a_wrong_folder_or_a_lack_of_room_is_an_error_that_says_so() {
+fn a_wrong_folder_and_a_lack_of_room_are_named() {
     let store = Store::new(1);
-    Store::create(store.fs.clone(), "/source").publish(&["a"], 0..2, 1.0);
+    let block = Store::create(store.fs.clone(), "/source").publish(&["a"], 0..2, 1.0);
     store.leave_free(100);
     let error = |source: &str| store.catalog.import(source.as_ref(), 0, &mut |_| ()).unwrap_err().to_string();
     assert!(error("/").contains("holds no block"));
-    assert!(error("/source").contains("the volume can spare"));
+    assert_eq!(import(&store, "/source".as_ref(), 0).left_behind, [LeftBehind::NoRoom(block)]);
     store.assert_tidy();
 }

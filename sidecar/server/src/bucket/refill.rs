@@ -1,0 +1,186 @@
+//! Imports from a bucket, without what was deleted after its upload.
+
+use super::client::Client;
+use super::layout::Stream;
+use super::location::Location;
+use super::records::{Neighbour, Object, Records};
+use super::survey::{Found, Origin, Request, Survey};
+use anyhow::{Context, Result};
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::Path;
+use tenantstore_chunks::TimeRange;
+use tenantstore_crds::BucketLayout;
+use tenantstore_engine::{
+    Damage, Deletions, Engine, ImportReport, LabelSet, LaterSamples, Progress, Refill, StorageError, Ulid,
+};
+
+/// The blocks of a bucket, as one store sees them.
+pub(crate) struct Source<'a> {
+    client: Client,
+    stream: Stream,
+    request: Request<'a>,
+    survey: Survey,
+}
+
+impl<'a> Source<'a> {
+    /// Fails if the blocks with the store's labels are those of another namespace. `advance` hears how many folders are
+    /// done, and of how many.
+    pub(crate) fn find(location: &Location, request: Request<'a>, advance: &mut dyn FnMut(u64, u64)) -> Result<Self> {
+        let (manifest, client) = (&request.config.manifest, Client::new(location)?);
+        let stream = |layout| Stream::new(location.clone(), layout, &manifest.tenant, request.identity);
+        let own_bucket =
+            manifest.bucket.as_ref().filter(|own| own.url.parse().is_ok_and(|own: Location| own == *location));
+        // The last stands for a location that is itself a tenant's folder.
+        let streams = own_bucket.map(|own| vec![stream(own.layout)]).unwrap_or_else(|| {
+            let inside = Stream { folder: location.prefix.clone(), ..stream(BucketLayout::Cortex) };
+            vec![stream(BucketLayout::Cortex), stream(BucketLayout::Thanos), inside]
+        });
+        let mut best: Option<(Stream, Survey)> = None;
+        for stream in streams {
+            let survey = Survey::take(&client, &stream, &request, own_bucket.is_some(), advance)?;
+            let is_final = survey.has_candidates();
+            if is_final || best.as_ref().is_none_or(|(_, best)| best.others.is_empty()) {
+                best = Some((stream, survey));
+            }
+            if is_final {
+                break;
+            }
+        }
+        let (stream, survey) = best.context("there is no layout to try")?;
+        if survey.has_own {
+            Records::new(&client, &stream, &request.config.external_labels)
+                .check_owner(manifest.namespace.as_deref())?;
+        }
+        Ok(Self { client, stream, request, survey })
+    }
+
+    /// Whether some block is, or may be, for this import.
+    pub(crate) fn has_candidates(&self) -> bool {
+        self.survey.has_candidates()
+    }
+
+    /// How many blocks others have, by their labels.
+    pub(crate) fn others(&self) -> &BTreeMap<LabelSet, u64> {
+        &self.survey.others
+    }
+
+    pub(crate) fn unfinished(&self) -> &[Ulid] {
+        &self.survey.unfinished
+    }
+
+    /// The blocks whose `meta.json` cannot be used, and why.
+    pub(crate) fn damaged(&self) -> &[(Ulid, &'static str)] {
+        &self.survey.damaged
+    }
+
+    /// `damaged` hears of the records of deletions that cannot be read. The import goes on without them.
+    pub(crate) fn import(
+        &self,
+        engine: &Engine,
+        progress: &mut dyn FnMut(Progress),
+        damaged: &mut dyn FnMut(Damage),
+    ) -> Result<ImportReport> {
+        let (external, destination) = (&self.request.config.external_labels, self.stream.destination());
+        let history = History::load(self, engine, damaged)?;
+        engine.importing(|importer| {
+            importer.report.left_behind.extend(self.survey.left_behind.iter().cloned());
+            importer.report.replaced.extend(self.survey.replaced.iter().map(Ulid::to_string));
+            let left =
+                importer.leave_what_does_not_fit(self.survey.wanted.iter().map(|found| &found.block).collect())?;
+            let fitting = || self.survey.wanted.iter().filter(|found| !left.contains(&found.block.id));
+            let total_bytes = fitting().map(|found| found.block.bytes).fold(0, u64::saturating_add);
+            let mut before_bytes = 0_u64;
+            for found in fitting() {
+                let (deletions, strangers) = (history.deletions_of(found, external), self.strangers_in(found));
+                let mut later = Vec::new();
+                for object in found.sources.iter().filter_map(|id| history.later.get(id)) {
+                    later.extend(read_record(&self.client, object, damaged, LaterSamples::parse)?);
+                }
+                let unwanted = |series: &LabelSet| match strangers.iter().any(|other| is_of(other, series, external)) {
+                    true => vec![TimeRange::ALL],
+                    false => history.deletions.times_of(series, external, &deletions, &later),
+                };
+                let is_uploaded = found.origin != Origin::Foreign && found.block.labels.is_empty();
+                let mut refill = Refill { destination: is_uploaded.then_some(&*destination), unwanted: None };
+                if !(deletions.is_empty() && strangers.is_empty()) {
+                    refill.unwanted = Some(&unwanted);
+                }
+                let mut done_bytes = before_bytes;
+                importer.import_download(&found.block, refill, |dir| {
+                    found.download(&self.client, dir, &mut |bytes| {
+                        done_bytes = done_bytes.saturating_add(bytes);
+                        progress(Progress { done_bytes, total_bytes });
+                    })
+                })?;
+                before_bytes = before_bytes.saturating_add(found.block.bytes);
+            }
+            Ok(())
+        })
+    }
+
+    /// The stores of other namespaces whose series a compactor of Cortex or Mimir may have merged into the block.
+    fn strangers_in(&self, found: &Found) -> Vec<&Neighbour> {
+        let may_be_mixed = self.stream.layout == BucketLayout::Cortex && found.origin == Origin::Compacted;
+        self.survey.neighbours.iter().filter(|neighbour| may_be_mixed && neighbour.is_of_other_namespace).collect()
+    }
+}
+
+/// Whether a series has all external labels of the neighbour, and would not if it came from a store with `own` ones.
+fn is_of(neighbour: &Neighbour, series: &LabelSet, own: &LabelSet) -> bool {
+    let are_in = |labels: &LabelSet| neighbour.external.iter().all(|(name, value)| labels.get(name) == Some(value));
+    are_in(series) && (!are_in(own) || own.iter().any(|(name, _)| series.get(name).is_none()))
+}
+
+/// The deletions that concern the wanted blocks.
+#[derive(Default)]
+struct History {
+    deletions: Deletions,
+    /// The stores that made each. One that waits in the data folder is the importing store's.
+    makers: BTreeMap<Ulid, Vec<Stream>>,
+    /// The records of the uploads that came after some deletion.
+    later: BTreeMap<Ulid, Object>,
+}
+
+impl History {
+    fn load(source: &Source<'_>, engine: &Engine, damaged: &mut dyn FnMut(Damage)) -> Result<Self> {
+        let Source { client, stream, request, survey } = source;
+        if !survey.has_own {
+            return Ok(Self::default());
+        }
+        let external = &request.config.external_labels;
+        let (records, mut deletions) = (Records::new(client, stream, external), engine.waiting_deletions(damaged)?);
+        let mut makers = BTreeMap::from_iter(deletions.within(TimeRange::ALL).map(|id| (id, vec![stream.clone()])));
+        for deletion in records.deletions()? {
+            let maker = Stream { identity: deletion.identity, ..stream.clone() };
+            let is_concerned =
+                |found: &Found| found.block.range.overlaps(deletion.name.range) && maker.owns(&found.labels, external);
+            if survey.wanted.iter().any(is_concerned)
+                && let Some(id) =
+                    read_record(client, &deletion.object, damaged, |path, file| deletions.add(path, file))?
+            {
+                makers.entry(id).or_default().push(maker);
+            }
+        }
+        Ok(Self { deletions, makers, later: records.later_records()? })
+    }
+
+    fn deletions_of(&self, found: &Found, external: &LabelSet) -> BTreeSet<Ulid> {
+        let is_by_its_store = |id: &Ulid| self.makers[id].iter().any(|maker| maker.owns(&found.labels, external));
+        self.deletions.within(found.block.range).filter(is_by_its_store).collect()
+    }
+}
+
+fn read_record<T>(
+    client: &Client,
+    object: &Object,
+    damaged: &mut dyn FnMut(Damage),
+    parse: impl FnOnce(&Path, &[u8]) -> Result<T, StorageError>,
+) -> Result<Option<T>> {
+    match parse(Path::new(object.key.as_ref()), &client.read(&object.key, object.size)?) {
+        Err(StorageError::Damaged(damage)) => {
+            damaged(damage);
+            Ok(None)
+        }
+        parsed => Ok(Some(parsed?)),
+    }
+}
