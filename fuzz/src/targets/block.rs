@@ -1,5 +1,5 @@
-//! The files of a block, and the record of uploads. A block that `verify` passes must read cleanly, and import into a
-//! block that passes too.
+//! The files of a block, the record of uploads and the reports of damage. A block that `verify` passes must read
+//! cleanly, and import into a block that passes too.
 
 use std::path::Path;
 use std::sync::LazyLock;
@@ -35,15 +35,29 @@ static LEDGERS: LazyLock<Vec<Vec<u8>>> = LazyLock::new(|| {
     ledgers
 });
 
+const REPORTS: &str = "/data/reports";
+const REPORTS_FORM: u8 = LEDGER_FORM + 1;
+
+/// The reports of a store that has lost a block, and has seen an annotation.
+static REPORTED: LazyLock<Vec<u8>> = LazyLock::new(|| {
+    let fs = FOLDER.mount(FOLDER.file("/index").0, &[]);
+    let engine = store::open(&fs, DIR, NOW_MS).unwrap();
+    engine.apply_damage_acknowledgement(Some("1"));
+    engine.close().unwrap();
+    fs.map(Path::new(REPORTS)).unwrap().to_vec()
+});
+
 pub(super) fn run(input: &[u8]) {
     let (choices, body) = Choices::split(input);
-    let fs = match FILES.get(usize::from(choices.form(LEDGER_FORM + 1))) {
+    let form = choices.form(REPORTS_FORM + 1);
+    let fs = match FILES.get(usize::from(form)) {
         Some((name, seal)) => {
             let mut file = body.to_vec();
             seal(&mut file);
             FOLDER.mount(FOLDER.file(name).0, &file)
         }
-        None => FOLDER.mount(Path::new(LEDGER), &seal::frame(&LEDGERS[0], body)),
+        None if form == LEDGER_FORM => FOLDER.mount(Path::new(LEDGER), &seal::frame(&LEDGERS[0], body)),
+        None => FOLDER.mount(Path::new(REPORTS), &seal::frame(&REPORTED, body)),
     };
     let reads_cleanly = disk::reads_cleanly(Engine::open_read_only(Path::new(DIR), store::environment(&fs, NOW_MS)));
     let is_intact = disk::is_intact(&fs, DIR);
@@ -83,5 +97,10 @@ pub(super) fn seeds() -> Vec<Vec<u8>> {
         input::seeds(form, file)
     };
     let ledgers = LEDGERS.iter().flat_map(|ledger| input::seeds(LEDGER_FORM, &seal::unframe(ledger)));
-    (0..).zip(FILES).flat_map(seed).chain(ledgers).collect()
+    (0..)
+        .zip(FILES)
+        .flat_map(seed)
+        .chain(ledgers)
+        .chain(input::seeds(REPORTS_FORM, &seal::unframe(&REPORTED)))
+        .collect()
 }
