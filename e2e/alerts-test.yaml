@@ -178,10 +178,11 @@ tests:
         eval_time: 30m
         exp_samples: [{labels: '{alertname="TenantStoreMaintenanceFailing", instance="bad"}', value: 1}]
 
-  - name: damage that was found at the start
+  - name: damage that is not acknowledged
     input_series:
-      - {series: 'tenantstore_damage_reports_total{instance="bad"}', values: '1x30'}
-      - {series: 'tenantstore_damage_reports_total{instance="good"}', values: '0x30'}
+      - {series: 'tenantstore_damage_unacknowledged{instance="bad"}', values: '1x30'}
+      - {series: 'tenantstore_damage_unacknowledged{instance="good"}', values: '1x20 0x9'}
+      - {series: 'tenantstore_damage_reports_total{instance="good"}', values: '1x30'}
     promql_expr_test:
       - expr: count by (alertname, instance) (ALERTS{alertstate="firing"})
         eval_time: 30m

@@ -26,7 +26,7 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: The store {{ or $labels.pod $labels.instance }} cannot write its log.
-          description: Free or grow its volume, or mend the disk. It resumes by itself, and senders retry meanwhile.
+          description: Its /-/status says whether the disk is full, read-only, stalled or failing. It resumes by itself, and senders retry meanwhile.
 
       - alert: TenantStorePushesFailing
         expr: |-
@@ -123,12 +123,11 @@ groups:
           description: Its /-/status names the job and the file. The usual cause is a volume with too little room.
 
       - alert: TenantStoreDataDamaged
-        # Most damage is found at the start, when a counter has no earlier value to rise from.
-        expr: tenantstore_damage_reports_total > 0
+        expr: tenantstore_damage_unacknowledged > 0
         labels: {severity: critical}
         annotations:
-          summary: The store {{ or $labels.pod $labels.instance }} has found damaged files, and serves the rest.
-          description: Its /-/status names them. Check the disk, stop the store, run tenantstore verify, and import a backup.
+          summary: The store {{ or $labels.pod $labels.instance }} has found damaged or missing files, and serves the rest.
+          description: Its /-/status names them. Check the disk, import a backup, and acknowledge the damage that is left.
 
       - alert: TenantStoreUploadsLagging
         expr: tenantstore_bucket_lag_seconds > 3600
