@@ -14,6 +14,8 @@ use tenantstore_chunks::{FloatEncoding, Histogram, STALE_NAN_BITS};
 
 enum Verdict {
     InOrder,
+    /// It is far behind the store's other samples, and so counts as late, but it is the newest of its series.
+    CatchingUp,
     Late,
     Repeat,
     Refused(Reason),
@@ -24,7 +26,7 @@ enum Verdict {
 pub(super) struct Workspace {
     pub(super) changes: Changes,
     pub(super) fresh: FreshSeries,
-    /// For each series, the position in `changes.samples` of its newest in-order sample. An entry counts only if the
+    /// For each series, the position in `changes.samples` of its newest sample. An entry counts only if the
     /// sample there agrees, so nothing has to be cleared between batches.
     newest: Vec<u32>,
     histograms: [Histogram; 2],
@@ -87,7 +89,7 @@ impl<'a> Judge<'a> {
                 Verdict::Repeat => {}
                 verdict => {
                     let id = *id.get_or_insert_with(|| self.create(contents, sample.series));
-                    self.accept(id, sample, value, matches!(verdict, Verdict::Late));
+                    self.accept(id, sample, value, verdict);
                 }
             }
             match value {
@@ -131,27 +133,32 @@ impl<'a> Judge<'a> {
         id
     }
 
-    /// The newest in-order sample that the batch has for a series.
+    /// The sample of the batch that is the newest of a series.
     #[inline]
-    fn pending<'w>(changes: &'w Changes, newest: &[u32], id: SeriesId) -> Option<&'w ListedSample<SeriesId>> {
-        changes.samples.samples().get(newest[id.slot()] as usize).filter(|sample| sample.series == id && !sample.late)
+    fn pending<'w>(
+        data: &Data,
+        changes: &'w Changes,
+        newest: &[u32],
+        id: SeriesId,
+    ) -> Option<&'w ListedSample<SeriesId>> {
+        let sample = changes.samples.samples().get(newest[id.slot()] as usize)?;
+        (sample.series == id && (!sample.late || Some(sample.time_ms) > data.newest_ms_of(id))).then_some(sample)
     }
 
     #[inline]
     fn newest_ms_of(&self, id: SeriesId) -> Option<i64> {
-        match Self::pending(&self.work.changes, &self.work.newest, id) {
+        match Self::pending(self.data, &self.work.changes, &self.work.newest, id) {
             Some(sample) => Some(sample.time_ms),
             None => self.data.newest_ms_of(id),
         }
     }
 
     fn newest_value_of<'w>(data: &'w Data, changes: &'w Changes, newest: &[u32], id: SeriesId) -> SampleValue<'w> {
-        Self::pending(changes, newest, id)
+        Self::pending(data, changes, newest, id)
             .map_or_else(|| data.newest_value_of(id), |sample| changes.samples.value(sample))
     }
 
-    /// Prometheus's append rules, except that an exact repeat of a series' newest sample is never refused. A sample
-    /// that advances its series is stored in order, however far it is behind the others.
+    /// Prometheus's append rules, except that an exact repeat of a series' newest sample is never refused.
     #[inline]
     fn verdict(&mut self, id: Option<SeriesId>, time_ms: i64, value: SampleValue<'_>, discard_late: bool) -> Verdict {
         let series_ms = id.and_then(|id| self.newest_ms_of(id));
@@ -172,7 +179,7 @@ impl<'a> Judge<'a> {
             Some(0) => Verdict::Refused(Reason::OutOfBounds),
             Some(window_ms) if time_ms < self.reached_ms.saturating_sub(window_ms) => Verdict::Refused(Reason::TooOld),
             _ if discard_late => Verdict::Refused(Reason::Discarded),
-            _ if advances => Verdict::InOrder,
+            _ if advances => Verdict::CatchingUp,
             _ => Verdict::Late,
         }
     }
@@ -187,7 +194,7 @@ impl<'a> Judge<'a> {
         (contents, target): (&Contents, Target),
     ) -> Verdict {
         let histogram_bytes = match verdict {
-            Verdict::InOrder => footprint::histogram(value.histogram_bytes()),
+            Verdict::InOrder | Verdict::CatchingUp => footprint::histogram(value.histogram_bytes()),
             Verdict::Late => 0,
             Verdict::Repeat | Verdict::Refused(_) => return verdict,
         };
@@ -201,7 +208,8 @@ impl<'a> Judge<'a> {
                 footprint::estimate_series(self.index, contents.unknown.labels(position), is_pending) + histogram_bytes
             }),
             (Some(room), Some(id), _) => {
-                let has_newest = Self::pending(changes, newest, id).is_some() || self.data.newest_ms_of(id).is_some();
+                let has_newest =
+                    Self::pending(self.data, changes, newest, id).is_some() || self.data.newest_ms_of(id).is_some();
                 let before = has_newest.then(|| Self::newest_value_of(self.data, changes, newest, id));
                 let before = footprint::histogram(before.map_or(0, SampleValue::histogram_bytes));
                 room.admit_growth(histogram_bytes.saturating_sub(before))
@@ -231,16 +239,16 @@ impl<'a> Judge<'a> {
     }
 
     #[inline]
-    fn accept(&mut self, id: SeriesId, sample: &ListedSample<Target>, value: SampleValue<'_>, late: bool) {
+    fn accept(&mut self, id: SeriesId, sample: &ListedSample<Target>, value: SampleValue<'_>, verdict: Verdict) {
         let as_histogram = value == SampleValue::Float(STALE_NAN_BITS) && self.pack_stale_histogram(id);
         let Workspace { changes, newest, packed, .. } = self.work;
-        if !late {
+        if !matches!(verdict, Verdict::Late) {
             newest[id.slot()] = changes.samples.len() as u32;
             self.reached_ms = self.reached_ms.max(sample.time_ms.min(self.now_ms));
         }
         let start_ms = if self.keeps_start && !as_histogram { sample.start_ms } else { 0 };
         let value = if as_histogram { SampleValue::Histogram(packed) } else { value };
-        changes.samples.push(id, late, sample.time_ms, start_ms, value);
+        changes.samples.push(id, !matches!(verdict, Verdict::InOrder), sample.time_ms, start_ms, value);
     }
 
     /// Senders mark every series stale with a float. After a histogram it is stored as one, as Prometheus does, so

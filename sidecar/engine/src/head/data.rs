@@ -144,7 +144,7 @@ impl Data {
         let mut newest_ms = self.newest_ms;
         for sample in list.samples() {
             self.shed(policy.max_open_bytes);
-            // The series may have forgotten its newest sample since the verdict.
+            // A late sample that is the newest of its own series can go into the open chunk.
             if sample.late && self.newest_ms_of(sample.series) >= Some(sample.time_ms) {
                 self.append_late(sample, list.value(sample));
                 self.close_if_large(sample.series, policy);

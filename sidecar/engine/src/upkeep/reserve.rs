@@ -12,7 +12,7 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 /// For small files, folders, tombstones and the padding of the log: this much, or this share of a tiny volume.
 const MARGIN_BYTES: u64 = 1 << 20;
-const MARGIN_DIVISOR: u64 = 16;
+const MARGIN_DIVISOR: u64 = 32;
 /// A generous bound on what a push adds to the files and to the reserve, for each byte that it takes in memory.
 const BYTES_PER_PUSHED_BYTE: u64 = 2;
 

@@ -87,6 +87,7 @@ fn every_scenario_gives_the_recorded_verdicts_and_samples() {
         let name = scenario["name"].as_str().unwrap();
         let rig = Rig::new(settings(|settings| {
             settings.out_of_order_window = scenario["ooo_window_ms"].as_u64().map(Duration::from_millis);
+            settings.retention.time = Duration::MAX;
             settings.float_encoding =
                 if scenario["store_st"] == true { FloatEncoding::Xor2 } else { FloatEncoding::Xor };
         }));

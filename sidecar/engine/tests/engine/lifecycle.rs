@@ -223,13 +223,13 @@ fn a_checkpoint_that_ends_in_the_middle_of_a_commit_gives_no_number_out_twice() 
 }
 
 #[test]
-fn a_backfill_is_flushed_in_rounds_and_what_is_past_retention_makes_no_block() {
-    let rig = Rig::new(window(60));
-    rig.write(&(-300..=0).map(|step| ("a", float(T0 + step * 2 * HOUR, 1.0))).collect::<Vec<_>>());
+fn a_range_that_has_passed_retention_in_the_head_makes_no_block() {
+    let rig = Rig::new(settings(|settings| settings.retention.time = std::time::Duration::from_hours(10)));
+    rig.write(&[("a", float(T0 - 8 * HOUR - 1, 1.0)), ("a", float(T0 - 2 * HOUR, 2.0))]);
+    rig.clock.advance(2 * HOUR);
     rig.engine.maintain().unwrap();
-    let stats = rig.engine.stats();
-    assert_eq!((stats.flushes, stats.checkpoints), (179, 19));
-    assert_eq!(rig.numbers("a").len(), 181 - stats.blocks_expired as usize);
+    assert_eq!((rig.engine.stats().flushes, rig.engine.stats().blocks_expired), (1, 0));
+    assert_eq!(rig.numbers("a"), [(-2 * HOUR, 2.0)]);
 }
 
 #[test]

@@ -21,7 +21,9 @@ fn the_series_limit_is_exact_within_a_push_and_within_a_batch() {
 
 #[test]
 fn a_sample_that_is_refused_anyway_takes_no_place_under_the_series_limit() {
-    let rig = Rig::new(settings(|settings| settings.max_series = Some(2)));
+    let mut settings = window(60);
+    settings.max_series = Some(2);
+    let rig = Rig::new(settings);
     rig.write(&[("a", float(T0 + HOUR, 1.0))]);
     assert_eq!(rig.verdict("old", float(T0 - HOUR, 1.0)), Some(Reason::TooOld));
     assert_eq!(rig.verdict("b", float(T0 + HOUR, 1.0)), None);

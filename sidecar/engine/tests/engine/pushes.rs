@@ -93,7 +93,10 @@ fn an_example_is_one_short_line_that_keeps_its_detail() {
 
 #[test]
 fn the_oldest_possible_timestamps_are_stored_flushed_and_read() {
-    let rig = Rig::new(window(10));
+    let mut settings = window(10);
+    settings.retention.time = std::time::Duration::MAX;
+    let rig = Rig::new(settings);
+    rig.clock.set(-1);
     let points = vec![float(i64::MIN, 1.0), float(i64::MIN + 1, 2.0), float(-1, 3.0), float(0, 4.0)];
     points.iter().for_each(|point| rig.write(&[("a", point.clone())]));
     let rig = rig.after_power_loss().after_close();

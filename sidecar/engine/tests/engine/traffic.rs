@@ -36,7 +36,7 @@ impl Request {
 }
 
 pub fn random_settings(rng: &mut Rng) -> Settings {
-    let mut settings = window([0, 10, 60, 200][rng.usize(..4)]);
+    let mut settings = [0, 10, 60, 200].get(rng.usize(..5)).map_or_else(Settings::default, |&minutes| window(minutes));
     settings.float_encoding = if rng.bool() { FloatEncoding::Xor } else { FloatEncoding::Xor2 };
     settings.samples_per_chunk = [1, 3, 120][rng.usize(..3)];
     settings.max_exemplars = [3, 1000][rng.usize(..2)];
@@ -72,7 +72,7 @@ fn random_entry(rng: &mut Rng, now_ms: i64) -> (String, Entry) {
         3..6 => format!("rare,n={}", rng.u8(..30)),
         _ => ["a", "b,z=1", "c"][rng.usize(..3)].to_owned(),
     };
-    let time_ms = now_ms + [0, 0, 0, 1, -1, -2, -3, -12, -13, -30, 14, 100_000][rng.usize(..12)] * 5 * MINUTE;
+    let time_ms = now_ms + [0, 0, 0, 1, -1, -2, -3, -12, -13, -30, 14, 100_000, -100_000][rng.usize(..13)] * 5 * MINUTE;
     let entry = match rng.u8(..16) {
         0..2 => Entry::Exemplar { time_ms, trace: rng.u8(..2) },
         2 => Entry::Metadata(rng.u8(..4)),

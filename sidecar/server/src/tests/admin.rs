@@ -81,11 +81,15 @@ fn a_deletion_that_is_unclear_deletes_nothing() {
     assert_eq!(server.samples("a").len(), 3);
 }
 
-/// Every series would match an external label.
 #[test]
-fn a_deletion_does_not_see_external_labels() {
-    let server = Setup::default().spec("{externalLabels: {region: eu}}").start();
-    server.push("a", &[(at(0), 1.0)]).expect(204);
-    server.call(&admin("tsdb/delete_series", &[("match[]", r#"{region="eu"}"#)])).expect(204);
-    assert_eq!(server.samples("a").len(), 1);
+fn a_deletion_takes_what_the_same_look_up_of_series_lists() {
+    for (selector, is_listed) in [(r#"m{team!="shop"}"#, false), (r#"m{team="shop"}"#, true), (r#"m{team=""}"#, false)]
+    {
+        let server = Setup::default().spec("{externalLabels: {team: shop}}").start();
+        server.push("m", &[(at(0), 1.0)]).expect(204);
+        let listed = server.call(&Request::form("/api/v1/series", &[("match[]", selector)])).data();
+        assert_eq!(listed.as_array().unwrap().len(), usize::from(is_listed), "{selector}");
+        server.call(&admin("tsdb/delete_series", &[("match[]", selector)])).expect(204);
+        assert_eq!(server.samples("m").is_empty(), is_listed, "{selector}");
+    }
 }

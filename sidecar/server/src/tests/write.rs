@@ -199,6 +199,24 @@ fn an_old_exemplar_is_an_error_only_in_version_2() {
 }
 
 #[test]
+fn version_2_hears_of_an_exemplar_without_a_series_unless_none_are_kept() {
+    let mut alone = floats("unknown", &[]);
+    alone.exemplars.push(Exemplar { labels: Label::list(&[("trace", "1")]), value: 1.0, timestamp: at(0) });
+    let server = Setup::default().start();
+    let response = server.call(&Request::push_v2([alone.clone()])).expect(400);
+    assert!(response.text().contains("exemplar_dropped") && written(&response) == [Some("0"); 3]);
+    server.call(&Request::push([alone.clone()])).expect(204);
+    Setup::default().spec("{limits: {maxExemplars: 0}}").start().call(&Request::push_v2([alone])).expect(204);
+}
+
+#[test]
+fn a_new_store_refuses_timestamps_in_seconds_and_says_so() {
+    let server = Setup::default().start();
+    let text = server.push("a", &[(at(0) / 1000, 1.0)]).expect(400).text();
+    assert!(text.contains("past_retention") && text.contains("looks like seconds"), "{text}");
+}
+
+#[test]
 fn refused_requests_leave_the_connection_usable() {
     let server = Setup::default().start();
     let mut connection = server.connect();
