@@ -45,8 +45,7 @@ impl<'a> Prometheus<'a> {
         namespace.apply_secret(name, json!({"prometheus.yml": config}));
         labels["app"] = name.into();
         let script = "rm -rf /db/tsdb && cat /config/prometheus.yml >/db/prometheus.yml && \
-             exec prometheus --config.file=/db/prometheus.yml --storage.tsdb.path=/db/tsdb --web.enable-lifecycle \
-             --storage.remote.flush-deadline=8s";
+             exec prometheus --config.file=/db/prometheus.yml --storage.tsdb.path=/db/tsdb --web.enable-lifecycle";
         let mut template = Self::pod_template(labels, script);
         let mut mounts =
             vec![json!({"name": "db", "mountPath": "/db"}), json!({"name": "config", "mountPath": "/config"})];

@@ -21,15 +21,15 @@ fn the_documented_steps_change_the_port_and_tls_without_losing_a_sample() {
             expect_eq(namespace.await_reason("a", "Ready", "RollingOut").contains("hold-rollout"), true)
         });
         fleet.add_new_entries();
+        fleet.drop_old_entries();
         namespace.assert_undisturbed(&pod);
 
         namespace.run("annotate tstore/a tenantstore.dev/hold-rollout-");
         namespace.ready_pod("a-s0-0", &pod["metadata"]["uid"]);
         namespace.settled("a");
         fleet.reconfigure_reader();
-        fleet.drop_old_entries();
+        fleet.await_complete(0);
     }
-    fleet.await_complete(0);
 }
 
 #[test]
@@ -58,6 +58,7 @@ fn turning_tokens_on_replacing_one_and_turning_them_off_loses_no_sample() {
     assert_eq!(push(&old), 503);
     fleet.await_scrapes();
     fleet.drop_old_entries();
+    fleet.await_complete(0);
 
     set_mode("None");
     assert_eq!(push(""), 204);
