@@ -33,12 +33,14 @@ pub(crate) struct Extent {
     pub(crate) size: u64,
     /// The times of a block's samples. For a log file, those of the head's when the size was noted.
     pub(crate) range: Option<TimeRange>,
+    /// For a block, a digest of the level-1 blocks whose samples it holds.
+    pub(crate) sources: u64,
 }
 
-fn file_name(item: Item, Extent { size, range }: Extent) -> String {
+fn file_name(item: Item, Extent { size, range, sources }: Extent) -> String {
     let name = match item {
         Item::Log(number) => format!("log_{number:08}_{size}"),
-        Item::Block(id) => format!("block_{id}_{size}"),
+        Item::Block(id) => format!("block_{id}_{sources:016x}_{size}"),
         Item::Reports => "reports".to_owned(),
     };
     range.map_or_else(|| name.clone(), |TimeRange { min_ms, max_ms }| format!("{name}_{min_ms}_{max_ms}"))
@@ -46,11 +48,13 @@ fn file_name(item: Item, Extent { size, range }: Extent) -> String {
 
 fn parse(name: &str) -> Option<(Item, Extent)> {
     let fields: Vec<&str> = name.split('_').collect();
-    let (item, size, times) = match fields[..] {
+    let (item, sources, size, times) = match fields[..] {
         ["log", number, size, ref times @ ..] => {
-            (Item::Log(number.parse().ok().filter(|&number| number < u32::MAX / 2)?), size, times)
+            (Item::Log(number.parse().ok().filter(|&number| number < u32::MAX / 2)?), 0, size, times)
         }
-        ["block", id, size, ref times @ ..] => (Item::Block(Ulid::from_string(id).ok()?), size, times),
+        ["block", id, sources, size, ref times @ ..] => {
+            (Item::Block(Ulid::from_string(id).ok()?), u64::from_str_radix(sources, 16).ok()?, size, times)
+        }
         ["reports"] => return Some((Item::Reports, Extent::default())),
         _ => return None,
     };
@@ -58,7 +62,7 @@ fn parse(name: &str) -> Option<(Item, Extent)> {
         [min_ms, max_ms] => Some(TimeRange::new(min_ms.parse().ok()?, max_ms.parse().ok()?)),
         _ => None,
     };
-    let extent = Extent { size: size.parse().ok()?, range };
+    let extent = Extent { size: size.parse().ok()?, range, sources };
     (file_name(item, extent) == name).then_some((item, extent))
 }
 
@@ -194,9 +198,9 @@ mod tests {
 
     #[test]
     fn a_name_reads_back_and_any_other_is_ignored() {
-        for item in [Item::Log(3), Item::Block(Ulid::from_parts(5, 7))] {
+        for (item, sources) in [(Item::Log(3), 0), (Item::Block(Ulid::from_parts(5, 7)), 0xabc)] {
             for range in [None, Some(TimeRange::ALL), Some(TimeRange::new(-5, 0))] {
-                let extent = Extent { size: 4711, range };
+                let extent = Extent { size: 4711, range, sources };
                 assert_eq!(parse(&file_name(item, extent)), Some((item, extent)));
             }
         }

@@ -1,6 +1,6 @@
 //! Keeps the inventory in step with the blocks. They are taken off it where they are removed, in `folder`.
 
-use super::{Catalog, State};
+use super::{Catalog, State, survey};
 use crate::StorageError;
 use crate::inventory::{Extent, Item};
 use std::collections::BTreeSet;
@@ -29,9 +29,13 @@ impl Catalog {
             return Ok(());
         }
         for block in blocks.iter() {
-            let extent = Extent { size: block.segment_count(), range: Some(block.range()) };
+            let describe = || Extent {
+                size: block.segment_count(),
+                range: Some(block.range()),
+                sources: survey::digest_of_sources([&**block]),
+            };
             // A block that has lost its last segments stays listed with all of them.
-            inventory.update(fs, Item::Block(block.meta().id()), |old| old.or(Some(extent)))?;
+            inventory.update(fs, Item::Block(block.meta().id()), |old| Some(old.unwrap_or_else(describe)))?;
         }
         inventory.sync(fs)?;
         if !self.is_mended() {

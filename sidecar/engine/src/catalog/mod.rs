@@ -120,8 +120,10 @@ impl Catalog {
         let block = opened.inspect_err(|_| state.unsettled.remove_later(id))?;
         let parents: Vec<Ulid> = block.meta().parents().collect();
         tracing::info!(block = %id, level = block.meta().level(), bytes = block.bytes(), "stored a block");
-        survey::forget_restored(&self.reports, self.folder.dir(), [&block].into_iter());
         self.replace(&parents, Some(block));
+        let blocks = self.blocks();
+        self.reports.forget(|damage| survey::is_restored(damage, self.folder.dir(), &blocks));
+        drop(blocks);
         parents.into_iter().for_each(|parent| state.unsettled.remove_later(parent));
         state.unsettled.sync_later(self.folder.dir());
         self.folder.sync(&mut state.unsettled)?;

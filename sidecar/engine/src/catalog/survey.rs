@@ -7,7 +7,7 @@ use crate::fs::{Entry, FileSystem};
 use crate::inventory::{Extent, Inventory};
 use crate::{Damage, StorageError};
 use std::collections::BTreeSet;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::Arc;
 use ulid::Ulid;
 
@@ -46,7 +46,7 @@ impl Survey {
         let replaced: BTreeSet<Ulid> = blocks.iter().flat_map(|block| block.meta().parents()).collect();
         blocks.retain(|block| !replaced.contains(&block.meta().id()));
         blocks.sort_by_cached_key(|block| block.meta().rank());
-        forget_restored(reports, dir, blocks.iter().map(|block| &**block));
+        reports.forget(|damage| is_restored(damage, dir, &blocks));
         let unwanted = folder::block_ids(&entries).filter(|id| replaced.contains(id)).collect();
         let mut survey = Self { entries, blocks, unwanted, broken: Vec::new(), damage: Vec::new() };
 
@@ -58,19 +58,18 @@ impl Survey {
                 survey.unwanted.push(id);
             } else {
                 survey.broken.push(id);
-                survey.damage.push(damage.total().during(extent.and_then(|extent| extent.range)));
+                survey.damage.push(lost(damage, extent.unwrap_or_default()));
             }
         }
         for block in &survey.blocks {
             let extent = listed.remove(&block.meta().id()).unwrap_or_default();
             survey.damage.extend(block.missing_segment(extent.size).map(|damage| damage.during(Some(block.range()))));
         }
-        let merged: BTreeSet<Ulid> = survey.blocks.iter().flat_map(|block| block.meta().sources()).collect();
-        for (id, Extent { range, .. }) in listed {
-            let path = dir.join(id.to_string());
+        for (id, extent) in listed.into_iter().filter(|(id, _)| !replaced.contains(id)) {
+            let damage = lost(Damage::new(&dir.join(id.to_string()), 0, "the block is missing"), extent);
             // A block that was set aside has its report already.
-            if !replaced.contains(&id) && !merged.contains(&id) && !reports.has_lost(&path) {
-                survey.damage.push(Damage::new(&path, 0, "the block is missing").total().during(range));
+            if !is_restored(&damage, dir, &survey.blocks) && !reports.has_lost(&damage.path) {
+                survey.damage.push(damage);
             }
         }
         if !is_in_use && survey.entries.iter().any(|entry| entry.is_dir && entry.name == DAMAGED_DIR) {
@@ -80,11 +79,25 @@ impl Survey {
     }
 }
 
-/// Ends the reports of lost blocks that are among `blocks`, on their own or merged with others.
-pub(super) fn forget_restored<'b>(reports: &DamageLog, dir: &Path, blocks: impl Iterator<Item = &'b Block>) {
-    let ids = blocks.flat_map(|block| block.meta().sources().chain([block.meta().id()]));
-    let held: BTreeSet<PathBuf> = ids.map(|id| dir.join(id.to_string())).collect();
-    reports.forget(|damage| damage.is_total && damage.path.ancestors().any(|dir| held.contains(dir)));
+/// Says that `damage` costs the whole block that the inventory has described.
+fn lost(damage: Damage, Extent { range, sources, .. }: Extent) -> Damage {
+    Damage { range, sources, ..damage.total() }
+}
+
+/// The same for any blocks that together have the same sources.
+pub(super) fn digest_of_sources<'b>(blocks: impl IntoIterator<Item = &'b Block>) -> u64 {
+    let sources: BTreeSet<Ulid> = blocks.into_iter().flat_map(|block| block.meta().sources()).collect();
+    sources.into_iter().fold(0, |digest, id| digest ^ id.0 as u64 ^ (id.0 >> 64) as u64)
+}
+
+/// Whether `damage` is the loss of a block of the folder `dir` that `blocks` make up for. They may have the block itself,
+/// a merge of it, or the blocks that it was merged from, as an earlier backup does.
+pub(super) fn is_restored(damage: &Damage, dir: &Path, blocks: &[Arc<Block>]) -> bool {
+    let name = damage.path.strip_prefix(dir).ok().and_then(|path| path.iter().next()?.to_str());
+    let Some(id) = name.and_then(folder::block_id).filter(|_| damage.is_total) else { return false };
+    let in_range = blocks.iter().filter(|block| damage.range.is_some_and(|range| range.overlaps(block.range())));
+    blocks.iter().any(|block| block.meta().id() == id || block.meta().sources().any(|source| source == id))
+        || (damage.sources != 0 && digest_of_sources(in_range.map(|block| &**block)) == damage.sources)
 }
 
 /// Opens the block that the folder `dir` holds under the name `id`.

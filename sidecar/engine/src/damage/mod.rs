@@ -24,11 +24,13 @@ pub struct Damage {
     pub range: Option<TimeRange>,
     /// Nothing can be read from the offset on. In a block, that holds for all of its files.
     pub(crate) is_total: bool,
+    /// For a lost block, the digest of its sources that the inventory had. Otherwise 0.
+    pub(crate) sources: u64,
 }
 
 impl Damage {
     pub(crate) fn new(path: &Path, offset: u64, problem: impl ToString) -> Self {
-        Self { path: path.to_owned(), offset, problem: problem.to_string(), range: None, is_total: false }
+        Self { path: path.to_owned(), offset, problem: problem.to_string(), range: None, is_total: false, sources: 0 }
     }
 
     pub(crate) fn missing(path: &Path) -> Self {

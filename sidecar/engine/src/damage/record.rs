@@ -48,6 +48,7 @@ impl Record {
             out.put_uvarint(damage.offset);
             out.put_bytes(damage.problem.as_bytes());
             out.extend([u8::from(damage.is_total), *standing as u8]);
+            out.put_uvarint(damage.sources);
             out.put_count(damage.range.iter().len());
             damage.range.iter().flat_map(|range| [range.min_ms, range.max_ms]).for_each(|ms| out.put_varint(ms));
             out.put_count(found_ms.iter().len());
@@ -73,6 +74,7 @@ impl Report {
             2 => Standing::Acknowledged,
             _ => return Err(Malformed::Record("a report has an unknown standing")),
         };
+        damage.sources = cursor.uvarint()?;
         if cursor.count()? > 0 {
             damage.range = Some(TimeRange::new(cursor.varint()?, cursor.varint()?));
         }

@@ -87,7 +87,7 @@ impl LogFiles {
 
     /// Notes that the first `length` bytes of a segment are durable, unless a checkpoint has removed it meanwhile.
     pub(super) fn note(&self, number: u32, length: u64, head: Option<TimeRange>) -> Result<(), StorageError> {
-        let raised = |old: Extent| Extent { size: old.size.max(length), range: head.or(old.range) };
+        let raised = |old: Extent| Extent { size: old.size.max(length), range: head.or(old.range), ..old };
         self.inventory.update(&*self.fs, Item::Log(number), |old| old.map(raised))?;
         self.inventory.sync(&*self.fs)
     }

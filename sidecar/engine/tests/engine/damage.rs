@@ -225,6 +225,7 @@ fn a_lost_block_is_reported_with_its_range_until_retention_passes_that() {
             let mut settings = small_chunks();
             settings.retention.size = SizeLimit::Bytes(1);
             rig.engine.apply_settings(settings);
+            rig.engine.apply_retention().unwrap();
         } else {
             rig.clock.set(FIRST_BLOCK.max_ms + 15 * DAY + 1);
         }
@@ -244,6 +245,24 @@ fn a_lost_block_that_is_restored_is_no_damage() {
         // The end of the report is not durable yet, so the start has to see that the block is back.
         assert_eq!(stays_reported(rig.after_power_loss(), &[]).numbers("a").len(), 200);
     }
+}
+
+#[test]
+fn a_lost_block_is_no_damage_once_all_that_it_was_merged_from_is_restored() {
+    let rig = Rig::new(small_chunks());
+    let backups = [0, -25].map(|offset_ms| {
+        write_fifty(&rig, FIRST_BLOCK.min_ms + offset_ms);
+        in_folder("snapshots").join(rig.engine.snapshot(true).unwrap())
+    });
+    rig.engine.maintain().unwrap();
+    let blocks = rig.engine.disk_use().unwrap().blocks;
+    assert_eq!((blocks.len(), blocks[0].level), (1, 2));
+    let merged = in_folder(&blocks[0].id);
+    let rig = without(rig, &merged);
+    rig.engine.import(&backups[0], &mut |_| ()).unwrap();
+    let rig = stays_reported(rig, &[&merged]);
+    rig.engine.import(&backups[1], &mut |_| ()).unwrap();
+    assert_eq!(stays_reported(rig, &[]).numbers("a").len(), 75);
 }
 
 #[test]
@@ -335,7 +354,7 @@ fn blocks_expire_on_a_volume_without_any_space_and_no_crash_meanwhile_is_damage(
         let fs = rig.fs.power_loss();
         assert_eq!(verified(&fs), [Path::new(""); 0], "after a crash at call {first}");
         let rig = rig.restart(|_| fs);
-        assert_eq!(rig.engine.problems(), [""; 0], "after a crash at call {first}");
+        assert_eq!(rig.engine.damage(), [], "after a crash at call {first}");
         if calls.load(Ordering::Relaxed) <= first {
             return assert_eq!(rig.engine.stats().blocks, 0);
         }

@@ -12,7 +12,7 @@ use std::sync::Arc;
 use std::time::Duration;
 use tenantstore_chunks::{FloatEncoding, TimeRange};
 use tenantstore_engine::fs::FileSystem;
-use tenantstore_engine::sim::ManualClock;
+use tenantstore_engine::sim::{Call, ManualClock};
 use tenantstore_engine::{
     Clock, Durability, Engine, Environment, Outcome, Reason, Settings, SizeLimit, Stats, Unavailable, verify,
 };
@@ -112,7 +112,9 @@ impl Run {
             self.disk.fill(None);
         }
         let choice = self.rng.u8(..100);
-        self.maybe_arm(if choice < 60 { 2 } else { 7 });
+        // Only a snapshot makes links.
+        let aim = Some(Call::HardLink).filter(|_| (83..85).contains(&choice) && self.rng.bool());
+        self.maybe_arm(if choice < 60 { 2 } else { 7 }, aim);
         match choice {
             0..35 => {
                 let minutes = pick(&mut self.rng, &[1, 5, 10, 10, 30, 30, 60, 120]) * if choice == 0 { 5 } else { 1 };
@@ -162,14 +164,14 @@ impl Run {
         Ok(false)
     }
 
-    /// May set a fault within the next 2^`reach` calls.
-    fn maybe_arm(&mut self, reach: u32) {
+    /// May set a fault within the next 2^`reach` calls, or at one of the next calls of the kind `aim`.
+    fn maybe_arm(&mut self, reach: u32, aim: Option<Call>) {
         let rng = &mut self.rng;
         if self.fault_odds > 0 && rng.u8(..self.fault_odds) == 0 {
             let crash = pick(rng, &[None, None, Some(Crash::Kill), Some(Crash::PowerLoss)]);
             let errors = if crash.is_some() { pick(rng, &[0, 0, 1]) } else { pick(rng, &[1, 1, 1, 2, 9]) };
             // Aiming at one kind of call gives the rare kinds their share.
-            let aim = (reach > 2 && rng.bool()).then(|| pick(rng, &CALLS));
+            let aim = aim.or((reach > 2 && rng.bool()).then(|| pick(rng, &CALLS)));
             let within = 1 << if aim.is_some() { rng.u32(..4) } else { rng.u32(reach / 2..=reach) };
             self.disk.arm(Fault { aim, spared: rng.u32(..within), errors, crash });
         }
@@ -286,7 +288,7 @@ impl Run {
                 self.inspect()?;
             }
             self.strikes_excused = [self.disk.strike_count(); 2];
-            self.maybe_arm(6);
+            self.maybe_arm(6, None);
             let opened = Engine::open(data_dir(), self.settings.clone(), self.environment());
             match self.outcome(format_args!("open after {crash:?}"), opened)? {
                 Some(engine) if !self.disk.has_crashed() => {

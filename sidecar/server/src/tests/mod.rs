@@ -7,6 +7,7 @@ mod client;
 mod connections;
 mod families;
 mod guard;
+mod health;
 mod lifecycle;
 mod limits;
 mod lookup;
