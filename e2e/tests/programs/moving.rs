@@ -30,7 +30,11 @@ fn imported_history_and_sent_samples_join_into_one_series() {
     let snapshot = old.post("/api/v1/admin/tsdb/snapshot", &[], &[]).expect(200).json();
     store.process.terminate();
     let source = data.join("snapshots").join(snapshot["data"]["name"].as_str().unwrap());
-    run(Command::new(tenantstore()).args(["import", "--label", "site=north"]).arg(source).arg("--data-dir").arg(store.data_dir()));
+    run(Command::new(tenantstore())
+        .args(["import", "--label", "site=north"])
+        .arg(source)
+        .arg("--data-dir")
+        .arg(store.data_dir()));
     store.resume();
 
     let stored = store.read(ReadKind::Sampled, everything());

@@ -93,7 +93,8 @@ impl<'a> Fleet<'a> {
         let from = now_seconds();
         eventually("more scrapes", || {
             let time = now_seconds() - 2.0;
-            expect_eq(self.writer.query(&format!("timestamp(up) > {} and up == 1", from + 2.0), time)?.len(), 1).map(|()| time)
+            expect_eq(self.writer.query(&format!("timestamp(up) > {} and up == 1", from + 2.0), time)?.len(), 1)
+                .map(|()| time)
         })
     }
 

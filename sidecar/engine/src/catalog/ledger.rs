@@ -123,11 +123,6 @@ impl Ledger {
         self.0.iter().map(|(name, _)| name.as_str())
     }
 
-    /// Whether some destination has a part of the block, or may be getting one.
-    pub(crate) fn may_have_sent(&self, block: &Block) -> bool {
-        self.class_of(block) != Some(0)
-    }
-
     /// A copy that knows only the sources that are `held`.
     pub(super) fn pruned(&self, held: &BTreeSet<Ulid>) -> Self {
         Self(self.0.iter().map(|(name, account)| (name.clone(), account.pruned(held))).collect())

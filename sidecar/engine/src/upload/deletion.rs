@@ -50,15 +50,19 @@ impl fmt::Display for DeletionName {
     }
 }
 
+fn has_had_destination(store: &Store) -> bool {
+    store.catalog.destination().is_some() || store.catalog.ledger().destinations().next().is_some()
+}
+
 /// Durably records the deletion of what `query` selects in the blocks, if the folder has ever had a destination.
 ///
 /// The caller holds the lock on block work, and hides the samples afterwards: a retry would not find hidden ones.
 pub(crate) fn record_deletion(store: &Store, query: &Query) -> Result<(), StorageError> {
-    let (catalog, fs) = (&store.catalog, &*store.fs);
-    let (blocks, ledger) = (catalog.blocks(), catalog.ledger());
-    if catalog.destination().is_none() && ledger.destinations().next().is_none() {
+    if !has_had_destination(store) {
         return Ok(());
     }
+    let (catalog, fs) = (&store.catalog, &*store.fs);
+    let (blocks, ledger) = (catalog.blocks(), catalog.ledger());
     // Blocks that seem not to have gone up count too, because the ledger may have been lost.
     let in_range = blocks.iter().filter(|block| block.range().overlaps(query.range));
     let mut cursors = Vec::from_iter(in_range.map(|block| Selected::start(block, query, &store.reports)));
@@ -151,11 +155,9 @@ pub(crate) fn verify_deletions(fs: &dyn FileSystem, dir: &Path, damage: &mut Vec
 }
 
 impl Engine {
-    /// Whether some destination may have samples that a query selects.
-    pub fn may_have_uploaded(&self, query: &Query) -> bool {
-        let (blocks, ledger) = (self.store.catalog.blocks(), self.store.catalog.ledger());
-        let mut sent = blocks.iter().filter(|block| block.range().overlaps(query.range) && ledger.may_have_sent(block));
-        sent.any(|block| Selected::start(block, query, &self.store.reports).labels.is_some())
+    /// Whether the folder has a destination or remembers one. That may also hold samples that the folder has let go.
+    pub fn has_had_destination(&self) -> bool {
+        has_had_destination(&self.store)
     }
 
     /// The deletions whose records wait in the folder. `damaged` hears of those that cannot be read.

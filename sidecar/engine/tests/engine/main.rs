@@ -9,6 +9,7 @@ mod deletion;
 mod durability;
 mod exemplars;
 mod formats;
+mod imports;
 mod late_samples;
 mod lifecycle;
 mod limits;

@@ -316,6 +316,8 @@ fn a_refill_that_exceeds_the_size_limit_or_the_volume_keeps_the_newest_blocks() 
     for (limit, room, hours) in [(5 << 19, 1 << 30, vec![0, 6]), (1 << 30, 5 << 19, vec![0, 4, 6])] {
         let rig = Rig::new(settings(|settings| settings.retention.size = SizeLimit::Bytes(limit)));
         leave_room(&rig, room);
+        // A start fits the head's reserve to the volume.
+        let rig = rig.after_power_loss();
         let report =
             rig.engine.importing(|importer| importer.leave_what_does_not_fit(blocks.iter().collect()).map(drop));
         let name = |hour| LeftBehind::NoRoom(Ulid::from_parts(hour, 0).to_string().into());

@@ -10,8 +10,8 @@ use axum::http::{StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use serde_json::json;
 
-const STILL_IN_BUCKET: &str = "some of the deleted samples have been uploaded; a refill leaves them out, but the bucket's \
-                               other readers still see them";
+const STILL_IN_BUCKET: &str = "if some of the deleted samples have been uploaded, the bucket's other readers still see \
+                               them; delete them there too";
 
 pub(super) async fn flush(State(shared): SharedState) -> Result<StatusCode, Failure> {
     let (engine, _) = shared.serving()?;
@@ -34,11 +34,10 @@ pub(super) async fn delete_series(State(shared): SharedState, params: Params) ->
     let work = blocking(move |interest| {
         params.ordered_range()?;
         let query = allowance.compile(interest, |compiler| params.series_query(&config, compiler))?;
-        let were_uploaded = engine.may_have_uploaded(&query);
         let series = engine.delete(&query)?;
         // The selectors are left out, since they may hold the very text that is to go.
         tracing::info!(series, start_ms = query.range.min_ms, end_ms = query.range.max_ms, "deleted series");
-        if !were_uploaded {
+        if !engine.has_had_destination() {
             return Ok(StatusCode::NO_CONTENT.into_response());
         }
         tracing::warn!("{STILL_IN_BUCKET}");

@@ -177,7 +177,6 @@ fn deleted_samples_stay_out_of_a_refill_though_the_bucket_was_away_and_the_store
         assert!(answer.header("warning").is_some_and(|text| text.contains("other readers still see them")));
         let second = (past(1000) / 1000).to_string();
         delete(&[("match[]", "m"), ("start", &second), ("end", &second)]);
-        assert_eq!(delete(&[("match[]", "present")]).header("warning"), None);
         admin(&store, "tsdb/clean_tombstones", &[]);
         let has_secret = |file: &PathBuf| String::from_utf8_lossy(&fs::read(file).unwrap()).contains("a@exa");
         drop(store);

@@ -172,7 +172,8 @@ fn a_snapshot_restores_what_was_deleted_by_mistake() {
     let store = folder.serve(&[]);
     ["up", "other"].iter().for_each(|name| drop(store.push(name, &[(at(0), 1.0)]).expect(204)));
     let name = store.call(&Request::form("/api/v1/admin/tsdb/snapshot", &[])).data()["name"].take();
-    store.call(&Request::form("/api/v1/admin/tsdb/delete_series", &[("match[]", "up")])).expect(204);
+    let answer = store.call(&Request::form("/api/v1/admin/tsdb/delete_series", &[("match[]", "up")])).expect(204);
+    assert_eq!(answer.header("warning"), None, "it has no bucket");
     store.stop();
     folder.run(0, &["import", &format!("data/snapshots/{}", name.as_str().unwrap())]);
     assert_eq!(folder.serve(&[]).samples("up"), [(at(0), 1.0)]);

@@ -21,7 +21,8 @@ pub struct Finished {
 
 impl Folder {
     pub fn new() -> Self {
-        Self(TempDir::new().unwrap())
+        // A bucket URL has no name that starts with a dot.
+        Self(TempDir::with_prefix("store").unwrap())
     }
 
     pub fn path(&self, name: &str) -> PathBuf {

@@ -51,7 +51,6 @@ fn samples_that_are_hidden_after_a_crash_at_any_call_stay_out_of_a_refill() {
     for call in 0.. {
         let (mut rig, mut bucket) = with_secret();
         bucket.drain(&rig);
-        assert!(rig.engine.may_have_uploaded(&deletion()));
         let calls = fail_at(&rig.fs, call, true);
         let is_answered = rig.engine.delete(&deletion()).is_ok();
         let was_interrupted = calls.load(Ordering::Relaxed) > call;
@@ -79,6 +78,7 @@ fn a_record_waits_for_every_destination_that_has_blocks_and_verify_checks_it() {
     let (mut rig, mut first) = with_secret();
     first.drain(&rig);
     restart(&mut rig, SimFs::kill, None, &Settings::default());
+    assert!(rig.engine.has_had_destination() && !Rig::new(Settings::default()).engine.has_had_destination());
     rig.engine.delete(&deletion()).unwrap();
     for (destination, remaining) in [("second", 1), ("bucket", 0)] {
         let path = rig.files("deletions").remove(0);
