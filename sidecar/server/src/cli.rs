@@ -70,12 +70,15 @@ pub(crate) struct DataFolder {
 
 #[derive(Args)]
 pub(crate) struct ConfigFile {
-    /// A TenantStore manifest, in YAML or JSON, as for `kubectl apply` [default: that of `spec: {}`]
+    /// A TenantStore manifest, in YAML or JSON, as for `kubectl apply` [default: the data folder's last settings]
     #[arg(id = "config", long, env = "TENANTSTORE_CONFIG", value_name = "FILE")]
     pub(crate) path: Option<PathBuf>,
     /// Ignore fields of the manifest that this release does not know, instead of refusing it
     #[arg(long, env = "TENANTSTORE_ALLOW_UNKNOWN_FIELDS", value_parser = BoolishValueParser::new())]
     allow_unknown_fields: bool,
+    /// Give a data folder that belongs to this tenant to the manifest's tenant, instead of refusing it
+    #[arg(long, env = "TENANTSTORE_ADOPT_FROM", value_name = "TENANT", requires = "config")]
+    pub(crate) adopt_from: Option<String>,
 }
 
 impl ConfigFile {
@@ -93,6 +96,9 @@ pub(crate) struct ServeOptions {
     /// The address of the data port: HOST:PORT, or :PORT for every interface
     #[arg(long, env = "TENANTSTORE_LISTEN", value_name = "ADDR", default_value = "127.0.0.1:9201")]
     pub(crate) listen: ListenAddress,
+    /// Let anyone who reaches the data port write and read without a token, also beyond loopback
+    #[arg(long, env = "TENANTSTORE_NO_AUTH", value_parser = BoolishValueParser::new())]
+    pub(crate) no_auth: bool,
     /// A second address that serves only health, status and metrics, without TLS or tokens
     #[arg(long, env = "TENANTSTORE_OPS_LISTEN", value_name = "ADDR")]
     pub(crate) ops_listen: Option<ListenAddress>,

@@ -4,12 +4,14 @@ use anyhow::{Context, Result};
 use std::path::Path;
 use tenantstore_chunks::FloatEncoding;
 use tenantstore_crds::{self as crds, StoreConfig, UnknownFields};
-use tenantstore_engine::{Durability, LabelSet, MemoryBudget, Settings, SizeLimit};
+use tenantstore_engine::{Durability, LabelSet, MemoryBudget, Owner, Settings, SizeLimit};
 
 /// A valid manifest.
 pub(crate) struct Config {
     pub(crate) manifest: StoreConfig,
     pub(crate) external_labels: LabelSet,
+    /// What the data folder is to remember. The defaults leave it free for the first manifest.
+    pub(crate) owner: Option<Owner>,
 }
 
 impl Config {
@@ -17,11 +19,12 @@ impl Config {
     pub(crate) fn parse(path: &Path, contents: &[u8], unknown: UnknownFields) -> Result<Self> {
         let text = crate::text_file::decode(path, contents)?;
         let manifest = crds::parse_manifest(&text, unknown).with_context(|| path.display().to_string())?;
-        Ok(Self::new(manifest))
+        let owner = Owner { tenant: manifest.tenant.clone(), settings: crds::settings_of_manifest(&text)? };
+        Ok(Self { owner: Some(owner), ..Self::new(manifest) })
     }
 
     fn new(manifest: StoreConfig) -> Self {
-        Self { external_labels: manifest.live.external_labels.iter().collect(), manifest }
+        Self { external_labels: manifest.live.external_labels.iter().collect(), manifest, owner: None }
     }
 
     pub(crate) fn engine_settings(&self, memory: MemoryBudget) -> Settings {
@@ -46,6 +49,7 @@ impl Config {
             crds::RetentionSize::Bytes(bytes) => SizeLimit::Bytes(bytes),
             crds::RetentionSize::PercentOfVolume(percent) => SizeLimit::PercentOfVolume(percent),
         };
+        settings.retention.volume_bytes = self.manifest.volume_bytes;
         let limits = &live.limits;
         settings.max_series = limits.max_series.map(|count| count.get() as usize);
         settings.max_labels_per_series = limits.max_labels_per_series.get() as usize;

@@ -3,6 +3,7 @@
 use crate::admission::Admission;
 use crate::bucket::Uploader;
 use crate::config::Config;
+use crate::exposure::Exposure;
 use crate::memory::Memory;
 use crate::tokens::{Role, Tokens};
 use parking_lot::{Mutex, RwLock};
@@ -17,11 +18,15 @@ pub(crate) const VERSION: &str = env!("CARGO_PKG_VERSION");
 /// Something outside the process that the store depends on, and that can be out of order.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Part {
+    /// Who may use the data port.
+    Access,
     Bucket,
     Config,
     DataFolder,
     DataPort,
     OperationsPort,
+    /// Whose data the folder holds.
+    Tenant,
     Tls,
     Token(Role),
 }
@@ -29,6 +34,7 @@ pub(crate) enum Part {
 pub(crate) struct Store {
     pub(crate) admission: Admission,
     pub(crate) tokens: Tokens,
+    pub(crate) exposure: Exposure,
     pub(crate) memory: Memory,
     /// Set once, when replay has finished.
     engine: OnceLock<Arc<Engine>>,
@@ -55,6 +61,7 @@ impl Store {
         Self {
             admission: Admission::new(&memory.shares, requires_tls),
             tokens,
+            exposure: Exposure::default(),
             memory,
             engine: OnceLock::new(),
             uploader: OnceLock::new(),
@@ -80,6 +87,7 @@ impl Store {
         let config = self.config.write();
         if let Some(config) = &*config {
             engine.apply_settings(config.engine_settings(self.memory.engine_budget()));
+            config.owner.iter().for_each(|owner| engine.set_owner(owner.clone()));
         }
         self.engine.get_or_init(|| Arc::new(engine));
     }
@@ -114,8 +122,10 @@ impl Store {
     pub(crate) fn set_config(&self, config: Config) {
         let mut current = self.config.write();
         self.admission.apply(&config.manifest.live.limits);
+        self.exposure.follow(&config);
         if let Some(engine) = self.engine() {
             engine.apply_settings(config.engine_settings(self.memory.engine_budget()));
+            config.owner.iter().for_each(|owner| engine.set_owner(owner.clone()));
         }
         *current = Some(Arc::new(config));
     }
@@ -160,8 +170,7 @@ impl Store {
     pub(crate) fn state(&self) -> StoreState {
         if self.is_stopping() {
             StoreState::Stopping
-        } else if self.has_fault(Part::DataFolder)
-            || self.has_fault(Part::DataPort)
+        } else if [Part::Access, Part::DataFolder, Part::DataPort, Part::Tenant].iter().any(|&it| self.has_fault(it))
             || self.has_fault(Part::Config) && self.config().is_none()
             || matches!(self.transport(), Transport::Closed)
         {

@@ -4,20 +4,24 @@ use super::import_bucket::BucketSource;
 use super::{Finding, byte_progress, counted, require_folder};
 use crate::cli::ImportOptions;
 use crate::config::Config;
+use crate::remembered;
 use anyhow::{Context, Result, ensure};
 use std::fs;
 use std::io::{self, Write};
-use tenantstore_engine::{Engine, Environment, ImportReport, LabelSet, LeftBehind, Maintenance};
+use tenantstore_engine::fs::OsFileSystem;
+use tenantstore_engine::{Engine, Environment, ImportReport, LabelSet, LeftBehind, Maintenance, Owner};
 
 pub(crate) fn import(options: &ImportOptions) -> Result<Finding> {
     let source = &options.source;
+    let owner = Owner::of_folder(&OsFileSystem, &options.data.path)?;
     let config = match &options.config.path {
-        None => Config::default(),
+        None => remembered::last_config(&options.data.path, owner.as_ref())?,
         Some(path) => {
             let contents = fs::read(path).with_context(|| format!("cannot read {}", path.display()))?;
             Config::parse(path, &contents, options.config.unknown_fields())?
         }
     };
+    remembered::check_tenant(&options.data.path, owner.as_ref(), &config, options.config.adopt_from.as_deref())?;
     let labels: LabelSet = options.labels.iter().cloned().collect();
     ensure!(labels.len() == options.labels.len(), "--label gives one name twice");
     let mut bucket = BucketSource::find(source, &config, &options.identity, &labels)?;
@@ -27,6 +31,8 @@ pub(crate) fn import(options: &ImportOptions) -> Result<Finding> {
     // The store may run with a longer retention than this command was told of, so nothing may expire here.
     let environment = Environment { maintenance: Maintenance::Manual, ..Environment::default() };
     let engine = Engine::open(&options.data.path, config.engine_settings(Default::default()), environment)?;
+    config.owner.iter().for_each(|owner| engine.set_owner(owner.clone()));
+    engine.save_owner();
     let report = match &mut bucket {
         Some(bucket) => bucket.import(&engine)?,
         None => {

@@ -1,10 +1,17 @@
 //! Who may use a route.
 
+use super::browser;
 use super::failure::Failure;
+use crate::exposure::UNGUARDED;
 use crate::store::Store;
 use crate::tokens::{Denial, Role};
-use axum::http::header::{AUTHORIZATION, ORIGIN};
+use axum::extract::Request;
+use axum::http::header::AUTHORIZATION;
 use axum::http::{HeaderMap, HeaderName, HeaderValue, StatusCode};
+use std::net::SocketAddr;
+
+/// A proxy on this machine adds one of these to the requests that it passes on for others.
+const PROXY_HEADERS: [&str; 3] = ["forwarded", "x-forwarded-for", "x-real-ip"];
 
 static TENANT: HeaderName = HeaderName::from_static("x-scope-orgid");
 
@@ -21,13 +28,19 @@ pub(super) fn credentials(headers: &HeaderMap) -> Credentials<'_, impl Iterator<
     }
 }
 
-pub(super) fn check(store: &Store, role: Role, headers: &HeaderMap) -> Result<(), Failure> {
-    check_credentials(store, role, credentials(headers))?;
-    // A browser that has logged in to the status page adds the token to requests that other sites make it send.
-    if role == Role::Admin && headers.contains_key(ORIGIN) {
-        return Err(Failure::new(StatusCode::FORBIDDEN, "the admin routes take no request from a web page (Origin)"));
+pub(super) fn check(store: &Store, role: Role, request: &Request) -> Result<(), Failure> {
+    check_credentials(store, role, credentials(request.headers()))?;
+    if role == Role::Admin && !store.tokens.guard(role) && !is_from_this_machine(request) {
+        let message = "without --admin-token-file, the admin routes answer only on loopback, and not through a proxy";
+        return Err(Failure::new(StatusCode::FORBIDDEN, message));
     }
-    Ok(())
+    browser::check(store, role, request)
+}
+
+fn is_from_this_machine(request: &Request) -> bool {
+    let peer = request.extensions().get::<SocketAddr>();
+    peer.is_some_and(|peer| peer.ip().to_canonical().is_loopback())
+        && !PROXY_HEADERS.iter().any(|&name| request.headers().contains_key(name))
 }
 
 pub(super) fn check_credentials<'h>(
@@ -37,6 +50,9 @@ pub(super) fn check_credentials<'h>(
 ) -> Result<(), Failure> {
     if store.tokens.guard(role) {
         store.tokens.check(role, credentials.authorization).map_err(|denial| explain(denial, role))?;
+    } else if store.exposure.must_stay_closed() {
+        // The manifest has withdrawn its consent since the port was opened. On a 503, senders keep their samples.
+        return Err(Failure::unavailable(UNGUARDED));
     }
     for named in credentials.tenants.filter(|named| !named.is_empty()) {
         let config = store.config().ok_or_else(|| Failure::not_ready(store))?;

@@ -59,7 +59,7 @@ impl<'b> PlainPush<'b> {
                 13 if is("authorization") => &mut push.authorization,
                 13 if is("x-scope-orgid") => &mut push.tenant,
                 10 if is("connection") && !value.eq_ignore_ascii_case(b"keep-alive") => return None,
-                _ if is("transfer-encoding") || is("expect") || is("upgrade") => return None,
+                _ if is("transfer-encoding") || is("expect") || is("upgrade") || is("origin") => return None,
                 _ => continue,
             };
             if field.replace(value).is_some() {

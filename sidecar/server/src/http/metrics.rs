@@ -84,6 +84,7 @@ impl Collector for Metrics {
         let Some(stats) = store.engine().map(|engine| engine.stats()) else { return Ok(()) };
         self.0.activity.latency.encode(encoder)?;
         disk(encoder, &self.0)?;
+        retention(encoder, store)?;
         counters(encoder, &stats)?;
         gauges(encoder, &stats)?;
         store.bucket_report().0.map_or(Ok(()), |status| bucket(encoder, &status))?;
@@ -179,6 +180,27 @@ fn disk(encoder: &mut DescriptorEncoder<'_>, shared: &Shared) -> fmt::Result {
         ("volume_free_bytes", "The room left on that volume.", volume.map(|volume| volume.available_bytes)),
     ] {
         value.map_or(Ok(()), |value| single(encoder, name, help, ConstGauge::new(value)))?;
+    }
+    Ok(())
+}
+
+fn retention(encoder: &mut DescriptorEncoder<'_>, store: &Store) -> fmt::Result {
+    let Some((engine, config)) = store.engine().zip(store.config()) else { return Ok(()) };
+    let (status, time) = (engine.retention(), config.manifest.live.retention.time);
+    for (name, help, value) in [
+        ("retention_time_seconds", "The value of retention.time.", time),
+        (
+            "retention_fitting_seconds",
+            "The history that fits retention.size, if that has removed samples within retention.time; else the latter.",
+            status.fits.map_or(time, |fits| fits.min(time)),
+        ),
+        (
+            "retention_held_seconds",
+            "The running time until held retention removes samples, or 0 if nothing is held.",
+            status.held_for.unwrap_or_default(),
+        ),
+    ] {
+        single(encoder, name, help, ConstGauge::new(value.as_secs_f64()))?;
     }
     Ok(())
 }

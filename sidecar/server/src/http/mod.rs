@@ -7,6 +7,7 @@ mod access;
 mod admin;
 mod allowance;
 mod body;
+mod browser;
 mod direct;
 mod disk;
 mod envelope;
@@ -21,6 +22,7 @@ mod raw;
 mod read;
 mod rebuff;
 mod refusals;
+mod retention;
 mod route;
 mod sink;
 mod stream;
@@ -210,10 +212,11 @@ impl Api {
     }
 
     /// Answers a request on the data port.
-    pub(crate) async fn answer(&self, request: Request, peer: SocketAddr) -> Response {
+    pub(crate) async fn answer(&self, mut request: Request, peer: SocketAddr) -> Response {
         if write::PATHS.contains(&request.uri().path()) {
             write::answer(&self.shared, request, peer).await
         } else {
+            request.extensions_mut().insert(peer);
             dispatch(&self.data, request).await
         }
     }
@@ -247,6 +250,7 @@ fn handler(route: Route) -> Option<MethodRouter<Arc<Shared>>> {
         Route::Snapshot => on(CHANGE, admin::snapshot),
         Route::DeleteSeries => on(CHANGE, admin::delete_series),
         Route::CleanTombstones => on(CHANGE, admin::clean_tombstones),
+        Route::ApplyRetention => on(CHANGE, retention::apply),
         Route::Healthy => get(operations::healthy),
         Route::Ready => get(operations::ready),
         Route::Status => get(operations::status),
@@ -256,7 +260,7 @@ fn handler(route: Route) -> Option<MethodRouter<Arc<Shared>>> {
 
 /// Checks the token and the tenant, gives a handler's [`Failure`] the route's form, and counts the answer.
 async fn guard(State((shared, route)): State<(Arc<Shared>, Route)>, request: Request, next: Next) -> Response {
-    let admitted = route.role().map_or(Ok(()), |role| access::check(&shared.store, role, request.headers()));
+    let admitted = route.role().map_or(Ok(()), |role| access::check(&shared.store, role, &request));
     let outcome = match admitted {
         Ok(()) => Failure::split_off(next.run(request).await),
         Err(failure) => Err(body::discard(request.into_body(), failure).await),

@@ -20,6 +20,7 @@ pub(super) enum Route {
     Snapshot,
     DeleteSeries,
     CleanTombstones,
+    ApplyRetention,
     Healthy,
     Ready,
     Status,
@@ -45,6 +46,7 @@ impl Route {
         Self::Snapshot,
         Self::DeleteSeries,
         Self::CleanTombstones,
+        Self::ApplyRetention,
         Self::Healthy,
         Self::Ready,
         Self::Status,
@@ -70,6 +72,7 @@ impl Route {
             Self::Snapshot => "/api/v1/admin/tsdb/snapshot",
             Self::DeleteSeries => "/api/v1/admin/tsdb/delete_series",
             Self::CleanTombstones => "/api/v1/admin/tsdb/clean_tombstones",
+            Self::ApplyRetention => "/api/v1/admin/retention/apply",
             Self::Healthy => "/-/healthy",
             Self::Ready => "/-/ready",
             Self::Status => "/-/status",
@@ -85,6 +88,7 @@ impl Route {
             Self::Read | Self::Labels | Self::LabelValues | Self::Series | Self::Metadata => Some(Role::Read),
             Self::Exemplars | Self::TsdbStatus | Self::BuildInfo | Self::Index | Self::Page => Some(Role::Read),
             Self::Flush | Self::Snapshot | Self::DeleteSeries | Self::CleanTombstones => Some(Role::Admin),
+            Self::ApplyRetention => Some(Role::Admin),
             Self::Healthy | Self::Ready | Self::Status | Self::Metrics | Self::Unknown => None,
         }
     }

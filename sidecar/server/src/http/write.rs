@@ -4,7 +4,7 @@ use super::access::{self, Credentials};
 use super::failure::Failure;
 use super::push::{self, Format};
 use super::route::Route;
-use super::{Shared, body, operations, refusals};
+use super::{Shared, body, browser, operations, refusals};
 use crate::admission::Alarm;
 use crate::tokens::Role;
 use axum::body::Body;
@@ -31,7 +31,7 @@ pub(super) async fn answer(shared: &Shared, request: Request, peer: SocketAddr) 
     let response = match *request.method() {
         Method::POST => return push(shared, request, peer).await,
         // Vector checks a receiver's health so.
-        Method::GET | Method::HEAD => access::check(&shared.store, Role::Write, request.headers())
+        Method::GET | Method::HEAD => access::check(&shared.store, Role::Write, &request)
             .and_then(|()| operations::readiness(&shared.store))
             .map_or_else(Failure::into_text, IntoResponse::into_response),
         _ => {
@@ -44,11 +44,13 @@ pub(super) async fn answer(shared: &Shared, request: Request, peer: SocketAddr) 
 }
 
 async fn push(shared: &Shared, request: Request, peer: SocketAddr) -> Response {
+    let from_no_page = browser::check(&shared.store, Role::Write, &request);
     let (started, (head, body)) = (Instant::now(), request.into_parts());
     let header = |name| head.headers.get(name).map(HeaderValue::as_bytes);
     let version = WriteVersion::from_content_type(header(CONTENT_TYPE));
     let is_v2 = matches!(version, Ok(WriteVersion::V2));
-    let admitted = admit(shared, access::credentials(&head.headers), version, header(CONTENT_ENCODING));
+    let admitted = from_no_page
+        .and_then(|()| admit(shared, access::credentials(&head.headers), version, header(CONTENT_ENCODING)));
     // It pins a buffer of the connection.
     drop(head);
 

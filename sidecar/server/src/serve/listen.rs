@@ -57,6 +57,11 @@ impl FromStr for ListenAddress {
 }
 
 impl ListenAddress {
+    /// Whether only this machine can reach it. A host name counts as the address that it resolved to.
+    pub(crate) fn is_loopback(&self) -> bool {
+        matches!(self, Self::One(address) if address.ip().to_canonical().is_loopback())
+    }
+
     pub(super) fn bind(&self, port: Port) -> Result<TcpListener> {
         let listener = match *self {
             Self::One(address) => bind(address).with_context(|| format!("cannot listen on {address}"))?,
@@ -94,6 +99,9 @@ pub(super) async fn run(
         Some(listener) => listener,
         None => loop {
             tokio::time::sleep(RETRY_PAUSE).await;
+            if port == Port::Data && api.store().exposure.must_stay_closed() {
+                continue;
+            }
             match address.bind(port) {
                 Ok(listener) => break listener,
                 Err(fault) => api.store().report_fault(port.part(), &fault),
@@ -145,6 +153,17 @@ impl Surplus {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn only_addresses_that_stay_on_this_machine_are_loopback() {
+        let is_loopback = |text: &str| text.parse::<ListenAddress>().unwrap().is_loopback();
+        assert!(
+            ["127.0.0.1:1", "127.8.8.8:1", "[::1]:1", "[::ffff:127.0.0.1]:1", "localhost:1"]
+                .into_iter()
+                .all(is_loopback)
+        );
+        assert!(![":1", "0.0.0.0:1", "[::]:1", "[::ffff:0.0.0.0]:1", "192.0.2.1:1"].into_iter().any(is_loopback));
+    }
 
     #[test]
     fn addresses_are_read_as_people_write_them() {

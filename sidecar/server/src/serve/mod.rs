@@ -14,11 +14,13 @@ mod wire;
 
 use crate::bucket::{Identity, Uploader};
 use crate::cli::ServeOptions;
+use crate::config::Config;
+use crate::exposure::Exposure;
 use crate::http::Api;
-use crate::logging;
 use crate::memory::{self, Memory};
 use crate::store::{Part, Store, VERSION};
 use crate::tokens::Tokens;
+use crate::{logging, remembered};
 use anyhow::{Context, Result};
 use connection::Drain;
 use listen::Port;
@@ -30,7 +32,7 @@ use std::process::ExitCode;
 use std::sync::Arc;
 use std::thread;
 use std::time::{Duration, Instant};
-use tenantstore_engine::{Engine, Environment};
+use tenantstore_engine::{Engine, Environment, Owner};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::oneshot;
 use tokio::task::JoinSet;
@@ -123,7 +125,9 @@ impl Server {
     ) -> Result<Self> {
         let memory = Memory::detect(options.memory_limit);
         tracing::info!(limit_bytes = memory.limit_bytes, "keeping within the memory limit");
-        let store = Arc::new(Store::new(Tokens::new(&options.tokens), options.tls.cert.is_some(), memory));
+        let mut store = Store::new(Tokens::new(&options.tokens), options.tls.cert.is_some(), memory);
+        store.exposure = Exposure::new(options);
+        let store = Arc::new(store);
         let tolerate = |part: Part, fault: anyhow::Error| {
             if options.stay_up {
                 store.report_fault(part, &fault);
@@ -134,12 +138,17 @@ impl Server {
 
         let mut reloader = Reloader::new(options, store.clone());
         reloader.load().into_iter().try_for_each(|(part, fault)| tolerate(part, fault))?;
+        store.exposure.check().or_else(|fault| tolerate(Part::Access, fault))?;
 
         let (api, drain) = (Arc::new(api(store.clone())), Arc::new(Drain::default()));
         let (mut listeners, mut data_address) = (JoinSet::new(), None);
         let operations = options.ops_listen.as_ref().map(|address| (Port::Operations, address));
         for (port, address) in [(Port::Data, &options.listen)].into_iter().chain(operations) {
-            let listener = address.bind(port).map(Some).or_else(|fault| tolerate(port.part(), fault).map(|()| None))?;
+            let listener = if port == Port::Data && store.exposure.must_stay_closed() {
+                None
+            } else {
+                address.bind(port).map(Some).or_else(|fault| tolerate(port.part(), fault).map(|()| None))?
+            };
             if port == Port::Data {
                 data_address = listener.as_ref().and_then(|listener| listener.local_addr().ok());
             }
@@ -150,6 +159,8 @@ impl Server {
         let opener = Opener {
             store: store.clone(),
             dir: options.data.path.clone(),
+            has_config_file: options.config.path.is_some(),
+            adopt_from: options.config.adopt_from.clone(),
             stay_up: options.stay_up,
             identity: options.identity.clone(),
         };
@@ -191,15 +202,47 @@ fn spawn(name: &str, work: impl FnOnce() + Send + 'static) -> Result<()> {
 struct Opener {
     store: Arc<Store>,
     dir: PathBuf,
+    has_config_file: bool,
+    adopt_from: Option<String>,
     stay_up: bool,
     identity: Identity,
 }
 
 impl Opener {
+    /// The config to open the folder with. There is none while a config file has not been read, or after a fault under
+    /// `--stay-up`.
+    fn config(&self, environment: &Environment) -> Result<Option<Arc<Config>>> {
+        let given = self.store.config().filter(|_| self.has_config_file);
+        if self.has_config_file && given.is_none() {
+            return Ok(None);
+        }
+        let owner = match Owner::of_folder(&*environment.fs, &self.dir) {
+            Ok(owner) => owner,
+            Err(error) => return self.tolerate(Part::DataFolder, error.into()).map(|()| None),
+        };
+        let chosen = match given {
+            Some(config) => remembered::check_tenant(&self.dir, owner.as_ref(), &config, self.adopt_from.as_deref())
+                .map(|()| Some(config)),
+            None => remembered::last_config(&self.dir, owner.as_ref()).map(|config| {
+                self.store.set_config(config);
+                self.store.config()
+            }),
+        };
+        (chosen.inspect(|_| self.store.clear_fault(Part::Tenant)))
+            .or_else(|fault| self.tolerate(Part::Tenant, fault).map(|()| None))
+    }
+
+    fn tolerate(&self, part: Part, fault: anyhow::Error) -> Result<()> {
+        if !self.stay_up {
+            return Err(fault);
+        }
+        self.store.report_fault(part, &fault);
+        Ok(())
+    }
+
     fn run(&self, environment: &Environment) -> Result<()> {
         while !self.store.is_stopping() {
-            // Opening with default settings could let a default retention delete data.
-            let Some(config) = self.store.config() else {
+            let Some(config) = self.config(environment)? else {
                 thread::sleep(reload::POLL_PERIOD);
                 continue;
             };
@@ -215,6 +258,8 @@ impl Opener {
                 Ok(engine) => {
                     let series = engine.stats().head_series;
                     uploader.into_iter().for_each(|uploader| self.store.set_uploader(uploader));
+                    config.owner.iter().for_each(|owner| engine.set_owner(owner.clone()));
+                    engine.save_owner();
                     self.store.set_engine(engine);
                     self.store.clear_fault(Part::DataFolder);
                     tracing::info!(tenant = config.manifest.tenant, series, took = ?started.elapsed(), "ready");
@@ -224,8 +269,7 @@ impl Opener {
                     }
                     break;
                 }
-                Err(error) if self.stay_up => self.store.report_fault(Part::DataFolder, &error.into()),
-                Err(error) => return Err(error.into()),
+                Err(error) => self.tolerate(Part::DataFolder, error.into())?,
             }
             // A replay that fails near its end should not keep a core busy.
             thread::sleep(RETRY_PAUSE.max(started.elapsed()));

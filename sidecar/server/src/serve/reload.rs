@@ -61,9 +61,6 @@ pub(super) struct Reloader {
 
 impl Reloader {
     pub(super) fn new(options: &ServeOptions, store: Arc<Store>) -> Self {
-        if options.config.path.is_none() {
-            store.set_config(Config::default());
-        }
         let (tokens, tls) = (&options.tokens, &options.tls);
         let candidates = [
             (Subject::Config(options.config.unknown_fields()), vec![&options.config.path]),
@@ -109,6 +106,10 @@ impl Reloader {
                         self.store.clear_fault(part);
                     }
                     Err(fault) => self.store.report_fault(part, &fault),
+                }
+                match self.store.exposure.check() {
+                    Ok(()) => self.store.clear_fault(Part::Access),
+                    Err(fault) => self.store.report_fault(Part::Access, &fault),
                 }
             }
         }
@@ -161,7 +162,9 @@ fn read_tokens(file: &FileContents<'_>, role: Role) -> Result<TokenSet> {
 fn apply_config(store: &Store, file: &FileContents<'_>, unknown: UnknownFields) -> Result<()> {
     let config = Config::parse(file.path, file.bytes, unknown)?;
     let manifest = &config.manifest;
-    if let Some(current) = store.config().filter(|current| current.manifest.tenant != manifest.tenant) {
+    // A tenant that the folder has refused may be corrected.
+    let current = store.config().filter(|_| !store.has_fault(Part::Tenant));
+    if let Some(current) = current.filter(|current| current.manifest.tenant != manifest.tenant) {
         let (path, old, new) = (file.path.display(), &current.manifest.tenant, &manifest.tenant);
         bail!("{path}: the tenant cannot change from {old:?} to {new:?} while the store runs");
     }

@@ -22,7 +22,7 @@ fn guarded_requests() -> Vec<(&'static str, Request)> {
         let path = format!("/api/v1/{route}");
         requests.extend([("read", Request::get_with(&path, &params)), ("read", Request::form(&path, &params))]);
     }
-    for route in ["flush", "tsdb/snapshot", "tsdb/delete_series", "tsdb/clean_tombstones"] {
+    for route in ["flush", "tsdb/snapshot", "tsdb/delete_series", "tsdb/clean_tombstones", "retention/apply"] {
         requests.push(("admin", Request::form(&format!("/api/v1/admin/{route}"), &params)));
     }
     requests
@@ -160,4 +160,51 @@ fn a_web_page_cannot_use_an_admin_token_that_its_browser_remembers() {
         let request = request.bearer("admin-secret").header("Origin", "http://elsewhere.example");
         assert_eq!(verdict(&server, request.clone()), if role == "admin" { 403 } else { 200 }, "{}", request.path);
     }
+}
+
+/// The status of a request that names `host`, as after a web page has pointed that name at this machine.
+fn status_as(server: &TestServer, host: &str, request: &Request) -> u16 {
+    let bytes = request.to_bytes();
+    let at = bytes.windows(11).position(|part| part == b"Host: store").unwrap();
+    let mut connection = server.connect();
+    connection.send(&[&bytes[..at + 6], host.as_bytes(), &bytes[at + 11..]].concat()).unwrap();
+    connection.receive().unwrap().status
+}
+
+#[test]
+fn a_web_page_cannot_push_without_a_bearer_token() {
+    let push = || Request::push([floats("a", &[(at(0), 1.0)])]).header("Origin", "http://elsewhere.example");
+    let open = Setup::default().start();
+    open.call(&push()).expect(403);
+    open.call(&push().bearer("any")).expect(403);
+    assert_eq!(open.samples("a"), []);
+
+    let guarded = Setup::default().file("write-token-file", "secret").start();
+    guarded.call(&push().header("Authorization", "Basic OnNlY3JldA==")).expect(403);
+    guarded.call(&push().bearer("secret")).expect(204);
+}
+
+#[test]
+fn a_web_page_cannot_read_by_pointing_its_own_name_at_loopback() {
+    let (server, labels) = (Setup::default().start(), Request::get("/api/v1/labels"));
+    let read = Request::read(0, [query(&[("a", "b")])]);
+    for host in ["rebound.example:9201", "REBOUND.example.", "localhost.example", "127.0.0.1.example:80"] {
+        let from_page = [labels.clone(), Request::get("/"), read.clone().header("Origin", "http://rebound.example")];
+        assert_eq!(from_page.map(|request| status_as(&server, host, &request)), [403; 3], "{host}");
+        let from_prometheus = [read.clone(), Request::push([floats("a", &[(at(0), 1.0)])])];
+        assert_eq!(from_prometheus.map(|request| status_as(&server, host, &request)), [200, 204], "{host}");
+    }
+    for host in ["localhost:9201", "store.localhost", "127.0.0.1:9201", "[::ffff:127.0.0.1]:9201", "laptop"] {
+        assert_eq!(status_as(&server, host, &labels), 200, "{host}");
+    }
+    for setup in [Setup::default().flag("--no-auth"), Setup::default().file("read-token-file", "secret")] {
+        assert_eq!(status_as(&setup.start(), "metrics.example", &labels.clone().bearer("secret")), 200);
+    }
+}
+
+#[test]
+fn without_an_admin_token_a_proxy_passes_on_no_admin_request() {
+    let flush = || Request::form("/api/v1/admin/flush", &[]).header("X-Forwarded-For", "192.0.2.7");
+    Setup::default().start().call(&flush()).expect(403);
+    Setup::default().file("admin-token-file", "secret").start().call(&flush().bearer("secret")).expect(204);
 }

@@ -1,0 +1,55 @@
+//! Whether the data port may serve those who bring no token.
+
+use crate::cli::ServeOptions;
+use crate::config::Config;
+use anyhow::{Result, ensure};
+use std::sync::atomic::{AtomicBool, Ordering};
+
+pub(crate) const UNGUARDED: &str = "the data port reaches beyond loopback, and anyone could read and write there; give \
+    --write-token-file and --read-token-file, or allow that with --no-auth or with auth.mode: None in the manifest";
+
+/// By default, that of a port on loopback.
+#[derive(Debug, Default)]
+pub(crate) struct Exposure {
+    /// The port reaches beyond loopback, and asks for neither a token nor a client certificate.
+    is_unguarded: bool,
+    has_tls: bool,
+    flag_admits_anyone: bool,
+    manifest_admits_anyone: AtomicBool,
+}
+
+impl Exposure {
+    pub(crate) fn new(options: &ServeOptions) -> Self {
+        let guards = [&options.tokens.write, &options.tokens.read, &options.tls.client_ca];
+        Self {
+            is_unguarded: !options.listen.is_loopback() && guards.iter().all(|file| file.is_none()),
+            has_tls: options.tls.cert.is_some(),
+            flag_admits_anyone: options.no_auth,
+            manifest_admits_anyone: AtomicBool::new(false),
+        }
+    }
+
+    pub(crate) fn follow(&self, config: &Config) {
+        self.manifest_admits_anyone.store(config.manifest.admits_anyone, Ordering::Relaxed);
+    }
+
+    fn admits_anyone(&self) -> bool {
+        self.flag_admits_anyone || self.manifest_admits_anyone.load(Ordering::Relaxed)
+    }
+
+    /// Whether the port would let anyone in, though nobody has asked for that.
+    pub(crate) fn must_stay_closed(&self) -> bool {
+        self.is_unguarded && !self.admits_anyone()
+    }
+
+    pub(crate) fn check(&self) -> Result<()> {
+        ensure!(!self.must_stay_closed(), UNGUARDED);
+        Ok(())
+    }
+
+    /// Whether all that keeps others from a route without a token is that they cannot reach it. A web page gets around
+    /// that by pointing its own host name at this machine, unless TLS gives the trick away.
+    pub(crate) fn relies_on_loopback(&self) -> bool {
+        !self.has_tls && !self.admits_anyone()
+    }
+}
