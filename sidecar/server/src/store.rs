@@ -87,6 +87,7 @@ impl Store {
         let config = self.config.write();
         if let Some(config) = &*config {
             engine.apply_settings(config.engine_settings(self.memory.engine_budget()));
+            engine.apply_damage_acknowledgement(config.manifest.damage_acknowledgement.as_deref());
             config.owner.iter().for_each(|owner| engine.set_owner(owner.clone()));
         }
         self.engine.get_or_init(|| Arc::new(engine));
@@ -125,6 +126,7 @@ impl Store {
         self.exposure.follow(&config);
         if let Some(engine) = self.engine() {
             engine.apply_settings(config.engine_settings(self.memory.engine_budget()));
+            engine.apply_damage_acknowledgement(config.manifest.damage_acknowledgement.as_deref());
             config.owner.iter().for_each(|owner| engine.set_owner(owner.clone()));
         }
         *current = Some(Arc::new(config));

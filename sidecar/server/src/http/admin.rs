@@ -52,3 +52,9 @@ pub(super) async fn clean_tombstones(State(shared): SharedState) -> Result<Statu
     blocking(move |_| Ok(engine.clean_tombstones()?)).await?;
     Ok(StatusCode::NO_CONTENT)
 }
+
+pub(super) async fn acknowledge_damage(State(shared): SharedState) -> Result<StatusCode, Failure> {
+    let (engine, _) = shared.serving()?;
+    blocking(move |_| Ok(engine.acknowledge_damage()?)).await?;
+    Ok(StatusCode::NO_CONTENT)
+}

@@ -250,6 +250,7 @@ fn handler(route: Route) -> Option<MethodRouter<Arc<Shared>>> {
         Route::Snapshot => on(CHANGE, admin::snapshot),
         Route::DeleteSeries => on(CHANGE, admin::delete_series),
         Route::CleanTombstones => on(CHANGE, admin::clean_tombstones),
+        Route::AcknowledgeDamage => on(CHANGE, admin::acknowledge_damage),
         Route::ApplyRetention => on(CHANGE, retention::apply),
         Route::Healthy => get(operations::healthy),
         Route::Ready => get(operations::ready),

@@ -20,6 +20,7 @@ pub(super) enum Route {
     Snapshot,
     DeleteSeries,
     CleanTombstones,
+    AcknowledgeDamage,
     ApplyRetention,
     Healthy,
     Ready,
@@ -46,6 +47,7 @@ impl Route {
         Self::Snapshot,
         Self::DeleteSeries,
         Self::CleanTombstones,
+        Self::AcknowledgeDamage,
         Self::ApplyRetention,
         Self::Healthy,
         Self::Ready,
@@ -72,6 +74,7 @@ impl Route {
             Self::Snapshot => "/api/v1/admin/tsdb/snapshot",
             Self::DeleteSeries => "/api/v1/admin/tsdb/delete_series",
             Self::CleanTombstones => "/api/v1/admin/tsdb/clean_tombstones",
+            Self::AcknowledgeDamage => "/api/v1/admin/damage/acknowledge",
             Self::ApplyRetention => "/api/v1/admin/retention/apply",
             Self::Healthy => "/-/healthy",
             Self::Ready => "/-/ready",
@@ -87,7 +90,9 @@ impl Route {
             Self::Write => Some(Role::Write),
             Self::Read | Self::Labels | Self::LabelValues | Self::Series | Self::Metadata => Some(Role::Read),
             Self::Exemplars | Self::TsdbStatus | Self::BuildInfo | Self::Index | Self::Page => Some(Role::Read),
-            Self::Flush | Self::Snapshot | Self::DeleteSeries | Self::CleanTombstones => Some(Role::Admin),
+            Self::Flush | Self::Snapshot | Self::DeleteSeries | Self::CleanTombstones | Self::AcknowledgeDamage => {
+                Some(Role::Admin)
+            }
             Self::ApplyRetention => Some(Role::Admin),
             Self::Healthy | Self::Ready | Self::Status | Self::Metrics | Self::Unknown => None,
         }

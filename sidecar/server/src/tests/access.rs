@@ -22,7 +22,14 @@ fn guarded_requests() -> Vec<(&'static str, Request)> {
         let path = format!("/api/v1/{route}");
         requests.extend([("read", Request::get_with(&path, &params)), ("read", Request::form(&path, &params))]);
     }
-    for route in ["flush", "tsdb/snapshot", "tsdb/delete_series", "tsdb/clean_tombstones", "retention/apply"] {
+    for route in [
+        "flush",
+        "tsdb/snapshot",
+        "tsdb/delete_series",
+        "tsdb/clean_tombstones",
+        "damage/acknowledge",
+        "retention/apply",
+    ] {
         requests.push(("admin", Request::form(&format!("/api/v1/admin/{route}"), &params)));
     }
     requests
