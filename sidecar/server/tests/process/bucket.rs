@@ -84,7 +84,7 @@ impl Site {
         }
         scratch.run(0, &["import", "inputs"]);
         let store = scratch.serve(&[]);
-        wait_until("the blocks are merged", || store.metric("tenantstore_blocks") == 1.0);
+        wait_until("the blocks are merged", || store.metric("blocks") == 1.0);
         store.stop();
         let fields = json!({"compaction": {"level": 2, "sources": sources}, "thanos": {"labels": labels}});
         crate::import::foreign_copy(&blocks(&scratch.path("data"))[0], &self.folder.path(self.blocks_folder()), fields);
@@ -229,8 +229,8 @@ fn a_store_of_the_same_name_in_another_namespace_neither_uploads_nor_refills() {
         write(&second, &[("__name__", "b")], &[(0, 1.0)]);
         close_ranges(&second);
         await_problem(&second, "belong to a store in namespace one");
-        let failures = second.metric("tenantstore_bucket_failures_total");
-        wait_until("it has tried again", || second.metric("tenantstore_bucket_failures_total") > failures);
+        let failures = second.metric("bucket_failures_total");
+        wait_until("it has tried again", || second.metric("bucket_failures_total") > failures);
         drop(second);
         let refused = site.folder.run(1, &["import", &site.url(), "--config=store.yaml", "--replica=0"]).stderr;
         assert!(refused.contains("namespace one") && site.blocks().len() == 1, "{refused}");
