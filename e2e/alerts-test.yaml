@@ -160,6 +160,26 @@ tests:
         eval_time: 30m
         exp_samples: [{labels: '{alertname="TenantStoreVolumeNearlyFull", instance="bad"}', value: 1}]
 
+  - name: a hold on retention that lasts, unlike one for a short jump of the clock
+    input_series:
+      - {series: 'tenantstore_retention_held_seconds{instance="bad"}', values: '86400-60x30'}
+      - {series: 'tenantstore_retention_held_seconds{instance="good"}', values: '0x29 86400'}
+    promql_expr_test:
+      - expr: count by (alertname, instance) (ALERTS{alertstate="firing"})
+        eval_time: 30m
+        exp_samples: [{labels: '{alertname="TenantStoreRetentionHeld", instance="bad"}', value: 1}]
+
+  - name: fewer days fit than retention.time asks for
+    input_series:
+      - {series: 'tenantstore_retention_fitting_seconds{instance="bad"}', values: '259200x30'}
+      - {series: 'tenantstore_retention_fitting_seconds{instance="good"}', values: '1296000x30'}
+      - {series: 'tenantstore_retention_time_seconds{instance="bad"}', values: '1296000x30'}
+      - {series: 'tenantstore_retention_time_seconds{instance="good"}', values: '1296000x30'}
+    promql_expr_test:
+      - expr: count by (alertname, instance) (ALERTS{alertstate="firing"})
+        eval_time: 30m
+        exp_samples: [{labels: '{alertname="TenantStoreHistoryShortened", instance="bad"}', value: 1}]
+
   - name: a config that stays refused
     input_series:
       - {series: 'tenantstore_config_last_reload_successful{instance="bad"}', values: '0x30'}

@@ -106,6 +106,21 @@ groups:
           summary: The volume of the store {{ or $labels.pod $labels.instance }} has {{ $value | humanizePercentage }} left.
           description: Remove old snapshots from its data folder, lower retention.size, or raise storage.size.
 
+      - alert: TenantStoreRetentionHeld
+        expr: tenantstore_retention_held_seconds > 0
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: The store {{ or $labels.pod $labels.instance }} will remove much of its history in {{ $value | humanizeDuration }}.
+          description: Its /-/status says what. Correct its retention or its clock, or POST /api/v1/admin/retention/apply if that is meant.
+
+      - alert: TenantStoreHistoryShortened
+        expr: tenantstore_retention_fitting_seconds / 86400 and tenantstore_retention_fitting_seconds < tenantstore_retention_time_seconds
+        labels: {severity: warning}
+        annotations:
+          summary: Only {{ printf "%.1f" $value }} days of history fit the retention.size of the store {{ or $labels.pod $labels.instance }}.
+          description: Raise retention.size and storage.size, or lower retention.time to what fits.
+
       - alert: TenantStoreConfigRejected
         expr: tenantstore_config_last_reload_successful == 0
         for: 10m
