@@ -48,6 +48,12 @@ impl Store {
         })
     }
 
+    /// Stands in for a store whose spec cannot be read, so that `whenDeleted: Retain` still saves its claims.
+    pub fn paused_stand_in(object: &Object) -> Option<Self> {
+        let policy = &object.data["spec"]["storage"]["whenDeleted"];
+        Self::parse(&object.clone().data(json!({"spec": {"paused": true, "storage": {"whenDeleted": policy}}}))).ok()
+    }
+
     /// The digest ends up on pods. The Secret's UID keeps those who cannot read it from testing guesses at its values.
     pub fn note_bucket_secret(&mut self, secret: Option<&Object>) {
         self.bucket_credentials = secret.map(|secret| digest(json!([secret.uid(), secret.data["data"]])));
@@ -137,11 +143,17 @@ fn is_azure_key(variable: &str) -> bool {
 
 #[cfg(test)]
 mod tests {
+    use tenantstore_crds::ClaimPolicy;
+
     use super::*;
+    use crate::fixtures::object;
 
     #[test]
     fn a_stored_size_without_a_unit_is_named_and_never_applied() {
         let error = read_spec(&json!({"storage": {"size": 20}})).unwrap_err().to_string();
         assert!(error.starts_with("spec.storage.size: needs a unit"), "{error}");
+        let spec = json!({"storage": {"size": 20, "whenDeleted": "Retain"}});
+        let stand_in = Store::paused_stand_in(&object(json!({"metadata": {"name": "a"}, "spec": spec}))).unwrap();
+        assert!(stand_in.spec.paused && stand_in.spec.storage.when_deleted == ClaimPolicy::Retain);
     }
 }

@@ -97,6 +97,9 @@ pub async fn reconcile(context: &Context, object: &Object, memory: &mut Memory) 
     let mut store = match Store::parse(object) {
         Ok(store) => store,
         Err(error) => {
+            if let Some(store) = Store::paused_stand_in(object) {
+                apply::update_claim_owners(context, &store).await?;
+            }
             context.upgrades.forget(&namespace, &name);
             context.cluster.metrics.note_store(&namespace, &name, 0, true);
             let status = status::unreadable(&error, &previous, generation, Timestamp::now());

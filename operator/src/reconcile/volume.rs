@@ -4,10 +4,9 @@ use kube::ResourceExt;
 use serde_json::{Value, json};
 use tenantstore_crds::Mode;
 
-use super::{Context, pods::StorePod};
+use super::{Context, apply, pods::StorePod};
 use crate::{
     api::{ApiError, Kind},
-    children::stateful_set,
     quantity::amount,
     store::Store,
 };
@@ -59,8 +58,7 @@ pub async fn size_bytes(context: &Context, store: &Store, pods: &[StorePod]) -> 
     };
 
     // A claim that an earlier store left, or that was made beforehand, may be larger than the spec says.
-    let mut claims = context.cache.of(store, Kind::Claim);
-    claims.retain(|claim| stateful_set::slot_of_claim(store, &claim.name_any()).is_some());
+    let claims = apply::own_claims(context, store);
     let mut largest = (claims.iter().filter_map(|claim| requested(&claim.data)))
         .chain(store.spec.claim_size().map(|size| size.bytes()))
         .chain(store.spec.storage.ephemeral.then_some(empty_dir_bytes))

@@ -109,16 +109,21 @@ fn add_and_remove_a_shard(namespace: &Namespace, fleet: &mut Fleet) {
 }
 
 fn expire_the_removed_shard(namespace: &Namespace) {
-    // A flush does now what the clock would do within hours.
     let admin = namespace.secret("a-admin", "admin-token");
-    let flush = |pod| {
-        let (status, _) = Client::connect(namespace, pod, 9201).request("POST", "/api/v1/admin/flush", &admin, &[]);
+    let post = |pod: &str, route: &str| {
+        let path = format!("/api/v1/admin/{route}");
+        let (status, _) = Client::connect(namespace, pod, 9201).request("POST", &path, &admin, &[]);
         assert!((200..300).contains(&status), "{status}");
     };
     namespace.edit_store("a", json!({"retention": {"time": "1s"}}));
-    assert_eq!(listed(&namespace.settled("a")), "0-0 0-1 1-0 1-1 (2-0) (2-1)");
-    flush("a-s2-1");
-    flush("a-s2-0");
+    namespace.await_reason("a", "ConfigApplied", "Applied");
+    assert!(namespace.await_reason("a", "Degraded", "StoreProblem").contains("retention/apply"));
+    assert_eq!(listed(&namespace.get("tstore/a")), "0-0 0-1 1-0 1-1 (2-0) (2-1)");
+    // These do now what the clock would do within a day.
+    for pod in ["a-s0-0", "a-s0-1", "a-s1-0", "a-s1-1", "a-s2-1", "a-s2-0"] {
+        post(pod, "flush");
+        post(pod, "retention/apply");
+    }
     eventually("the shard to go", || expect_eq(listed(&namespace.check_settled("a")?), "0-0 0-1 1-0 1-1"));
     namespace.await_gone("statefulset/a-s2 pdb/a-s2 pod/a-s2-0 pod/a-s2-1");
     assert!(!namespace.secret("a-connection", "reader.yaml").contains("a-s2"));

@@ -1,28 +1,26 @@
 //! Brings a store's children and claims to what the builders want.
 
+mod credentials;
+mod storage;
+
 use std::sync::Arc;
 
-use jiff::Timestamp;
 use kube::{ResourceExt, api::DeleteParams};
 use serde_json::json;
 use tenantstore_crds::Mode;
 
+pub use self::storage::{own_claims, update_claim_owners};
 use super::{
     Context, Memory, claims, drift,
     pods::StorePod,
     retirement,
     status::{Finding, Reason},
-    tokens,
 };
 use crate::{
-    api::{ApiError, Kind, Object, Objects, secret_text},
+    api::{ApiError, Kind, Object, Objects},
     cache::CHILD_KINDS,
-    children::{
-        Child, config_map,
-        credentials::{ADMIN_TOKEN, Credentials, Sources},
-        disruption_budget, secrets, service, sidecar_env, stateful_set, token_files,
-    },
-    names::{STORE_LABEL, USED_BY_ANNOTATION, digest},
+    children::{Child, config_map, disruption_budget, service, sidecar_env, stateful_set},
+    names::{STORE_LABEL, digest},
     store::Store,
     topology::Topology,
     webhook::checks,
@@ -51,7 +49,7 @@ pub async fn children(
 ) -> Result<Applied, ApiError> {
     let mut pass = Pass { context, store, topology, memory, wanted: Vec::new(), obstacles: Vec::new() };
     // First, so that no other failure can leave a claim to be deleted against the spec's word.
-    pass.update_claim_owners().await?;
+    update_claim_owners(context, store).await?;
     // New pods get their sidecar also while the store is paused.
     if let Some(secret) = sidecar_env::build(store) {
         pass.ensure(secret).await?;
@@ -91,13 +89,6 @@ pub async fn children(
         pods_awaiting_tokens: secrets.pods_awaiting_tokens,
         pods_may_roll,
     })
-}
-
-#[derive(Default)]
-struct SecretsState {
-    /// Of the token files and the certificate.
-    mounted_versions: [Option<String>; 2],
-    pods_awaiting_tokens: Vec<String>,
 }
 
 struct Pass<'a> {
@@ -184,59 +175,6 @@ impl<'a> Pass<'a> {
         Ok(version)
     }
 
-    /// New tokens go to the pods first, and are handed out once those accept them.
-    async fn ensure_secrets(&mut self, pods: &[StorePod]) -> Result<SecretsState, ApiError> {
-        let (store, standalone) = (self.store, self.store.spec.mode == Mode::Standalone);
-        let connection = self.find(Kind::Secret, Some(&store.connection_secret_name())).await?;
-        let admin = self.find(Kind::Secret, standalone.then(|| store.admin_secret_name()).as_deref()).await?;
-        // Tokens are neither taken from a stranger's Secret nor made when they could not be kept.
-        if self.is_a_strangers(Kind::Secret, connection.as_deref())
-            || self.is_a_strangers(Kind::Secret, admin.as_deref())
-        {
-            return Ok(SecretsState::default());
-        }
-        let auth = self.find(Kind::Secret, store.spec.auth.secret_name.as_deref()).await?;
-        let tls = self.find(Kind::Secret, store.spec.tls.secret_name.as_deref()).await?;
-        let sources = Sources {
-            connection: connection.as_deref(),
-            admin: admin.as_deref(),
-            auth: auth.as_deref(),
-            tls: tls.as_deref(),
-        };
-
-        let credentials = match Credentials::resolve(store, &sources) {
-            Ok(credentials) => credentials,
-            Err(error) => {
-                self.obstacles.push(Finding::new(Reason::SecretUnusable, error));
-                return Ok(SecretsState::default());
-            }
-        };
-
-        let (mut state, claims) = (SecretsState::default(), self.own_claims());
-        if standalone {
-            let now = Timestamp::now();
-            let files = token_files::build(store, &credentials, sources.admin, now);
-            let behind = pods.iter().filter(|pod| tokens::is_behind(pod, files.revision, now));
-            state.pods_awaiting_tokens = behind.map(|pod| pod.name.clone()).collect();
-            state.mounted_versions = [Some(files.revision.to_string()), sources.tls.and_then(Object::resource_version)];
-            let admin_token = match state.pods_awaiting_tokens.is_empty() {
-                true => credentials.admin_token.clone(),
-                false => sources.admin.and_then(|admin| secret_text(admin, ADMIN_TOKEN)),
-            };
-            let mut secret = secrets::admin(store, &credentials, &files, admin_token);
-            secrets::share_with_claims(&mut secret, &claims);
-            self.ensure_over(secret, sources.admin).await?;
-        }
-        if state.pods_awaiting_tokens.is_empty() {
-            let mut secret = secrets::connection(store, self.topology, &self.context.defaults, &credentials);
-            secrets::share_with_claims(&mut secret, &claims);
-            self.ensure_over(secret, sources.connection).await?;
-        } else {
-            self.wanted.push((Kind::Secret, store.connection_secret_name()));
-        }
-        Ok(state)
-    }
-
     async fn remove_orphans(&self) -> Result<(), ApiError> {
         for kind in CHILD_KINDS {
             for object in self.context.cache.of(self.store, kind) {
@@ -246,85 +184,6 @@ impl<'a> Pass<'a> {
                 {
                     self.objects(kind).delete(&object, DeleteParams::background()).await?;
                 }
-            }
-        }
-        Ok(())
-    }
-
-    fn own_claims(&self) -> Vec<Arc<Object>> {
-        let mut claims = self.context.cache.of(self.store, Kind::Claim);
-        claims.retain(|claim| stateful_set::slot_of_claim(self.store, &claim.name_any()).is_some());
-        claims
-    }
-
-    async fn update_claim_owners(&self) -> Result<(), ApiError> {
-        for claim in self.own_claims().iter().filter(|claim| claim.metadata.deletion_timestamp.is_none()) {
-            if let Some(patch) = claims::ownership_patch(self.store, claim) {
-                self.objects(Kind::Claim).merge(&claim.name_any(), &patch).await?;
-            }
-        }
-        Ok(())
-    }
-
-    /// A StatefulSet makes the claim again, from its template.
-    async fn replace_unbound_claims(&self) -> Result<(), ApiError> {
-        for claim in self.own_claims() {
-            if claim.metadata.deletion_timestamp.is_none() && claims::needs_replacing(self.store, &claim) {
-                self.objects(Kind::Claim).delete_unchanged(&claim).await?;
-            }
-        }
-        Ok(())
-    }
-
-    /// Marks each claim that one of this very store's StatefulSets has a pod for. From then on that StatefulSet is the
-    /// record of whether the claim is read: see [`retirement`].
-    async fn mark_used_claims(&self, sets: &[Arc<Object>]) -> Result<(), ApiError> {
-        let store = self.store;
-        for claim in self.own_claims() {
-            let Some(slot) = stateful_set::slot_of_claim(store, &claim.name_any()) else { continue };
-            let is_used = sets.iter().any(|set| {
-                set.name_any() == store.stateful_set_name(slot.shard)
-                    && is_controlled_by(set, store)
-                    && set.data["spec"]["replicas"].as_u64() > Some(slot.replica.into())
-            });
-            if is_used && claims::last_user(&claim) != Some(&store.uid) && !claims::needs_replacing(store, &claim) {
-                let patch = json!({"metadata": {"annotations": {USED_BY_ANNOTATION: store.uid}}});
-                self.objects(Kind::Claim).merge(&claim.name_any(), &patch).await?;
-            }
-        }
-        Ok(())
-    }
-
-    async fn grow_claims(&mut self) -> Result<(), ApiError> {
-        if self.store.spec.claim_size().is_none() {
-            return Ok(());
-        }
-        let (own_claims, pods) = (self.own_claims(), self.context.cache.of(self.store, Kind::Pod));
-        for slot in self.topology.slots() {
-            let pod_name = slot.pod_name(self.store);
-            let name = stateful_set::claim_of(&pod_name);
-            let Some(claim) = own_claims.iter().find(|claim| claim.name_any() == name) else {
-                // A StatefulSet mounts a claim that was made beforehand, but does not label it.
-                if pods.iter().any(|pod| pod.name_any() == pod_name && pod.data["phase"] == "Running") {
-                    let message = format!(
-                        "label the claim {name} with {STORE_LABEL}={}; until then, storage.size and whenDeleted do not apply to it",
-                        self.store.name
-                    );
-                    self.obstacles.push(Finding::new(Reason::ClaimUnlabelled, message));
-                }
-                continue;
-            };
-            let Some(patch) = claims::growth_patch(self.store, claim).filter(|_| slot.takes_writes(self.store)) else {
-                self.obstacles.extend(claims::failed_expansion(claim));
-                continue;
-            };
-            let class = match claim.data["spec"]["storageClassName"].as_str().filter(|class| !class.is_empty()) {
-                Some(class) => self.context.cluster.objects(Kind::StorageClass, None).get(class).await?,
-                None => None,
-            };
-            match claims::refused_expansion(claim, class.as_ref()) {
-                Some(obstacle) => self.obstacles.push(obstacle),
-                None => drop(self.objects(Kind::Claim).merge(&name, &patch).await?),
             }
         }
         Ok(())
