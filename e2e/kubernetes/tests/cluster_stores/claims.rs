@@ -1,7 +1,7 @@
 //! What a store makes of the claims that it finds.
 
 use serde_json::{Value, json};
-use tenantstore_cluster_tests::{Client, Namespace, Prometheus, eventually, expect_eq, items};
+use tenantstore_cluster_tests::{Client, Namespace, Prometheus, eventually, expect_eq, items, metric, try_run};
 
 /// The size of its volume, as the store's pods are told it.
 fn volume_bytes(namespace: &Namespace, store: &str) -> Option<u64> {
@@ -10,11 +10,20 @@ fn volume_bytes(namespace: &Namespace, store: &str) -> Option<u64> {
     manifest["metadata"]["annotations"]["tenantstore.dev/volume-bytes"].as_str()?.parse().ok()
 }
 
+/// Waits until `retention.size` comes to this many GiB in a pod.
+#[track_caller]
+fn await_limit(namespace: &Namespace, pod: &str, gibibytes: f64) {
+    eventually("the limit on the store's files", || {
+        let bytes = metric(&namespace.fetch(pod, 9202, "/metrics")?, "tenantstore_disk_limit_bytes", "");
+        expect_eq((bytes / f64::from(1 << 20)).round(), gibibytes * 1024.0)
+    });
+}
+
 #[test]
 fn a_store_that_is_created_again_keeps_its_tokens_its_room_and_its_removed_shard() {
     let namespace = Namespace::new("again");
     namespace.create_store("a", json!({"shards": 2, "storage": {"size": "20Gi"}}));
-    assert_eq!(volume_bytes(&namespace, "a"), Some(20 << 30));
+    await_limit(&namespace, "a-s0-0", 16.0);
     let [write, read] = ["write-token", "read-token"].map(|key| namespace.secret("a-connection", key));
     let admin = namespace.secret("a-admin", "admin-token");
     assert_eq!(Client::connect(&namespace, "a-s1-0", 9201).push(&write, "removed", [0]), 204);
@@ -29,7 +38,7 @@ fn a_store_that_is_created_again_keeps_its_tokens_its_room_and_its_removed_shard
     assert_eq!(Client::connect(&namespace, "a-s1-0", 9201).read(&read, "removed").len(), 1);
     let client = Client::connect(&namespace, "a-s0-0", 9201);
     assert_eq!([&write, &admin].map(|token| client.push(token, "m", [0])), [204, 204]);
-    assert_eq!(volume_bytes(&namespace, "a"), Some(20 << 30));
+    await_limit(&namespace, "a-s0-0", 16.0);
 
     namespace.run("delete tstore/a");
     namespace.run("delete pvc --all");
@@ -54,12 +63,15 @@ fn a_sidecar_is_told_the_size_of_its_pods_volume_and_what_damage_is_acknowledged
 
     namespace.create_store("a", json!({"mode": "Sidecar", "storage": {"volumeName": "db"}}));
     Prometheus::start(&namespace, "main", "{}", json!({"tenantstore.dev/inject": "a"}), None);
-    eventually("the size of the claim", || expect_eq(volume_bytes(&namespace, "a"), Some(1 << 30)));
+    await_limit(&namespace, "main-0", 0.25);
 
+    let client = Client::connect(&namespace, "main-0", 9201);
+    eventually("a push", || expect_eq(client.push("", "m", [0]), 204));
+    assert_eq!(client.request("POST", "/api/v1/admin/flush", "", &[]).0, 204);
+    // The command can end with the container, before it has reported its success.
+    let lose_blocks = "rm -r /data/tenantstore/0* && kill 1";
+    let _ = try_run(namespace.kubectl("exec main-0 -c tenantstore -- sh -c").arg(lose_blocks), "");
+    namespace.await_reason("a", "Degraded", "StoreProblem");
     namespace.run("annotate tstore/a tenantstore.dev/acknowledge-damage=seen");
-    eventually("the annotation to reach the pod", || {
-        let manifest = namespace.run("exec main-0 -c tenantstore -- cat /etc/tenantstore/config/store.yaml");
-        expect_eq(manifest.contains("tenantstore.dev/acknowledge-damage: seen"), true)
-    });
     namespace.settled("a");
 }

@@ -9,7 +9,7 @@ use tenantstore_cluster_tests::{Client, Namespace, Prometheus, eventually, expec
 /// Shorter than the minute that the kubelet would take by itself.
 const ROTATION: Duration = Duration::from_secs(45);
 
-const ROUTES: [(&str, &str, &str); 15] = [
+const ROUTES: [(&str, &str, &str); 17] = [
     ("write", "POST", "/api/v1/write"),
     ("write", "POST", "/api/v1/push"),
     ("read", "POST", "/api/v1/read"),
@@ -25,6 +25,8 @@ const ROUTES: [(&str, &str, &str); 15] = [
     ("admin", "POST", "/api/v1/admin/tsdb/snapshot"),
     ("admin", "POST", "/api/v1/admin/tsdb/delete_series?match[]=other"),
     ("admin", "POST", "/api/v1/admin/tsdb/clean_tombstones"),
+    ("admin", "POST", "/api/v1/admin/damage/acknowledge"),
+    ("admin", "POST", "/api/v1/admin/retention/apply"),
 ];
 
 fn tokens_of(namespace: &Namespace, store: &str) -> [(&'static str, String); 3] {
