@@ -4,23 +4,23 @@
 
 use crate::block::Block;
 use crate::codec::{Cursor, Malformed, Put};
-use crate::damage::IoContext;
-use crate::format::{FileKind, Frames, put_frame};
+use crate::format::FileKind;
 use crate::fs::FileSystem;
 use crate::head::Window;
+use crate::small_file::SmallFile;
 use crate::{Damage, StorageError};
 use std::collections::{BTreeMap, BTreeSet};
-use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 use ulid::Ulid;
 
 /// Former destinations are remembered, so that going back to one repeats nothing. Each has a bit of a [`Class`].
 const MAX_DESTINATIONS: usize = Class::BITS as usize;
-/// The file holds its contents this many times, because without them everything would go up again.
-const COPIES: usize = 2;
-
 /// How many of the names that a folder has uploaded under are remembered for each destination.
 const MAX_SENDERS: usize = 64;
+
+fn file(dir: &Path) -> SmallFile<'_> {
+    SmallFile { kind: FileKind::Uploads, dir, name: "uploads", cost_of_loss: "every block will be uploaded again" }
+}
 
 /// The destinations that have all of a block. Only blocks of one class may be merged.
 pub(super) type Class = u8;
@@ -98,11 +98,11 @@ pub(crate) struct Ledger(Vec<(String, Account)>);
 
 impl Ledger {
     pub(crate) fn path(dir: &Path) -> PathBuf {
-        dir.join("uploads")
+        file(dir).path()
     }
 
     pub(super) fn draft_path(dir: &Path) -> PathBuf {
-        dir.join("uploads.tmp")
+        file(dir).draft_path()
     }
 
     pub(crate) fn account(&self, destination: &str) -> &Account {
@@ -139,37 +139,14 @@ impl Ledger {
 
     /// Reads the first intact copy. Without one, nothing counts as uploaded.
     pub(super) fn load(fs: &dyn FileSystem, dir: &Path, damaged: &mut dyn FnMut(Damage)) -> Result<Self, StorageError> {
-        let path = Self::path(dir);
-        let file = match fs.map(&path) {
-            Err(error) if error.kind() == ErrorKind::NotFound => return Ok(Self::default()),
-            mapped => mapped.context("read", &path)?,
-        };
-        FileKind::Uploads.check_header(&path, &file)?.into_iter().for_each(&mut *damaged);
-        let mut copies = Vec::new();
-        for frame in Frames::new(&file) {
-            match frame.payload.ok_or(Malformed::Record("the checksum does not match")).and_then(Self::decode) {
-                Ok(copy) => copies.push(copy),
-                Err(problem) => damaged(Damage::new(&path, frame.extent.start as u64, problem)),
-            }
-        }
-        if copies.is_empty() {
-            damaged(Damage::new(&path, 0, "no copy is intact, so every block will be uploaded again"));
-        }
-        Ok(copies.pop().unwrap_or_default())
+        file(dir).load(fs, Self::decode, damaged).map(Option::unwrap_or_default)
     }
 
     /// Replaces the file durably. After an error it is the old one or the new one.
     pub(super) fn save(&self, fs: &dyn FileSystem, dir: &Path) -> Result<(), StorageError> {
-        let (path, draft) = (Self::path(dir), Self::draft_path(dir));
-        let mut bytes = FileKind::Uploads.header().to_vec();
-        for _ in 0..COPIES {
-            let offset = bytes.len() as u64;
-            put_frame(&mut bytes, offset, |out| self.encode(out)).context("write", &draft)?;
-        }
-        let written = fs.create(&draft).and_then(|file| file.write_at(0, &bytes).and_then(|()| file.sync()));
-        (written.and_then(|()| fs.rename(&draft, &path)).context("write", &path))
-            .inspect_err(|_| drop(fs.remove(&draft)))?;
-        fs.sync_dir(dir).context("sync", dir)
+        let mut contents = Vec::new();
+        self.encode(&mut contents);
+        file(dir).save(fs, &contents)
     }
 
     fn encode(&self, out: &mut Vec<u8>) {
@@ -200,8 +177,7 @@ impl Ledger {
         }
     }
 
-    fn decode(payload: &[u8]) -> Result<Self, Malformed> {
-        let mut cursor = Cursor(payload);
+    fn decode(mut cursor: Cursor<'_>) -> Result<Self, Malformed> {
         let mut accounts = list(&mut cursor, |cursor| {
             let name = cursor.text()?.to_owned();
             let claim = |cursor: &mut Cursor<'_>| {

@@ -1,17 +1,23 @@
 //! Files that are lost while the store is stopped, and a volume that takes no writes.
 
 use crate::client::{Request, at, wait_until};
-use crate::program::{Folder, PROGRAM, Process, files_under};
+use crate::program::{Folder, PROGRAM, Process, Serving, files_under};
 use rustix::process::Signal;
 use std::fs;
 
-#[test]
-fn a_lost_block_and_zeros_in_the_log_are_named_by_the_status_and_by_verify_until_they_are_acknowledged() {
+/// A store with one sample in a block and one in its log.
+fn filled() -> (Folder, Serving) {
     let folder = Folder::new();
     let store = folder.serve(&[]);
     store.push("a", &[(at(0), 1.0)]).expect(204);
     store.call(&Request::form("/api/v1/admin/flush", &[])).expect(204);
     store.push("a", &[(at(1), 2.0)]).expect(204);
+    (folder, store)
+}
+
+#[test]
+fn a_lost_block_and_zeros_in_the_log_are_named_by_the_status_and_by_verify_until_they_are_acknowledged() {
+    let (folder, store) = filled();
     let log = files_under(&folder.path("data/log")).pop().unwrap();
     let mut bytes = fs::read(&log).unwrap();
     let note = format!("_{}_", bytes.iter().rposition(|&byte| byte != 0).unwrap() + 1);
@@ -45,11 +51,7 @@ fn a_lost_block_and_zeros_in_the_log_are_named_by_the_status_and_by_verify_until
 /// The read-only mount is made in a user namespace, which needs no root.
 #[test]
 fn a_read_only_volume_serves_reads_and_tells_pushes_to_retry() {
-    let folder = Folder::new();
-    let store = folder.serve(&[]);
-    store.push("a", &[(at(0), 1.0)]).expect(204);
-    store.call(&Request::form("/api/v1/admin/flush", &[])).expect(204);
-    store.push("a", &[(at(1), 2.0)]).expect(204);
+    let (folder, store) = filled();
     drop(store);
 
     let script = r#"mount --bind -o ro data data && exec "$0" serve --listen=127.0.0.1:0"#;
