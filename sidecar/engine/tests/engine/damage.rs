@@ -250,7 +250,7 @@ fn a_lost_block_that_is_restored_is_no_damage() {
 #[test]
 fn a_lost_block_is_no_damage_once_all_that_it_was_merged_from_is_restored() {
     let rig = Rig::new(small_chunks());
-    let backups = [0, -25].map(|offset_ms| {
+    let backups = [25, 0].map(|offset_ms| {
         write_fifty(&rig, FIRST_BLOCK.min_ms + offset_ms);
         in_folder("snapshots").join(rig.engine.snapshot(true).unwrap())
     });
