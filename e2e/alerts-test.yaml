@@ -285,7 +285,7 @@ tests:
           - exp_labels: {severity: critical, instance: "10.0.0.7:9202", pod: metrics-s0-0}
             exp_annotations:
               summary: The store metrics-s0-0 cannot write its log.
-              description: &advice Free or grow its volume, or mend the disk. It resumes by itself, and senders retry meanwhile.
+              description: &advice Its /-/status says whether the disk is full, read-only, stalled or failing. It resumes by itself, and senders retry meanwhile.
           - exp_labels: {severity: critical, instance: "host:9201"}
             exp_annotations:
               summary: The store host:9201 cannot write its log.
