@@ -1,13 +1,15 @@
 //! Deleting series, and erasing all that is left of them.
 
 use crate::change::SeriesId;
-use crate::damage::StorageError;
+use crate::damage::{IoContext, StorageError};
 use crate::head::Yielding;
 use crate::query::head_series;
 use crate::store::Store;
+use crate::upkeep::DAMAGED_DIR;
 use crate::{Engine, LabelSet, Query, upload};
 use foldhash::HashSet;
 use std::collections::BTreeMap;
+use std::io;
 use tenantstore_chunks::TimeRange;
 
 const METRIC_NAME: &str = "__name__";
@@ -47,8 +49,22 @@ impl Engine {
         upkeep.evict_at_once(store)?;
         drop_orphaned_metadata(store);
         upkeep.outdate_checkpoint();
-        upkeep.checkpoint_if_outdated(store).and(cleaned)
+        upkeep.checkpoint_if_outdated(store).and(cleaned).and_then(|()| remove_damaged_files(store))
     }
+}
+
+/// Files that were set aside cannot be searched, and may hold anything. They go once nobody needs them to recover from.
+fn remove_damaged_files(store: &Store) -> Result<(), StorageError> {
+    let (fs, dir) = (&*store.fs, store.dir.join(DAMAGED_DIR));
+    if !fs.list(&store.dir).context("list", &store.dir)?.iter().any(|entry| entry.name == DAMAGED_DIR) {
+        return Ok(());
+    }
+    if store.reports.unacknowledged() > 0 {
+        let problem = "its files may hold deleted series; acknowledge the damage and clean again, which removes them";
+        return Err(io::Error::other(problem)).context("erase", &dir);
+    }
+    fs.remove(&dir).context("remove", &dir)?;
+    fs.sync_dir(&store.dir).context("sync", &store.dir)
 }
 
 /// An exemplar can lie just outside a deleted range that took all samples of its series.

@@ -19,7 +19,6 @@ use std::cell::LazyCell;
 use std::collections::VecDeque;
 use std::sync::atomic::Ordering;
 
-pub(crate) use crate::head::IN_ORDER_LAG_MS;
 pub(crate) use coalescer::{Coalescer, Runner};
 pub use ticket::Ticket;
 pub(crate) use ticket::{Reply, ticket};

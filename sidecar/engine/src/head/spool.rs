@@ -78,9 +78,14 @@ impl Spool {
         self.files.iter().flat_map(|file| file.live.values()).sum()
     }
 
-    /// The size of all files that are still needed, once they are written.
-    pub(crate) fn file_bytes(&self) -> usize {
-        self.files.iter().map(|file| file.bytes.len()).sum::<usize>() + self.queued_bytes + self.tail.len()
+    /// The size of the files that are still needed.
+    pub(crate) fn written_bytes(&self) -> usize {
+        self.files.iter().map(|file| file.bytes.len()).sum()
+    }
+
+    /// The size of the chunks that are in no file yet, queued or not.
+    pub(crate) fn unwritten_bytes(&self) -> usize {
+        self.queued_bytes + self.tail.len()
     }
 
     /// How many unflushed chunks each window has in the files before `end`.

@@ -49,6 +49,7 @@ struct Machine {
     tree: Tree,
     rng: Rng,
     capacity_bytes: Option<u64>,
+    foreign_bytes: u64,
     process: Process,
 }
 
@@ -77,7 +78,7 @@ impl SimFs {
     /// An empty disk, whose losses follow from `seed`.
     pub fn new(seed: u64) -> Self {
         let (tree, process) = Default::default();
-        let machine = Machine { tree, rng: Rng::with_seed(seed), capacity_bytes: None, process };
+        let machine = Machine { tree, rng: Rng::with_seed(seed), capacity_bytes: None, foreign_bytes: 0, process };
         Self { machine: Arc::new(Mutex::new(machine)), process: 0 }
     }
 
@@ -132,6 +133,11 @@ impl SimFs {
     /// Limits the bytes that files with a name may hold. A write past that stores what fits and fails.
     pub fn set_capacity(&self, bytes: u64) {
         self.machine.lock().capacity_bytes = Some(bytes);
+    }
+
+    /// Lets someone else have this much of the volume, on top of the capacity.
+    pub fn set_foreign_bytes(&self, bytes: u64) {
+        self.machine.lock().foreign_bytes = bytes;
     }
 
     fn alive(&self) -> io::Result<MutexGuard<'_, Machine>> {
@@ -226,8 +232,9 @@ impl FileSystem for SimFs {
     fn volume(&self, dir: &Path) -> io::Result<Volume> {
         let machine = self.admit(Call::Volume, dir)?;
         machine.tree.folder(dir)?;
-        let total_bytes = machine.capacity_bytes.unwrap_or(DEFAULT_CAPACITY_BYTES);
-        Ok(Volume { total_bytes, available_bytes: total_bytes.saturating_sub(machine.tree.used_bytes()) })
+        let own_bytes = machine.capacity_bytes.unwrap_or(DEFAULT_CAPACITY_BYTES);
+        let total_bytes = own_bytes.saturating_add(machine.foreign_bytes);
+        Ok(Volume { total_bytes, available_bytes: own_bytes.saturating_sub(machine.tree.used_bytes()) })
     }
 }
 

@@ -36,10 +36,10 @@ pub(super) fn due_windows(store: &Store) -> Windows {
     let chunks: u64 = windows.keys().filter_map(|window| chunk_counts.get(window)).sum();
     let is_large =
         windows.len() > MAX_GATHERED_WINDOWS || chunks > MAX_GATHERED_CHUNKS.max(MIN_CHUNKS_PER_SERIES * series);
+    // Those that have gathered for less go along, since each flush costs a checkpoint.
+    let has_gathered = windows.values().any(|filling| now_ms.abs_diff(filling.since_ms) >= gather_ms as u64);
     let is_due = |&(window, filling): &(Window, Filling)| {
-        is_large
-            || (ends_before(window, reached_ms) && !filling.is_late)
-            || now_ms.abs_diff(filling.since_ms) >= gather_ms as u64
+        is_large || has_gathered || (ends_before(window, reached_ms) && !filling.is_late)
     };
     windows.into_iter().filter(is_due).map(|(window, _)| window).collect()
 }

@@ -25,7 +25,7 @@ pub(crate) use reserve::Reserve;
 pub(crate) use retention::{bytes_beside_blocks, expiry_ms, size_limit};
 pub(crate) use signal::Signal;
 
-const DAMAGED_DIR: &str = "damaged";
+pub(crate) const DAMAGED_DIR: &str = "damaged";
 
 /// A kind of background work.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]

@@ -13,6 +13,15 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 /// For small files, folders, tombstones and the padding of the log: this much, or this share of a tiny volume.
 const MARGIN_BYTES: u64 = 1 << 20;
 const MARGIN_DIVISOR: u64 = 32;
+/// What the small files and the folders of a block take, for up to this many blocks. More windows share blocks.
+const BLOCK_OVERHEAD_BYTES: u64 = 32 << 10;
+const MAX_FLUSHED_BLOCKS: u64 = 64;
+/// The room that retention leaves for the head to grow in: this share of the volume, up to a bound.
+const GROWTH_DIVISOR: u64 = 10;
+const MAX_GROWTH_BYTES: u64 = 1 << 30;
+/// Retention makes up for what others take of the volume only up to this share of it, which covers what a file system
+/// keeps for itself. Otherwise whoever filled the volume would erase all history.
+const OTHERS_DIVISOR: u64 = 10;
 /// A generous bound on what a push adds to the files and to the reserve, for each byte that it takes in memory.
 const BYTES_PER_PUSHED_BYTE: u64 = 2;
 
@@ -30,6 +39,8 @@ pub(crate) struct Reserve {
 /// The free space of the volume against the reserve.
 #[derive(Debug, Clone, Copy)]
 pub(super) struct Space {
+    /// The size of the volume, or 0 if it is not known.
+    total: u64,
     available: u64,
     /// What a flush writes for the samples of the head.
     for_samples: u64,
@@ -47,23 +58,33 @@ impl Space {
         self.available.saturating_sub(self.reserved())
     }
 
-    /// Whether freeing `bytes` is worth the work. It is not if someone else has taken the room that the work needs.
+    /// Whether the room that is left to pushes is less than `bytes` of the head that could be freed.
     fn is_short_of(self, bytes: u64) -> bool {
-        bytes > 0 && self.spare() < bytes + self.refused_bytes && self.available >= self.reserved() / 2
+        bytes > 0 && self.spare() < bytes + self.refused_bytes
     }
 
-    /// Flushing now leaves pushes room to go on while the block is written.
+    /// Flushing now leaves pushes room to go on while the block is written. Where someone else has taken most of the
+    /// reserve, it would only fail.
     pub(super) fn wants_flush(self) -> bool {
-        self.is_short_of(self.for_samples)
+        self.is_short_of(self.for_samples) && self.available >= self.for_samples / 2
     }
 
     pub(super) fn wants_checkpoint(self, store: &Store) -> bool {
-        self.is_short_of(store.log_tail_bytes())
+        self.is_short_of(store.log_tail_bytes()) && self.available >= self.for_series / 2
     }
 
-    /// The free space that retention should leave, so that a head can grow between two flushes.
+    /// The free space that retention should leave, so that the head can grow again after a flush.
     pub(super) fn wanted_free_bytes(self) -> u64 {
-        self.reserved() + self.for_series + self.refused_bytes
+        self.for_series + self.refused_bytes + (self.total / GROWTH_DIVISOR).min(MAX_GROWTH_BYTES)
+    }
+
+    /// The most that a folder which now takes `own_bytes` may take, whatever `retention.size` allows.
+    pub(super) fn max_folder_bytes(self, own_bytes: u64) -> u64 {
+        if self.total == 0 {
+            return u64::MAX;
+        }
+        let others = self.total.saturating_sub(self.available.saturating_add(own_bytes));
+        (self.total - others.min(self.total / OTHERS_DIVISOR)).saturating_sub(self.wanted_free_bytes())
     }
 }
 
@@ -71,24 +92,29 @@ impl Space {
 pub(super) fn measure(store: &Store) -> Space {
     let reserve = &store.reserve;
     let (used, series) = (store.head.footprint(), store.head.index.read().series_count() as u64);
-    let (file_bytes, open_chunks, chunks, windows) = {
-        let data = store.head.data.read();
-        (data.spool.file_bytes() as u64, data.open_chunks, data.spool.chunk_count(), data.window_count() as u64)
-    };
+    let data = store.head.data.read();
+    let (written_bytes, unwritten_bytes) = (data.spool.written_bytes() as u64, data.spool.unwritten_bytes() as u64);
+    let (open_chunks, windows) = (data.open_chunks, data.window_count() as u64);
+    let chunk_counts = data.spool.chunk_counts(u32::MAX);
+    drop(data);
     // A series takes less in an index than in memory. It is in the index of each window in which it has a chunk.
-    let indexes = (chunks + open_chunks).div_ceil(series.max(1)).clamp(1, windows.max(1));
-    // Open chunks go to a chunk file first, and then to the block.
-    let open_bytes = 2 * (used.open as u64 + open_chunks * RECORD_HEADER_BYTES as u64);
+    let entries = chunk_counts.into_values().map(|chunks| chunks.min(series)).sum::<u64>() + open_chunks;
+    let further_indexes = entries.min(windows * series).saturating_sub(series) * (used.series as u64 / series.max(1));
+    // Chunks that are on the heap go to a chunk file first, and then to the block.
+    let heap_bytes = unwritten_bytes + used.open as u64 + open_chunks * RECORD_HEADER_BYTES as u64;
     // The next checkpoint has no more than the last one and the log, and no more than a few copies of what is in memory.
     let in_memory = (used.total() - used.open - used.vacant) as u64;
     let checkpoint = (reserve.checkpoint_bytes.load(Relaxed) + store.log_tail_bytes()).min(3 * in_memory);
 
     // Where the size is not known, a write finds out whether it fits.
     let volume = super::retention::volume(store).ok().filter(|volume| volume.total_bytes > 0);
-    let margin = volume.map_or(0, |volume| MARGIN_BYTES.min(volume.total_bytes / MARGIN_DIVISOR));
+    let total = volume.map_or(0, |volume| volume.total_bytes);
+    let margin = MARGIN_BYTES.min(total / MARGIN_DIVISOR);
+    let overhead = windows.min(MAX_FLUSHED_BLOCKS) * BLOCK_OVERHEAD_BYTES.min(margin / 2);
     let mut space = Space {
+        total,
         available: volume.map_or(u64::MAX, |volume| volume.available_bytes),
-        for_samples: if windows == 0 { 0 } else { file_bytes + open_bytes + (indexes - 1) * used.series as u64 },
+        for_samples: if windows == 0 { 0 } else { written_bytes + 2 * heap_bytes + further_indexes + overhead },
         for_series: used.series as u64 + checkpoint + margin,
         refused_bytes: reserve.refused_bytes.load(Relaxed),
     };

@@ -77,7 +77,7 @@ fn the_folder_of_every_format_version_opens_whole_and_takes_more() {
     }
     let everything_in = |rig: &Rig| (rig.dump(), rig.engine.exemplars(&everything()), rig.engine.metadata(None));
     let folders: Vec<_> = fs::read_dir(&fixtures).unwrap().map(|entry| entry.unwrap().path()).collect();
-    assert!(folders.contains(&fixtures.join("1")));
+    assert!(["1", "2"].iter().all(|version| folders.contains(&fixtures.join(version))));
     for folder in folders {
         let (fs, fresh) = (SimFs::new(1), write_history());
         load(&folder, &fs, Path::new(DIR));

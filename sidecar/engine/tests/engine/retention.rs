@@ -61,8 +61,11 @@ fn reopen(rig: Rig, settings: Settings) -> Rig {
 
 /// Lets others take all of the volume but `free_bytes`.
 fn fill_volume(rig: &Rig, free_bytes: u64) {
+    rig.fs.set_foreign_bytes(0);
     let volume = rig.fs.volume(Path::new(DIR)).unwrap();
-    rig.fs.set_capacity(volume.total_bytes - volume.available_bytes + free_bytes);
+    let used_bytes = volume.total_bytes - volume.available_bytes;
+    rig.fs.set_capacity(used_bytes + free_bytes);
+    rig.fs.set_foreign_bytes(used_bytes);
 }
 
 #[test]

@@ -65,14 +65,14 @@ fn a_head_that_has_taken_all_it_may_can_be_flushed_deleted_from_and_restarted() 
         &|rig| rig.engine.delete(&first()).and_then(|_| rig.engine.clean_tombstones()).map(|()| rig).unwrap(),
         &Rig::after_power_loss,
     ];
-    for cure in cures {
+    for (number, cure) in cures.into_iter().enumerate() {
         let mut scraper = Scraper::on_volume(3 * BLOCK_BYTES, Settings::default());
         scraper.fill();
         let acknowledged = scraper.rig.numbers("m,id=1");
         scraper.rig = cure(scraper.rig);
         scraper.rig.engine.maintain().unwrap();
         assert_eq!(scraper.rig.numbers("m,id=1"), acknowledged);
-        scraper.scrape().unwrap();
+        scraper.scrape().unwrap_or_else(|error| panic!("cure {number}: {error}"));
         assert!(scraper.rig.engine.stats().writable && scraper.rig.engine.problems().is_empty());
     }
 }

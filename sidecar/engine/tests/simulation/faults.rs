@@ -148,11 +148,13 @@ impl Disk {
         (result, done.try_recv().ok())
     }
 
-    /// Leaves only `free_bytes` of room, or plenty again.
+    /// Lets a neighbour take all but `free_bytes` of the volume, or leaves plenty of room again.
     pub fn fill(&mut self, free_bytes: Option<u64>) {
         self.arm(Fault::default());
+        self.fs.set_foreign_bytes(0);
         let used = self.fs.volume(Path::new("/")).map_or(0, |volume| volume.total_bytes - volume.available_bytes);
         self.fs.set_capacity(free_bytes.map_or(u64::MAX, |free| used + free));
+        self.fs.set_foreign_bytes(free_bytes.map_or(0, |_| used + (64 << 10)));
         self.is_full = free_bytes.is_some();
     }
 

@@ -9,6 +9,7 @@ mod model;
 mod regressions;
 mod run;
 mod samples;
+mod time;
 mod traffic;
 
 use faults::{CALLS, SyncKind};
@@ -49,6 +50,10 @@ fn no_acknowledged_sample_is_lost_and_none_is_invented() {
         let faults = CALLS.iter().flat_map(|call| ["error", "crash"].map(|fault| format!("{fault} at {call:?}")));
         let work = [
             "late samples",
+            "samples over a day late",
+            "samples sent again after a deletion",
+            "clock jumps",
+            "volumes filled by the head",
             "flushes",
             "early flushes",
             "checkpoints",

@@ -24,21 +24,21 @@ struct Slot {
     after_power_loss: Possible,
     /// What was sent since the last deletion that succeeded.
     sent: Vec<Tag>,
-    /// What a deletion or retention may have removed. A series remembers its newest sample all the same, so a
-    /// repeat of one of these may be acknowledged and not stored.
-    removed: BTreeSet<Tag>,
+    /// What retention may have removed. A series remembers its newest sample all the same, so a repeat of one of these
+    /// may be acknowledged and not stored.
+    expired: BTreeSet<Tag>,
 }
 
 impl Default for Slot {
     fn default() -> Self {
-        Self { now: vec![None], after_power_loss: vec![None], sent: Vec::new(), removed: BTreeSet::new() }
+        Self { now: vec![None], after_power_loss: vec![None], sent: Vec::new(), expired: BTreeSet::new() }
     }
 }
 
 impl Slot {
     /// The sample stored first wins, so a new one matters only where there may be none.
     fn offer(&mut self, tag: Tag, promise: Option<Durability>) {
-        let promise = promise.filter(|_| !self.removed.contains(&tag));
+        let promise = promise.filter(|_| !self.expired.contains(&tag));
         let sets =
             [(&mut self.now, promise.is_some()), (&mut self.after_power_loss, promise == Some(Durability::Fsync))];
         for (possible, is_promised) in sets {
@@ -53,8 +53,15 @@ impl Slot {
     fn may_be_removed(&mut self) {
         allow(&mut self.now, None);
         allow(&mut self.after_power_loss, None);
-        self.removed.extend(&self.sent);
     }
+}
+
+/// What lets a store refuse a sample for its age.
+#[derive(Debug, Clone, Copy)]
+pub struct Lateness {
+    pub window_ms: i64,
+    /// The furthest that retention may have come.
+    pub cut_ms: i64,
 }
 
 #[derive(Debug, Clone, Default)]
@@ -66,19 +73,16 @@ pub struct Model {
 
 impl Model {
     /// Whether the append rules could refuse each sample, given all that the store may have.
-    fn refusable(&mut self, samples: &[(Place, Tag)], window_ms: i64) -> Vec<bool> {
+    fn refusable(&mut self, samples: &[(Place, Tag)], Lateness { window_ms, cut_ms }: Lateness) -> Vec<bool> {
         let judge = |(index, &((series, time_ms), tag)): (usize, &(Place, Tag))| {
             let others = &samples[..index];
             let clashes = others.iter().any(|other| other.0 == (series, time_ms))
-                || self
-                    .slots
-                    .get(&(series, time_ms))
-                    .is_some_and(|it| it.sent.iter().chain(&it.removed).any(|old| *old != tag));
+                || self.slots.get(&(series, time_ms)).is_some_and(|it| it.sent.iter().any(|old| *old != tag));
             let advances = self.slots.range((series, time_ms)..=(series, i64::MAX)).next().is_none()
                 && others.iter().all(|other| other.0.0 != series || other.0.1 < time_ms);
             let lag_ms = self.newest_ms - time_ms;
             self.newest_ms = self.newest_ms.max(time_ms);
-            clashes || (lag_ms > window_ms && !(advances && lag_ms <= HOUR_MS))
+            clashes || time_ms < cut_ms || (lag_ms > window_ms && !(advances && lag_ms <= HOUR_MS))
         };
         samples.iter().enumerate().map(judge).collect()
     }
@@ -87,10 +91,10 @@ impl Model {
     pub fn push(
         &mut self,
         samples: &[(Place, Tag)],
-        window_ms: i64,
+        lateness: Lateness,
         answer: Option<(Durability, usize)>,
     ) -> Result<(), String> {
-        let refusable = self.refusable(samples, window_ms);
+        let refusable = self.refusable(samples, lateness);
         let most = refusable.iter().filter(|refusable| **refusable).count();
         for (&(place, tag), is_refusable) in samples.iter().zip(refusable) {
             let promise = match answer {
@@ -111,7 +115,7 @@ impl Model {
         {
             slot.may_be_removed();
             if succeeded {
-                *slot = Slot { removed: std::mem::take(&mut slot.removed), ..Slot::default() };
+                *slot = Slot::default();
             }
         }
     }
@@ -120,6 +124,7 @@ impl Model {
     pub fn may_expire(&mut self, time_ms: i64) {
         for (_, slot) in self.slots.iter_mut().filter(|(place, _)| place.1 < time_ms) {
             slot.may_be_removed();
+            slot.expired.extend(&slot.sent);
             for &tag in &slot.sent {
                 allow(&mut slot.now, Some(tag));
                 allow(&mut slot.after_power_loss, Some(tag));

@@ -1,8 +1,9 @@
 //! One seeded life of a data folder.
 
 use crate::faults::{CALLS, Crash, Disk, Fault, SyncKind};
-use crate::model::Model;
+use crate::model::{Lateness, Model};
 use crate::samples::{self, HOUR_MS, MINUTE_MS, Place, START_MS, Tag, data_dir};
+use crate::time::Time;
 use crate::traffic::Traffic;
 use fastrand::Rng;
 use std::collections::BTreeMap;
@@ -12,9 +13,9 @@ use std::sync::Arc;
 use std::time::Duration;
 use tenantstore_chunks::{FloatEncoding, TimeRange};
 use tenantstore_engine::fs::FileSystem;
-use tenantstore_engine::sim::{Call, ManualClock};
+use tenantstore_engine::sim::Call;
 use tenantstore_engine::{
-    Clock, Durability, Engine, Environment, Outcome, Reason, Settings, SizeLimit, Stats, Unavailable, verify,
+    Durability, Engine, Environment, Outcome, Reason, Settings, SizeLimit, Stats, Unavailable, verify,
 };
 
 type Verdict = Result<(), String>;
@@ -29,7 +30,9 @@ pub struct Run {
     pub disk: Disk,
     pub is_traced: bool,
     rng: Rng,
-    clock: Arc<ManualClock>,
+    time: Time,
+    /// The volume holds only a few blocks, and nobody else uses it.
+    has_small_volume: bool,
     settings: Settings,
     traffic: Traffic,
     model: Model,
@@ -52,17 +55,23 @@ impl Run {
         fastrand::seed(seed);
         let (mut rng, mut settings) = (Rng::with_seed(seed), Settings::default());
         settings.durability = pick(&mut rng, &[Durability::Fsync, Durability::Fsync, Durability::Buffered]);
-        settings.out_of_order_window = Some(Duration::from_hours(pick(&mut rng, &[0, 1, 1, 5])));
+        settings.out_of_order_window =
+            pick(&mut rng, &[None, None, None, Some(0), Some(1), Some(5)]).map(Duration::from_hours);
         settings.retention.time = Duration::from_hours(pick(&mut rng, &[8, 100, 1000]));
         settings.retention.size = SizeLimit::Bytes(if rng.u8(..10) == 0 { 12_000 } else { u64::MAX });
         if seed % 3 == 2 {
             // Room for about a dozen series, so chunks are closed early, and series are refused and evicted.
             settings.memory.head_bytes = 6 << 10;
         }
+        let (disk, has_small_volume) = (Disk::new(rng.u64(..), taken_out), seed % 7 == 6);
+        if has_small_volume {
+            disk.fs.set_capacity(rng.u64(24 << 10..64 << 10));
+        }
         Self {
-            disk: Disk::new(rng.u64(..), taken_out),
+            disk,
+            has_small_volume,
             is_traced: false,
-            clock: Arc::new(ManualClock::new(START_MS)),
+            time: Time::new(),
             settings,
             traffic: Traffic::default(),
             model: Model::default(),
@@ -93,10 +102,11 @@ impl Run {
         // Once the faults end, everything works again, lasts, and in the end expires.
         self.fault_odds = 0;
         self.disk.fill(None);
+        self.time.set_right();
         self.disk.crash(Crash::PowerLoss);
         let engine = self.restart(Some(engine))?;
         for _ in 0..2 {
-            self.clock.advance(2000 * HOUR_MS);
+            self.time.advance(2000 * HOUR_MS);
             engine.maintain().map_err(|error| format!("the last maintenance failed: {error}"))?;
         }
         match (samples::read(&engine, TimeRange::ALL, false)?.len(), engine.problems()) {
@@ -111,19 +121,19 @@ impl Run {
         if self.disk.is_full && self.rng.u8(..4) == 0 {
             self.disk.fill(None);
         }
-        let choice = self.rng.u8(..100);
+        let choice = self.rng.u8(..104);
         // Only a snapshot makes links.
         let aim = Some(Call::HardLink).filter(|_| (83..85).contains(&choice) && self.rng.bool());
         self.maybe_arm(if choice < 60 { 2 } else { 7 }, aim);
         match choice {
             0..35 => {
                 let minutes = pick(&mut self.rng, &[1, 5, 10, 10, 30, 30, 60, 120]) * if choice == 0 { 5 } else { 1 };
-                self.clock.advance(minutes * MINUTE_MS);
-                let push = self.traffic.scrape(self.clock.now_ms(), &mut self.rng);
+                self.time.advance(minutes * MINUTE_MS);
+                let push = self.traffic.scrape(self.time.now_ms(), &mut self.rng);
                 self.push(engine, &push)?;
             }
             35..48 => {
-                let push = self.traffic.late(self.window_ms(), &mut self.rng);
+                let push = self.late();
                 self.push(engine, &push)?;
             }
             48..60 => {
@@ -137,9 +147,14 @@ impl Run {
                 let deleted = engine.delete(&samples::query(&series, range));
                 let deleted = self.outcome(format_args!("delete {series:?} {range:?}"), deleted)?;
                 self.model.delete(&series, range, deleted.is_some());
+                if self.rng.bool() && !self.disk.has_crashed() {
+                    let push = self.traffic.resend(&series, range, &mut self.rng);
+                    self.count("samples sent again after a deletion", push.len() as u64);
+                    self.push(engine, &push)?;
+                }
             }
             81..83 => _ = self.outcome("clean tombstones", engine.clean_tombstones())?,
-            83..85 => {
+            83..85 if !self.has_small_volume => {
                 if let Some(name) = self.outcome("snapshot", engine.snapshot(true))? {
                     self.snapshots.push((data_dir().join("snapshots").join(name), self.model.clone()));
                 }
@@ -148,7 +163,7 @@ impl Run {
                 self.change_settings();
                 engine.apply_settings(self.settings.clone());
             }
-            87..88 => self.disk.fill(Some(self.rng.u64(..3000))),
+            87..88 if !self.has_small_volume => self.disk.fill(Some(self.rng.u64(..3000))),
             88..91 => {
                 if self.outcome("close", engine.close())?.is_some() {
                     self.model.make_durable();
@@ -156,6 +171,10 @@ impl Run {
                 return Ok(true);
             }
             91..95 => self.disk.crash(pick(&mut self.rng, &[Crash::Kill, Crash::PowerLoss])),
+            100.. => {
+                self.time.jump(self.rng.bool());
+                self.count("clock jumps", 1);
+            }
             _ => {
                 let range = self.any_range();
                 self.model.check(&samples::read(engine, range, self.rng.bool())?, range)?;
@@ -187,19 +206,30 @@ impl Run {
         }
     }
 
-    fn window_ms(&self) -> i64 {
-        self.settings.out_of_order_window.map_or(i64::MAX, |window| window.as_millis() as i64)
+    fn lateness(&self) -> Lateness {
+        let window_ms = self.settings.out_of_order_window.map_or(i64::MAX, |window| window.as_millis() as i64);
+        Lateness { window_ms, cut_ms: self.time.now_ms() - self.settings.retention.time.as_millis() as i64 }
+    }
+
+    /// Samples as late as the window allows. Without one, they may reach back to the end of retention.
+    fn late(&mut self) -> Vec<(Place, Tag)> {
+        let Lateness { window_ms, cut_ms } = self.lateness();
+        let furthest_ms = pick(&mut self.rng, &[HOUR_MS, 5 * HOUR_MS, self.time.now_ms() - cut_ms]);
+        let push = self.traffic.late(if window_ms == i64::MAX { furthest_ms } else { window_ms }, &mut self.rng);
+        let very_late = push.iter().filter(|((_, time_ms), _)| *time_ms < self.time.now_ms() - 24 * HOUR_MS).count();
+        self.count("samples over a day late", very_late as u64);
+        push
     }
 
     fn any_range(&mut self) -> TimeRange {
         let mut minutes = || (self.rng.i64(0..1200) >> self.rng.u32(..5)) * MINUTE_MS;
-        let min_ms = self.clock.now_ms() - minutes();
+        let min_ms = self.time.now_ms() - minutes();
         let range = TimeRange::new(min_ms, min_ms + minutes());
         pick(&mut self.rng, &[range, range, range, TimeRange::ALL])
     }
 
     fn environment(&self) -> Environment {
-        samples::environment(&self.disk.fs, &self.clock)
+        samples::environment(&self.disk.fs, &self.time.clock)
     }
 
     fn count(&mut self, event: &str, count: u64) {
@@ -210,7 +240,7 @@ impl Run {
     fn outcome<T>(&self, what: impl Display, result: Result<T, impl Display>) -> Result<Option<T>, String> {
         if self.is_traced {
             let verdict = result.as_ref().map_or_else(ToString::to_string, |_| "ok".into());
-            println!("at start + {} ms, {what}: {verdict}", self.clock.now_ms() - START_MS);
+            println!("at start + {} ms, {what}: {verdict}", self.time.now_ms() - START_MS);
         }
         let is_excused =
             self.disk.is_full || self.disk.has_crashed() || self.disk.strike_count() > self.strikes_excused[0];
@@ -220,8 +250,17 @@ impl Run {
         }
     }
 
+    /// A push that a small volume has no room for must succeed once the store has done its own work.
     fn push(&mut self, engine: &Engine, push: &[(Place, Tag)]) -> Verdict {
-        self.answered(push, samples::push(engine, push))?;
+        let mut answer = samples::push(engine, push);
+        if self.has_small_volume && is_for_lack_of_space(&answer) {
+            self.count("volumes filled by the head", 1);
+            let before = removals(engine);
+            self.outcome("maintain for space", engine.maintain())?;
+            self.note_retention(engine, before);
+            answer = samples::push(engine, push);
+        }
+        self.answered(push, answer)?;
         // The more often the synced length is noted, the more crashes could be taken for damage.
         if self.rng.bool() {
             self.outcome("record integrity", engine.record_integrity())?;
@@ -229,24 +268,36 @@ impl Run {
         Ok(())
     }
 
+    /// Tells the model what a round of maintenance may have removed.
+    fn note_retention(&mut self, engine: &Engine, removals_before: u64) {
+        // A full volume may apply a leap that is being held.
+        let is_limited = self.has_small_volume
+            || (self.disk.is_full && self.time.may_mislead())
+            || self.settings.retention.size != SizeLimit::Bytes(u64::MAX);
+        let by_size = is_limited && removals(engine) > removals_before;
+        self.model.may_expire(if by_size { i64::MAX } else { self.lateness().cut_ms });
+    }
+
     fn answered(&mut self, push: &[(Place, Tag)], answer: Result<Outcome, Unavailable>) -> Verdict {
         let durability = self.settings.durability;
         let outcome = self.outcome(format_args!("{durability:?} push {push:?}"), answer)?;
-        // The model cannot tell which samples had no room, so such a push promises nothing.
-        let outcome = outcome.filter(|outcome| outcome.refusals().iter().all(|it| it.reason != Reason::MemoryLimit));
+        // The model cannot tell which samples had no room, or what a misled store takes for the time, so such a push promises nothing.
+        let is_unforeseen = |reason: Reason| match reason {
+            Reason::PastRetention | Reason::TooFarInFuture => self.time.may_mislead(),
+            reason => reason == Reason::MemoryLimit,
+        };
+        let outcome = outcome.filter(|outcome| !outcome.refusals().iter().any(|it| is_unforeseen(it.reason)));
         let refused =
             outcome.map(|outcome| push.len() - (outcome.floats_written() + outcome.histograms_written()) as usize);
         self.count("samples acknowledged", refused.map_or(0, |refused| push.len() - refused) as u64);
-        self.model.push(push, self.window_ms(), refused.map(|refused| (durability, refused)))
+        self.model.push(push, self.lateness(), refused.map(|refused| (durability, refused)))
     }
 
     /// Does upkeep, often with a push and a read in the middle of it.
     fn upkeep(&mut self, engine: &Arc<Engine>, kind: Upkeep) -> Verdict {
-        let mut push = self.traffic.late(self.window_ms(), &mut self.rng);
-        push.extend(self.traffic.scrape(self.clock.now_ms() + MINUTE_MS, &mut self.rng));
-        // A round of retention that fails may have removed blocks too.
-        let removals = |stats: Stats| stats.blocks_expired + stats.maintenance_failures;
-        let (before, spared) = (removals(engine.stats()), self.rng.u32(..160) >> self.rng.u32(..4));
+        let mut push = self.late();
+        push.extend(self.traffic.scrape(self.time.now_ms() + MINUTE_MS, &mut self.rng));
+        let (before, spared) = (removals(engine), self.rng.u32(..160) >> self.rng.u32(..4));
         let (shared, as_chunks) = (Arc::clone(engine), self.rng.bool());
         let traffic = move || (samples::push(&shared, &push), push, samples::read(&shared, TimeRange::ALL, as_chunks));
         let work = || if kind == Upkeep::Flush { engine.flush() } else { engine.maintain() };
@@ -256,12 +307,14 @@ impl Run {
         if kind == Upkeep::Flush && succeeded {
             self.model.make_durable();
         }
-        let found = interruption.map(|(answer, push, found)| self.answered(&push, answer).and(found)).transpose()?;
+        let answered =
+            |(answer, push, found): (_, Vec<_>, _)| match self.has_small_volume && is_for_lack_of_space(&answer) {
+                true => found,
+                false => self.answered(&push, answer).and(found),
+            };
+        let found = interruption.map(answered).transpose()?;
         if kind == Upkeep::Maintain {
-            let by_time_ms = self.clock.now_ms() - self.settings.retention.time.as_millis() as i64;
-            let is_limited = self.settings.retention.size != SizeLimit::Bytes(u64::MAX);
-            let by_size = is_limited && removals(engine.stats()) > before;
-            self.model.may_expire(if by_size { i64::MAX } else { by_time_ms });
+            self.note_retention(engine, before);
         }
         self.count("interruptions", found.is_some().into());
         found.map_or(Ok(()), |found| self.model.check(&found, TimeRange::ALL))
@@ -289,6 +342,7 @@ impl Run {
             }
             self.strikes_excused = [self.disk.strike_count(); 2];
             self.maybe_arm(6, None);
+            self.time.note_start();
             let opened = Engine::open(data_dir(), self.settings.clone(), self.environment());
             match self.outcome(format_args!("open after {crash:?}"), opened)? {
                 Some(engine) if !self.disk.has_crashed() => {
@@ -325,6 +379,17 @@ impl Run {
         }
         Ok(())
     }
+}
+
+/// A round of retention that fails may have removed blocks too.
+fn removals(engine: &Engine) -> u64 {
+    let Stats { blocks_expired, maintenance_failures, .. } = engine.stats();
+    blocks_expired + maintenance_failures
+}
+
+/// Whether a push was refused before anything was written, to keep room for a flush.
+fn is_for_lack_of_space(answer: &Result<Outcome, Unavailable>) -> bool {
+    answer.as_ref().is_err_and(|error| error.to_string().contains("what a flush needs"))
 }
 
 fn no_damage(engine: &Engine) -> Verdict {

@@ -2,7 +2,9 @@
 
 use crate::samples::{HOUR_MS, MINUTE_MS, Place, START_MS, Tag};
 use fastrand::Rng;
+use std::collections::BTreeMap;
 use std::ops::Range;
+use tenantstore_chunks::TimeRange;
 
 const LIVE_SERIES: u32 = 6;
 
@@ -48,6 +50,20 @@ impl Traffic {
         let time = |_| (series, self.scraped_ms.max(START_MS) - rng.i64(0..=reach_ms / MINUTE_MS) * MINUTE_MS);
         let places = (0..most).map(time).collect();
         self.send(places)
+    }
+
+    /// The last samples that some series had in `range`, with the same values or with new ones.
+    pub fn resend(&mut self, series: &[u32], range: TimeRange, rng: &mut Rng) -> Vec<(Place, Tag)> {
+        let sent =
+            self.pushes.iter().flatten().filter(|(place, _)| series.contains(&place.0) && range.contains(place.1));
+        // Of the samples sent for one place, the first was stored.
+        let mut first = BTreeMap::new();
+        sent.for_each(|&(place, tag)| _ = first.entry(place).or_insert(tag));
+        let last = |&series: &u32| Vec::from_iter(first.range((series, i64::MIN)..=(series, i64::MAX)).rev().take(5));
+        let mut push = Vec::from_iter(series.iter().flat_map(last).map(|(place, tag)| (*place, *tag)));
+        push.sort_unstable();
+        push.dedup();
+        if rng.bool() { push } else { self.send(push.into_iter().map(|(place, _)| place).collect()) }
     }
 
     /// An earlier push again, most often the last.

@@ -5,10 +5,11 @@ use super::failure::Failure;
 use super::params::Params;
 use super::work::blocking;
 use super::{SharedState, envelope};
-use axum::extract::State;
+use axum::extract::{Extension, State};
 use axum::http::{StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use serde_json::json;
+use std::net::SocketAddr;
 
 const STILL_IN_BUCKET: &str = "if some of the deleted samples have been uploaded, the bucket's other readers still see \
                                them; delete them there too";
@@ -27,7 +28,11 @@ pub(super) async fn snapshot(State(shared): SharedState, params: Params) -> Resu
 }
 
 /// It matches as `/series` does, which is therefore its preview.
-pub(super) async fn delete_series(State(shared): SharedState, params: Params) -> Result<Response, Failure> {
+pub(super) async fn delete_series(
+    State(shared): SharedState,
+    Extension(peer): Extension<SocketAddr>,
+    params: Params,
+) -> Result<Response, Failure> {
     params.require_selector()?;
     let (engine, config) = shared.serving()?;
     let mut allowance = Allowance::new(&shared.store.admission);
@@ -36,7 +41,7 @@ pub(super) async fn delete_series(State(shared): SharedState, params: Params) ->
         let query = allowance.compile(interest, |compiler| params.series_query(&config, compiler))?;
         let series = engine.delete(&query)?;
         // The selectors are left out, since they may hold the very text that is to go.
-        tracing::info!(series, start_ms = query.range.min_ms, end_ms = query.range.max_ms, "deleted series");
+        tracing::info!(%peer, series, start_ms = query.range.min_ms, end_ms = query.range.max_ms, "deleted series");
         if !engine.has_had_destination() {
             return Ok(StatusCode::NO_CONTENT.into_response());
         }

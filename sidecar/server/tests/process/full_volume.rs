@@ -91,3 +91,23 @@ fn a_full_volume_gives_503_serves_reads_and_recovers_by_itself() {
     store.stop();
     folder.run(0, &["verify", &data]);
 }
+
+/// The head's files filled the volume, and a flush then had no room for the block that would have freed them.
+#[test]
+fn a_volume_that_the_head_would_fill_goes_on_taking_pushes() {
+    let folder = Folder::new();
+    let volume = Volume::mount(&folder);
+    let store = folder.serve(&[&format!("--data-dir={}/data", volume.path.display())]);
+    let (mut random, mut last) = (fastrand::Rng::with_seed(1), Vec::new());
+    // These values take more than the volume in any encoding.
+    for batch in 0..220 {
+        let series = format!("m{}", batch % 10);
+        last =
+            Vec::from_iter((0..10_000).map(|n| (at(0) + batch / 10 * 10_000 + n, f64::from_bits(random.u64(..) >> 2))));
+        wait_until("the push is stored", || store.push(&series, &last).status == 204);
+    }
+    assert!(store.samples("m9").ends_with(&last));
+    store.call(&Request::form("/api/v1/admin/flush", &[])).expect(204);
+    store.call(&Request::form("/api/v1/admin/tsdb/delete_series", &[("match[]", "m9")])).expect(204);
+    assert_eq!(store.samples("m9"), []);
+}

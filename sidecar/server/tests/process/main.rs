@@ -7,6 +7,7 @@ mod client;
 mod commands;
 mod connections;
 mod damage;
+mod deletion;
 mod exposure;
 mod full_volume;
 mod import;

@@ -18,7 +18,7 @@ const FREEING_PAUSE_MS: i64 = 60_000;
 
 /// The sizes that a round of retention goes by.
 pub(super) struct Sizes {
-    /// What `retention.size` asks for.
+    /// What `retention.size` asks for, or less if that would leave the head no room on the volume.
     pub(super) wanted_bytes: u64,
     /// What counts towards the limit, other than blocks.
     other_bytes: u64,
@@ -27,9 +27,10 @@ pub(super) struct Sizes {
 /// Compares `retention.size` with what is stored.
 pub(super) fn review_limit(store: &Store) -> Result<Sizes, StorageError> {
     let retention = store.settings().retention;
-    let wanted_bytes = room::wanted_limit(store, &retention)?;
     // The next checkpoint is written beside the last.
     let other_bytes = store.reserve.checkpoint_bytes.load(Ordering::Relaxed) + room::bytes_beside_blocks(store)?;
+    let fitting_bytes = reserve::measure(store).max_folder_bytes(store.catalog.bytes() + other_bytes);
+    let wanted_bytes = room::wanted_limit(store, &retention)?.min(fitting_bytes);
     let stored_bytes = if stored_ranges(store).is_empty() { 0 } else { store.catalog.bytes() + other_bytes };
     let mut state = store.retention.state.lock();
     state.other_bytes = other_bytes;
