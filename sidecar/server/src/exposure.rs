@@ -53,3 +53,18 @@ impl Exposure {
         !self.has_tls && !self.admits_anyone()
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn client_certificates_guard_a_port_and_a_server_certificate_does_not() {
+        let must_stay_closed = |flags: &[&str]| {
+            let mut options = crate::tests::options(&[&["--tls-cert-file=c", "--tls-key-file=k"], flags].concat());
+            options.listen = ":9201".parse().unwrap();
+            Exposure::new(&options).must_stay_closed()
+        };
+        assert_eq!([must_stay_closed(&[]), must_stay_closed(&["--tls-client-ca-file=ca"])], [true, false]);
+    }
+}

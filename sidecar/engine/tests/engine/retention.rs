@@ -239,6 +239,25 @@ fn a_folder_without_a_record_is_judged_by_its_data() {
 }
 
 #[test]
+fn nothing_goes_during_the_first_hold_of_a_folder_without_a_record() {
+    for is_undone in [false, true] {
+        let rig = with_days(8, keeping(9 * DAY));
+        rig.engine.close().unwrap();
+        rig.fs.remove(&Path::new(DIR).join("retention")).unwrap();
+        let rig = Rig::open(rig.fs.kill(), rig.clock.clone(), keeping(2 * DAY)).unwrap();
+        rig.clock.advance(23 * HOUR);
+        assert_eq!(days_left(&rig), 9);
+        let rig = rig.after_power_loss();
+        assert_eq!((days_left(&rig), hours_held(&rig)), (9, Some(1)));
+        if is_undone {
+            rig.engine.apply_settings(keeping(10 * DAY));
+        }
+        rig.clock.advance(HOUR);
+        assert_eq!((days_left(&rig), rig.engine.problems()), (if is_undone { 9 } else { 2 }, vec![]));
+    }
+}
+
+#[test]
 fn a_size_below_what_is_stored_is_held_and_then_says_how_much_fits() {
     let rig = with_days(8, keeping(10 * DAY));
     let disk = rig.engine.disk_use().unwrap();

@@ -28,11 +28,19 @@ pub(super) struct Cut {
     pub(super) lead_ms: i64,
     /// The target moves with the running time too.
     pub(super) hold: Option<Hold<i64>>,
+    /// Where the cut was guessed to be in a folder without a record. The guess lies at the very edge of the data, so
+    /// while the hold that it caused lasts, nothing after it goes.
+    pub(super) guess_ms: Option<i64>,
 }
 
 impl Cut {
-    pub(super) fn at(at_ms: i64) -> Self {
-        Self { at_ms, lead_ms: 0, hold: None }
+    pub(super) const fn at(at_ms: i64) -> Self {
+        Self { at_ms, lead_ms: 0, hold: None, guess_ms: None }
+    }
+
+    /// The time before which samples may go, `ran_ms` after the cut was last moved.
+    pub(super) fn in_force_after(&self, ran_ms: i64) -> i64 {
+        self.at_ms.saturating_add(ran_ms).min(self.guess_ms.unwrap_or(i64::MAX))
     }
 
     /// Moves on after `ran_ms` of running time. `stored` has the range of each block and that of the head.
@@ -44,9 +52,9 @@ impl Cut {
             hold.waited_ms = hold.waited_ms.saturating_add(ran_ms);
         }
         if let Some(hold) = self.hold.take_if(|hold| hold.is_over()) {
-            paced_ms = paced_ms.max(hold.target);
+            (paced_ms, self.guess_ms) = (paced_ms.max(hold.target), None);
         }
-        let kept = || stored.iter().filter(|range| range.max_ms >= paced_ms);
+        let kept = || stored.iter().filter(|range| range.max_ms >= self.guess_ms.unwrap_or(paced_ms).min(paced_ms));
         let oldest_ms = kept().map(|range| range.min_ms).min().unwrap_or(i64::MAX);
         let newest_ms = kept().map(|range| range.max_ms).max().unwrap_or(i64::MIN);
         let slack_ms = (newest_ms.saturating_sub(oldest_ms) / SPAN_DIVISOR).clamp(TOLERANCE_MS, HOLD_MS);
@@ -60,7 +68,7 @@ impl Cut {
             (self.at_ms, self.lead_ms) = (paced_ms.min(demand.steady_ms), lead_ms);
         } else {
             let lead_ms = lead_at(demand.steady_ms).clamp(0, slack_ms);
-            *self = Self { at_ms: demand.steady_ms, lead_ms, hold: None };
+            *self = Self { lead_ms, ..Self::at(demand.steady_ms) };
         }
     }
 }

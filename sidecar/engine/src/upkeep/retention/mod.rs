@@ -114,7 +114,7 @@ impl RetentionKeeper {
 }
 
 /// That of a folder without a record, until its data have been read.
-const UNKNOWN_CUT: Cut = Cut { at_ms: i64::MIN, lead_ms: 0, hold: None };
+const UNKNOWN_CUT: Cut = Cut::at(i64::MIN);
 
 /// Checks the folder's record, if it has one.
 pub(crate) fn verify(fs: &dyn FileSystem, dir: &Path, damage: &mut Vec<Damage>) -> Result<(), StorageError> {
@@ -129,7 +129,8 @@ pub(crate) fn begin(store: &Store) {
     let wanted_ms = demand(store, store.clock.read()).steady_ms;
     let mut state = store.retention.state.lock();
     if state.record.cut == UNKNOWN_CUT {
-        state.record.cut = Cut::at(oldest_ms.min(wanted_ms));
+        let guess_ms = oldest_ms.min(wanted_ms);
+        state.record.cut = Cut { guess_ms: Some(guess_ms), ..Cut::at(guess_ms) };
     }
     drop(state);
     if store.check_running().is_err() {
@@ -138,6 +139,7 @@ pub(crate) fn begin(store: &Store) {
     review_cut(store);
     // Each round of retention does this again, and reports a failure.
     let _ = removal::review_limit(store);
+    save(store);
 }
 
 /// Samples before this time are past retention. Every push asks, so the answer is worked out once a second.
@@ -152,7 +154,7 @@ pub(crate) fn expiry_ms(store: &Store) -> i64 {
 /// The lock on `state` keeps an older answer from replacing a newer one.
 fn renew_expiry(store: &Store, state: &State) {
     let (keeper, moment) = (&store.retention, store.clock.read());
-    let paced_ms = state.record.cut.at_ms.saturating_add(moment.running_ms - state.running_ms);
+    let paced_ms = state.record.cut.in_force_after(moment.running_ms - state.running_ms);
     keeper.expiry_ms.store(paced_ms.min(undisputed_cut_ms(store, moment)), Ordering::Relaxed);
     keeper.expiry_made_ms.store(moment.wall_ms, Ordering::Release);
 }

@@ -57,6 +57,7 @@ impl Record {
             out.put_varint(hold.target);
             out.put_varint(hold.waited_ms);
         });
+        put_optional(out, cut.guess_ms, Put::put_varint);
         out.put_uvarint(limit.bytes);
         put_optional(out, limit.setting, |out, setting| match setting {
             SizeLimit::Bytes(bytes) => {
@@ -82,6 +83,7 @@ impl Record {
             at_ms: from.varint()?,
             lead_ms: from.varint()?,
             hold: optional(from, |from| Ok(Hold { target: from.varint()?, waited_ms: from.varint()? }))?,
+            guess_ms: optional(from, |from| from.varint())?,
         };
         let limit = Limit {
             bytes: from.uvarint()?,
