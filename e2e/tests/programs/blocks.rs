@@ -150,7 +150,8 @@ fn promtool_and_prometheus_read_flushed_and_compacted_blocks_as_the_store_does()
     // Late samples cross each flush, so there are blocks that overlap as well as blocks to merge by level.
     starts_ms[1..].iter().for_each(|&start_ms| send_traffic(&store, &mut rng, start_ms, || store.flush()));
     store.flush();
-    eventually("each 6 h window is one block", || (metas(&store.data_dir()).len() == 2).then_some(()));
+    // Some late samples lie in the window before the first.
+    eventually("each 6 h window is one block", || (metas(&store.data_dir()).len() == 3).then_some(()));
     assert!(check(&mut rng, &starts_ms) > Some(2));
 }
 

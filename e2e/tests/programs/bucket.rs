@@ -122,6 +122,8 @@ fn blocks_arrive_in_both_layouts_for_promtool_to_read_and_refill_a_lost_store() 
     ] {
         let mut spec = spec(&format!("s3://metrics/{}", prefix.split('/').next().unwrap()), layout);
         spec["chunks"] = json!({"floatEncoding": floats});
+        // It refuses the oldest of the traffic, which would make a block of floats alone.
+        spec["outOfOrderWindow"] = json!("1h");
         let (store, mut rng) = (uploading(&spec, minio.address(), &IDENTITY), Rng::with_seed(7));
         send_traffic(&store, &mut rng, start_ms + 20 * MINUTE, || store.flush());
         let before = past(&store).len();
