@@ -1,9 +1,10 @@
 //! A real Prometheus as the reader.
 
 use serde_json::json;
+use tenantstore_e2e::messages::TimeSeries;
 use tenantstore_e2e::{Api, Prometheus, ScrapeTarget, Store};
 
-use crate::fixtures::{FLOAT_QUERIES, HISTOGRAM_QUERIES, WRITE_V2, Window, write_to};
+use crate::fixtures::{FLOAT_QUERIES, HISTOGRAM_QUERIES, WRITE_V2, Window, minutes_ago, write_to};
 
 /// A Prometheus before 3.11 gets the XOR2 store's chunks as XOR, and a later one gets them as they are.
 #[test]
@@ -59,4 +60,18 @@ fn with_external_labels_a_writer_and_a_separate_reader_each_see_every_series_onc
     let separate = window.query(&Prometheus::start(&config("office", false)), "kiln_heat_celsius");
     let writers: Vec<_> = separate.iter().map(|series| &series["metric"]["prometheus"]).collect();
     assert_eq!(writers, ["quay", "quay"]);
+}
+
+/// Prometheus takes each frame for a series of its own, so this one must come as a single frame.
+#[test]
+fn a_series_that_is_larger_than_the_memory_for_reads_arrives_as_one_series() {
+    const SAMPLES: i64 = 1_200_000;
+    let (store, start_ms) = (Store::with_flags(json!({}), &["--memory-limit=256Mi"], drop), minutes_ago(30));
+    for first in (0..SAMPLES).step_by(20_000) {
+        let samples = (first..first + 20_000).map(|step| (start_ms + step, (step as f64).sin()));
+        store.write([TimeSeries::floats(&[("__name__", "m")], samples)]).expect(204);
+    }
+    let reader = Prometheus::reading(&store.url(Api::READ));
+    let counts = reader.query("count_over_time(m[1h])", start_ms + SAMPLES);
+    assert_eq!(Vec::from_iter(counts.iter().map(|series| series["value"][1].clone())), [json!(SAMPLES.to_string())]);
 }

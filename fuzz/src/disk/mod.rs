@@ -103,7 +103,7 @@ pub(crate) fn reads_cleanly(opened: Result<Engine, StorageError>) -> bool {
     let mut clean = true;
     for query in [everything(), narrow] {
         clean &= engine.label_names(&query).is_ok() & engine.label_values("job", &query).is_ok();
-        engine.exemplars(&query);
+        let _ = engine.exemplars(&query);
         clean &= read(&engine, query).is_ok();
     }
     let _ = (engine.metadata(None), engine.cardinality(3), engine.stats());

@@ -1,5 +1,6 @@
 //! Encoded chunks and the names of their encodings.
 
+use crate::codec::histogram;
 use crate::error::Fault;
 use crate::{DecodeError, TimeRange};
 
@@ -57,6 +58,12 @@ impl ChunkView<'_> {
     #[inline]
     pub fn sample_count(&self) -> u16 {
         self.data.first_chunk().map_or(0, |count| u16::from_be_bytes(*count))
+    }
+
+    /// The heap that decoding it takes. For histograms that can be 200 times its data.
+    #[inline]
+    pub(crate) fn decoder_bytes(&self) -> usize {
+        if self.holds_floats() { 0 } else { histogram::decoder_bytes(self.data) }
     }
 
     #[inline]

@@ -31,6 +31,12 @@ impl ChunkCutter {
         Self { floats, ..Self::default() }
     }
 
+    /// Drops the chunk in progress, and goes on as if it were new.
+    #[inline]
+    pub(crate) fn restart(&mut self, floats: FloatEncoding) {
+        (self.floats, self.filling) = (floats, None);
+    }
+
     /// Adds `sample`, and appends to `out` the chunk that this completes, if any. A sample that is not later than the
     /// last starts a new chunk.
     #[inline]

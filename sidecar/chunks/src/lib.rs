@@ -1,8 +1,9 @@
 //! Samples, native histograms and Prometheus's chunk encodings.
 //!
 //! An [`OpenChunk`] takes the samples of one series as they arrive, and a [`ChunkCutter`] encodes a whole run of them.
-//! Both write the bytes that Prometheus writes. A [`Merger`] decodes the chunks of a [`ChunkList`], and joins those
-//! that overlap. The crate does no I/O and checks no checksums, but any bytes are safe to decode.
+//! Both write the bytes that Prometheus writes. A [`Merger`] decodes the chunks of a [`ChunkList`] or a
+//! [`ChunkSource`], and joins those that overlap. The crate does no I/O and checks no checksums, but any bytes are
+//! safe to decode.
 
 mod chunk;
 mod codec;
@@ -22,6 +23,6 @@ pub use cutter::ChunkCutter;
 pub use error::DecodeError;
 pub use histogram::{Buckets, Count, CountKind, Histogram, InvalidHistogram, ResetHint, Span};
 pub use list::ChunkList;
-pub use merge::{MergeOptions, Merger};
+pub use merge::{ChunkHandle, ChunkSource, MergeOptions, MergeSize, Merged, Merger, Undecodable};
 pub use open::OpenChunk;
 pub use sample::{STALE_NAN_BITS, Sample, TimeRange, Value};

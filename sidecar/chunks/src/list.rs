@@ -16,8 +16,7 @@ pub struct ChunkList {
     entries: Vec<Entry>,
     data: Vec<u8>,
     max_bytes: Option<usize>,
-    /// The first time and the size of each chunk that did not fit.
-    left_out: Vec<(i64, usize)>,
+    has_overflowed: bool,
 }
 
 impl ChunkList {
@@ -26,30 +25,44 @@ impl ChunkList {
     pub fn clear(&mut self) {
         self.entries.clear();
         self.data.clear();
-        self.left_out.clear();
+        self.has_overflowed = false;
     }
 
-    /// Makes [`push`](Self::push) leave out the chunks that would take the list past `max_bytes`.
+    /// Makes the list overflow at a chunk that would take it past `max_bytes`, or whose decoder would take more than
+    /// that. From then on it leaves out all that is pushed.
     #[inline]
     pub fn set_limit(&mut self, max_bytes: usize) {
         self.max_bytes = Some(max_bytes);
     }
 
-    /// If chunks were left out, the limit that would have held them all.
+    /// Whether chunks were left out.
     #[inline]
-    pub fn overflow(&self) -> Option<usize> {
-        (!self.left_out.is_empty()).then(|| self.starts().map(|(_, bytes)| bytes).sum())
+    pub fn has_overflowed(&self) -> bool {
+        self.has_overflowed
     }
 
-    /// The first time and the memory of each chunk, those that were left out included.
-    pub fn starts(&self) -> impl Iterator<Item = (i64, usize)> {
-        let held = self.entries.iter().map(|entry| (entry.range.min_ms, entry.end - entry.start + size_of::<Entry>()));
-        held.chain(self.left_out.iter().copied())
+    /// Notes that chunks were left out.
+    pub fn mark_overflowed(&mut self) {
+        self.has_overflowed = true;
     }
 
+    /// Whether [`push`](Self::push) would take the chunk.
     #[inline]
-    fn bytes(&self) -> usize {
+    pub fn has_room_for(&self, chunk: ChunkView<'_>) -> bool {
+        let fits = |max_bytes| self.bytes() + chunk.data.len() <= max_bytes && chunk.decoder_bytes() <= max_bytes;
+        !self.has_overflowed && self.max_bytes.is_none_or(fits)
+    }
+
+    /// The memory that its chunks fill.
+    #[inline]
+    pub fn bytes(&self) -> usize {
         self.data.len() + size_of_val(&self.entries[..])
+    }
+
+    /// Makes room for exactly `chunks` more, with `data_bytes` in all.
+    pub fn reserve_exact(&mut self, chunks: usize, data_bytes: usize) {
+        self.entries.reserve_exact(chunks);
+        self.data.reserve_exact(data_bytes);
     }
 
     /// The number of chunks.
@@ -73,24 +86,17 @@ impl ChunkList {
     /// Adds a copy of `chunk`.
     #[inline]
     pub fn push(&mut self, chunk: ChunkView<'_>) {
-        let bytes = chunk.data.len() + size_of::<Entry>();
-        if self.max_bytes.is_some_and(|max_bytes| self.bytes() + bytes > max_bytes) {
-            self.left_out.push((chunk.range.min_ms, bytes));
-            return;
+        if self.has_room_for(chunk) {
+            self.push_with(chunk.encoding, chunk.range, |data| data.extend_from_slice(chunk.data));
+        } else {
+            self.has_overflowed = true;
         }
-        self.push_with(chunk.encoding, chunk.range, |data| data.extend_from_slice(chunk.data));
     }
 
-    /// Adds a copy of `chunk` as it stands.
+    /// Adds a copy of `chunk` as it stands, also past the limit.
     #[inline]
     pub fn push_open(&mut self, chunk: &OpenChunk) {
         self.push_with(chunk.encoding(), chunk.range(), |data| chunk.write_to(data));
-    }
-
-    /// Keeps the first `len` chunks, and forgets that any were left out.
-    pub fn rewind(&mut self, len: usize) {
-        self.truncate(len);
-        self.left_out.clear();
     }
 
     /// Keeps the first `len` chunks.
@@ -107,8 +113,9 @@ impl ChunkList {
         self.entries.push(Entry { encoding, range, start, end: self.data.len() });
     }
 
+    /// The chunk at a position below [`len`](Self::len).
     #[inline]
-    pub(crate) fn get(&self, index: usize) -> ChunkView<'_> {
+    pub fn get(&self, index: usize) -> ChunkView<'_> {
         let Entry { encoding, range, start, end } = self.entries[index];
         ChunkView { encoding, range, data: &self.data[start..end] }
     }

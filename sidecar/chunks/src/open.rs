@@ -88,7 +88,8 @@ impl OpenChunk {
         true
     }
 
-    /// Whether it takes no more samples: floats past 1,005 bytes, or histograms past 1,024 bytes and 10 samples.
+    /// Whether it takes no more samples: floats past 1,005 bytes, or histograms past 1,024 bytes and 10 samples, or
+    /// past 128 KiB.
     #[inline]
     fn is_oversize(&self) -> bool {
         on_encoder!(self, encoder => encoder.is_oversize())

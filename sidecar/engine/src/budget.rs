@@ -19,6 +19,18 @@ pub struct MemoryBudget {
     pub read_bytes: usize,
 }
 
+/// Whether the process as a whole is short of memory, which only its owner can measure.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub enum MemoryShortage {
+    /// It is not.
+    #[default]
+    None,
+    /// It may soon be over. A push with new series is turned away whole, so that its sender keeps it.
+    Passing,
+    /// The head counts as full: new series are refused, and the rest of their push is stored.
+    Lasting,
+}
+
 impl Default for MemoryBudget {
     fn default() -> Self {
         Self { head_bytes: usize::MAX, start_bytes: usize::MAX, queue_bytes: usize::MAX, read_bytes: usize::MAX }
@@ -51,6 +63,12 @@ impl MemoryBudget {
     /// Open chunks and late samples get what the others leave.
     pub(crate) fn open_bytes(self, used: Footprint) -> usize {
         self.head_bytes.saturating_sub(used.total() - used.open).max(self.thirty_seconds(5))
+    }
+
+    /// The most chunks of one series in the head that a read or a flush sorts in memory. With what merging them holds,
+    /// they take about a quarter of the memory for reads.
+    pub(crate) fn sorted_chunks(self) -> usize {
+        (self.read_bytes / 1024).max(64)
     }
 
     /// The unsynced records of the log, and likewise the unwritten full chunks, at which commits wait for the disk.

@@ -10,7 +10,7 @@ use crate::query::{self, Cardinality, Query, Selection, SeriesExemplars};
 use crate::store::{Access, FolderLock, Store};
 use crate::threads::Threads;
 use crate::upkeep::retention;
-use crate::{Clock, Settings, Stats, StorageError, SystemClock, Uploads, upkeep};
+use crate::{Clock, MemoryShortage, Settings, Stats, StorageError, SystemClock, Uploads, upkeep};
 use parking_lot::{Mutex, MutexGuard};
 use std::fmt;
 use std::path::Path;
@@ -120,9 +120,9 @@ impl Engine {
         self.store.apply_settings(settings);
     }
 
-    /// Says whether the process as a whole is short of memory. While it is, the head counts as full.
-    pub fn set_short_of_memory(&self, is_short: bool) {
-        self.store.set_short_of_memory(is_short);
+    /// Says whether the process as a whole is short of memory.
+    pub fn set_memory_shortage(&self, shortage: MemoryShortage) {
+        self.store.set_memory_shortage(shortage);
     }
 
     /// Refuses further pushes, syncs and answers those that were committed, writes a checkpoint so that the next start
@@ -187,7 +187,7 @@ impl Engine {
     }
 
     /// The exemplars of the matching series, in order of labels and then of time.
-    pub fn exemplars(&self, query: &Query) -> Vec<SeriesExemplars> {
+    pub fn exemplars(&self, query: &Query) -> Result<Vec<SeriesExemplars>, StorageError> {
         query::exemplars(&self.store, query)
     }
 
@@ -202,8 +202,8 @@ impl Engine {
     }
 
     /// The `limit` largest contributors to the series in memory.
-    pub fn cardinality(&self, limit: usize) -> Cardinality {
-        query::cardinality(&self.store.head, limit)
+    pub fn cardinality(&self, limit: usize) -> Result<Cardinality, StorageError> {
+        query::cardinality(&self.store, limit)
     }
 
     /// Counters and sizes.

@@ -69,7 +69,7 @@ mod upkeep;
 mod upload;
 mod verify;
 
-pub use budget::MemoryBudget;
+pub use budget::{MemoryBudget, MemoryShortage};
 pub use change::{FamilyMetadata, MetricKind};
 pub use clock::{Clock, SystemClock};
 pub use commit::Ticket;

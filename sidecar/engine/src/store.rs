@@ -14,14 +14,14 @@ use crate::steady_clock::SteadyClock;
 use crate::upkeep::retention::{self, RetentionKeeper};
 use crate::upkeep::{self, HeadUpkeep, Job, Reserve, Signal};
 use crate::upload::Exports;
-use crate::{Clock, Environment, Settings, recovery};
+use crate::{Clock, Environment, MemoryShortage, Settings, recovery};
 use parking_lot::{Mutex, RwLock};
 use std::collections::BTreeMap;
 use std::fmt::Debug;
 use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU8, AtomicUsize, Ordering};
 use tenantstore_chunks::TimeRange;
 
 /// Whether the folder may be changed.
@@ -76,7 +76,8 @@ pub(crate) struct Store {
     pub(crate) queued_bytes: AtomicUsize,
     /// What running reads have reserved.
     pub(crate) read_bytes: Arc<AtomicUsize>,
-    short_of_memory: AtomicBool,
+    /// A [`MemoryShortage`], as its number.
+    memory_shortage: AtomicU8,
     pub(crate) committer: Mutex<Committer>,
     pub(crate) log: Log,
     pub(crate) head: Head,
@@ -154,7 +155,7 @@ impl Store {
             coalescer: Coalescer::new(),
             queued_bytes: AtomicUsize::new(0),
             read_bytes: Arc::default(),
-            short_of_memory: AtomicBool::new(false),
+            memory_shortage: AtomicU8::new(MemoryShortage::None as u8),
             committer: Mutex::default(),
             log,
             head_upkeep: Mutex::new(HeadUpkeep::new(!recovered.damage.is_empty())),
@@ -190,12 +191,18 @@ impl Store {
         retention::review_cut(self);
     }
 
-    pub(crate) fn set_short_of_memory(&self, is_short: bool) {
-        self.short_of_memory.store(is_short, Ordering::Relaxed);
+    pub(crate) fn set_memory_shortage(&self, shortage: MemoryShortage) {
+        self.memory_shortage.store(shortage as u8, Ordering::Relaxed);
+    }
+
+    #[inline]
+    pub(crate) fn memory_shortage(&self) -> MemoryShortage {
+        let all = [MemoryShortage::None, MemoryShortage::Passing, MemoryShortage::Lasting];
+        all[usize::from(self.memory_shortage.load(Ordering::Relaxed))]
     }
 
     pub(crate) fn is_short_of_memory(&self) -> bool {
-        self.short_of_memory.load(Ordering::Relaxed)
+        self.memory_shortage() != MemoryShortage::None
     }
 
     /// Refuses pushes from now on, and makes long work give up.

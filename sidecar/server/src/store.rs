@@ -59,7 +59,7 @@ pub(crate) enum Transport {
 impl Store {
     pub(crate) fn new(tokens: Tokens, requires_tls: bool, memory: Memory) -> Self {
         Self {
-            admission: Admission::new(&memory.shares, requires_tls),
+            admission: Admission::new(&memory.shares(), requires_tls),
             tokens,
             exposure: Exposure::default(),
             memory,
@@ -122,7 +122,7 @@ impl Store {
 
     pub(crate) fn set_config(&self, config: Config) {
         let mut current = self.config.write();
-        self.admission.apply(&config.manifest.live.limits);
+        self.admission.apply(&self.memory.shares(), &config.manifest.live.limits);
         self.exposure.follow(&config);
         if let Some(engine) = self.engine() {
             engine.apply_settings(config.engine_settings(self.memory.engine_budget()));
@@ -130,6 +130,16 @@ impl Store {
             config.owner.iter().for_each(|owner| engine.set_owner(owner.clone()));
         }
         *current = Some(Arc::new(config));
+    }
+
+    /// Divides the memory again, after its limit has changed.
+    pub(crate) fn apply_memory_limit(&self) {
+        let config = self.config.write();
+        let limits = config.as_ref().map(|config| config.manifest.live.limits.clone()).unwrap_or_default();
+        self.admission.apply(&self.memory.shares(), &limits);
+        if let Some((engine, config)) = self.engine().zip(config.as_ref()) {
+            engine.apply_settings(config.engine_settings(self.memory.engine_budget()));
+        }
     }
 
     pub(crate) fn transport(&self) -> Transport {

@@ -28,8 +28,8 @@ pub(super) struct Cursor {
 }
 
 impl Cursor {
-    /// Goes to the front of `chunk`, and returns the time of its first sample.
-    pub fn open(&mut self, chunk: ChunkView<'_>) -> Result<Option<i64>, Fault> {
+    /// Goes to the front of `chunk`.
+    pub fn open(&mut self, chunk: ChunkView<'_>) -> Result<(), Fault> {
         if chunk.data.len() < 2 {
             return Err(Fault::Truncated);
         }
@@ -40,7 +40,7 @@ impl Cursor {
             Encoding::FloatHistogram => self.histogram.rewind(CountKind::Float),
         }
         (self.next, self.end, self.undecoded) = (0, 0, chunk.sample_count().into());
-        self.peek(chunk)
+        Ok(())
     }
 
     /// The time of the next sample, if there is one.

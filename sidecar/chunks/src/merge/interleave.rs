@@ -1,89 +1,166 @@
 //! The samples of several chunks as one stream.
 
-use super::cursor::{Batch, Cursor};
+use super::Undecodable;
+use super::cursor::Batch;
+use super::pool::{CursorPool, Own};
+use super::source::{ChunkHandle, ChunkSource};
+use crate::TimeRange;
 use crate::error::Fault;
-use crate::{ChunkView, TimeRange};
-use std::cmp::Reverse;
+use std::cmp::Ordering;
 use std::collections::BinaryHeap;
 
-/// A chunk that is being read. The order is by time, then by precedence.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-struct Head {
+/// A chunk that time has reached. The greatest is the one with the earliest sample, and then with the lowest rank.
+#[derive(Debug, Clone, Copy)]
+pub(super) struct Head {
+    /// The chunk has no further sample before this time.
     time_ms: i64,
-    chunk: usize,
-    cursor: usize,
+    chunk: ChunkHandle,
+    cursor: Option<Own>,
 }
 
-/// Opens each chunk only when time reaches it, so it needs as many cursors as chunks overlap at one instant.
+impl Ord for Head {
+    #[inline]
+    fn cmp(&self, other: &Self) -> Ordering {
+        (other.time_ms, other.chunk.rank).cmp(&(self.time_ms, self.chunk.rank))
+    }
+}
+
+impl PartialOrd for Head {
+    #[inline]
+    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
+        Some(self.cmp(other))
+    }
+}
+
+impl PartialEq for Head {
+    fn eq(&self, other: &Self) -> bool {
+        self.cmp(other).is_eq()
+    }
+}
+
+impl Eq for Head {}
+
+/// Takes each chunk from its source only when time reaches it.
 #[derive(Debug, Default)]
 pub(super) struct Interleaver {
-    cursors: Vec<Cursor>,
-    idle: Vec<usize>,
-    heads: BinaryHeap<Reverse<Head>>,
+    pool: CursorPool,
+    heads: BinaryHeap<Head>,
+    /// The first chunk that time has not reached.
+    upcoming: Option<ChunkHandle>,
+    /// Every sample up to this time has been emitted or is not wanted.
+    passed_ms: Option<i64>,
+    last_wanted_ms: i64,
+    /// The rank of the chunk that had the last sample.
+    emitted_from: Option<u64>,
 }
 
 impl Interleaver {
-    /// Hands `emit` the samples within `range`, once for each time. `order` names chunks for `chunk_at`, sorted by
-    /// their first time. The lowest name wins a tie.
-    pub fn run<'a>(
-        &mut self,
-        mut order: &[usize],
-        chunk_at: impl Fn(usize) -> ChunkView<'a>,
-        range: TimeRange,
-        mut emit: impl FnMut(Batch<'_>),
-    ) -> Result<(), Fault> {
+    /// Prepares for the samples of `source` within `range`.
+    #[inline]
+    pub fn begin(&mut self, source: &mut impl ChunkSource, range: TimeRange) {
         self.heads.clear();
-        self.idle.clear();
-        // Every earlier sample has been emitted or is not wanted.
-        let mut wanted_ms = range.min_ms;
-        let mut emitted_from = None;
-        let mut fresh = 0;
-        loop {
-            let mut unopened_ms = None;
-            while let Some((&index, rest)) = order.split_first() {
-                let chunk = chunk_at(index);
-                if self.heads.peek().is_some_and(|first| first.0.time_ms < chunk.range.min_ms) {
-                    unopened_ms = Some(chunk.range.min_ms);
-                    break;
-                }
-                order = rest;
-                let cursor = self.idle.pop().unwrap_or_else(|| {
-                    fresh += 1;
-                    fresh - 1
-                });
-                if cursor == self.cursors.len() {
-                    self.cursors.push(Cursor::default());
-                }
-                match self.cursors[cursor].open(chunk)? {
-                    Some(time_ms) => self.heads.push(Reverse(Head { time_ms, chunk: index, cursor })),
-                    None => self.idle.push(cursor),
-                }
-            }
-            let Some(Reverse(head)) = self.heads.pop().filter(|first| first.0.time_ms <= range.max_ms) else {
-                return Ok(());
-            };
+        self.pool.reset();
+        self.upcoming = source.next_chunk();
+        (self.passed_ms, self.last_wanted_ms, self.emitted_from) = (range.min_ms.checked_sub(1), range.max_ms, None);
+    }
 
-            // This chunk has the stream to itself until another one has a sample. A tie it has won already.
-            let rival_ms = self.heads.peek().map(|rival| rival.0.time_ms).into_iter().chain(unopened_ms).min();
-            let through_ms = rival_ms.map_or(i64::MAX, |ms| ms.saturating_sub(1)).max(head.time_ms);
-            let through_ms = through_ms.min(range.max_ms);
-            let (chunk, cursor) = (chunk_at(head.chunk), &mut self.cursors[head.cursor]);
-            loop {
-                match cursor.peek(chunk)? {
-                    Some(time_ms) if time_ms < wanted_ms => _ = cursor.take(chunk, wanted_ms - 1, false),
-                    Some(time_ms) if time_ms <= through_ms => {
-                        let is_consecutive = emitted_from.replace(head.chunk) == Some(head.chunk);
-                        let (batch, last_ms) = cursor.take(chunk, through_ms, is_consecutive);
-                        emit(batch);
-                        if last_ms == i64::MAX {
-                            return Ok(());
-                        }
-                        wanted_ms = last_ms + 1;
-                    }
-                    Some(time_ms) => break self.heads.push(Reverse(Head { time_ms, ..head })),
-                    None => break self.idle.push(head.cursor),
+    /// Whether every chunk that it has begun has ended.
+    #[inline]
+    pub fn is_between_chunks(&self) -> bool {
+        self.heads.is_empty()
+    }
+
+    #[inline]
+    pub fn is_done(&self) -> bool {
+        self.heads.is_empty() && self.upcoming.is_none()
+    }
+
+    /// Takes the next chunk out of the stream. Call it only between chunks.
+    #[inline]
+    pub fn take_upcoming(&mut self, source: &mut impl ChunkSource) -> Option<ChunkHandle> {
+        let chunk = self.upcoming?;
+        self.upcoming = source.next_chunk();
+        Some(chunk)
+    }
+
+    /// Drops the chunks that follow `chunk`, which was taken last, and merely repeat it. A flush or an import that is
+    /// done twice leaves such copies.
+    #[inline]
+    pub fn skip_copies_of(&mut self, source: &mut impl ChunkSource, chunk: &ChunkHandle) {
+        while let Some(next) = self.upcoming
+            && next.range == chunk.range
+            && next.rank > chunk.rank
+            && source.view(&next) == source.view(chunk)
+            && source.deleted(chunk).is_empty()
+        {
+            self.upcoming = source.next_chunk();
+        }
+    }
+
+    /// Whether no later chunk starts within `chunk`, which was taken last.
+    #[inline]
+    pub fn stands_alone(&self, chunk: &ChunkHandle) -> bool {
+        self.upcoming.is_none_or(|next| next.range.min_ms > chunk.range.max_ms)
+    }
+
+    /// Puts a chunk that was taken into the stream.
+    #[inline]
+    pub fn admit(&mut self, chunk: ChunkHandle) {
+        self.heads.push(Head { time_ms: chunk.range.min_ms, chunk, cursor: None });
+    }
+
+    /// Hands `emit` the next samples, as far as they come from one chunk. There may be none. After an error the stream
+    /// goes on without the rest of that chunk.
+    #[inline]
+    pub fn step(&mut self, source: &mut impl ChunkSource, emit: impl FnMut(Batch<'_>)) -> Result<(), Undecodable> {
+        while let Some(chunk) = self.upcoming
+            && self.heads.peek().is_none_or(|first| chunk.range.min_ms <= first.time_ms)
+        {
+            self.upcoming = source.next_chunk();
+            self.admit(chunk);
+        }
+        let Some(mut head) = self.heads.pop() else { return Ok(()) };
+        let next_ms = self.drain(&mut head, source, emit);
+        match next_ms {
+            Ok(Some(time_ms)) if time_ms <= self.last_wanted_ms => self.heads.push(Head { time_ms, ..head }),
+            _ => self.pool.release(head.cursor),
+        }
+        next_ms.map(drop).map_err(|fault| Undecodable { chunk: head.chunk, cause: fault.into() })
+    }
+
+    /// Emits the chunk's samples until another chunk may have one, and returns the time of its next.
+    #[inline]
+    fn drain(
+        &mut self,
+        head: &mut Head,
+        source: &impl ChunkSource,
+        mut emit: impl FnMut(Batch<'_>),
+    ) -> Result<Option<i64>, Fault> {
+        let unopened_ms = self.upcoming.map(|chunk| chunk.range.min_ms);
+        let rival_ms = self.heads.peek().map(|rival| rival.time_ms).into_iter().chain(unopened_ms).min();
+        // It has already won a tie at its own time.
+        let through_ms = rival_ms.map_or(i64::MAX, |ms| ms.saturating_sub(1)).max(head.time_ms);
+        let through_ms = through_ms.min(self.last_wanted_ms);
+        let (chunk, rank) = (source.view(&head.chunk), head.chunk.rank);
+        let (deleted, is_mask) = (source.deleted(&head.chunk), source.is_mask(&head.chunk));
+        let cursor = self.pool.cursor(chunk, rank, &mut head.cursor)?;
+        while let Some(time_ms) = cursor.peek(chunk)? {
+            let gap = deleted.iter().filter(|gap| gap.max_ms >= time_ms.max(gap.min_ms)).min_by_key(|gap| gap.min_ms);
+            let unwanted_ms = self.passed_ms.max(gap.filter(|gap| gap.contains(time_ms)).map(|gap| gap.max_ms));
+            if let Some(unwanted_ms) = unwanted_ms.filter(|&unwanted_ms| time_ms <= unwanted_ms) {
+                cursor.take(chunk, unwanted_ms, false);
+            } else if time_ms <= through_ms {
+                let is_consecutive = self.emitted_from.replace(rank) == Some(rank);
+                let until_ms = gap.map_or(through_ms, |gap| through_ms.min(gap.min_ms - 1));
+                let (batch, last_ms) = cursor.take(chunk, until_ms, is_consecutive);
+                if !is_mask {
+                    emit(batch);
                 }
+                self.passed_ms = Some(last_ms);
+            } else {
+                return Ok(Some(time_ms));
             }
         }
+        Ok(None)
     }
 }

@@ -6,12 +6,16 @@
 
 mod cursor;
 mod interleave;
+mod pool;
+mod source;
 
-use crate::codec::histogram::forget_predecessor;
-use crate::error::Fault;
+use crate::codec::histogram::{self, forget_predecessor};
 use crate::{ChunkCutter, ChunkList, ChunkView, DecodeError, Encoding, FloatEncoding, Sample, TimeRange, Value};
 use cursor::Batch;
-use interleave::Interleaver;
+use interleave::{Head, Interleaver};
+use source::{Listed, Single};
+
+pub use source::{ChunkHandle, ChunkSource};
 
 /// What [`Merger::merge`] keeps, and in which form.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -24,15 +28,79 @@ pub struct MergeOptions {
     pub floats: FloatEncoding,
 }
 
+/// A chunk of a [`ChunkSource`] that breaks its format.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Undecodable {
+    /// Which one.
+    pub chunk: ChunkHandle,
+    /// What is wrong with it.
+    pub cause: DecodeError,
+}
+
+/// How far [`Merger::resume`] has come.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Merged {
+    /// There may be more chunks.
+    Part,
+    /// There are no more.
+    All,
+}
+
+/// What the memory of a merge depends on.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub struct MergeSize {
+    /// The most chunks that can overlap at one instant.
+    pub overlapping: usize,
+    largest_data_bytes: usize,
+    largest_decoder_bytes: usize,
+}
+
+impl MergeSize {
+    /// Takes account of the size of a chunk.
+    #[inline]
+    pub fn add(&mut self, chunk: ChunkView<'_>) {
+        self.largest_data_bytes = self.largest_data_bytes.max(chunk.data.len());
+        self.largest_decoder_bytes = self.largest_decoder_bytes.max(chunk.decoder_bytes());
+    }
+
+    /// About the most that a [`Merger`] and its output take, if it is resumed for `part_bytes` at a time.
+    pub fn bytes(self, part_bytes: usize) -> usize {
+        let decoders = pool::most_bytes(self.overlapping, self.largest_decoder_bytes) + self.largest_decoder_bytes;
+        let encoder = histogram::Encoder::most_bytes(self.largest_decoder_bytes, self.largest_data_bytes);
+        // Lists double as they grow.
+        decoders + encoder + 2 * (self.overlapping * size_of::<Head>() + part_bytes + self.largest_data_bytes)
+    }
+}
+
 /// All the scratch for decoding, merging and encoding again, to be lent to one series at a time.
 ///
-/// A new one holds no memory. It grows with the number of chunks that overlap at one instant, and not with their
-/// samples. Input chunks may come in any order of time. At equal times, the one earlier in the list wins.
+/// A new one holds no memory, and [`MergeSize`] says how far it grows. The chunks of a [`ChunkList`] may come in any
+/// order of time, and at equal times the one earlier in the list wins.
 #[derive(Debug, Default)]
 pub struct Merger {
     order: Vec<usize>,
+    stream: Stream,
+}
+
+/// A merge that is under way.
+#[derive(Debug, Default)]
+struct Stream {
     interleaver: Interleaver,
     cutter: ChunkCutter,
+    /// The times to which chunks are trimmed.
+    trimmed: Option<TimeRange>,
+    last: Last,
+}
+
+/// Where the last chunk of the output came from.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+enum Last {
+    #[default]
+    Nothing,
+    Copied {
+        rank: u64,
+    },
+    Encoded,
 }
 
 impl Merger {
@@ -43,36 +111,29 @@ impl Merger {
     /// follows another chunk than it did in `input`, its header no longer says whether there was a reset in between.
     pub fn merge(&mut self, input: &ChunkList, options: MergeOptions, out: &mut ChunkList) -> Result<(), DecodeError> {
         out.clear();
-        self.sort(input, options.range);
-        let Self { order, interleaver, cutter } = self;
-        cutter.floats = options.floats;
-        let kept = if options.trim { options.range } else { TimeRange::ALL };
-        let mut rest = &order[..];
-        let mut copied_last = None;
-        while let Some(&index) = rest.first() {
-            let chunk = input.get(index);
-            let (mut length, mut max_ms) = (1, chunk.range.max_ms);
-            while let Some(next) = rest.get(length).map(|next| input.get(*next).range).filter(|it| it.min_ms <= max_ms)
-            {
-                (length, max_ms) = (length + 1, max_ms.max(next.max_ms));
-            }
-            let run;
-            (run, rest) = rest.split_at(length);
+        let mut source = sorted(input, options.range, &mut self.order);
+        self.stream.begin(&mut source, options);
+        self.stream.resume(&mut source, usize::MAX, out).map(drop).map_err(|error| {
+            out.clear();
+            error.cause
+        })
+    }
 
-            let is_whole = kept.contains(chunk.range.min_ms) && kept.contains(chunk.range.max_ms);
-            let is_readable = chunk.encoding != Encoding::Xor2 || options.floats == FloatEncoding::Xor2;
-            if length == 1 && is_whole && is_readable && chunk.sample_count() > 0 {
-                let has_moved = !out.is_empty() && copied_last.map(|last| last + 1) != Some(index);
-                copy(chunk, has_moved, out);
-                copied_last = Some(index);
-            } else {
-                let result =
-                    interleaver.run(run, |at| input.get(at), kept, |batch| encode(batch, |_| true, cutter, out));
-                finish(result, cutter, out, 0)?;
-                copied_last = None;
-            }
-        }
-        Ok(())
+    /// Starts a merge like [`Self::merge`], whose output comes in parts. All chunks of `source` must reach into the
+    /// range of `options`.
+    pub fn begin(&mut self, source: &mut impl ChunkSource, options: MergeOptions) {
+        self.stream.begin(source, options);
+    }
+
+    /// Appends the next chunks of the merge that was begun last, until `out` has about `part_bytes`. After an error it
+    /// can be resumed again, and goes on without the rest of that chunk.
+    pub fn resume(
+        &mut self,
+        source: &mut impl ChunkSource,
+        part_bytes: usize,
+        out: &mut ChunkList,
+    ) -> Result<Merged, Undecodable> {
+        self.stream.resume(source, part_bytes, out)
     }
 
     /// Visits the samples of `input` within `range`, in time order. A histogram has the hint "no reset" only if the
@@ -81,17 +142,20 @@ impl Merger {
         &mut self,
         input: &ChunkList,
         range: TimeRange,
-        mut visit: impl FnMut(Sample<'_>),
+        visit: impl FnMut(Sample<'_>),
     ) -> Result<(), DecodeError> {
-        self.sort(input, range);
-        let emit = |batch: Batch<'_>| match batch {
-            Batch::Floats(points) => points.iter().for_each(|point| {
-                let value = Value::Float(f64::from_bits(point.bits));
-                visit(Sample { time_ms: point.time_ms, start_ms: point.start_ms, value });
-            }),
-            Batch::Histogram(time_ms, histogram) => visit(Sample::histogram(time_ms, histogram)),
-        };
-        Ok(self.interleaver.run(&self.order, |index| input.get(index), range, emit)?)
+        let mut source = sorted(input, range, &mut self.order);
+        self.stream.for_each(&mut source, range, visit).map_err(|error| error.cause)
+    }
+
+    /// Like [`Self::for_each`], for chunks that lie elsewhere.
+    pub fn for_each_in(
+        &mut self,
+        source: &mut impl ChunkSource,
+        range: TimeRange,
+        visit: impl FnMut(Sample<'_>),
+    ) -> Result<(), Undecodable> {
+        self.stream.for_each(source, range, visit)
     }
 
     /// Appends to `out` what is left of `chunk` without the `deleted` ranges, which may come in any order. It is copied
@@ -102,59 +166,108 @@ impl Merger {
         deleted: &[TimeRange],
         out: &mut ChunkList,
     ) -> Result<(), DecodeError> {
-        let Self { order: hits, interleaver, cutter } = self;
-        hits.clear();
-        hits.extend((0..deleted.len()).filter(|index| deleted[*index].overlaps(chunk.range)));
-        if hits.is_empty() {
-            out.push(chunk);
-            return Ok(());
-        }
-        let covers = |index: &usize, time_ms| deleted[*index].contains(time_ms);
-        if hits.iter().any(|hit| covers(hit, chunk.range.min_ms) && covers(hit, chunk.range.max_ms)) {
-            return Ok(());
-        }
-        cutter.floats = FloatEncoding::Xor2;
-        let (before, keep) = (out.len(), |time_ms| !hits.iter().any(|hit| covers(hit, time_ms)));
-        let result = interleaver.run(&[0], |_| chunk, TimeRange::ALL, |batch| encode(batch, keep, cutter, out));
-        finish(result, cutter, out, before)
-    }
-
-    /// Lists the chunks that reach into `range`, by first time.
-    fn sort(&mut self, input: &ChunkList, range: TimeRange) {
-        self.order.clear();
-        self.order.extend((0..input.len()).filter(|index| input.get(*index).range.overlaps(range)));
-        self.order.sort_unstable_by_key(|index| (input.get(*index).range.min_ms, *index));
+        let (mut source, before) = (Single { chunk, deleted, is_taken: false }, out.len());
+        let options = MergeOptions { range: TimeRange::ALL, trim: false, floats: FloatEncoding::Xor2 };
+        self.stream.begin(&mut source, options);
+        self.stream.resume(&mut source, usize::MAX, out).map(drop).map_err(|error| {
+            out.truncate(before);
+            error.cause
+        })
     }
 }
 
-fn copy(chunk: ChunkView<'_>, has_moved: bool, out: &mut ChunkList) {
-    out.push_with(chunk.encoding, chunk.range, |data| {
-        let start = data.len();
-        data.extend_from_slice(chunk.data);
-        if has_moved && !chunk.holds_floats() {
-            forget_predecessor(&mut data[start..]);
-        }
-    });
-}
-
+/// The chunks that reach into `range`, by first time.
 #[inline]
-fn encode(batch: Batch<'_>, keep: impl Fn(i64) -> bool, cutter: &mut ChunkCutter, out: &mut ChunkList) {
-    match batch {
-        Batch::Floats(points) => {
-            points.iter().filter(|point| keep(point.time_ms)).for_each(|point| cutter.push_point(*point, out));
-        }
-        Batch::Histogram(time_ms, histogram) if keep(time_ms) => cutter.push_histogram(time_ms, histogram, out),
-        Batch::Histogram(..) => {}
-    }
+fn sorted<'a>(list: &'a ChunkList, range: TimeRange, order: &'a mut Vec<usize>) -> Listed<'a> {
+    order.clear();
+    order.extend((0..list.len()).filter(|index| list.get(*index).range.overlaps(range)));
+    order.sort_unstable_by_key(|index| (list.get(*index).range.min_ms, *index));
+    Listed { list, order: order.iter() }
 }
 
-/// Completes the last chunk of a run. If the run failed, `out` goes back to its first `before` chunks.
-fn finish(
-    result: Result<(), Fault>,
-    cutter: &mut ChunkCutter,
-    out: &mut ChunkList,
-    before: usize,
-) -> Result<(), DecodeError> {
-    cutter.finish(out);
-    Ok(result.inspect_err(|_| out.truncate(before))?)
+impl Stream {
+    #[inline]
+    fn begin(&mut self, source: &mut impl ChunkSource, options: MergeOptions) {
+        (self.trimmed, self.last) = (options.trim.then_some(options.range), Last::Nothing);
+        self.cutter.restart(options.floats);
+        self.interleaver.begin(source, self.trimmed.unwrap_or(TimeRange::ALL));
+    }
+
+    #[inline]
+    fn resume(
+        &mut self,
+        source: &mut impl ChunkSource,
+        part_bytes: usize,
+        out: &mut ChunkList,
+    ) -> Result<Merged, Undecodable> {
+        while out.bytes() < part_bytes {
+            if self.interleaver.is_between_chunks() {
+                if self.last == Last::Encoded {
+                    self.cutter.finish(out);
+                }
+                let Some(chunk) = self.interleaver.take_upcoming(source) else { return Ok(Merged::All) };
+                self.interleaver.skip_copies_of(source, &chunk);
+                if self.interleaver.stands_alone(&chunk) && self.pass_on(source, &chunk, out) {
+                    continue;
+                }
+                self.interleaver.admit(chunk);
+                self.last = Last::Encoded;
+            }
+            let cutter = &mut self.cutter;
+            self.interleaver.step(source, |batch| match batch {
+                Batch::Floats(points) => points.iter().for_each(|point| cutter.push_point(*point, out)),
+                Batch::Histogram(time_ms, histogram) => cutter.push_histogram(time_ms, histogram, out),
+            })?;
+        }
+        Ok(Merged::Part)
+    }
+
+    /// Deals with a chunk that overlaps nothing. Returns false if that takes decoding it.
+    #[inline]
+    fn pass_on(&mut self, source: &impl ChunkSource, handle: &ChunkHandle, out: &mut ChunkList) -> bool {
+        if source.is_mask(handle) {
+            return true;
+        }
+        let chunk = source.view(handle);
+        let is_whole =
+            self.trimmed.is_none_or(|kept| kept.contains(chunk.range.min_ms) && kept.contains(chunk.range.max_ms))
+                && !source.deleted(handle).iter().any(|gap| gap.overlaps(chunk.range));
+        let is_readable = chunk.encoding != Encoding::Xor2 || self.cutter.floats == FloatEncoding::Xor2;
+        if !is_whole || !is_readable || chunk.sample_count() == 0 {
+            return false;
+        }
+        let has_moved = match std::mem::replace(&mut self.last, Last::Copied { rank: handle.rank }) {
+            Last::Nothing => false,
+            Last::Copied { rank } => rank + 1 != handle.rank,
+            Last::Encoded => true,
+        };
+        out.push_with(chunk.encoding, chunk.range, |data| {
+            let start = data.len();
+            data.extend_from_slice(chunk.data);
+            if has_moved && !chunk.holds_floats() {
+                forget_predecessor(&mut data[start..]);
+            }
+        });
+        true
+    }
+
+    #[inline]
+    fn for_each(
+        &mut self,
+        source: &mut impl ChunkSource,
+        range: TimeRange,
+        mut visit: impl FnMut(Sample<'_>),
+    ) -> Result<(), Undecodable> {
+        self.interleaver.begin(source, range);
+        while !self.interleaver.is_done() {
+            self.interleaver.step(source, |batch| match batch {
+                Batch::Floats(points) => points.iter().for_each(|point| {
+                    let value = Value::Float(f64::from_bits(point.bits));
+                    visit(Sample { time_ms: point.time_ms, start_ms: point.start_ms, value });
+                }),
+                Batch::Histogram(time_ms, histogram) => visit(Sample::histogram(time_ms, histogram)),
+            })?;
+        }
+        Ok(())
+    }
 }

@@ -60,6 +60,16 @@ fn a_huge_histogram_does_not_pad_many_small_ones() {
 }
 
 #[test]
+fn large_histograms_are_cut_past_128_kib_and_before_their_layout_is_widened() {
+    let uneven = Vec::from_iter((1..=4).map(|n| counter(&Vec::from_iter((0..40_000).map(|at| at % 2 * 1000 * n * n)))));
+    let chunks = cut(FloatEncoding::Xor, (0..).zip(&uneven).map(|(ms, histogram)| Sample::histogram(ms, histogram)));
+    assert_eq!(shapes(&chunks), [(Encoding::Histogram, 2); 2]);
+    let growing = [8000, 8192, 8193].map(|buckets| counter(&vec![1; buckets]));
+    let chunks = cut(FloatEncoding::Xor, (0..).zip(&growing).map(|(ms, histogram)| Sample::histogram(ms, histogram)));
+    assert_eq!(shapes(&chunks), [(Encoding::Histogram, 2), (Encoding::Histogram, 1)]);
+}
+
+#[test]
 fn buckets_too_far_apart_for_a_span_cut() {
     let [low, high] = [i32::MIN, i32::MAX].map(|offset| {
         let mut gauge = Histogram { hint: ResetHint::Gauge, ..counter(&[1]) };

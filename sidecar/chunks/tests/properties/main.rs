@@ -5,3 +5,4 @@ mod histograms;
 mod merging;
 mod round_trips;
 mod series;
+mod streaming;

@@ -46,7 +46,7 @@ fn continues(before: &Histogram, after: &Histogram) -> bool {
         && rose(&before.negative, &after.negative)
 }
 
-fn assert_hints_are_true(samples: &[Owned]) {
+pub fn assert_hints_are_true(samples: &[Owned]) {
     for (index, sample) in samples.iter().enumerate() {
         let Some(histogram) = &sample.histogram else { continue };
         assert_ne!(histogram.hint, ResetHint::Reset);

@@ -106,7 +106,6 @@ struct Contents<'b> {
     postings_sum: u64,
     stats: Stats,
     tombstones: u64,
-    chunks: Vec<ChunkMeta>,
     unread: ChunkPlace,
     one_chunk: ChunkList,
     merger: Merger,
@@ -120,7 +119,6 @@ impl<'b> Contents<'b> {
             postings_sum: 0,
             stats: Stats::default(),
             tombstones: 0,
-            chunks: Vec::new(),
             unread: ChunkPlace::default(),
             one_chunk: ChunkList::default(),
             merger: Merger::default(),
@@ -157,10 +155,8 @@ impl<'b> Contents<'b> {
 
     fn check_chunks(&mut self, entry: &SeriesEntry<'_>) -> Result<(), Halt> {
         let (segments, bounds) = (&self.block.files.segments, self.block.range());
-        self.chunks.clear();
-        entry.chunks(|chunk| self.chunks.push(chunk))?;
-        let mut last_ms = None;
-        for &ChunkMeta { range, place } in &self.chunks {
+        let (mut chunks, mut last_ms) = (entry.chunk_metas()?, None);
+        while let Some(ChunkMeta { range, place }) = chunks.next(self.block.files.index.file())? {
             if last_ms >= Some(range.min_ms) {
                 return Err(entry.damage("the chunks of a series overlap or are out of order").into());
             }

@@ -105,7 +105,7 @@ impl Index {
     }
 
     /// The ids of the series that have a pair.
-    pub(super) fn list(&self, pair: Pair<'_>) -> Result<impl Iterator<Item = u32> + Clone + use<'_>, Damage> {
+    pub(super) fn list(&self, pair: Pair<'_>) -> Result<impl ExactSizeIterator<Item = u32> + Clone + use<'_>, Damage> {
         match self.file.section(pair.list_offset)?.as_chunks() {
             ([count, ids @ ..], []) if u32::from_be_bytes(*count) as usize == ids.len() => {
                 Ok(ids.iter().map(|id| u32::from_be_bytes(*id)))
@@ -115,7 +115,33 @@ impl Index {
     }
 }
 
-impl PostingsIndex for &Index {
+/// The postings of an index. `admit` hears how much memory the bitmaps of a look-up may come to, before they grow. Once
+/// it refuses, the results are incomplete.
+pub(super) struct Postings<'a, F> {
+    index: &'a Index,
+    admit: F,
+    listed_ids: usize,
+}
+
+impl<'a, F: FnMut(usize) -> bool> Postings<'a, F> {
+    pub(super) fn new(index: &'a Index, admit: F) -> Self {
+        Self { index, admit, listed_ids: 0 }
+    }
+
+    fn add(&mut self, pair: Pair<'_>, into: &mut RoaringBitmap) -> Result<(), Damage> {
+        let (list, toc) = (self.index.list(pair)?, &self.index.toc);
+        self.listed_ids += list.len();
+        // A bitmap takes two bytes for each id, or one bit for each possible id. A look-up holds its result so far and
+        // that of one matcher.
+        let dense_bytes = (toc.series_end() - toc.series) / series::ALIGNMENT / 8;
+        if (self.admit)(2 * (2 * self.listed_ids).min(dense_bytes as usize)) {
+            into.extend(list);
+        }
+        Ok(())
+    }
+}
+
+impl<F: FnMut(usize) -> bool> PostingsIndex for Postings<'_, F> {
     fn all(&mut self) -> Result<RoaringBitmap, Damage> {
         let mut all = RoaringBitmap::new();
         self.add_value("", "", &mut all)?;
@@ -123,10 +149,7 @@ impl PostingsIndex for &Index {
     }
 
     fn add_value(&mut self, name: &str, value: &str, into: &mut RoaringBitmap) -> Result<(), Damage> {
-        if let Some(pair) = self.pairs()?.get(name, value) {
-            into.extend(self.list(pair)?);
-        }
-        Ok(())
+        self.index.pairs()?.get(name, value).map_or(Ok(()), |pair| self.add(pair, into))
     }
 
     fn add_matching(
@@ -136,9 +159,7 @@ impl PostingsIndex for &Index {
         keep: &dyn Fn(&str) -> bool,
         into: &mut RoaringBitmap,
     ) -> Result<(), Damage> {
-        for pair in self.pairs()?.with_prefix(name, prefix).filter(|pair| keep(pair.value)) {
-            into.extend(self.list(pair)?);
-        }
-        Ok(())
+        let pairs = self.index.pairs()?.with_prefix(name, prefix);
+        pairs.filter(|pair| keep(pair.value)).try_for_each(|pair| self.add(pair, into))
     }
 }

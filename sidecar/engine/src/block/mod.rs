@@ -4,12 +4,15 @@
 //! large tables of the index are checked when first used. No byte is trusted before its checksum has matched.
 
 mod check;
+mod chunk_table;
+mod chunks;
 mod file;
 mod index;
 mod merger;
 mod meta;
 mod output;
 mod pairs;
+mod runs;
 mod segments;
 mod series;
 mod sorter;
@@ -21,8 +24,10 @@ mod tombstones;
 mod writer;
 
 pub(crate) use check::Flaw;
-pub(crate) use merger::SeriesMerger;
+pub(crate) use chunks::BlockChunks;
+pub(crate) use merger::{PART_BYTES, SeriesMerger};
 pub(crate) use meta::Meta;
+pub(crate) use runs::{Run, RunWriter};
 pub(crate) use staging::{Staging, Trash};
 pub(crate) use tombstones::{Tombstone, Tombstones};
 pub(crate) use writer::BlockWriter;
@@ -130,7 +135,12 @@ impl Block {
     }
 
     pub(crate) fn postings(&self) -> impl PostingsIndex + '_ {
-        &self.files.index
+        self.postings_within(|_| true)
+    }
+
+    /// Postings that ask `admit` for the memory of their bitmaps, and are incomplete once it refuses.
+    pub(crate) fn postings_within<F: FnMut(usize) -> bool>(&self, admit: F) -> impl PostingsIndex + use<'_, F> {
+        index::Postings::new(&self.files.index, admit)
     }
 
     /// Whether the series has a chunk whose part in `range` is not wholly deleted.
@@ -146,6 +156,14 @@ impl Block {
             .series(series)?
             .chunks(|chunk| found |= tombstones::leaves_any(&deleted, chunk.range, range))?;
         Ok(found)
+    }
+
+    /// The times from the series' first sample to its last, deleted or not.
+    pub(crate) fn span(&self, series: u32) -> Result<Option<TimeRange>, Damage> {
+        let mut span = None::<TimeRange>;
+        let extend = |chunk: series::ChunkMeta| span.get_or_insert(chunk.range).max_ms = chunk.range.max_ms;
+        self.files.index.series(series)?.chunks(extend)?;
+        Ok(span)
     }
 
     /// The first time in `range` at which a chunk of the series starts, deleted or not.
@@ -166,7 +184,8 @@ impl Block {
         })
     }
 
-    /// Appends the series' chunks that reach into `range`, without deleted samples. A damaged one is left out.
+    /// Appends the series' chunks that reach into `range`, without deleted samples, until `out` overflows. A damaged
+    /// one is left out.
     pub(crate) fn chunks(
         &self,
         series: u32,
@@ -179,11 +198,11 @@ impl Block {
         let mut unread = segments::ChunkPlace::default();
         let listed = self.files.index.series(series).and_then(|entry| {
             entry.chunks(|meta| {
-                if !tombstones::leaves_any(&deleted, meta.range, range) {
+                if out.has_overflowed() || !tombstones::leaves_any(&deleted, meta.range, range) {
                     return;
                 }
                 match segments.chunk(meta, &mut unread) {
-                    Ok(chunk) if deleted.is_empty() => out.push(chunk),
+                    Ok(chunk) if deleted.is_empty() || !out.has_room_for(chunk) => out.push(chunk),
                     Ok(chunk) => merger
                         .push_without(chunk, &deleted, out)
                         .unwrap_or_else(|error| damaged(segments.damage(meta.place, error))),

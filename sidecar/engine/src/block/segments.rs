@@ -111,6 +111,15 @@ impl Segments {
         let encoding = Encoding::try_from(frame.encoding).map_err(|error| self.damage(meta.place, error))?;
         Ok(ChunkView { encoding, range: meta.range, data: frame.data })
     }
+
+    /// The data of a chunk that [`Self::chunk`] has returned, without checking it again.
+    pub(super) fn checked_data(&self, place: ChunkPlace) -> &[u8] {
+        let Some(mut reader) = self.files.get(place.segment()).map(|segment| segment.at(place.offset())) else {
+            return &[];
+        };
+        let (length, _encoding) = (reader.unsigned(), reader.take(1));
+        length.and_then(|length| reader.take(length)).unwrap_or_default()
+    }
 }
 
 pub(super) struct SegmentWriter {

@@ -9,6 +9,9 @@ use tenantstore_chunks::TimeRange;
 /// Entries start at multiples of this, and a series' id is its offset divided by it.
 pub(super) const ALIGNMENT: u64 = 16;
 
+const CHECKSUM_BYTES: u64 = 4;
+const MALFORMED_CHUNKS: &str = "the list of chunks of a series is malformed";
+
 pub(super) fn offset_of(id: u32) -> u64 {
     u64::from(id) * ALIGNMENT
 }
@@ -60,7 +63,40 @@ impl<'a> SeriesEntry<'a> {
         let mut reader = self.body;
         read_labels(&mut reader, |_, _| Some(()))
             .and_then(|()| read_chunks(reader, visit))
-            .ok_or_else(|| self.damage("the list of chunks of a series is malformed"))
+            .ok_or_else(|| self.damage(MALFORMED_CHUNKS))
+    }
+
+    /// Like [`Self::chunks`], for a reader that takes one at a time.
+    pub(super) fn chunk_metas(&self) -> Result<ChunkMetas, Damage> {
+        let mut reader = self.body;
+        let count = read_labels(&mut reader, |_, _| Some(())).and_then(|()| reader.unsigned());
+        let left = count.ok_or_else(|| self.damage(MALFORMED_CHUNKS))?;
+        let end = self.end - CHECKSUM_BYTES;
+        Ok(ChunkMetas { series: self.id, offset: end - reader.0.len() as u64, end, left, previous: None })
+    }
+}
+
+/// A place in the list of chunks of an entry whose checksum has matched.
+pub(super) struct ChunkMetas {
+    series: u32,
+    /// The rest of the list lies between these offsets of the index.
+    offset: u64,
+    end: u64,
+    left: u64,
+    previous: Option<ChunkMeta>,
+}
+
+impl ChunkMetas {
+    #[inline]
+    pub(super) fn next(&mut self, index: &MappedFile) -> Result<Option<ChunkMeta>, Damage> {
+        if self.left == 0 && self.offset == self.end {
+            return Ok(None);
+        }
+        let mut reader = Reader(index.at(self.offset).take(self.end - self.offset).unwrap_or_default());
+        let chunk = read_chunk(&mut reader, self.previous).filter(|_| self.left > 0);
+        self.previous = Some(chunk.ok_or_else(|| index.damage(offset_of(self.series), MALFORMED_CHUNKS))?);
+        (self.offset, self.left) = (self.end - reader.0.len() as u64, self.left - 1);
+        Ok(self.previous)
     }
 }
 
@@ -75,41 +111,49 @@ fn read_labels(reader: &mut Reader<'_>, mut visit: impl FnMut(u32, u32) -> Optio
     Some(())
 }
 
-/// The differences wrap, because one chunk may span more than half of all times.
 #[inline]
 fn read_chunks(mut reader: Reader<'_>, mut visit: impl FnMut(ChunkMeta)) -> Option<()> {
-    let mut previous: Option<ChunkMeta> = None;
+    let mut previous = None;
     for _ in 0..reader.unsigned()? {
-        let min_ms = match previous {
-            None => reader.signed()?,
-            Some(previous) => previous.range.max_ms.wrapping_add_unsigned(reader.unsigned()?),
-        };
-        let max_ms = min_ms.checked_add_unsigned(reader.unsigned()?)?;
-        let place = ChunkPlace(match previous {
-            None => reader.unsigned()?,
-            Some(previous) => previous.place.0.wrapping_add_signed(reader.signed()?),
-        });
-        visit(*previous.insert(ChunkMeta { range: TimeRange::new(min_ms, max_ms), place }));
+        let chunk = read_chunk(&mut reader, previous)?;
+        visit(*previous.insert(chunk));
     }
     reader.is_empty().then_some(())
 }
 
-/// Appends the body of an entry, which is what lies between its length and its checksum.
-pub(super) fn write_body(labels: &[(u32, u32)], chunks: &[ChunkMeta], out: &mut Vec<u8>) {
+/// The differences wrap, because one chunk may span more than half of all times.
+#[inline(always)]
+fn read_chunk(reader: &mut Reader<'_>, previous: Option<ChunkMeta>) -> Option<ChunkMeta> {
+    let min_ms = match previous {
+        None => reader.signed()?,
+        Some(previous) => previous.range.max_ms.wrapping_add_unsigned(reader.unsigned()?),
+    };
+    let max_ms = min_ms.checked_add_unsigned(reader.unsigned()?)?;
+    let place = ChunkPlace(match previous {
+        None => reader.unsigned()?,
+        Some(previous) => previous.place.0.wrapping_add_signed(reader.signed()?),
+    });
+    Some(ChunkMeta { range: TimeRange::new(min_ms, max_ms), place })
+}
+
+/// Appends the start of an entry's body, which is what lies between its length and its checksum. The chunks follow.
+pub(super) fn write_start(labels: &[(u32, u32)], chunk_count: u64, out: &mut Vec<u8>) {
     out.put_uvarint(labels.len() as u64);
     for &(name, value) in labels {
         out.put_uvarint(name.into());
         out.put_uvarint(value.into());
     }
-    out.put_uvarint(chunks.len() as u64);
-    if let Some(first) = chunks.first() {
-        out.put_varint(first.range.min_ms);
-        out.put_uvarint(first.range.max_ms.abs_diff(first.range.min_ms));
-        out.put_uvarint(first.place.0);
+    out.put_uvarint(chunk_count);
+}
+
+pub(super) fn write_chunk(previous: Option<ChunkMeta>, chunk: ChunkMeta, out: &mut Vec<u8>) {
+    match previous {
+        None => out.put_varint(chunk.range.min_ms),
+        Some(previous) => out.put_uvarint(chunk.range.min_ms.abs_diff(previous.range.max_ms)),
     }
-    for [previous, chunk] in chunks.array_windows() {
-        out.put_uvarint(chunk.range.min_ms.abs_diff(previous.range.max_ms));
-        out.put_uvarint(chunk.range.max_ms.abs_diff(chunk.range.min_ms));
-        out.put_varint(chunk.place.0.wrapping_sub(previous.place.0) as i64);
+    out.put_uvarint(chunk.range.max_ms.abs_diff(chunk.range.min_ms));
+    match previous {
+        None => out.put_uvarint(chunk.place.0),
+        Some(previous) => out.put_varint(chunk.place.0.wrapping_sub(previous.place.0) as i64),
     }
 }

@@ -1,5 +1,6 @@
 //! Writes a block as a stream, in memory that does not depend on its size.
 
+use super::chunk_table::ChunkTable;
 use super::file::checksum;
 use super::index::{self, Toc};
 use super::meta::{Meta, Stats};
@@ -35,7 +36,7 @@ pub(crate) struct BlockWriter {
     /// The labels of the series being written and of the one before. Ids sort as their symbols do.
     labels: Vec<(u32, u32)>,
     last_labels: Vec<(u32, u32)>,
-    chunks: Vec<ChunkMeta>,
+    chunks: ChunkTable,
     body: Vec<u8>,
     stats: Stats,
     range: Option<TimeRange>,
@@ -78,7 +79,7 @@ impl BlockWriter {
             dictionary: None,
             labels: Vec::new(),
             last_labels: Vec::new(),
-            chunks: Vec::new(),
+            chunks: ChunkTable::new(dir.join("chunks.scratch")),
             body: Vec::new(),
             stats: Stats::default(),
             range: None,
@@ -129,7 +130,7 @@ impl BlockWriter {
     /// in time order and do not overlap. A series without chunks is left out.
     pub(crate) fn end_series(&mut self, labels: &LabelSet) -> Result<(), StorageError> {
         self.courtesy.step();
-        if self.chunks.is_empty() {
+        if self.chunks.count() == 0 {
             return Ok(());
         }
         self.look_up(labels)?;
@@ -138,18 +139,29 @@ impl BlockWriter {
         let id = u32::try_from(self.index.len() / series::ALIGNMENT);
         let id = id.map_err(|_| self.index.refusal("the series exceed 64 GiB"))?;
         self.body.clear();
-        series::write_body(&self.labels, &self.chunks, &mut self.body);
-        self.chunks.clear();
-        let length = self.body.len();
-        self.body.put_uvarint(length as u64);
-        let (body, length) = self.body.split_at(length);
-        [length, body, &checksum(body).to_be_bytes()].iter().try_for_each(|part| self.index.write(part))?;
+        series::write_start(&self.labels, self.chunks.count(), &mut self.body);
+        let long_list = self.chunks.take(self.staging.fs(), &mut self.body)?;
+        self.write_entry(long_list.as_deref().unwrap_or_default())?;
 
         for label in self.labels.iter().copied().map(Some).chain([None]) {
             self.postings.add(self.staging.fs(), label, id)?;
         }
         self.stats.num_series += 1;
         Ok(())
+    }
+
+    /// Writes an entry whose body is `self.body` and then `rest`.
+    fn write_entry(&mut self, rest: &[u8]) -> Result<(), StorageError> {
+        let held = self.body.len();
+        self.body.put_uvarint((held + rest.len()) as u64);
+        let (body, length) = self.body.split_at(held);
+        let mut sum = checksum(body);
+        if !rest.is_empty() {
+            let (first, second) = (sum.into(), checksum(rest).into());
+            sum = crc_fast::checksum_combine(CrcAlgorithm::Crc32Iscsi, first, second, rest.len() as u64) as u32;
+        }
+        [length, body].into_iter().chain(rest.chunks(64 << 10)).try_for_each(|part| self.index.write(part))?;
+        self.index.write(&sum.to_be_bytes())
     }
 
     fn look_up(&mut self, labels: &LabelSet) -> Result<(), StorageError> {
@@ -181,7 +193,8 @@ impl BlockWriter {
             if max_ms < min_ms || self.chunks.last().is_some_and(|last| min_ms <= last.range.max_ms) {
                 return Err(self.index.refusal("the chunks of a series must be in order and must not overlap"));
             }
-            self.chunks.push(ChunkMeta { range: chunk.range, place: self.segments.add(self.staging.fs(), chunk)? });
+            let place = self.segments.add(self.staging.fs(), chunk)?;
+            self.chunks.add(self.staging.fs(), ChunkMeta { range: chunk.range, place })?;
             self.stats.count(chunk);
             let known = self.range.unwrap_or(chunk.range);
             self.range = Some(TimeRange::new(known.min_ms.min(min_ms), known.max_ms.max(max_ms)));

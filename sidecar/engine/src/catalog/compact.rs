@@ -2,11 +2,12 @@
 
 use super::plan::{self, Candidate, Limits};
 use super::{Catalog, State};
-use crate::block::{Block, BlockWriter, Meta, SeriesMerger};
+use crate::block::{Block, BlockWriter, Meta, RunWriter, SeriesMerger};
+use crate::query::stored::{LOSSLESS, StoredSeries};
 use crate::{Damage, LabelSet, StorageError};
 use std::sync::Arc;
 use std::time::Duration;
-use tenantstore_chunks::{ChunkList, Merger, TimeRange};
+use tenantstore_chunks::TimeRange;
 
 /// Retention removes whole blocks, so one block may hold at most this share of what the size limit allows.
 const MIN_BLOCKS_IN_LIMIT: u64 = 4;
@@ -63,6 +64,12 @@ impl Catalog {
         self.folder.settle(&mut state.unsettled).map(|()| None)
     }
 
+    /// Starts a scratch file for the first pass of a merge. A start removes any that a crash left.
+    pub(crate) fn run_writer(&self) -> Result<RunWriter, StorageError> {
+        self.ensure_writable()?;
+        RunWriter::create(self.folder.staging(self.new_id()))
+    }
+
     fn merge_symbols(&self, inputs: &[&Block], writer: &mut BlockWriter) -> Result<(), StorageError> {
         let tables = inputs.iter().map(|input| input.live_symbols()).collect::<Result<_, _>>()?;
         writer.add_symbol_tables(tables, || self.ensure_running())
@@ -71,7 +78,8 @@ impl Catalog {
     fn merge_series(&self, inputs: &[&Block], writer: &mut BlockWriter) -> Result<(), StorageError> {
         let cursors = inputs.iter().map(|input| Cursor::start(input, input.series_ids()));
         let mut cursors = cursors.collect::<Result<Vec<_>, _>>()?;
-        let (mut labels, mut holders, mut series) = (LabelSet::default(), Vec::new(), SeriesMerger::default());
+        let (mut labels, mut holders) = (LabelSet::default(), Vec::new());
+        let (mut stored, mut merger) = (StoredSeries::default(), SeriesMerger::default());
         while let Some(lowest) = cursors.iter().filter_map(Cursor::labels).min() {
             self.ensure_running()?;
             labels.clear();
@@ -79,13 +87,17 @@ impl Catalog {
             holders.clear();
             holders.extend((0..cursors.len()).filter(|&at| cursors[at].labels() == Some(lowest)));
 
-            let gather = |range, merger: &mut Merger, out: &mut ChunkList| -> Result<(), StorageError> {
-                Ok(holders.iter().try_for_each(|&at| cursors[at].gather(range, merger, out))?)
-            };
-            if let Some(error) = series.write(writer, &labels, gather)? {
-                let culprit = holders.iter().find(|&&at| !cursors[at].decodes()).unwrap_or(&holders[0]);
-                return Err(cursors[*culprit].damage(error).into());
+            stored.clear();
+            for cursor in holders.iter().map(|&at| &cursors[at]) {
+                cursor.series.into_iter().for_each(|series| stored.add_block(cursor.block, series, TimeRange::ALL));
             }
+            stored.rewind();
+            let undecodable = merger
+                .merge(&mut stored, LOSSLESS, |part| self.ensure_running().and_then(|()| writer.add_chunks(part)))?;
+            if let Some(damage) = stored.take_damage(undecodable) {
+                return Err(damage.into());
+            }
+            writer.end_series(&labels)?;
             holders.iter().try_for_each(|&at| cursors[at].advance())?;
         }
         Ok(())
@@ -122,20 +134,6 @@ impl<'b, I: Iterator<Item = Result<u32, Damage>>> Cursor<'b, I> {
         self.labels.clear();
         self.block.labels(series, |name, value| self.labels.push((name, value)))?;
         if is_first || self.labels > self.previous { Ok(()) } else { Err(self.damage("a series is out of order")) }
-    }
-
-    fn gather(&self, range: TimeRange, merger: &mut Merger, out: &mut ChunkList) -> Result<(), Damage> {
-        let mut first_damage = None;
-        if let Some(series) = self.series {
-            self.block.chunks(series, range, merger, out, &mut |damage| _ = first_damage.get_or_insert(damage));
-        }
-        first_damage.map_or(Ok(()), Err)
-    }
-
-    fn decodes(&self) -> bool {
-        let (mut merger, mut chunks) = (Merger::default(), ChunkList::default());
-        self.gather(TimeRange::ALL, &mut merger, &mut chunks).is_ok()
-            && merger.for_each(&chunks, TimeRange::ALL, |_| ()).is_ok()
     }
 
     fn damage(&self, problem: impl ToString) -> Damage {

@@ -37,13 +37,17 @@ pub(super) fn next_merge(blocks: &[Candidate], limits: Limits) -> Option<Vec<usi
     let fits = |group: &Vec<usize>| group.iter().map(|&at| blocks[at].rewrite_bytes).sum::<u64>() <= limits.room_bytes;
     let mergeable = || (0..blocks.len()).filter(|&at| blocks[at].class.is_some());
     let alone = standing_alone(blocks);
-    let overlapping = mergeable()
-        .filter(|&at| !alone[at])
-        .map(|first| overlapping_group(blocks, first))
-        .filter(|group| group.len() > 1);
+    let overlapping = || {
+        let groups = mergeable().filter(|&at| !alone[at]).map(|first| overlapping_group(blocks, first));
+        groups.filter(|group| group.len() > 1)
+    };
+    // Where more overlap than one merge takes, the smallest go first. Otherwise each merge would take the result of the
+    // last, and rewrite all that came before.
+    let bytes = |group: &Vec<usize>| group.iter().map(|&at| blocks[at].bytes).sum::<u64>();
+    let smallest_full = overlapping().filter(|group| group.len() == MAX_INPUTS).min_by_key(bytes);
     let levelled = std::iter::once_with(|| levelled_groups(blocks, &alone, limits)).flatten();
     let wasteful = mergeable().filter(|&at| blocks[at].has_many_tombstones).map(|at| vec![at]);
-    overlapping.chain(levelled).chain(wasteful).find(fits)
+    smallest_full.into_iter().chain(overlapping()).chain(levelled).chain(wasteful).find(fits)
 }
 
 /// The widest aligned window that a block may cover. Retention removes whole blocks, so it is at most a tenth of that.
@@ -156,6 +160,23 @@ mod tests {
         assert_eq!(next_merge(&all, LIMITS), Some(vec![2, 3, 5]));
         assert_eq!(next_merge(&all, Limits { room_bytes: 30, ..LIMITS }), Some(vec![3, 5]));
         assert_eq!(next_merge(&all, Limits { room_bytes: 29, ..LIMITS }), None);
+    }
+
+    #[test]
+    fn ten_times_the_overlapping_blocks_rewrite_each_byte_only_once_more() {
+        let rewrites_of_each_byte = |count: usize| {
+            let (mut all, mut rewritten) = (blocks(&vec![(0, 2); count]), 0);
+            while let Some(group) = next_merge(&all, LIMITS) {
+                let bytes = group.iter().map(|&at| all[at].bytes).sum();
+                let (last, others) = group.split_last().unwrap();
+                all[*last].bytes = bytes;
+                others.iter().rev().for_each(|&at| _ = all.remove(at));
+                rewritten += bytes;
+            }
+            assert_eq!(all.len(), 1);
+            rewritten.div_ceil(all[0].bytes)
+        };
+        assert_eq!([100, 1000].map(rewrites_of_each_byte), [2, 3]);
     }
 
     #[test]

@@ -39,8 +39,11 @@ pub(crate) struct Queued {
     reply: Reply,
 }
 
-/// Sees to it that a push is committed, unless too many wait already.
+/// Sees to it that a push is committed, unless too many wait already or its new series should.
 pub(crate) fn submit(store: &Store, push: Push, reply: Reply) {
+    if room::should_wait(store, &push.contents) {
+        return reply.send(Err(Unavailable::ShortOfMemory));
+    }
     let bytes = QUEUED_BYTES + push.heap_bytes();
     let waiting = store.queued_bytes.fetch_add(bytes, Ordering::Relaxed);
     if waiting > 0 && waiting + bytes > store.settings().memory.queue_bytes {

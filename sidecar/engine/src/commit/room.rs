@@ -4,10 +4,26 @@
 //! if it fits whatever they and it turn out to cost. Any other opens a batch, and meets the head that it would have
 //! met in a commit of its own. That keeps the answers independent of the batching.
 
+use crate::MemoryShortage;
 use crate::head::Footprint;
 use crate::push::Contents;
 use crate::settings::Settings;
 use crate::store::Store;
+
+/// The series' share counts as full when less than one part in this many is left.
+const FULL_WITHIN: usize = 64;
+
+/// Whether a push should be sent again when the process has memory for its new series. Where their own limit is
+/// reached, waiting would not help, and would only hold up the known series in the push.
+#[inline]
+pub(super) fn should_wait(store: &Store, contents: &Contents) -> bool {
+    if contents.unknown.is_empty() || store.memory_shortage() != MemoryShortage::Passing {
+        return false;
+    }
+    let settings = store.settings();
+    Room::of(store, &settings).for_new_series > settings.memory.series_bytes() / FULL_WITHIN
+        && settings.max_series.is_none_or(|limit| store.head.index.read().series_count() < limit)
+}
 
 #[derive(Debug, Clone, Copy)]
 pub(super) struct Room {
@@ -19,9 +35,9 @@ pub(super) struct Room {
 impl Room {
     pub(super) fn of(store: &Store, settings: &Settings) -> Self {
         let Footprint { series, .. } = store.head.footprint();
-        let budget = settings.memory;
+        let (budget, is_short) = (settings.memory, store.memory_shortage() == MemoryShortage::Lasting);
         Self {
-            for_new_series: if store.is_short_of_memory() { 0 } else { budget.series_bytes().saturating_sub(series) },
+            for_new_series: if is_short { 0 } else { budget.series_bytes().saturating_sub(series) },
             for_growth: budget.grown_series_bytes().saturating_sub(series),
         }
     }

@@ -8,7 +8,7 @@ use crate::{LabelSet, Query};
 use std::sync::Arc;
 
 pub(super) struct Cursor<'a> {
-    pub(super) reports: &'a DamageLog,
+    reports: &'a DamageLog,
     pub(super) block: Arc<Block>,
     query: &'a Query,
     remaining: Remaining<'a>,

@@ -7,17 +7,15 @@ mod rename;
 
 pub(crate) use rename::Rename;
 
-use crate::block::{Block, BlockWriter};
+use crate::block::{Block, BlockWriter, SeriesMerger};
 use crate::catalog::Catalog;
 use crate::query::block_series::{matching, or_report};
+use crate::query::stored::StoredSeries;
 use crate::{LabelSet, Query, StorageError};
 use cursor::Cursor;
 use roaring::RoaringBitmap;
 use std::sync::Arc;
-use tenantstore_chunks::{ChunkList, DecodeError, FloatEncoding, MergeOptions, Merger, TimeRange};
-
-/// About the most of a series that is in memory at once. Its times may take 30 times as much.
-const PART_BYTES: usize = 128 << 10;
+use tenantstore_chunks::{ChunkList, FloatEncoding, MergeOptions, TimeRange};
 
 /// The volume is measured again after about so much has been written.
 const MEASURE_EVERY_BYTES: usize = 256 << 10;
@@ -129,95 +127,30 @@ impl Difference<'_> {
         let mut known = Vec::from_iter(
             self.known.blocks.iter().map(|block| Cursor::start(block, &of_known, self.known.rename, reports)),
         );
-        let (mut labels, mut buffers, mut parts) = (LabelSet::default(), Buffers::default(), Vec::new());
+        let (mut labels, mut stored, mut merger) =
+            (LabelSet::default(), StoredSeries::default(), SeriesMerger::default());
+        let options = MergeOptions { range: self.range, trim: true, floats: self.floats };
         while let Some(lowest) = inputs.iter().filter_map(Cursor::labels).min() {
             labels.clone_from(lowest);
             inputs.iter_mut().chain(&mut known).for_each(|cursor| cursor.pass(&labels));
-            let mut has_chunks = false;
-            parts.push(self.range);
-            while let Some(part) = parts.pop() {
-                (self.go_on)()?;
-                if let Some(middle_ms) = buffers.gather(&inputs, &known, part) {
-                    parts.extend([TimeRange::new(middle_ms, part.max_ms), TimeRange::new(part.min_ms, middle_ms - 1)]);
-                } else if let Err(error) = buffers.merge(MergeOptions { range: part, trim: true, floats: self.floats })
-                {
-                    if let Some((block, &series)) =
-                        inputs.iter().find_map(|input| Some((&input.block, input.passed.first()?)))
-                    {
-                        reports.report(block.series_damage(series, error));
-                    }
-                } else if !buffers.merged.is_empty() {
-                    has_chunks = true;
-                    visit(Step::Chunks(&buffers.merged))?;
-                }
+            stored.clear();
+            for Cursor { block, passed, .. } in &known {
+                passed.iter().for_each(|&series| stored.add_mask(block, series, self.range));
             }
+            for Cursor { block, passed, .. } in &inputs {
+                passed.iter().for_each(|&series| stored.add_block(block, series, self.range));
+            }
+            stored.rewind();
+            let mut has_chunks = false;
+            let undecodable = merger.merge(&mut stored, options, |part| {
+                has_chunks |= !part.is_empty();
+                (self.go_on)().and_then(|()| visit(Step::Chunks(part)))
+            })?;
+            stored.take_damage(undecodable).into_iter().for_each(|damage| reports.report(damage));
             if has_chunks {
                 visit(Step::Series(&labels, &inputs))?;
             }
         }
         Ok(())
-    }
-}
-
-/// Buffers for one part of one series.
-#[derive(Default)]
-struct Buffers {
-    merger: Merger,
-    inputs: ChunkList,
-    known: ChunkList,
-    known_times: Vec<TimeRange>,
-    remaining: ChunkList,
-    merged: ChunkList,
-}
-
-impl Buffers {
-    /// Takes the chunks in `range` of the series that the cursors have passed. If they are too many, it returns a time
-    /// at which to divide the range.
-    fn gather(&mut self, inputs: &[Cursor<'_>], known: &[Cursor<'_>], range: TimeRange) -> Option<i64> {
-        self.gather_within(PART_BYTES, inputs, known, range);
-        self.inputs.overflow().or(self.known.overflow())?;
-        let starts = self.inputs.starts().chain(self.known.starts()).map(|(start_ms, _)| start_ms);
-        let mut starts = Vec::from_iter(starts.filter(|&start_ms| start_ms > range.min_ms));
-        if starts.is_empty() {
-            // All of them overlap at one instant, so a narrower range would need them too.
-            self.gather_within(usize::MAX, inputs, known, range);
-            return None;
-        }
-        let middle = starts.len() / 2;
-        Some(*starts.select_nth_unstable(middle).1)
-    }
-
-    fn gather_within(&mut self, max_bytes: usize, inputs: &[Cursor<'_>], known: &[Cursor<'_>], range: TimeRange) {
-        for (cursors, out) in [(inputs, &mut self.inputs), (known, &mut self.known)] {
-            out.clear();
-            out.set_limit(max_bytes);
-            for Cursor { reports, block, passed, .. } in cursors {
-                let report = &mut |damage| reports.report(damage);
-                passed.iter().for_each(|&series| block.chunks(series, range, &mut self.merger, out, report));
-            }
-        }
-    }
-
-    /// Merges the samples of the inputs, but for those at the times of known ones.
-    fn merge(&mut self, options: MergeOptions) -> Result<(), DecodeError> {
-        let Self { merger, inputs, known, known_times, remaining, merged } = self;
-        if known.is_empty() {
-            return merger.merge(inputs, options, merged);
-        }
-        if inputs.iter().eq(known.iter()) {
-            merged.clear();
-            return Ok(());
-        }
-        known_times.clear();
-        merger.for_each(known, options.range, |sample| {
-            known_times.push(TimeRange::new(sample.time_ms, sample.time_ms))
-        })?;
-        remaining.clear();
-        for chunk in inputs.iter() {
-            let from = known_times.partition_point(|time| time.min_ms < chunk.range.min_ms);
-            let count = known_times[from..].partition_point(|time| time.min_ms <= chunk.range.max_ms);
-            merger.push_without(chunk, &known_times[from..from + count], remaining)?;
-        }
-        merger.merge(remaining, options, merged)
     }
 }

@@ -1,14 +1,18 @@
 //! Collects the chunks of one series from the heap and the chunk files.
 
-use super::chunk_file::{ChunkRef, Record, Shelf};
+use super::chunk_file::{ChunkRef, Record};
 use super::data::Data;
 use super::prefetch::{FAR, NEAR, prefetch};
+use super::series::Series;
 use super::window::Hull;
 use crate::change::SeriesId;
 use crate::damage::DamageLog;
 use parking_lot::RwLockReadGuard;
 use std::sync::Arc;
 use tenantstore_chunks::{ChunkList, Histogram, TimeRange};
+
+/// The most that each buffer takes. A series with more is read through [`HeadChunks`](super::HeadChunks).
+const MAX_COPIED_BYTES: usize = 128 << 10;
 
 /// Buffers for one series at a time.
 #[derive(Debug, Default)]
@@ -49,9 +53,9 @@ impl Data {
 }
 
 impl Gatherer {
-    /// Appends the chunks of a series that overlap `range`, in order of precedence. The lock is released before any
-    /// mapped page is touched.
-    pub(crate) fn all(
+    /// Appends the chunks of a series that overlap `range`, in order of precedence, until `out` overflows. The lock is
+    /// released before any mapped page is touched.
+    pub(crate) fn copy(
         &mut self,
         data: RwLockReadGuard<'_, Data>,
         (id, range): (SeriesId, TimeRange),
@@ -60,64 +64,55 @@ impl Gatherer {
     ) {
         self.records.clear();
         self.on_heap.clear();
-        let mapped = data.walk_heap(id, |at, record| self.records.push((at, record)));
+        self.on_heap.set_limit(MAX_COPIED_BYTES);
+        let mapped = data.walk_heap(id, |at, record| self.note(at, record, range, out));
         let target = if mapped.is_some() { &mut self.on_heap } else { &mut *out };
-        for (at, record) in self.records.iter().rev().filter(|(_, record)| record.range.overlaps(range)) {
+        for (at, record) in self.records.iter().rev() {
             target.push(record.view(data.spool.heap_bytes_at(*at).unwrap_or_default()));
         }
         let series = &data.series[id.slot()];
-        if let Some(chunk) = series.open().filter(|chunk| chunk.range().overlaps(range)) {
-            target.push_open(chunk);
+        // Only a series with histograms or late samples can hold much, or what is costly to decode.
+        if series.extra.is_some() && series.open_bytes() > MAX_COPIED_BYTES {
+            target.mark_overflowed();
+        } else {
+            push_unfinished(series, range, &mut self.histogram, target);
         }
-        if series.late_times().any(|time_ms| range.contains(time_ms)) {
-            series.late_chunks(&mut self.histogram, target);
+        if mapped.is_none() {
+            return;
         }
-        if mapped.is_some() {
-            let shelf = data.spool.shelf().clone();
-            drop(data);
-            self.push_mapped(&shelf, (id, mapped), reports, |_, record| record.range.overlaps(range), out);
-            self.on_heap.iter().for_each(|chunk| out.push(chunk));
-        }
-    }
-
-    /// Like [`Self::all`], but takes only the chunks in files before `end`, all of which must have been written.
-    pub(crate) fn before_file(
-        &mut self,
-        data: RwLockReadGuard<'_, Data>,
-        (id, range): (SeriesId, TimeRange),
-        end: u32,
-        reports: &DamageLog,
-        out: &mut ChunkList,
-    ) {
-        let (mapped, shelf) = (data.walk_heap(id, |_, _| ()), data.spool.shelf().clone());
-        drop(data);
-        let wanted = |at: ChunkRef, record: &Record| at.file() < end && record.range.overlaps(range);
-        self.push_mapped(&shelf, (id, mapped), reports, wanted, out);
-    }
-
-    /// Appends those that overlap `range` of the chunks that [`Self::before_file`] last found, without walking again.
-    pub(crate) fn again(&self, data: RwLockReadGuard<'_, Data>, range: TimeRange, out: &mut ChunkList) {
         let shelf = data.spool.shelf().clone();
         drop(data);
-        let wanted = self.records.iter().rev().filter(|(_, record)| record.range.overlaps(range));
-        wanted.for_each(|(at, record)| out.push(record.view(shelf.bytes_at(*at))));
+        if self.on_heap.has_overflowed() {
+            return out.mark_overflowed();
+        }
+        self.records.clear();
+        shelf.walk(id, mapped, reports, |at, record| self.note(at, record, range, out));
+        self.records.iter().rev().for_each(|(at, record)| out.push(record.view(shelf.bytes_at(*at))));
+        self.on_heap.iter().for_each(|chunk| out.push(chunk));
     }
 
-    fn push_mapped(
-        &mut self,
-        shelf: &Shelf,
-        (id, chain): (SeriesId, Option<ChunkRef>),
-        reports: &DamageLog,
-        wanted: impl Fn(ChunkRef, &Record) -> bool,
-        out: &mut ChunkList,
-    ) {
-        self.records.clear();
-        shelf.walk(id, chain, reports, |at, record| {
-            if wanted(at, &record) {
-                self.records.push((at, record));
-            }
-        });
-        self.records.iter().rev().for_each(|(at, record)| out.push(record.view(shelf.bytes_at(*at))));
+    /// Keeps a record that overlaps `range`. One too many makes `out` overflow.
+    #[inline]
+    fn note(&mut self, at: ChunkRef, record: Record, range: TimeRange, out: &mut ChunkList) {
+        if !record.range.overlaps(range) {
+            return;
+        }
+        if size_of_val(&self.records[..]) < MAX_COPIED_BYTES {
+            self.records.push((at, record));
+        } else {
+            out.mark_overflowed();
+        }
+    }
+}
+
+/// Appends the open chunk and the late samples of a series, if they reach into `range`.
+#[inline]
+pub(super) fn push_unfinished(series: &Series, range: TimeRange, scratch: &mut Histogram, out: &mut ChunkList) {
+    if let Some(chunk) = series.open().filter(|chunk| chunk.range().overlaps(range)) {
+        out.push_open(chunk);
+    }
+    if series.late_times().any(|time_ms| range.contains(time_ms)) {
+        series.late_chunks(scratch, out);
     }
 }
 

@@ -3,13 +3,12 @@
 //! A series' chain holds the chunks of all its windows. Walking it once for each block would take time in proportion to
 //! the square of their number.
 
-use super::Head;
-use super::chunk_file::{ChunkRef, Record, Shelf};
+use super::chunk_file::{ChunkRef, Shelf};
 use super::window::{Window, Windows};
+use super::{Head, HeadChunks};
 use crate::change::SeriesId;
 use crate::damage::DamageLog;
 use std::sync::Arc;
-use tenantstore_chunks::{ChunkList, TimeRange};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 struct Entry {
@@ -61,15 +60,11 @@ impl Listing {
         self.of_span(span).chunk_by(|a, b| a.series == b.series).map(|chunks| chunks[0].series).collect()
     }
 
-    /// Appends the chunks of a series in a span that overlap `range`, in order of precedence.
-    pub(crate) fn gather(&self, span: i32, series: SeriesId, range: TimeRange, out: &mut ChunkList) {
+    /// The chunks of a series in a span.
+    pub(crate) fn chunks(&self, span: i32, series: SeriesId) -> HeadChunks {
         let entries = self.of_span(span);
         let entries = &entries[entries.partition_point(|entry| entry.series < series)..];
-        for entry in entries.iter().take_while(|entry| entry.series == series) {
-            let bytes = self.shelf.bytes_at(entry.at);
-            if let Some(record) = Record::read(bytes, |_| true).filter(|record| record.range.overlaps(range)) {
-                out.push(record.view(bytes));
-            }
-        }
+        let own = entries.iter().take_while(|entry| entry.series == series);
+        HeadChunks::listed(Arc::clone(&self.shelf), own.map(|entry| entry.at).collect())
     }
 }

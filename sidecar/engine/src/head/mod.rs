@@ -4,6 +4,7 @@
 //! and long work releases them every few hundred series.
 
 pub(crate) mod chunk_file;
+mod chunks;
 mod cutting;
 mod data;
 mod exemplars;
@@ -33,6 +34,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use tenantstore_chunks::TimeRange;
 
+pub(crate) use chunks::HeadChunks;
 pub(crate) use cutting::ChunkPolicy;
 pub(crate) use data::Data;
 pub(crate) use exemplars::{Capacity, ExemplarVerdict};

@@ -1,7 +1,10 @@
 //! Which metrics and labels the series in memory come from.
 
-use crate::head::{Head, Yielding};
+use super::memory::Reservation;
+use crate::StorageError;
+use crate::head::Yielding;
 use crate::labels::METRIC_NAME;
+use crate::store::Store;
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
@@ -26,14 +29,18 @@ struct Ranking {
     limit: usize,
     /// The entry that would be dropped next is on top.
     entries: BinaryHeap<(Reverse<u64>, String)>,
+    /// The length of their names.
+    name_bytes: usize,
 }
 
 impl Ranking {
     fn offer(&mut self, count: u64, name: impl FnOnce() -> String) {
         if self.entries.len() < self.limit || self.entries.peek().is_some_and(|(least, _)| count >= least.0) {
-            self.entries.push((Reverse(count), name()));
+            let name = name();
+            self.name_bytes += name.len();
+            self.entries.push((Reverse(count), name));
             if self.entries.len() > self.limit {
-                self.entries.pop();
+                self.name_bytes -= self.entries.pop().map_or(0, |(_, name)| name.len());
             }
         }
     }
@@ -43,9 +50,10 @@ impl Ranking {
     }
 }
 
-pub(crate) fn cardinality(head: &Head, limit: usize) -> Cardinality {
+pub(crate) fn cardinality(store: &Store, limit: usize) -> Result<Cardinality, StorageError> {
+    let (head, mut memory) = (&store.head, Reservation::new(store));
     let [mut by_metric, mut values, mut bytes, mut by_pair] =
-        [(); 4].map(|()| Ranking { limit, entries: BinaryHeap::new() });
+        [(); 4].map(|()| Ranking { limit, entries: BinaryHeap::new(), name_bytes: 0 });
     let _held = head.hold_series();
     let mut index = Yielding::new(&head.index);
     for name in index.pairs().names().cloned().collect::<Vec<_>>() {
@@ -59,15 +67,21 @@ pub(crate) fn cardinality(head: &Head, limit: usize) -> Cardinality {
             if *name == *METRIC_NAME {
                 by_metric.offer(series, || value.to_owned());
             }
+            // Each entry has its own copy of a label's name, and the caller will copy the entries once more.
+            let needed =
+                2 * [&by_metric, &values, &bytes, &by_pair].iter().map(|ranking| ranking.name_bytes).sum::<usize>();
+            if needed > memory.bytes() {
+                memory.resize(needed)?;
+            }
         }
         values.offer(value_count, || name.to_string());
         bytes.offer(byte_count, || name.to_string());
     }
-    Cardinality {
+    Ok(Cardinality {
         label_pairs: index.pairs().len() as u64,
         series_by_metric: by_metric.finish(),
         values_by_label: values.finish(),
         bytes_by_label: bytes.finish(),
         series_by_pair: by_pair.finish(),
-    }
+    })
 }

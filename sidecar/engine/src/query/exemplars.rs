@@ -1,9 +1,10 @@
 //! The exemplars of matching series.
 
+use super::memory::Reservation;
 use super::{Query, head_series};
-use crate::LabelSet;
 use crate::change::SeriesId;
 use crate::store::Store;
+use crate::{LabelSet, StorageError};
 use std::collections::BTreeMap;
 
 /// One observation, with labels of its own such as a trace's id.
@@ -28,21 +29,27 @@ pub struct SeriesExemplars {
     pub exemplars: Vec<Exemplar>,
 }
 
-pub(crate) fn exemplars(store: &Store, query: &Query) -> Vec<SeriesExemplars> {
+pub(crate) fn exemplars(store: &Store, query: &Query) -> Result<Vec<SeriesExemplars>, StorageError> {
     let (head, mut found) = (&store.head, BTreeMap::<LabelSet, Vec<Exemplar>>::new());
-    let _held = head.hold_series();
+    let (_held, mut memory) = (head.hold_series(), Reservation::new(store));
     let matching = head_series::matching(head, query);
     let with_exemplars: Vec<SeriesId> = head.data.read().exemplars.series().collect();
     for id in with_exemplars.into_iter().filter(|id| matching.contains(id.0)) {
         let mut labels = LabelSet::default();
         query.order().write_final(head.index.read().labels(id), &mut labels);
         let data = head.data.read();
-        let in_range = data.exemplars.of(id).filter(|stored| query.range.contains(stored.time_ms));
-        found.entry(labels).or_default().extend(in_range.map(|stored| Exemplar {
-            labels: stored.label_set(),
-            value: f64::from_bits(stored.value_bits),
-            time_ms: stored.time_ms,
-        }));
+        let mut in_range = data.exemplars.of(id).filter(|stored| query.range.contains(stored.time_ms)).peekable();
+        if in_range.peek().is_none() {
+            continue;
+        }
+        // The head holds a label once, but each series of the answer has its own copy. Buffers double as they grow.
+        memory.resize(memory.bytes() + 2 * (size_of::<SeriesExemplars>() + labels.as_protobuf().len()))?;
+        let exemplars = found.entry(labels).or_default();
+        for stored in in_range {
+            let labels = stored.label_set();
+            memory.resize(memory.bytes() + 2 * (size_of::<Exemplar>() + labels.as_protobuf().len()))?;
+            exemplars.push(Exemplar { labels, value: f64::from_bits(stored.value_bits), time_ms: stored.time_ms });
+        }
     }
     let finish = |(labels, mut exemplars): (LabelSet, Vec<Exemplar>)| {
         let compare = |a: &Exemplar, b: &Exemplar| {
@@ -50,7 +57,7 @@ pub(crate) fn exemplars(store: &Store, query: &Query) -> Vec<SeriesExemplars> {
         };
         exemplars.sort_by(compare);
         exemplars.dedup_by(|a, b| compare(a, b).is_eq());
-        (!exemplars.is_empty()).then_some(SeriesExemplars { labels, exemplars })
+        SeriesExemplars { labels, exemplars }
     };
-    found.into_iter().filter_map(finish).collect()
+    Ok(found.into_iter().map(finish).collect())
 }

@@ -66,14 +66,27 @@ fn visit_head(
 }
 
 /// The blocks in the query's range. They are listed after the head is read, so a flush in between hides nothing.
-fn for_each_block(store: &Store, query: &Query, visit: impl FnMut(&Block)) {
-    store.catalog.blocks().iter().map(|block| &**block).filter(|block| query.overlaps(block.range())).for_each(visit);
+fn for_each_block(
+    store: &Store,
+    query: &Query,
+    visit: impl FnMut(&Block) -> Result<(), StorageError>,
+) -> Result<(), StorageError> {
+    store
+        .catalog
+        .blocks()
+        .iter()
+        .map(|block| &**block)
+        .filter(|block| query.overlaps(block.range()))
+        .try_for_each(visit)
 }
 
 /// Visits the matching series of a block that have chunks in the range.
-fn for_each_series(store: &Store, block: &Block, query: &Query, visit: impl FnMut(u32)) {
+fn for_each_series(store: &Store, block: &Block, query: &Query, visit: impl FnMut(u32)) -> Result<(), StorageError> {
     let in_range = |&series: &u32| or_report(block.overlaps(series, query.range), &store.reports) == Some(true);
-    block_series::matching(block, query, &store.reports).into_iter().filter(in_range).for_each(visit);
+    let mut memory = Reservation::new(store);
+    let matching = block_series::matching_within(block, query, &store.reports, &mut memory)?;
+    matching.into_iter().filter(in_range).for_each(visit);
+    Ok(())
 }
 
 pub(crate) fn label_names(store: &Store, query: &Query) -> Result<Vec<String>, StorageError> {
@@ -82,12 +95,12 @@ pub(crate) fn label_names(store: &Store, query: &Query) -> Result<Vec<String>, S
     for_each_block(store, query, |block| {
         if query.selectors.is_empty() {
             or_report(block.label_names(|name| names.add(name)), &store.reports);
-        } else {
-            for_each_series(store, block, query, |series| {
-                or_report(block.labels(series, |name, _| names.add(name)), &store.reports);
-            });
+            return Ok(());
         }
-    });
+        for_each_series(store, block, query, |series| {
+            or_report(block.labels(series, |name, _| names.add(name)), &store.reports);
+        })
+    })?;
     if !names.texts.is_empty() {
         query.external_labels.iter().for_each(|(name, _)| names.add(name));
     }
@@ -104,7 +117,7 @@ pub(crate) fn label_values(store: &Store, name: &str, query: &Query) -> Result<V
     for_each_block(store, query, |block| {
         if query.selectors.is_empty() && (external.is_none() || one_lacks_it) {
             or_report(block.label_values(name, |value| values.add(value)), &store.reports);
-            return;
+            return Ok(());
         }
         for_each_series(store, block, query, |series| {
             let mut found = None;
@@ -114,8 +127,8 @@ pub(crate) fn label_values(store: &Store, name: &str, query: &Query) -> Result<V
                 None => one_lacks_it |= read.is_ok(),
             }
             or_report(read, &store.reports);
-        });
-    });
+        })
+    })?;
     external.filter(|_| one_lacks_it).into_iter().for_each(|value| values.add(value));
     values.finish()
 }

@@ -24,6 +24,11 @@ impl Reservation {
         }
     }
 
+    /// One that no limit applies to, for background work.
+    pub(super) fn unlimited() -> Self {
+        Self { all_reads: Arc::default(), limit_bytes: usize::MAX, bytes: 0, is_assured: true }
+    }
+
     /// Lets it grow from now on whatever the others hold, for a read that has begun its answer.
     pub(super) fn assure(&mut self) {
         self.is_assured = true;
@@ -31,6 +36,13 @@ impl Reservation {
 
     pub(super) fn bytes(&self) -> usize {
         self.bytes
+    }
+
+    /// Makes it at least `bytes`, for work that is bounded and must be possible under any limit. So it asks for no more
+    /// than three quarters of what the read's `other_bytes` leave.
+    pub(super) fn grow_within_reach(&mut self, bytes: usize, other_bytes: usize) -> Result<(), StorageError> {
+        let reach = self.limit_bytes.saturating_sub(other_bytes) / 4 * 3;
+        self.resize(bytes.min(reach).max(self.bytes))
     }
 
     /// Makes it `bytes`, if there is room. The error says whether there would be without the other reads.

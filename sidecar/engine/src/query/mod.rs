@@ -7,9 +7,12 @@ pub(crate) mod head_series;
 mod labels;
 mod memory;
 mod order;
+mod plan;
 mod presence;
+mod scratch;
 mod selection;
 pub(crate) mod sorting;
+pub(crate) mod stored;
 
 use crate::{LabelSet, Matcher};
 use tenantstore_chunks::TimeRange;
@@ -21,7 +24,8 @@ pub use exemplars::{Exemplar, SeriesExemplars};
 pub(crate) use labels::{label_names, label_values};
 pub(crate) use order::Order;
 pub(crate) use presence::has_series;
-pub use selection::{ReadScratch, Selection, Series};
+pub use scratch::ReadScratch;
+pub use selection::{Selection, Series};
 
 /// Which series to read, and how to present them.
 #[derive(Debug, Clone)]

@@ -4,13 +4,13 @@ use crate::LabelSet;
 use crate::block::{BlockWriter, SeriesMerger};
 use crate::catalog::widest_block_ms;
 use crate::change::SeriesId;
-use crate::damage::{Damage, StorageError};
-use crate::format::NumberedFiles;
-use crate::head::{Gatherer, Head, Index, Listing, PairId, WINDOW_MS, Window, Windows, Yielding, extent};
+use crate::damage::StorageError;
+use crate::head::{Head, HeadChunks, Index, Listing, PairId, WINDOW_MS, Window, Windows, Yielding, extent};
+use crate::query::stored::{LOSSLESS, StoredSeries};
 use crate::query::{Order, head_series, sorting};
 use crate::store::Store;
 use std::time::Duration;
-use tenantstore_chunks::{ChunkList, Merger, TimeRange};
+use tenantstore_chunks::TimeRange;
 
 /// Up to this many windows get a block each. More are a backfill, whose windows share blocks as compaction would have
 /// them do.
@@ -69,14 +69,8 @@ fn series_in(head: &Head, range: TimeRange) -> Vec<SeriesId> {
 }
 
 fn write_window(store: &Store, window: Window, end_file: u32) -> Result<(), StorageError> {
-    let (head, range, mut gatherer) = (&store.head, window.range(), Gatherer::default());
-    write_block(store, series_in(head, range), |id, part, out| {
-        if part == TimeRange::ALL {
-            gatherer.before_file(head.data.read(), (id, range), end_file, &store.reports, out);
-        } else {
-            gatherer.again(head.data.read(), part, out);
-        }
-    })
+    let (head, range) = (&store.head, window.range());
+    write_block(store, series_in(head, range), |id| HeadChunks::before_file(&head.data.read(), id, range, end_file))
 }
 
 /// Writes a block for each aligned span of `windows_per_block` windows, and adds its windows to `done`.
@@ -94,35 +88,33 @@ fn write_listed(
     let series = extent(windows).map(|range| series_in(&store.head, range)).unwrap_or_default();
     let listing = Listing::new(&store.head, &series, windows, end_file, span_of, &store.reports);
     for (number, span) in (0..).zip(&spans) {
-        write_block(store, listing.series(number), |id, part, out| listing.gather(number, id, part, out))?;
+        write_block(store, listing.series(number), |id| listing.chunks(number, id))?;
         done.extend(*span);
     }
     Ok(())
 }
 
-/// `gather` appends the chunks of a series that overlap a range, as [`SeriesMerger::write`] asks for them.
 fn write_block(
     store: &Store,
     mut ids: Vec<SeriesId>,
-    mut gather: impl FnMut(SeriesId, TimeRange, &mut ChunkList),
+    chunks_of: impl Fn(SeriesId) -> HeadChunks,
 ) -> Result<(), StorageError> {
     let head = &store.head;
     sorting::sort(head, &mut ids, Order::STORED);
     let mut writer = store.catalog.writer()?;
     add_symbols(head, &ids, &mut writer)?;
-    let (mut merger, mut labels) = (SeriesMerger::default(), LabelSet::default());
+    let (mut stored, mut merger, mut labels) = (StoredSeries::default(), SeriesMerger::default(), LabelSet::default());
     for id in ids {
         store.check_running()?;
         labels.clear();
         head.index.read().labels(id).for_each(|(name, value)| labels.push(name, value));
-        let gather = |part: TimeRange, _: &mut Merger, out: &mut ChunkList| {
-            gather(id, part, out);
-            Ok(())
-        };
-        if let Some(problem) = merger.write(&mut writer, &labels, gather)? {
-            // Failing would keep every other series of the window in the head for good.
-            store.reports.report(Damage::new(&NumberedFiles::chunks(&store.dir).dir, 0, problem));
-        }
+        stored.clear();
+        stored.add_head(store, chunks_of(id))?;
+        stored.rewind();
+        let undecodable = merger.merge(&mut stored, LOSSLESS, |part| writer.add_chunks(part))?;
+        // Failing would keep every other series of the window in the head for good.
+        stored.take_damage(undecodable).into_iter().for_each(|damage| store.reports.report(damage));
+        writer.end_series(&labels)?;
     }
     store.catalog.publish(writer)
 }

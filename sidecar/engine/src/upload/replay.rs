@@ -12,7 +12,7 @@ use crate::{LabelSet, StorageError};
 use bytes::Bytes;
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
-use tenantstore_chunks::{ChunkList, Merger, TimeRange};
+use tenantstore_chunks::TimeRange;
 use ulid::Ulid;
 
 impl Upload {
@@ -29,21 +29,16 @@ impl Upload {
         heading.extend(deletions.iter().flat_map(Ulid::to_bytes));
         let draft = catalog.temporary_name();
         let (mut writer, mut labels) = (RecordWriter::create(catalog, draft.path(), heading)?, LabelSet::default());
-        let (mut merger, mut chunks) = (Merger::default(), ChunkList::default());
         for series in block.series_ids() {
             let series = series?;
             labels.clear();
             block.labels(series, |name, value| labels.push(name, value))?;
             Rename::BACK.apply(&mut labels);
-            chunks.clear();
-            block.chunks(series, TimeRange::ALL, &mut merger, &mut chunks, &mut |damage| {
-                catalog.reports().report(damage)
-            });
-            let Some((first, last)) = chunks.iter().next().zip(chunks.iter().next_back()) else { continue };
+            let Some(span) = block.span(series)? else { continue };
             writer.add(|out| {
                 out.extend(labels.digest_without(external).to_be_bytes());
-                out.put_varint(first.range.min_ms);
-                out.put_varint(last.range.max_ms);
+                out.put_varint(span.min_ms);
+                out.put_varint(span.max_ms);
             })?;
         }
         writer.finish()?;

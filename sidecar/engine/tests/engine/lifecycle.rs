@@ -57,7 +57,7 @@ fn a_quiet_tenant_is_flushed_and_its_series_leave_memory() {
     rig.engine.maintain().unwrap();
     let stats = rig.engine.stats();
     assert_eq!((stats.blocks, stats.head_series, stats.head_chunks, stats.log_bytes), (1, 0, 0, 0));
-    assert_eq!((rig.engine.cardinality(1).label_pairs, rig.files("head").len()), (0, 0));
+    assert_eq!((rig.engine.cardinality(1).unwrap().label_pairs, rig.files("head").len()), (0, 0));
     assert_eq!(rig.after_power_loss().numbers("a,job=x"), [(HOUR, 1.0)]);
 }
 
@@ -188,7 +188,7 @@ fn a_series_is_not_evicted_under_a_prepared_push() {
     rig.engine.commit(before_marking).wait().unwrap();
     rig.engine.maintain().unwrap();
     assert_eq!(rig.engine.label_values("__name__", &everything()).unwrap(), ["a", "b", "tick"]);
-    assert_eq!(rig.engine.cardinality(9).series_by_metric.iter().filter(|(name, _)| name == "b").count(), 0);
+    assert_eq!(rig.engine.cardinality(9).unwrap().series_by_metric.iter().filter(|(name, _)| name == "b").count(), 0);
     rig.engine.commit(after_marking).wait().unwrap();
     let rig = rig.after_power_loss();
     assert_eq!((rig.numbers("a")[1], rig.numbers("b")[1]), ((20 * HOUR, 2.0), (20 * HOUR, 3.0)));

@@ -1,5 +1,7 @@
 //! What the engine does at the ends of its memory budget. `tests/head_memory.rs` holds the counts against the heap.
 
+mod long_series;
+
 use crate::support::*;
 use std::ops::Range;
 use std::sync::atomic::{AtomicUsize, Ordering};
@@ -114,7 +116,7 @@ fn exemplars_do_not_keep_silent_series_in_a_full_head() {
     assert_eq!(rig.engine.commit(push).wait().unwrap().exemplars_written(), 2);
     live_on(&rig, 5);
     assert_eq!(rig.verdict("new", float(rig.clock.now_ms(), 1.0)), None);
-    assert_eq!(rig.after_power_loss().engine.exemplars(&everything()).len(), 1);
+    assert_eq!(rig.after_power_loss().engine.exemplars(&everything()).unwrap().len(), 1);
 }
 
 #[test]
@@ -125,7 +127,10 @@ fn a_series_that_is_catching_up_is_not_silent_even_across_another_flush() {
     rig.write(&[("behind", float(T0 + 30 * MINUTE, 1.0))]);
     rig.engine.flush().unwrap();
     live_on(&rig, 4);
-    assert_eq!(rig.engine.cardinality(9).series_by_metric, [("behind".to_owned(), 1), ("known".to_owned(), 1)]);
+    assert_eq!(
+        rig.engine.cardinality(9).unwrap().series_by_metric,
+        [("behind".to_owned(), 1), ("known".to_owned(), 1)]
+    );
 }
 
 #[test]
@@ -157,13 +162,33 @@ fn evicted_series_give_up_their_memory_only_with_a_checkpoint() {
 }
 
 #[test]
+fn a_passing_shortage_turns_pushes_with_new_series_away_whole_unless_their_limit_is_reached() {
+    let rig = Rig::new(budget(HEAD_BYTES));
+    rig.write(&[("known", float(T0, 1.0))]);
+    let mixed = |time_ms| [("known", float(time_ms, 1.0)), ("new,with=a_long_value_that_takes_room", float(T0, 1.0))];
+    rig.engine.set_memory_shortage(MemoryShortage::Passing);
+    assert!(matches!(rig.send(&mixed(T0 + 1)).wait(), Err(Unavailable::ShortOfMemory)));
+    assert_eq!((rig.names(everything()).len(), rig.numbers("known").len()), (1, 1));
+    assert_eq!(rig.verdict("known", float(T0 + 2, 1.0)), None);
+
+    rig.engine.apply_settings(settings(|settings| settings.max_series = Some(1)));
+    assert_eq!(reasons(&rig.send(&mixed(T0 + 3)).wait().unwrap()), [(Reason::SeriesLimit, 1)]);
+    rig.engine.apply_settings(budget(HEAD_BYTES));
+    rig.engine.set_memory_shortage(MemoryShortage::None);
+    flood(&rig, "flood");
+    rig.engine.set_memory_shortage(MemoryShortage::Passing);
+    assert_eq!(reasons(&rig.send(&mixed(T0 + 4)).wait().unwrap()), [(Reason::MemoryLimit, 1)]);
+    assert_eq!(rig.numbers("known").len(), 4);
+}
+
+#[test]
 fn a_process_that_is_short_of_memory_takes_no_new_series() {
     let rig = Rig::new(window(10));
     rig.write(&[("known", float(T0, 1.0))]);
-    rig.engine.set_short_of_memory(true);
+    rig.engine.set_memory_shortage(MemoryShortage::Lasting);
     assert_eq!(rig.verdict("new", float(T0, 1.0)), Some(Reason::MemoryLimit));
     assert_eq!(rig.verdict("known", histogram(T0 + 1, 1)), None);
-    rig.engine.set_short_of_memory(false);
+    rig.engine.set_memory_shortage(MemoryShortage::None);
     assert_eq!(rig.verdict("new", float(T0, 1.0)), None);
 }
 
@@ -325,16 +350,19 @@ fn reads_share_their_memory_and_give_it_back() {
 }
 
 #[test]
-fn a_series_that_is_too_large_for_a_read_can_be_read_in_parts() {
+fn copies_of_a_long_label_that_many_series_share_count_in_look_ups() {
     let rig = Rig::new(settings(|settings| settings.memory.read_bytes = 1 << 20));
-    for part in 0..4 {
-        let times = T0 + part * 25_000..T0 + (part + 1) * 25_000;
-        rig.write(&times.map(|time_ms| ("m", float(time_ms, ((time_ms - T0) as f64).sqrt()))).collect::<Vec<_>>());
-        if part == 0 {
-            rig.engine.flush().unwrap();
+    let names = Vec::from_iter((0..200).map(|n| format!("m,{}={n}", "l".repeat(10_000))));
+    let push = rig.build(PushOptions::default(), |push| {
+        for name in &names {
+            push.series(&raw_labels(name));
+            push.sample(float(T0, 1.0).sample());
+            push.exemplar(&[(b"trace", b"1")], 1.0, T0);
         }
-    }
-    let mut whole = rig.engine.select(everything());
-    assert!(matches!(whole.next(&mut ReadScratch::default()), Err(StorageError::ReadTooLarge { .. })));
-    assert_eq!(rig.read(Query::new(vec![], TimeRange::new(T0, T0 + 39_999)))[0].1.len(), 40_000);
+    });
+    rig.engine.commit(push).wait().unwrap();
+    assert!(matches!(rig.engine.exemplars(&everything()), Err(StorageError::ReadTooLarge { .. })));
+    assert!(matches!(rig.engine.cardinality(200), Err(StorageError::ReadTooLarge { .. })));
+    assert_eq!(rig.engine.exemplars(&Query::new(vec![], TimeRange::new(0, T0 - 1))).unwrap(), []);
+    assert_eq!(rig.engine.cardinality(10).unwrap().series_by_pair.len(), 10);
 }

@@ -226,7 +226,7 @@ fn reads_see_every_acknowledged_sample_once_while_pushes_flushes_and_compactions
 fn cardinality_ranks_metrics_and_labels() {
     let rig = Rig::new(window(0));
     rig.write(&["a,job=x", "b,job=x,n=1", "b,job=x,n=2", "c,n=3", "d,n=4"].map(|series| (series, float(T0, 1.0))));
-    let (top, entry) = (rig.engine.cardinality(2), |name: &str, count: u64| (name.to_owned(), count));
+    let (top, entry) = (rig.engine.cardinality(2).unwrap(), |name: &str, count: u64| (name.to_owned(), count));
     assert_eq!(top.label_pairs, 9);
     assert_eq!(top.series_by_metric, [entry("b", 2), entry("a", 1)]);
     assert_eq!(top.values_by_label, [entry("__name__", 4), entry("n", 4)]);

@@ -19,7 +19,7 @@ pub(crate) fn delimited_len(len: usize) -> usize {
     1 + varint_len(len as u64) + len
 }
 
-/// The size of what [`put_bytes`] writes, for a field number below 16.
+/// The size of a field of bytes with a number below 16. An empty one is left out.
 #[inline]
 pub(crate) fn bytes_len(bytes: &[u8]) -> usize {
     if bytes.is_empty() { 0 } else { delimited_len(bytes.len()) }
@@ -75,12 +75,4 @@ pub(crate) fn put_double(out: &mut Vec<u8>, number: u32, value: f64) {
 pub(crate) fn put_header(out: &mut Vec<u8>, number: u32, len: usize) {
     put_key(out, number, BYTES);
     put_varint(out, len as u64);
-}
-
-#[inline]
-pub(crate) fn put_bytes(out: &mut Vec<u8>, number: u32, bytes: &[u8]) {
-    if !bytes.is_empty() {
-        put_header(out, number, bytes.len());
-        out.extend_from_slice(bytes);
-    }
 }

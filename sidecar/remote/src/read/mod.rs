@@ -9,4 +9,4 @@ mod streamed;
 pub use request::{LabelMatcher, MatcherKind, ReadQuery, ReadRequest, ResponseType};
 pub use sampled::SampledResponse;
 pub use snappy::ResponseTooLarge;
-pub use streamed::append_frame;
+pub use streamed::{FrameChanged, FrameSender, FrameSurvey, append_frame};

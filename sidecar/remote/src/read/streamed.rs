@@ -7,11 +7,10 @@
 //! | label | 1 name, 2 value |
 //! | chunk | 1 first time, 2 last time, 3 encoding, 4 data |
 
+use crc_fast::{CrcAlgorithm, Digest};
 use tenantstore_chunks::{ChunkList, ChunkView};
 
-use crate::protobuf::encode::{
-    bytes_len, delimited_len, put_bytes, put_header, put_uint, put_varint, uint_len, varint_len,
-};
+use crate::protobuf::encode::{bytes_len, delimited_len, put_header, put_uint, put_varint, uint_len, varint_len};
 
 const CHECKSUM_LEN: usize = 4;
 
@@ -29,16 +28,103 @@ pub fn append_frame(out: &mut Vec<u8>, query_index: usize, labels: &[u8], chunks
     let message_start = out.len();
     put_header(out, 1, series_len);
     out.extend_from_slice(labels);
-    for chunk in chunks.iter() {
-        put_header(out, 2, chunk_len(chunk));
-        put_uint(out, 1, chunk.range.min_ms.cast_unsigned());
-        put_uint(out, 2, chunk.range.max_ms.cast_unsigned());
-        put_uint(out, 3, chunk.encoding as u64);
-        put_bytes(out, 4, chunk.data);
-    }
+    chunks.iter().for_each(|chunk| put_chunk(out, chunk));
     put_uint(out, 2, query_index);
     let checksum = crc_fast::crc32_iscsi(&out[message_start..]);
     out[message_start - CHECKSUM_LEN..message_start].copy_from_slice(&checksum.to_be_bytes());
+}
+
+/// The first of two passes that write the same bytes as [`append_frame`], for chunks that come in parts. It finds the
+/// length and the checksum with which the frame starts.
+pub struct FrameSurvey {
+    query_index: u64,
+    chunks_len: usize,
+    /// Of the message from its first chunk on.
+    digest: Digest,
+    head: Vec<u8>,
+}
+
+impl FrameSurvey {
+    /// For a series that answers the query at `query_index`.
+    pub fn new(query_index: usize) -> Self {
+        let digest = Digest::new(CrcAlgorithm::Crc32Iscsi);
+        Self { query_index: query_index as u64, chunks_len: 0, digest, head: Vec::new() }
+    }
+
+    /// Takes the next chunks.
+    pub fn add(&mut self, chunks: &ChunkList) {
+        for chunk in chunks.iter() {
+            self.head.clear();
+            put_chunk_head(&mut self.head, chunk);
+            [&self.head, chunk.data].into_iter().for_each(|bytes| self.digest.update(bytes));
+            self.chunks_len += self.head.len() + chunk.data.len();
+        }
+    }
+
+    /// Appends the frame up to its first chunk. A series without chunks gets no frame.
+    pub fn begin(mut self, out: &mut Vec<u8>, labels: &[u8]) -> Option<FrameSender> {
+        if self.chunks_len == 0 {
+            return None;
+        }
+        let (mut start, mut end) = (Vec::new(), Vec::new());
+        put_header(&mut start, 1, labels.len() + self.chunks_len);
+        start.extend_from_slice(labels);
+        put_uint(&mut end, 2, self.query_index);
+        self.digest.update(&end);
+        let mut digest = Digest::new(CrcAlgorithm::Crc32Iscsi);
+        digest.update(&start);
+        digest.combine(&self.digest);
+
+        put_varint(out, (start.len() + self.chunks_len + end.len()) as u64);
+        out.extend_from_slice(&(digest.finalize() as u32).to_be_bytes());
+        out.extend_from_slice(&start);
+        Some(FrameSender { surveyed_len: self.chunks_len, sent_len: 0, end })
+    }
+}
+
+/// The second pass, which must be given the chunks that the [`FrameSurvey`] was.
+pub struct FrameSender {
+    surveyed_len: usize,
+    sent_len: usize,
+    end: Vec<u8>,
+}
+
+/// The two passes over a series differed.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
+#[error("the chunks of a series changed while they were sent")]
+pub struct FrameChanged;
+
+impl FrameSender {
+    /// Appends the next chunks.
+    pub fn append(&mut self, out: &mut Vec<u8>, chunks: &ChunkList) {
+        let len = chunks.iter().map(|chunk| delimited_len(chunk_len(chunk))).sum();
+        out.reserve_exact(len);
+        chunks.iter().for_each(|chunk| put_chunk(out, chunk));
+        self.sent_len += len;
+    }
+
+    /// Completes the frame.
+    pub fn end(self, out: &mut Vec<u8>) -> Result<(), FrameChanged> {
+        (self.sent_len == self.surveyed_len).then(|| out.extend_from_slice(&self.end)).ok_or(FrameChanged)
+    }
+}
+
+#[inline]
+fn put_chunk(out: &mut Vec<u8>, chunk: ChunkView<'_>) {
+    put_chunk_head(out, chunk);
+    out.extend_from_slice(chunk.data);
+}
+
+/// All that comes before the chunk's data.
+#[inline]
+fn put_chunk_head(out: &mut Vec<u8>, chunk: ChunkView<'_>) {
+    put_header(out, 2, chunk_len(chunk));
+    put_uint(out, 1, chunk.range.min_ms.cast_unsigned());
+    put_uint(out, 2, chunk.range.max_ms.cast_unsigned());
+    put_uint(out, 3, chunk.encoding as u64);
+    if !chunk.data.is_empty() {
+        put_header(out, 4, chunk.data.len());
+    }
 }
 
 fn chunk_len(chunk: ChunkView<'_>) -> usize {

@@ -54,9 +54,12 @@ pub(crate) struct Admission {
     pub(crate) read_bodies: Arc<Budget>,
     /// Queries, matchers and answers.
     pub(crate) reads: Arc<Budget>,
-    pub(crate) read_sizes: ReadSizes,
     pub(crate) refusals: LimitCounts,
-    request_share: usize,
+    connection_bytes: usize,
+    /// The most connections that the limit on open files allows.
+    descriptors: usize,
+    request_share: AtomicUsize,
+    read_share: AtomicUsize,
     max_request_bytes: AtomicUsize,
     max_concurrent_reads: AtomicUsize,
 }
@@ -66,45 +69,59 @@ impl Admission {
         let (connection_bytes, session_bytes) =
             if requires_tls { (TLS_CONNECTION_BYTES, TLS_SESSION_BYTES) } else { (CONNECTION_BYTES, SESSION_BYTES) };
         let descriptors = getrlimit(Resource::Nofile).current.map_or(usize::MAX, saturate);
-        let descriptors = descriptors - SPARE_DESCRIPTORS.min(descriptors / 2);
-        // The engine has the other half, for the series that reads have matched.
-        let read_share = shares.reads / 2;
         let admission = Self {
-            connections: Budget::new(descriptors.min(shares.connections / 3 * 2 / connection_bytes)),
+            connections: Budget::new(0),
             operations_connections: Budget::new(OPERATIONS_CONNECTIONS),
-            push_sessions: Budget::new(shares.connections / 6),
-            read_sessions: Budget::new(shares.connections / 6),
+            push_sessions: Budget::new(0),
+            read_sessions: Budget::new(0),
             reserve: Budget::new(2 * OPERATIONS_CONNECTIONS * session_bytes),
             session_bytes,
             push_bodies: Budget::new(0),
             pushes: Budget::new(0),
-            read_bodies: Budget::new(read_share / 4),
-            reads: Budget::new(read_share / 4 * 3),
-            read_sizes: ReadSizes::new(read_share),
+            read_bodies: Budget::new(0),
+            reads: Budget::new(0),
             refusals: LimitCounts::default(),
-            request_share: shares.requests,
+            connection_bytes,
+            descriptors: descriptors - SPARE_DESCRIPTORS.min(descriptors / 2),
+            request_share: AtomicUsize::new(0),
+            read_share: AtomicUsize::new(0),
             max_request_bytes: AtomicUsize::new(0),
             max_concurrent_reads: AtomicUsize::new(0),
         };
-        admission.apply(&Limits::default());
+        admission.apply(shares, &Limits::default());
         admission
     }
 
-    /// Puts `limits` in force, as far as memory allows. What was admitted before keeps its room.
-    pub(crate) fn apply(&self, limits: &Limits) {
+    /// Puts `limits` in force, as far as `shares` allow. What was admitted before keeps its room.
+    pub(crate) fn apply(&self, shares: &Shares, limits: &Limits) {
+        self.connections.set_capacity(self.descriptors.min(shares.connections / 3 * 2 / self.connection_bytes));
+        self.push_sessions.set_capacity(shares.connections / 6);
+        self.read_sessions.set_capacity(shares.connections / 6);
+
         // The rest of the share is for bodies, and for the copies that a commit makes.
-        let inflight = saturate(limits.max_inflight_bytes.bytes()).min(self.request_share / 3);
-        let bodies = inflight.min(PushSizes::largest(self.request_share));
+        let inflight = saturate(limits.max_inflight_bytes.bytes()).min(shares.requests / 3);
+        let bodies = inflight.min(PushSizes::largest(shares.requests));
+        self.request_share.store(shares.requests, Relaxed);
         self.pushes.set_capacity(inflight);
         self.push_bodies.set_capacity(bodies);
         self.max_request_bytes.store(saturate(limits.max_request_bytes.bytes()).min(bodies), Relaxed);
-        let reads = (limits.max_concurrent_reads.get() as usize).min(self.read_sizes.at_once);
+
+        // The engine has the other half, for the series that reads have matched.
+        let read_share = shares.reads / 2;
+        self.read_share.store(read_share, Relaxed);
+        self.read_bodies.set_capacity(read_share / 4);
+        self.reads.set_capacity(read_share / 4 * 3);
+        let reads = (limits.max_concurrent_reads.get() as usize).min(self.read_sizes().at_once);
         self.max_concurrent_reads.store(reads, Relaxed);
+    }
+
+    pub(crate) fn read_sizes(&self) -> ReadSizes {
+        ReadSizes::new(self.read_share.load(Relaxed))
     }
 
     #[inline]
     pub(crate) fn push_sizes(&self) -> PushSizes {
-        PushSizes::new(self.request_share, self.max_request_bytes.load(Relaxed))
+        PushSizes::new(self.request_share.load(Relaxed), self.max_request_bytes.load(Relaxed))
     }
 
     /// The size of a remote read request, as sent and decoded.

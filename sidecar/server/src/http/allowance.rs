@@ -19,7 +19,7 @@ pub(super) struct Allowance {
 
 impl Allowance {
     pub(super) fn new(admission: &Admission) -> Self {
-        Self { charge: Charge::on(admission.reads.clone()), kept: 0, sizes: admission.read_sizes }
+        Self { charge: Charge::on(admission.reads.clone()), kept: 0, sizes: admission.read_sizes() }
     }
 
     /// A second allowance, for a part of the read that has a life of its own.

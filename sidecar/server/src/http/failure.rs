@@ -164,7 +164,11 @@ impl From<BodyError> for Failure {
 
 impl From<Unavailable> for Failure {
     fn from(error: Unavailable) -> Self {
-        let limit = matches!(error, Unavailable::Overloaded).then_some(Limit::DiskStalled);
+        let limit = match error {
+            Unavailable::Overloaded => Some(Limit::DiskStalled),
+            Unavailable::ShortOfMemory => Some(Limit::MemoryPressure),
+            _ => None,
+        };
         Self { limit, ..Self::unavailable(error) }
     }
 }

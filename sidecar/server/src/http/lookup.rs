@@ -132,7 +132,7 @@ pub(super) async fn exemplars(State(shared): SharedState, params: Params) -> Res
         let mut query = Query::new(selectors, range);
         query.external_labels = config.external_labels.clone();
         // To the engine no selector means every series, but an expression such as `1 + 1` reads none.
-        let found = if query.selectors.is_empty() { Vec::new() } else { engine.exemplars(&query) };
+        let found = if query.selectors.is_empty() { Vec::new() } else { engine.exemplars(&query)? };
         let found = found
             .iter()
             .map(|series| SeriesExemplars { series_labels: Labels(&series.labels), exemplars: &series.exemplars });

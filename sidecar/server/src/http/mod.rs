@@ -12,6 +12,7 @@ mod direct;
 mod disk;
 mod envelope;
 mod failure;
+mod frames;
 mod lookup;
 mod metrics;
 mod operations;

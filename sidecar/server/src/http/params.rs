@@ -29,7 +29,7 @@ impl FromRequest<Arc<Shared>> for Params {
 
     async fn from_request(request: Request, shared: &Arc<Shared>) -> Result<Self, Failure> {
         let (head, body) = request.into_parts();
-        let (budget, limit) = (&shared.store.admission.read_bodies, shared.store.admission.read_sizes.form);
+        let (budget, limit) = (&shared.store.admission.read_bodies, shared.store.admission.read_sizes().form);
         let too_large = || Failure::oversized(format_args!("the form is larger than {limit} bytes"));
         let body =
             body::collect(body, limit, budget).await.map_err(|why| why.explain(too_large, Failure::reads_busy))?;

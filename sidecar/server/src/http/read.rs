@@ -2,8 +2,8 @@
 
 use super::allowance::Allowance;
 use super::failure::Failure;
+use super::frames::Frames;
 use super::params::Params;
-use super::stream::{Rest, Source};
 use super::work::Interest;
 use super::{SharedState, body, stripped};
 use crate::admission::Limit;
@@ -15,14 +15,12 @@ use axum::http::header::{CONTENT_ENCODING, CONTENT_TYPE, USER_AGENT};
 use axum::response::{IntoResponse, Response};
 use bytes::Bytes;
 use std::fmt;
-use std::iter::Enumerate;
 use std::sync::Arc;
-use std::vec;
-use tenantstore_chunks::{ChunkList, FloatEncoding};
-use tenantstore_engine::{Engine, MatchKind, Query, ReadScratch, Selection};
+use tenantstore_chunks::FloatEncoding;
+use tenantstore_engine::{Engine, MatchKind, Query, ReadScratch};
 use tenantstore_remote::{
     Compression, LabelMatcher, MatcherKind, ReadQuery, ReadRequest, ResponseType, STREAMED_CONTENT_TYPE,
-    SampledResponse, append_frame, claimed_len, decompress, reads_xor2,
+    SampledResponse, claimed_len, decompress, reads_xor2,
 };
 
 /// The parameter by which a reader says that it strips no labels. Prometheus's setting has the same name.
@@ -109,8 +107,7 @@ impl Read {
         // Prometheus sorts samples again before it strips labels, so only a stream keeps the order that it needs.
         let needs_stream = queries.iter().any(|query| !query.unsorted_names.is_empty());
         if needs_stream || accepts_stream && !self.prefers_samples {
-            let (engine, queries) = (engine.clone(), queries.into_iter().enumerate());
-            let frames = Frames { engine, queries, current: None, scratch: Default::default(), floats: self.floats };
+            let frames = Frames::new(engine.clone(), queries, self.floats);
             return Ok(Answer::Streamed(Box::new(frames), allowance));
         }
         let max_samples = config.manifest.live.limits.max_read_samples.get().into();
@@ -231,45 +228,6 @@ impl SampledAnswer {
             self.allowance.borrow(2 * self.room)?;
         }
         Ok(())
-    }
-}
-
-/// The frames of a streamed answer: one whole series each, query after query.
-struct Frames {
-    engine: Arc<Engine>,
-    queries: Enumerate<vec::IntoIter<Query>>,
-    current: Option<RunningQuery>,
-    scratch: ReadScratch,
-    floats: FloatEncoding,
-}
-
-struct RunningQuery {
-    index: usize,
-    series_only: bool,
-    selection: Selection,
-}
-
-impl Source for Frames {
-    fn write_next(&mut self, out: &mut Vec<u8>) -> Result<Rest, Failure> {
-        let Some(query) = &mut self.current else {
-            let Some((index, query)) = self.queries.next() else { return Ok(Rest::Nothing) };
-            self.current =
-                Some(RunningQuery { index, series_only: query.series_only, selection: self.engine.select(query) });
-            return Ok(Rest::More);
-        };
-        match query.selection.next(&mut self.scratch)? {
-            None => self.current = None,
-            Some(series) if query.series_only => {
-                append_frame(out, query.index, series.labels().as_protobuf(), &ChunkList::default());
-            }
-            Some(mut series) => {
-                let (labels, chunks) = series.chunks(self.floats)?;
-                if !chunks.is_empty() {
-                    append_frame(out, query.index, labels.as_protobuf(), chunks);
-                }
-            }
-        }
-        Ok(Rest::More)
     }
 }
 

@@ -15,10 +15,26 @@ use hyper::body::Frame;
 use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll, ready};
+use std::time::Duration;
 use tokio::sync::{Semaphore, mpsc};
+use tokio::time::{Instant, sleep};
 
 /// One that is being sent, the rest of the one before, and one that is ready.
 const BATCHES_HELD: usize = 3;
+
+/// How long an answer that has begun waits for room that other reads hold, and how often it looks. It keeps its own room
+/// meanwhile, so the wait must end.
+const ROOM_PATIENCE: Duration = Duration::from_secs(30);
+const ROOM_PAUSE: Duration = Duration::from_millis(50);
+
+/// Pauses if `failure` is for lack of room that may come before `deadline`, and otherwise returns it.
+async fn wait_out(failure: Failure, deadline: Instant) -> Result<(), Failure> {
+    if failure.limit != Some(Limit::ReadsBusy) || Instant::now() >= deadline {
+        return Err(failure);
+    }
+    sleep(ROOM_PAUSE).await;
+    Ok(())
+}
 
 /// What a source has left.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -28,13 +44,21 @@ pub(super) enum Rest {
 }
 
 pub(super) trait Source: Send + 'static {
-    /// Appends the next item, if there is one. It may block.
+    /// Appends the next item, if there is one. It may block. A call that fails because other reads hold the room has
+    /// changed nothing, and may be repeated.
     fn write_next(&mut self, out: &mut Vec<u8>) -> Result<Rest, Failure>;
 }
 
 struct Batch {
     bytes: Bytes,
     rest: Rest,
+}
+
+impl Batch {
+    /// The stream's allowance lasts as long as any of its batches.
+    fn new(bytes: Vec<u8>, rest: Rest, allowance: &Arc<Allowance>, excess: Allowance) -> Self {
+        Self { bytes: held_with(bytes, (allowance.clone(), excess)), rest }
+    }
 }
 
 struct Producer<S> {
@@ -50,34 +74,48 @@ impl<S: Source> Producer<S> {
         self.batch_bytes + self.batch_bytes / 8
     }
 
-    async fn write_batch(mut self, capacity: usize) -> Result<(Self, Vec<u8>, Rest), Failure> {
+    /// Fills `out` up to a batch. The inner result is that of the source.
+    async fn write_batch(mut self, mut out: Vec<u8>) -> Result<(Self, Vec<u8>, Result<Rest, Failure>), Failure> {
         let turns = self.turns.clone();
         let work = turns.run(move |interest| {
-            let (mut out, mut rest) = (Vec::with_capacity(capacity), Rest::More);
-            while rest == Rest::More && out.len() < self.batch_bytes {
+            let mut rest = Ok(Rest::More);
+            while matches!(rest, Ok(Rest::More)) && out.len() < self.batch_bytes {
                 interest.check()?;
-                rest = self.source.write_next(&mut out)?;
+                rest = self.source.write_next(&mut out);
             }
             Ok((self, out, rest))
         });
         work.await
     }
 
-    /// The stream's allowance lasts as long as any of its batches.
-    fn seal(&self, mut bytes: Vec<u8>, rest: Rest, allowance: &Arc<Allowance>) -> Result<Batch, Failure> {
+    /// Takes the room that `bytes` need beyond a usual batch.
+    fn excess(&self, bytes: &mut Vec<u8>, allowance: &Allowance) -> Result<Allowance, Failure> {
         bytes.shrink_to(self.usual_capacity());
         let mut excess = allowance.sibling();
-        excess.borrow(bytes.capacity().saturating_sub(self.usual_capacity()))?;
-        Ok(Batch { bytes: held_with(bytes, (allowance.clone(), excess)), rest })
+        excess.borrow(bytes.capacity().saturating_sub(self.usual_capacity())).map(|()| excess)
     }
 
     /// Sends batches up to the last, unless the client leaves or its connection gives it up.
     async fn run(mut self, batches: mpsc::Sender<Batch>, allowance: Arc<Allowance>) -> Result<(), Failure> {
         while let Ok(room) = batches.reserve().await {
-            let capacity = self.usual_capacity();
-            let (producer, bytes, rest) = self.write_batch(capacity).await?;
-            self = producer;
-            room.send(self.seal(bytes, rest, &allowance)?);
+            let (mut bytes, mut deadline) = (Vec::with_capacity(self.usual_capacity()), None);
+            let mut deadline = || *deadline.get_or_insert_with(|| Instant::now() + ROOM_PATIENCE);
+            let rest = loop {
+                let written;
+                (self, bytes, written) = self.write_batch(bytes).await?;
+                match written {
+                    Ok(rest) => break rest,
+                    Err(_) if batches.is_closed() => return Ok(()),
+                    Err(failure) => wait_out(failure, deadline()).await?,
+                }
+            };
+            let excess = loop {
+                match self.excess(&mut bytes, &allowance) {
+                    Ok(excess) => break excess,
+                    Err(failure) => wait_out(failure, deadline()).await?,
+                }
+            };
+            room.send(Batch::new(bytes, rest, &allowance, excess));
             if rest == Rest::Nothing {
                 break;
             }
@@ -106,7 +144,8 @@ impl Streams {
         mut allowance: Allowance,
     ) -> Result<Response, Failure> {
         let producer = Producer { source, turns: self.turns.clone(), batch_bytes: allowance.sizes.batch };
-        let (mut producer, first, rest) = producer.write_batch(0).await?;
+        let (mut producer, mut first, rest) = producer.write_batch(Vec::new()).await?;
+        let rest = rest?;
         let body = match rest {
             Rest::Nothing => Body::from(allowance.into_answer(first)?),
             Rest::More => {
@@ -116,7 +155,8 @@ impl Streams {
                 producer.batch_bytes = allowance.batch_bytes();
                 allowance.keep_for_client(BATCHES_HELD * producer.usual_capacity())?;
                 let (allowance, (sender, later)) = (Arc::new(allowance), mpsc::channel(1));
-                let first = producer.seal(first, rest, &allowance)?;
+                let excess = producer.excess(&mut first, &allowance)?;
+                let first = Batch::new(first, rest, &allowance, excess);
                 tokio::spawn(async move {
                     if let Err(failure) = producer.run(sender, allowance).await {
                         tracing::warn!(reason = failure.message, "gave up an answer in mid-stream");
@@ -174,7 +214,6 @@ mod tests {
     use axum::extract::Path;
     use axum::routing::get;
     use std::io::Read;
-    use std::time::Duration;
 
     /// That of a store with 1 GiB or more.
     const BATCH_BYTES: usize = 256 << 10;
@@ -212,6 +251,34 @@ mod tests {
 
     fn endless() -> Request {
         Request::get(&format!("/{}", usize::MAX))
+    }
+
+    /// Fills two batches. Before the second, it finds no room three times.
+    struct BusyBetween(usize);
+
+    impl Source for BusyBetween {
+        fn write_next(&mut self, out: &mut Vec<u8>) -> Result<Rest, Failure> {
+            self.0 += 1;
+            if (2..=4).contains(&self.0) {
+                return Err(Failure::reads_busy());
+            }
+            out.resize(BATCH_BYTES, self.0 as u8);
+            Ok(if self.0 == 1 { Rest::More } else { Rest::Nothing })
+        }
+    }
+
+    #[test]
+    fn an_answer_that_has_begun_waits_for_room() {
+        let mut setup = Setup::default();
+        setup.api = |store| {
+            let (streams, limited) = (Arc::new(Streams::new(Turns::new(|| 1), 1)), store.clone());
+            let handler = move || async move {
+                let answer = streams.respond("text/plain", BusyBetween(0), Allowance::new(&limited.admission));
+                answer.await.unwrap_or_else(Failure::into_text)
+            };
+            Api { data: axum::Router::new().route("/", get(handler)), ..Api::new(store) }
+        };
+        assert!(setup.start().get("/").expect(200).body == [vec![1; BATCH_BYTES], vec![5; BATCH_BYTES]].concat());
     }
 
     #[test]

@@ -47,7 +47,7 @@ pub(super) async fn tsdb_status(State(shared): SharedState, params: Params) -> R
     }
     let (engine, _) = shared.serving()?;
     let work = shared.read_copy(move |_, allowance| {
-        let (stats, cardinality) = (engine.stats(), engine.cardinality(top.min(MAX_TOP) as usize));
+        let (stats, cardinality) = (engine.stats(), engine.cardinality(top.min(MAX_TOP) as usize)?);
         // No table has more rows than there are pairs.
         let is_truncated = top > MAX_TOP && cardinality.label_pairs > MAX_TOP as u64;
         let table = |rows: &[(String, u64)]| -> Value {

@@ -1,6 +1,7 @@
 //! Finds the memory limit of the process's cgroup, in version 1 or 2.
 
-use std::fs;
+use super::read_kernel_file;
+use std::io;
 use std::path::{Path, PathBuf};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -13,17 +14,19 @@ enum Version {
 ///
 /// Version 2 does not show the parents outside a container's cgroup namespace. The kubelet never makes those tighter
 /// than a container's own limit.
-pub(super) fn limit_bytes(root: &Path) -> Option<usize> {
-    let read = |name| fs::read(root.join(name)).ok().map(|bytes| String::from_utf8_lossy(&bytes).into_owned());
-    let (memberships, mounts) = (read("proc/self/cgroup")?, read("proc/self/mountinfo")?);
-    let limits = mounts.lines().filter_map(Mount::parse).filter_map(|mount| {
-        let own = memberships.lines().find_map(|line| path_in(line, mount.version))?;
-        let top = root.join(mount.point.strip_prefix("/").ok()?);
+pub(super) fn limit_bytes(root: &Path) -> io::Result<Option<usize>> {
+    let read = |name| read_kernel_file(&root.join(name));
+    let (memberships, mounts, mut limits) = (read("proc/self/cgroup")?, read("proc/self/mountinfo")?, Vec::new());
+    for mount in mounts.lines().filter_map(Mount::parse) {
+        let own = memberships.lines().find_map(|line| path_in(line, mount.version));
+        let Some((own, point)) = own.zip(mount.point.strip_prefix("/").ok()) else { continue };
         // A cgroup that this mount does not show has only what the mount's top can tell.
         let below = Path::new(own).strip_prefix(&mount.root).unwrap_or(Path::new(""));
-        below.ancestors().filter_map(|group| limit_of(&top.join(group), mount.version)).min()
-    });
-    limits.min()
+        for group in below.ancestors() {
+            limits.extend(limit_of(&root.join(point).join(group), mount.version)?);
+        }
+    }
+    Ok(limits.into_iter().min())
 }
 
 /// The cgroup that a line of `/proc/self/cgroup` names, if it is the one that holds the memory controller.
@@ -37,19 +40,19 @@ fn path_in(line: &str, version: Version) -> Option<&str> {
 }
 
 /// Version 2 writes no limit as `max`, and version 1 as a huge number.
-fn limit_of(group: &Path, version: Version) -> Option<usize> {
+fn limit_of(group: &Path, version: Version) -> io::Result<Option<usize>> {
     let number = |text: &str| text.trim().parse::<usize>().ok();
-    let read = |name| fs::read_to_string(group.join(name)).unwrap_or_default();
+    let read = |name| read_kernel_file(&group.join(name));
     let limits = match version {
         // The second covers parents that the mount does not show.
         Version::V1 => [
-            number(&read("memory.limit_in_bytes")),
-            read("memory.stat").lines().find_map(|line| number(line.strip_prefix("hierarchical_memory_limit ")?)),
+            number(&read("memory.limit_in_bytes")?),
+            read("memory.stat")?.lines().find_map(|line| number(line.strip_prefix("hierarchical_memory_limit ")?)),
         ],
         // Past the second the kernel throttles the process, which is no better than a kill.
-        Version::V2 => [number(&read("memory.max")), number(&read("memory.high"))],
+        Version::V2 => [number(&read("memory.max")?), number(&read("memory.high")?)],
     };
-    limits.into_iter().flatten().min()
+    Ok(limits.into_iter().flatten().min())
 }
 
 /// A cgroup file system that may have the memory controller.
@@ -78,6 +81,7 @@ impl Mount {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use std::fs;
 
     const V2_MOUNT: &str = "35 24 0:30 / /sys/fs/cgroup rw,nosuid shared:9 - cgroup2 cgroup2 rw,nsdelegate\n";
     const UNLIMITED_V1: &str = "9223372036854771712\n";
@@ -91,7 +95,7 @@ mod tests {
             fs::create_dir_all(path.parent().unwrap()).unwrap();
             fs::write(path, contents).unwrap();
         }
-        limit_bytes(root.path())
+        limit_bytes(root.path()).unwrap()
     }
 
     #[test]

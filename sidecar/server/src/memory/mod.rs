@@ -4,12 +4,15 @@
 //! measured pressure is a second line, for what no count sees, such as the allocator's waste.
 
 mod cgroup;
+mod strain;
 
 use crate::store::Store;
+use parking_lot::Mutex;
 use std::path::Path;
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::time::Duration;
-use std::{fs, thread};
+use std::time::{Duration, Instant};
+use std::{fs, io, thread};
+use strain::Strain;
 use tenantstore_crds::{MemoryStatus, Size};
 use tenantstore_engine::MemoryBudget;
 
@@ -23,6 +26,8 @@ const AMPLE_BYTES: usize = 2048 * MIB;
 const HIGH_PERCENT: usize = 75;
 const CRITICAL_PERCENT: usize = 85;
 const MEASURE_PERIOD: Duration = Duration::from_millis(100);
+/// The limit is read again once in so many measurements.
+const MEASUREMENTS_PER_LIMIT: u64 = 10;
 
 /// The bytes for each use. The rest is for the program, background work, the allocator and the page cache.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -52,9 +57,11 @@ impl Shares {
 
 #[derive(Debug)]
 pub(crate) struct Memory {
-    pub(crate) limit_bytes: usize,
-    pub(crate) shares: Shares,
+    /// The value of `--memory-limit`.
+    flag: Option<usize>,
+    limit_bytes: AtomicUsize,
     used_bytes: AtomicUsize,
+    strain: Mutex<Strain>,
 }
 
 /// Parses the value of `--memory-limit`.
@@ -67,33 +74,47 @@ pub(crate) fn parse_limit(text: &str) -> Result<usize, String> {
 impl Memory {
     /// Takes the lowest of `flag`, the limits of the process's cgroup and its parents, and the machine's memory.
     pub(crate) fn detect(flag: Option<usize>) -> Self {
-        let limits = [flag, cgroup::limit_bytes(Path::new("/")), machine_bytes()];
-        // Only a system without /proc has none of them.
-        let limit_bytes = limits.into_iter().flatten().min().unwrap_or(AMPLE_BYTES);
-        Self { limit_bytes, shares: Shares::of(limit_bytes), used_bytes: AtomicUsize::new(0) }
+        let limit_bytes = find_limit(flag, Path::new("/")).unwrap_or_else(|error| {
+            tracing::warn!(%error, "cannot read the memory limit; will keep trying");
+            flag.unwrap_or(AMPLE_BYTES)
+        });
+        Self { flag, limit_bytes: limit_bytes.into(), used_bytes: AtomicUsize::new(0), strain: Mutex::default() }
+    }
+
+    pub(crate) fn limit_bytes(&self) -> usize {
+        self.limit_bytes.load(Ordering::Relaxed)
+    }
+
+    pub(crate) fn shares(&self) -> Shares {
+        Shares::of(self.limit_bytes())
     }
 
     pub(crate) fn engine_budget(&self) -> MemoryBudget {
-        let (Shares { head, requests, reads, .. }, mut budget) = (self.shares, MemoryBudget::default());
+        let (Shares { head, requests, reads, .. }, mut budget) = (self.shares(), MemoryBudget::default());
         budget.head_bytes = head;
         // Series that a larger limit admitted may borrow from the other shares, which pressure then holds back.
-        budget.start_bytes = most_for_head(self.limit_bytes);
+        budget.start_bytes = most_for_head(self.limit_bytes());
         (budget.queue_bytes, budget.read_bytes) = (requests / 2, reads / 2);
         budget
     }
 
     pub(crate) fn pressure(&self) -> Pressure {
-        match self.used_bytes.load(Ordering::Relaxed) / (self.limit_bytes / 100).max(1) {
+        match self.used_bytes.load(Ordering::Relaxed) / (self.limit_bytes() / 100).max(1) {
             CRITICAL_PERCENT.. => Pressure::Critical,
             HIGH_PERCENT.. => Pressure::High,
             _ => Pressure::Normal,
         }
     }
 
+    /// Notes that the pressure has stayed as it was last observed for `elapsed`.
+    pub(crate) fn advance(&self, elapsed: Duration) {
+        self.strain.lock().advance(elapsed);
+    }
+
     /// `series_bytes` is the engine's figure.
     pub(crate) fn status(&self, series_bytes: u64) -> MemoryStatus {
         MemoryStatus {
-            limit_bytes: self.limit_bytes as u64,
+            limit_bytes: self.limit_bytes() as u64,
             used_bytes: self.used_bytes.load(Ordering::Relaxed) as u64,
             pressure: self.pressure(),
             series_bytes,
@@ -107,19 +128,54 @@ pub(crate) fn observe(store: &Store, used_bytes: usize) {
     let (memory, before) = (&store.memory, store.memory.pressure());
     memory.used_bytes.store(used_bytes, Ordering::Relaxed);
     let pressure = memory.pressure();
+    // Pressure during the replay has kept no sender waiting.
     if let Some(engine) = store.engine() {
-        engine.set_short_of_memory(pressure != Pressure::Normal);
+        engine.set_memory_shortage(memory.strain.lock().record(pressure != Pressure::Normal));
     }
     if pressure != before {
-        tracing::debug!(?pressure, used_bytes, limit_bytes = memory.limit_bytes, "the memory pressure changed");
+        tracing::debug!(?pressure, used_bytes, limit_bytes = memory.limit_bytes(), "the memory pressure changed");
+    }
+}
+
+/// Reads the limit again, from the file system that starts at `root`, and gives each use its share of a new one.
+pub(crate) fn follow_limit(store: &Store, root: &Path) {
+    // A process that is out of descriptors cannot read its limit, and must not take that for having none.
+    let Ok(limit_bytes) = find_limit(store.memory.flag, root) else { return };
+    let before_bytes = store.memory.limit_bytes.swap(limit_bytes, Ordering::Relaxed);
+    if limit_bytes != before_bytes {
+        tracing::info!(limit_bytes, before_bytes, "the memory limit changed");
+        store.apply_memory_limit();
     }
 }
 
 /// Measures until the store stops.
 pub(crate) fn watch(store: &Store) {
-    while let Some(used_bytes) = anonymous_bytes().filter(|_| !store.is_stopping()) {
-        observe(store, used_bytes);
+    let mut last = Instant::now();
+    for turn in (1u64..).take_while(|_| !store.is_stopping()) {
+        if turn.is_multiple_of(MEASUREMENTS_PER_LIMIT) {
+            follow_limit(store, Path::new("/"));
+        }
+        if let Some(used_bytes) = anonymous_bytes() {
+            store.memory.advance(std::mem::replace(&mut last, Instant::now()).elapsed());
+            observe(store, used_bytes);
+        }
         thread::sleep(MEASURE_PERIOD);
+    }
+}
+
+fn find_limit(flag: Option<usize>, root: &Path) -> io::Result<usize> {
+    let limits = [flag, cgroup::limit_bytes(root)?, machine_bytes(root)?];
+    // Only a system without /proc has none of them.
+    Ok(limits.into_iter().flatten().min().unwrap_or(AMPLE_BYTES))
+}
+
+/// The text of a file of the kernel. One that this system lacks or hides is empty.
+fn read_kernel_file(path: &Path) -> io::Result<String> {
+    match fs::read(path) {
+        Err(error) if matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::PermissionDenied) => {
+            Ok(String::new())
+        }
+        read => read.map(|bytes| String::from_utf8_lossy(&bytes).into_owned()),
     }
 }
 
@@ -131,10 +187,10 @@ fn anonymous_bytes() -> Option<usize> {
     Some(resident.saturating_sub(shared) * rustix::param::page_size())
 }
 
-fn machine_bytes() -> Option<usize> {
-    let text = fs::read_to_string("/proc/meminfo").ok()?;
-    let total = text.lines().find_map(|line| line.strip_prefix("MemTotal:"))?;
-    total.trim().strip_suffix(" kB")?.parse::<usize>().ok()?.checked_mul(1024)
+fn machine_bytes(root: &Path) -> io::Result<Option<usize>> {
+    let text = read_kernel_file(&root.join("proc/meminfo"))?;
+    let total = text.lines().find_map(|line| line.strip_prefix("MemTotal:"));
+    Ok(total.and_then(|total| total.trim().strip_suffix(" kB")?.parse::<usize>().ok()?.checked_mul(1024)))
 }
 
 #[cfg(test)]
@@ -167,7 +223,7 @@ mod tests {
         assert_eq!(parse_limit("256Mi"), Ok(256 * MIB));
         assert_eq!(parse_limit("256").unwrap_err(), "must be at least 64Mi");
         assert!(parse_limit("1GB").unwrap_err().contains("such as 512Mi"));
-        assert_eq!(Memory::detect(Some(64 * MIB)).limit_bytes, 64 * MIB);
-        assert!(Memory::detect(Some(usize::MAX)).limit_bytes <= machine_bytes().unwrap());
+        assert_eq!(Memory::detect(Some(64 * MIB)).limit_bytes(), 64 * MIB);
+        assert!(Memory::detect(Some(usize::MAX)).limit_bytes() <= machine_bytes(Path::new("/")).unwrap().unwrap());
     }
 }

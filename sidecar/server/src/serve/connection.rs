@@ -69,7 +69,7 @@ impl Client {
         // The kernel would take megabytes for a client that reads nothing, and charge them to the store's cgroup.
         #[cfg(target_os = "linux")]
         {
-            let unsent_bytes = 2 * self.api.store().admission.read_sizes.batch;
+            let unsent_bytes = self.api.store().admission.read_sizes().batch;
             let _ = socket2::SockRef::from(&stream).set_tcp_notsent_lowat(unsent_bytes as u32);
         }
         // Subscribing before the check means that a stop is seen one way or the other.

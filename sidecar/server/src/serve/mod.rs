@@ -73,8 +73,10 @@ pub(crate) fn run(options: Box<ServeOptions>) -> ExitCode {
 /// A commit may occupy one worker, so there are always two. Beyond 16 they would only add idle memory. Each has buffers
 /// that no budget counts, so a small memory limit allows fewer.
 fn runtime(memory: &Memory) -> std::io::Result<tokio::runtime::Runtime> {
-    let workers =
-        thread::available_parallelism().map_or(2, usize::from).min(memory.limit_bytes / BYTES_PER_WORKER).clamp(2, 16);
+    let workers = thread::available_parallelism()
+        .map_or(2, usize::from)
+        .min(memory.limit_bytes() / BYTES_PER_WORKER)
+        .clamp(2, 16);
     tokio::runtime::Builder::new_multi_thread().worker_threads(workers).thread_name("http").enable_all().build()
 }
 
@@ -124,7 +126,7 @@ impl Server {
         api: impl FnOnce(Arc<Store>) -> Api,
     ) -> Result<Self> {
         let memory = Memory::detect(options.memory_limit);
-        tracing::info!(limit_bytes = memory.limit_bytes, "keeping within the memory limit");
+        tracing::info!(limit_bytes = memory.limit_bytes(), "keeping within the memory limit");
         let mut store = Store::new(Tokens::new(&options.tokens), options.tls.cert.is_some(), memory);
         store.exposure = Exposure::new(options);
         let store = Arc::new(store);

@@ -3,7 +3,10 @@
 use super::*;
 use crate::memory;
 use serde_json::json;
+use std::time::Duration;
 use tenantstore_remote::messages::TimeSeries;
+
+const MIB: usize = 1 << 20;
 
 #[test]
 fn each_limit_on_series_applies_live_and_is_named_and_counted() {
@@ -41,13 +44,13 @@ fn each_limit_on_series_applies_live_and_is_named_and_counted() {
 }
 
 #[test]
-fn under_pressure_new_series_are_refused_and_known_ones_flow() {
-    const MIB: usize = 1 << 20;
+fn under_pressure_new_series_are_put_off_and_then_refused_and_known_ones_flow() {
     let server = Setup::default().flag("--memory-limit=256Mi").start();
     server.push("known", &[(at(0), 1.0)]).expect(204);
     for (step, used_bytes, pressure, level) in [(1, 192 * MIB, "High", 1.0), (2, 218 * MIB, "Critical", 2.0)] {
+        server.store.memory.advance(Duration::from_secs(59));
         memory::observe(&server.store, used_bytes);
-        assert!(server.push("new", &[(at(0), 1.0)]).expect(400).text().contains("--memory-limit"));
+        server.push("new", &[(at(0), 1.0)]).expect_retry("no new series for the moment");
         server.push("known", &[(at(step), 1.0)]).expect(204);
         let expected = json!({
             "limitBytes": 256 * MIB,
@@ -58,6 +61,59 @@ fn under_pressure_new_series_are_refused_and_known_ones_flow() {
         });
         assert_eq!((&server.status()["memory"], server.metric("memory_pressure")), (&expected, level));
     }
+    assert_eq!(server.refused("memory_pressure"), 2.0);
+    server.store.memory.advance(Duration::from_secs(1));
+    memory::observe(&server.store, 192 * MIB);
+    assert!(server.push("new", &[(at(0), 1.0)]).expect(400).text().contains("--memory-limit"));
+    server.push("known", &[(at(3), 1.0)]).expect(204);
     memory::observe(&server.store, 191 * MIB);
     server.push("new", &[(at(0), 1.0)]).expect(204);
+}
+
+#[test]
+fn every_share_follows_a_limit_that_changes() {
+    let (server, root) = (Setup::default().start(), TempDir::new().unwrap());
+    let write = |name: &str, text: &str| {
+        let path = root.path().join(name);
+        fs::create_dir_all(path.parent().unwrap()).and_then(|()| fs::write(path, text)).unwrap();
+    };
+    write("proc/self/cgroup", "0::/\n");
+    write("proc/self/mountinfo", "35 24 0:30 / /cgroup rw - cgroup2 cgroup2 rw\n");
+    let resize = |limit_mib: usize| {
+        write("cgroup/memory.max", &(limit_mib * MIB).to_string());
+        memory::follow_limit(&server.store, root.path());
+    };
+    let in_mib = || {
+        let gauges = ["memory_limit_bytes", "head_series_limit_bytes", "inflight_limit_bytes", "request_limit_bytes"];
+        gauges.map(|name| server.metric(name) as usize / MIB)
+    };
+    let admission = &server.store.admission;
+    let of_reads =
+        || (admission.reads.capacity() / MIB, admission.max_concurrent_reads(), admission.read_sizes().batch >> 10);
+    resize(1024);
+    assert_eq!((in_mib(), of_reads()), ([1024, 272, 63, 38], (58, 16, 256)));
+    resize(256);
+    assert_eq!((in_mib(), of_reads()), ([256, 62, 14, 8], (13, 9, 72)));
+    assert_eq!(admission.push_sessions.capacity() / admission.session_bytes, 106);
+
+    // Each of these series counts some 75 kB, and together they pass the share of 64 MiB.
+    let push = |number: usize| {
+        let value = format!("{number:016000}");
+        server.call(&Request::push([TimeSeries::floats(&[("__name__", "m"), ("l", &value)], [(at(0), 1.0)])]))
+    };
+    (0..200).for_each(|number| _ = push(number).expect(204));
+    resize(64);
+    assert!(push(200).expect(400).text().contains("memory_limit"));
+    memory::observe(&server.store, 50 * MIB);
+    assert_eq!(server.status()["memory"]["pressure"], "High");
+    resize(256);
+    assert_eq!(server.status()["memory"]["pressure"], "Normal");
+    memory::observe(&server.store, 50 * MIB);
+    push(200).expect(204);
+
+    // A limit that cannot be read is not taken for none.
+    fs::remove_file(root.path().join("cgroup/memory.max")).unwrap();
+    fs::create_dir(root.path().join("cgroup/memory.max")).unwrap();
+    memory::follow_limit(&server.store, root.path());
+    assert_eq!(in_mib()[0], 256);
 }

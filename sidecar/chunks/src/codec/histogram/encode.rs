@@ -1,7 +1,7 @@
 //! Filling a histogram chunk.
 
 use super::fit::{self, Cut, Difference};
-use super::{Decoder, State, Trend, header_to_flags, layout};
+use super::{BUCKET_BYTES, Decoder, State, Trend, header_to_flags, layout};
 use crate::codec::bits::{BitWriter, Bits};
 use crate::codec::varbit::{put_signed, put_unsigned};
 use crate::error::Fault;
@@ -13,6 +13,10 @@ const FULL_SAMPLES: u16 = 10;
 /// The most empty buckets that one recode may add to a chunk's samples in all. Past it a new chunk starts, so one huge
 /// histogram after many small ones cannot multiply its size by their number.
 const MAX_PADDING: usize = 1 << 18;
+/// A chunk with more bytes takes no further sample, however few it has. Prometheus has no such limit.
+const HUGE_BYTES: usize = 128 << 10;
+/// A layout is not widened past this many buckets, so a chunk of large histograms is no wider than the widest of them.
+const MAX_WIDENED_BUCKETS: usize = 1 << 13;
 
 /// Fills a histogram chunk of either kind.
 #[derive(Debug, Clone, Default)]
@@ -39,6 +43,15 @@ impl Encoder {
             Err(Cut::GaugeChange) if first.kind == CountKind::Integer => ResetHint::NoReset,
             Err(Cut::GaugeChange | Cut::Incomparable) => ResetHint::Unknown,
         }
+    }
+
+    /// About the most heap that it takes for samples from chunks that have up to `data_bytes`, and whose decoders take
+    /// up to `decoder_bytes`.
+    pub fn most_bytes(decoder_bytes: usize, data_bytes: usize) -> usize {
+        let samples = usize::from(FULL_SAMPLES) + 1;
+        // Widening holds the old layout, the new one and a decoder.
+        let widening_bytes = 3 * (samples * decoder_bytes).min(MAX_WIDENED_BUCKETS * BUCKET_BYTES);
+        decoder_bytes.max(widening_bytes) + data_bytes + (samples * decoder_bytes).min(HUGE_BYTES)
     }
 
     fn is_gauge(&self) -> bool {
@@ -80,7 +93,10 @@ impl Encoder {
     /// This chunk in a layout that also has the buckets of `next`.
     #[cold]
     fn recoded(&self, next: &Histogram, [positive, negative]: [Difference; 2]) -> Option<Self> {
-        if (positive.added + negative.added).saturating_mul(self.state.samples.into()) > MAX_PADDING {
+        let added = positive.added + negative.added;
+        if added.saturating_mul(self.state.samples.into()) > MAX_PADDING
+            || self.state.buckets.len() + added > MAX_WIDENED_BUCKETS
+        {
             return None;
         }
         // The sample's own spans are kept where they cover everything. For gauges Prometheus decides that for both
@@ -182,7 +198,7 @@ impl Encoder {
     }
 
     pub fn is_oversize(&self) -> bool {
-        self.byte_len() > FULL_BYTES && self.state.samples > FULL_SAMPLES
+        self.byte_len() > if self.state.samples > FULL_SAMPLES { FULL_BYTES } else { HUGE_BYTES }
     }
 
     pub fn range(&self) -> TimeRange {

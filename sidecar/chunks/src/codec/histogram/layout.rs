@@ -1,5 +1,6 @@
 //! The layout at the front of a histogram chunk's stream.
 
+use super::BUCKET_BYTES;
 use crate::codec::bits::{BitReader, BitWriter};
 use crate::codec::varbit::{put_signed, put_unsigned, take_signed, take_unsigned};
 use crate::error::Fault;
@@ -76,6 +77,30 @@ pub(super) fn take(reader: &mut BitReader<'_>, layout: &mut Histogram) -> Result
         }
     }
     reader.require(layout.positive.spanned().saturating_add(layout.negative.spanned()))
+}
+
+/// The heap that the layout at the front of `stream` and its buckets take once they are read. Like [`take`], it believes
+/// no more items than the stream has bits.
+pub(super) fn state_bytes(stream: &[u8]) -> usize {
+    let (mut reader, most_items) = (BitReader::new(stream, 0), stream.len() as u64 * 8);
+    if reader.take(8) == RAW_THRESHOLD {
+        reader.take(64);
+    }
+    let has_bounds = take_signed(&mut reader) == i64::from(CUSTOM_SCHEMA);
+    let (mut listed, mut buckets) = (0, 0u64);
+    for _side in 0..2 {
+        let spans = take_length(&mut reader).unwrap_or(0);
+        listed += spans;
+        for _ in 0..spans {
+            buckets = buckets.saturating_add(take_unsigned(&mut reader));
+            take_signed(&mut reader);
+        }
+    }
+    if has_bounds {
+        listed += take_length(&mut reader).unwrap_or(0);
+    }
+    // A span is as large as a bound, and their lists double as they grow.
+    listed as usize * 2 * size_of::<Span>() + buckets.min(most_items) as usize * BUCKET_BYTES
 }
 
 fn take_length(reader: &mut BitReader<'_>) -> Result<u64, Fault> {

@@ -13,7 +13,7 @@ pub(crate) use encode::Encoder;
 
 use super::Pace;
 use super::window::Window;
-use crate::{CountKind, Histogram, ResetHint, STALE_NAN_BITS};
+use crate::{Count, CountKind, Histogram, ResetHint, STALE_NAN_BITS};
 
 /// Where the flag byte lies in a chunk. Its top two bits say how the first sample relates to the chunk before.
 const FLAGS_AT: usize = 2;
@@ -36,6 +36,14 @@ pub(crate) fn forget_predecessor(data: &mut [u8]) {
     if let Some(flags) = data.get_mut(FLAGS_AT).filter(|flags| flags_to_header(**flags) != ResetHint::Gauge) {
         *flags &= !header_to_flags(ResetHint::Gauge);
     }
+}
+
+/// What the state of an encoder or a decoder holds for each bucket.
+const BUCKET_BYTES: usize = size_of::<Count>() + size_of::<Trend>();
+
+/// The heap that a [`Decoder`] takes for the chunk `data`.
+pub(crate) fn decoder_bytes(data: &[u8]) -> usize {
+    layout::state_bytes(data.get(FLAGS_AT + 1..).unwrap_or_default())
 }
 
 /// What predicts a count from its past. Each kind uses one field.

@@ -1,7 +1,9 @@
 //! The store in a real 256 MiB cgroup. `make cgroup` runs these, as root.
 
 mod flood;
+mod long_series;
 mod oversized;
+mod resize;
 
 use crate::cgroup::Cgroup;
 use crate::client::Client;
