@@ -1,5 +1,6 @@
 //! The serial half of a write: cut a batch, judge it, write the log once, apply it, and answer.
 
+mod backfill;
 mod coalescer;
 mod fresh;
 mod judge;
@@ -13,6 +14,7 @@ use crate::push::{Outcome, Push, Reason, Unavailable, example};
 use crate::settings::{Durability, Settings};
 use crate::store::Store;
 use crate::upkeep;
+use backfill::BackfillPace;
 use judge::{Judge, Workspace};
 use room::Room;
 use std::cell::LazyCell;
@@ -57,6 +59,7 @@ pub(crate) fn submit(store: &Store, push: Push, reply: Reply) {
 #[derive(Debug, Default)]
 pub(crate) struct Committer {
     batch: Vec<Queued>,
+    backfill: BackfillPace,
     work: Workspace,
     /// How many exemplars each push of the batch has in the changes, and their verdicts.
     exemplar_counts: Vec<usize>,
@@ -72,15 +75,19 @@ fn cut_batch(
     store: &Store,
     backlog: &mut VecDeque<Queued>,
     settings: &Settings,
-    batch: &mut Vec<Queued>,
+    Committer { batch, backfill, .. }: &mut Committer,
 ) -> (usize, Option<Room>) {
     let (limits, room) = (&settings.coalescing, LazyCell::new(|| Room::of(store, settings)));
     let (mut samples, mut bytes, mut heap_bytes, mut series_bytes) = (0, 0u64, 0, 0);
-    let (mut cancelled_bytes, mut is_tight) = (0, false);
+    let (mut dropped_bytes, mut is_tight) = (0, false);
     while let Some(Queued { push, reply }) = backlog.front() {
-        if reply.is_cancelled() {
-            cancelled_bytes += QUEUED_BYTES + push.heap_bytes();
-            backlog.pop_front();
+        let is_backfill = BackfillPace::applies_to(store, &push.contents);
+        if is_backfill && !batch.is_empty() {
+            break;
+        }
+        if reply.is_cancelled() || (is_backfill && !backfill.admits(store)) {
+            dropped_bytes += QUEUED_BYTES + push.heap_bytes();
+            backlog.pop_front().into_iter().for_each(|queued| queued.reply.send(Err(Unavailable::ShortOfMemory)));
             continue;
         }
         samples += push.contents.samples.len();
@@ -101,7 +108,7 @@ fn cut_batch(
         (heap_bytes, is_tight) = (with_push, is_tight || !has_room);
         batch.extend(backlog.pop_front());
     }
-    store.queued_bytes.fetch_sub(cancelled_bytes + heap_bytes + batch.len() * QUEUED_BYTES, Ordering::Relaxed);
+    store.queued_bytes.fetch_sub(dropped_bytes + heap_bytes + batch.len() * QUEUED_BYTES, Ordering::Relaxed);
     (heap_bytes, is_tight.then(|| *room))
 }
 
@@ -119,7 +126,7 @@ pub(crate) fn commit_batch(store: &Store, backlog: &mut VecDeque<Queued>, runner
     let Some(mut committer) = committer else { return };
     // This comes before the cut, so that pushes whose senders give up meanwhile are not stored.
     let ready = if runner == Runner::Helper { committer.catch_up(store, max_backlog) } else { Ok(()) };
-    let (heap_bytes, room) = cut_batch(store, backlog, &settings, &mut committer.batch);
+    let (heap_bytes, room) = cut_batch(store, backlog, &settings, &mut committer);
     if committer.batch.is_empty() {
         return;
     }

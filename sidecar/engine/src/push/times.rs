@@ -13,6 +13,8 @@ const EARLIEST_UPLOADED_MS: i64 = 100_000_000_000;
 #[derive(Debug, Clone, Copy)]
 pub(super) struct AcceptedTimes {
     pub(super) now_ms: i64,
+    /// The time that `range` ends a little after, and that refusals name. It differs just after a jump of the clock.
+    latest_ms: i64,
     pub(super) range: TimeRange,
 }
 
@@ -23,7 +25,7 @@ impl AcceptedTimes {
         let min_ms =
             if store.catalog.destination().is_some() { expiry_ms.min(EARLIEST_UPLOADED_MS) } else { expiry_ms };
         let max_ms = present.latest_ms.saturating_add(millis(settings.max_future_skew));
-        Self { now_ms: present.steady_ms, range: TimeRange { min_ms, max_ms } }
+        Self { now_ms: present.steady_ms, latest_ms: present.latest_ms, range: TimeRange { min_ms, max_ms } }
     }
 
     /// The reason for refusing a timestamp outside the range, and the detail, which names the likely cause.
@@ -34,12 +36,12 @@ impl AcceptedTimes {
             ("microseconds", time_ms / 1000),
             ("nanoseconds", time_ms / 1_000_000),
         ];
-        let is_about_now = |in_ms: i64| in_ms.abs_diff(self.now_ms) <= self.now_ms.unsigned_abs() / 4;
+        let is_about_now = |in_ms: i64| in_ms.abs_diff(self.latest_ms) <= self.latest_ms.unsigned_abs() / 4;
         let unit = units.into_iter().find(|&(_, in_ms)| is_about_now(in_ms));
         let detail = fmt::from_fn(move |f| match unit {
             Some((unit, _)) => write!(f, "at {time_ms}, which looks like {unit}; timestamps must be in milliseconds"),
             None if time_ms == 0 => write!(f, "at 0, as if the sender had set no timestamp"),
-            None => write!(f, "at {time_ms}, when it is {}", self.now_ms),
+            None => write!(f, "at {time_ms}, when it is {}", self.latest_ms),
         });
         (reason, detail)
     }

@@ -34,7 +34,7 @@ pub(super) enum Crowding {
 }
 
 /// Whether the series are within a tenth of a limit.
-pub(super) fn is_crowded(store: &Store) -> bool {
+pub(crate) fn is_crowded(store: &Store) -> bool {
     let (settings, is_near) = (store.settings(), |used: usize, limit: usize| used >= limit - limit / 10);
     store.is_short_of_memory()
         || is_near(store.head.footprint().series, settings.memory.series_bytes())

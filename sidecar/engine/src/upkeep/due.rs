@@ -21,7 +21,8 @@ pub(super) fn future_ms(now_ms: i64) -> i64 {
 
 /// The windows that current samples have passed, and those that only late or early ones reach, once they have gathered.
 pub(super) fn due_windows(store: &Store) -> Windows {
-    let gather_ms = if is_crowded(store) { CROWDED_GATHER_MS } else { GATHER_MS };
+    let is_crowded = is_crowded(store);
+    let gather_ms = |filling: &Filling| if is_crowded && filling.is_late { CROWDED_GATHER_MS } else { GATHER_MS };
     let (now_ms, series) = (store.clock.now_ms(), store.head.index.read().series_count() as u64);
     let (mut windows, chunk_counts, reached_ms) = {
         let data = store.head.data.read();
@@ -37,7 +38,7 @@ pub(super) fn due_windows(store: &Store) -> Windows {
     let is_large =
         windows.len() > MAX_GATHERED_WINDOWS || chunks > MAX_GATHERED_CHUNKS.max(MIN_CHUNKS_PER_SERIES * series);
     // Those that have gathered for less go along, since each flush costs a checkpoint.
-    let has_gathered = windows.values().any(|filling| now_ms.abs_diff(filling.since_ms) >= gather_ms as u64);
+    let has_gathered = windows.values().any(|filling| now_ms.abs_diff(filling.since_ms) >= gather_ms(filling) as u64);
     let is_due = |&(window, filling): &(Window, Filling)| {
         is_large || has_gathered || (ends_before(window, reached_ms) && !filling.is_late)
     };

@@ -19,6 +19,7 @@ use std::path::Path;
 use std::time::Duration;
 use tenantstore_chunks::TimeRange;
 
+pub(crate) use crowding::is_crowded;
 pub(crate) use head::HeadUpkeep;
 pub(crate) use integrity::{record_integrity, save_reports, tend_integrity};
 pub(crate) use reserve::Reserve;

@@ -3,7 +3,7 @@
 use crate::support::*;
 use fastrand::Rng;
 use std::time::Duration;
-use tenantstore_engine::{Reason, Settings};
+use tenantstore_engine::{Reason, Settings, Unavailable};
 
 const DAY: i64 = 24 * HOUR;
 
@@ -56,6 +56,41 @@ fn a_week_is_backfilled_in_any_order_within_the_budget_while_current_samples_go_
     times.sort_unstable();
     let points = Vec::from_iter(times.iter().map(|&ms| float(ms, ms as f64)));
     assert!(rig.after_power_loss().dump() == Vec::from_iter(names.into_iter().map(|name| (name, points.clone()))));
+}
+
+#[test]
+fn a_backfill_of_more_series_than_fit_waits_and_leaves_space_for_current_ones() {
+    let rig = Rig::new(settings(|settings| settings.memory.head_bytes = 1 << 20));
+    let (mut waits, mut current) = (0, 0);
+    rig.write(&[("up", float(T0 + HOUR, 1.0))]);
+    for hour in 0..100 {
+        let time_ms = T0 - 7 * DAY + hour * HOUR;
+        let pods = Vec::from_iter((0..50).map(|pod| (format!("old,pod={hour}-{pod}"), float(time_ms, 1.0))));
+        let outcome = loop {
+            match rig.send(&pods).wait() {
+                Err(Unavailable::ShortOfMemory) => waits += 1,
+                answer => break answer.unwrap(),
+            }
+            current += 1;
+            rig.write(&[(format!("new,id={current}"), float(T0 + HOUR, 1.0))]);
+            rig.clock.advance(3000);
+            rig.engine.maintain().unwrap();
+        };
+        assert_eq!(outcome.refusals(), [], "hour {hour}");
+    }
+    assert!((1..20).contains(&waits), "{waits}");
+    assert_eq!(rig.after_power_loss().dump().len(), 1 + 5000 + current);
+}
+
+#[test]
+fn a_backfill_waits_for_two_minutes_at_most_where_live_series_fill_the_head() {
+    let rig = Rig::new(settings(|settings| settings.memory.head_bytes = 1 << 20));
+    rig.write(&[("old,id=1", float(T0 - DAY, 1.0))]);
+    let full = (0..).find_map(|id| rig.verdict(&format!("live,id={id}"), float(T0 + HOUR, 1.0)));
+    assert_eq!(full, Some(Reason::MemoryLimit));
+    assert!(matches!(rig.send(&[("old,id=2", float(T0 - DAY, 1.0))]).wait(), Err(Unavailable::ShortOfMemory)));
+    rig.clock.advance(2 * MINUTE);
+    assert_eq!(rig.verdict("old,id=2000000", float(T0 - DAY, 1.0)), Some(Reason::MemoryLimit));
 }
 
 #[test]

@@ -279,6 +279,10 @@ impl Run {
     }
 
     fn answered(&mut self, push: &[(Place, Tag)], answer: Result<Outcome, Unavailable>) -> Verdict {
+        // A backfill that is asked to wait has stored nothing.
+        if matches!(answer, Err(Unavailable::ShortOfMemory)) {
+            return Ok(());
+        }
         let durability = self.settings.durability;
         let outcome = self.outcome(format_args!("{durability:?} push {push:?}"), answer)?;
         // The model cannot tell which samples had no room, or what a misled store takes for the time, so such a push promises nothing.

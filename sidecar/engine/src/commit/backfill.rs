@@ -1,0 +1,39 @@
+//! Paces a backfill that brings more series than the head holds at once.
+//!
+//! Its series can leave as soon as their samples are flushed. So its sender is asked to wait while the head is nearly
+//! full, which loses nothing and leaves the rest of the head to current series.
+
+use crate::head::{IN_ORDER_LAG_MS, WINDOW_MS};
+use crate::push::Contents;
+use crate::store::Store;
+use crate::upkeep;
+
+/// A head that stays nearly full for this long is full of live series, and waiting would not help.
+const PATIENCE_MS: u64 = 2 * 60_000;
+
+#[derive(Debug, Default)]
+pub(super) struct BackfillPace {
+    /// When a backfill last found space for new series.
+    admitted_ms: Option<i64>,
+}
+
+impl BackfillPace {
+    /// Whether the push brings new series, and samples of a window that has ended.
+    #[inline]
+    pub(super) fn applies_to(store: &Store, contents: &Contents) -> bool {
+        !contents.unknown.is_empty() && {
+            let ended_ms = store.clock.now_ms().saturating_sub(WINDOW_MS + IN_ORDER_LAG_MS);
+            contents.samples.samples().iter().any(|sample| sample.time_ms < ended_ms)
+        }
+    }
+
+    /// Whether such a push may be committed now. Call it when all earlier pushes are in the head.
+    pub(super) fn admits(&mut self, store: &Store) -> bool {
+        let now_ms = store.clock.now_ms();
+        if upkeep::is_crowded(store) {
+            return self.admitted_ms.is_none_or(|then_ms| now_ms.abs_diff(then_ms) >= PATIENCE_MS);
+        }
+        self.admitted_ms = Some(now_ms);
+        true
+    }
+}
