@@ -21,9 +21,14 @@ impl BackfillPace {
     /// Whether the push brings new series, and samples of a window that has ended.
     #[inline]
     pub(super) fn applies_to(store: &Store, contents: &Contents) -> bool {
-        !contents.unknown.is_empty() && {
-            let ended_ms = store.clock.now_ms().saturating_sub(WINDOW_MS + IN_ORDER_LAG_MS);
-            contents.samples.samples().iter().any(|sample| sample.time_ms < ended_ms)
+        if contents.unknown.is_empty() {
+            return false;
+        }
+        let ended_ms = store.clock.now_ms().saturating_sub(WINDOW_MS + IN_ORDER_LAG_MS);
+        contents.samples.samples().iter().any(|sample| sample.time_ms < ended_ms) && {
+            // An earlier push may have created the series since this one was prepared.
+            let (index, mut pairs) = (store.head.index.read(), Vec::new());
+            contents.unknown.iter().any(|labels| index.find_by_text(labels, &mut pairs).is_none())
         }
     }
 

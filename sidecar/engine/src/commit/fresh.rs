@@ -36,12 +36,7 @@ impl FreshSeries {
         definitions: &'l Definitions,
         labels: impl Iterator<Item = (&'l str, &'l str)> + Clone,
     ) -> Option<SeriesId> {
-        self.known_pairs.clear();
-        let all_known = labels.clone().all(|(name, value)| {
-            let pair = index.pairs().find((name.as_bytes(), value.as_bytes()));
-            pair.inspect(|&pair| self.known_pairs.push(pair)).is_some()
-        });
-        all_known.then(|| index.find(&self.known_pairs)).flatten().or_else(|| {
+        index.find_by_text(labels.clone(), &mut self.known_pairs).or_else(|| {
             let same = |&position: &usize| definitions.labels(position).eq(labels.clone());
             let position = self.series.find(hash_labels(&self.hasher, labels.clone()), same)?;
             Some(definitions.get(*position).0)

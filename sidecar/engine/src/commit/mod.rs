@@ -130,8 +130,9 @@ pub(crate) fn commit_batch(store: &Store, backlog: &mut VecDeque<Queued>, runner
     if committer.batch.is_empty() {
         return;
     }
-    let ready =
-        ready.and_then(|()| store.reserve.take(store, heap_bytes).map_err(|full| Unavailable::Storage(full.into())));
+    let pushes = committer.batch.iter().map(|queued| &queued.push.contents);
+    let ready = ready
+        .and_then(|()| store.reserve.take(store, pushes, heap_bytes).map_err(|full| Unavailable::Storage(full.into())));
     match ready.and_then(|()| committer.commit(store, &settings, room)) {
         Ok(()) => store.log.answer(&mut committer.answers, settings.durability, own_sync),
         Err(error) => committer.batch.drain(..).for_each(|queued| queued.reply.send(Err(error.clone()))),

@@ -139,6 +139,19 @@ impl Index {
         self.by_labels.find(self.hasher.hash_one(labels), |&id| self.labels.get(id) == labels).copied()
     }
 
+    /// Like [`Self::find`]. `pairs` is only a buffer.
+    pub(crate) fn find_by_text<'l>(
+        &self,
+        labels: impl Iterator<Item = (&'l str, &'l str)>,
+        pairs: &mut Vec<PairId>,
+    ) -> Option<SeriesId> {
+        pairs.clear();
+        for (name, value) in labels {
+            pairs.push(self.pairs().find((name.as_bytes(), value.as_bytes()))?);
+        }
+        self.find(pairs)
+    }
+
     /// The series that is likely to come after this one in a push. The number may be vacant.
     #[inline]
     pub(crate) fn follower(&self, id: SeriesId) -> SeriesId {

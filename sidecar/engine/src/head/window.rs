@@ -9,7 +9,7 @@ pub(crate) const WINDOW_MS: i64 = 2 * 3600 * 1000;
 pub(crate) const IN_ORDER_LAG_MS: i64 = WINDOW_MS / 2;
 
 /// A two-hour range, numbered from the Unix epoch. No chunk of the head crosses from one into the next.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) struct Window(pub(crate) i64);
 
 impl Window {

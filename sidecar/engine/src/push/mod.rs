@@ -37,7 +37,7 @@ impl Default for PushOptions {
 }
 
 /// The series of a pushed sample, in 32 bits.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub(crate) struct Target(u32);
 
 /// What a [`Target`] holds.
@@ -76,6 +76,10 @@ impl UnknownSeries {
 
     pub(crate) fn is_empty(&self) -> bool {
         self.ends.is_empty()
+    }
+
+    pub(crate) fn iter(&self) -> impl Iterator<Item = impl Iterator<Item = (&str, &str)>> {
+        (0..self.ends.len()).map(|position| self.labels(position))
     }
 
     pub(crate) fn labels(&self, position: usize) -> impl Iterator<Item = (&str, &str)> + Clone {

@@ -3,7 +3,7 @@
 use crate::support::*;
 use crate::traffic::*;
 use fastrand::Rng;
-use tenantstore_engine::{Outcome, Reason, Stats};
+use tenantstore_engine::{Outcome, Reason, Stats, Ticket, Unavailable};
 
 fn counters(stats: Stats) -> impl PartialEq + std::fmt::Debug {
     (
@@ -23,6 +23,14 @@ fn samples(rig: &Rig) -> impl PartialEq + std::fmt::Debug + use<> {
     (series.collect::<Vec<_>>(), rig.engine.exemplars(&everything()).unwrap(), rig.engine.stats().head_series)
 }
 
+/// `None` for a backfill that is asked to wait.
+fn answer(ticket: Ticket) -> Option<Outcome> {
+    match ticket.wait() {
+        Err(Unavailable::ShortOfMemory) => None,
+        answer => Some(answer.unwrap()),
+    }
+}
+
 #[test]
 fn any_batching_equals_separate_commits() {
     let (mut seen_reasons, mut merged_pushes) = (Vec::new(), 0);
@@ -37,10 +45,13 @@ fn any_batching_equals_separate_commits() {
         }
         let has_budget = settings.memory.head_bytes < usize::MAX;
         let (separate, batched) = (Rig::new(settings.clone()), Rig::new(settings));
-        [&separate, &batched].iter().for_each(|rig| rig.clock.set(T0 + 100 * HOUR));
+        // By the later clock, the pushes are a backfill.
+        let now_ms = T0 + if seed % 8 < 2 { 100 * HOUR } else { 2 * HOUR };
+        [&separate, &batched].iter().for_each(|rig| rig.clock.set(now_ms));
 
-        let commit_alone = |request: &Request| separate.engine.commit(request.prepare(&separate)).wait().unwrap();
-        let expected: Vec<Outcome> = requests.iter().map(commit_alone).collect();
+        let commit_alone = |request: &Request| separate.engine.commit(request.prepare(&separate));
+        let expected: Vec<Option<Outcome>> = requests.iter().map(commit_alone).map(answer).collect();
+        let committed = expected.iter().flatten().count() as u64;
 
         // Some pushes are prepared long before their commit, when none of their series exists yet.
         let early: Vec<_> =
@@ -49,13 +60,15 @@ fn any_batching_equals_separate_commits() {
             early.into_iter().zip(&requests).map(|(early, request)| early.unwrap_or_else(|| request.prepare(&batched)));
         let (mut answers, mut plugs) = (Vec::new(), 0);
         while answers.len() < requests.len() {
-            answers.extend(batched.batch(pushes.by_ref().take(rng.usize(1..25))));
+            let batch = pushes.by_ref().take(rng.usize(1..25));
+            let tickets = batched.while_committing(|| Vec::from_iter(batch.map(|push| batched.engine.commit(push))));
+            answers.extend(tickets.into_iter().map(answer));
             plugs += 1;
         }
 
         assert_eq!(answers, expected, "seed {seed}");
         let (stats, expected_stats) = (batched.engine.stats(), separate.engine.stats());
-        assert_eq!((stats.pushes - plugs, expected_stats.commits), (40, 40), "seed {seed}");
+        assert_eq!((stats.pushes - plugs, expected_stats.commits), (committed, committed), "seed {seed}");
         merged_pushes += stats.pushes - stats.commits;
         assert!(has_budget || stats.head_chunks == expected_stats.head_chunks, "seed {seed}");
         assert_eq!(counters(stats), counters(expected_stats), "seed {seed}");
@@ -67,7 +80,7 @@ fn any_batching_equals_separate_commits() {
             assert_eq!(contents(&batched), contents(&separate), "seed {seed}");
             assert_eq!(contents(&batched.after_power_loss()), contents(&separate), "seed {seed}, replayed");
         }
-        seen_reasons.extend(answers.iter().flat_map(reasons).map(|(reason, _)| reason));
+        seen_reasons.extend(answers.iter().flatten().flat_map(reasons).map(|(reason, _)| reason));
     }
     assert!(merged_pushes > 5000, "only {merged_pushes} pushes shared a commit");
     let unseen: Vec<_> = Reason::ALL.iter().filter(|reason| !seen_reasons.contains(reason)).collect();

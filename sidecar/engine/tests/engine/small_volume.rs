@@ -76,3 +76,36 @@ fn a_head_that_has_taken_all_it_may_can_be_flushed_deleted_from_and_restarted() 
         assert!(scraper.rig.engine.stats().writable && scraper.rig.engine.problems().is_empty());
     }
 }
+
+#[test]
+fn a_push_that_is_too_large_for_the_volume_costs_no_history_and_holds_up_no_other() {
+    for samples in [20_000, 200_000] {
+        let mut scraper = Scraper::on_volume(4 * BLOCK_BYTES, Settings::default());
+        (0..60).for_each(|_| scraper.scrape().unwrap());
+        scraper.rig.engine.flush().unwrap();
+        let history = scraper.rig.numbers("m,id=0");
+        let large = Vec::from_iter((0..samples).map(|step| ("large", float(T0 + step, 1.0))));
+        assert!(scraper.rig.send(&large).wait().unwrap_err().to_string().contains("No space left"));
+        scraper.rig.engine.maintain().unwrap();
+        assert_eq!(scraper.rig.numbers("m,id=0"), history);
+        scraper.scrape().unwrap();
+        assert!(scraper.rig.engine.stats().writable && scraper.rig.engine.problems().is_empty());
+    }
+}
+
+#[test]
+fn a_push_that_spreads_over_many_windows_is_taken_only_if_its_blocks_fit() {
+    let mut taken = Vec::new();
+    for windows in [2, 15, 150] {
+        let scraper = Scraper::on_volume(3 * BLOCK_BYTES, Settings::default());
+        let padding = "x".repeat(1000);
+        let series = (0..SERIES).map(|id| format!("m,id={id}{padding}"));
+        let current = Vec::from_iter(series.clone().map(|series| (series, float(T0, 1.0))));
+        scraper.rig.send(&current).wait().unwrap();
+        let sparse =
+            series.flat_map(|series| (1..windows).map(move |back| (series.clone(), float(T0 - back * 2 * HOUR, 1.0))));
+        taken.push(scraper.rig.send(&Vec::from_iter(sparse)).wait().is_ok());
+        scraper.rig.engine.flush().unwrap_or_else(|error| panic!("{windows} windows: {error}"));
+    }
+    assert_eq!(taken, [true, false, false]);
+}

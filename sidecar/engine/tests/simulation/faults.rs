@@ -55,6 +55,8 @@ struct State {
     is_traced: bool,
     /// Work to do in the middle of upkeep, and the calls to let pass first.
     interruption: Option<(u32, Work)>,
+    /// Whether the last call changed the log or its inventory.
+    was_for_log: bool,
 }
 
 impl State {
@@ -65,7 +67,9 @@ impl State {
     fn due_work(&mut self, path: &Path) -> Option<Work> {
         // Only while the log or its inventory is being changed may a push have to wait for upkeep.
         let is_for_log = path.starts_with("/data/log") || path.starts_with("/data/inventory");
-        let (spared, _) = self.interruption.as_mut().filter(|_| !is_for_log)?;
+        // Creating their folders ends with a sync of the data folder.
+        let follows_log = std::mem::replace(&mut self.was_for_log, is_for_log) && path == Path::new("/data");
+        let (spared, _) = self.interruption.as_mut().filter(|_| !is_for_log && !follows_log)?;
         match spared.checked_sub(1) {
             Some(fewer) => *spared = fewer,
             None => return self.interruption.take().map(|(_, work)| work),

@@ -250,15 +250,19 @@ impl Run {
         }
     }
 
-    /// A push that a small volume has no room for must succeed once the store has done its own work.
-    fn push(&mut self, engine: &Engine, push: &[(Place, Tag)]) -> Verdict {
+    /// A push that a small volume has no room for is sent again once the store has done its own work. It may be too
+    /// large for such a volume, but then its first sample must be taken.
+    fn push(&mut self, engine: &Engine, mut push: &[(Place, Tag)]) -> Verdict {
         let mut answer = samples::push(engine, push);
-        if self.has_small_volume && is_for_lack_of_space(&answer) {
-            self.count("volumes filled by the head", 1);
-            let before = removals(engine);
-            self.outcome("maintain for space", engine.maintain())?;
-            self.note_retention(engine, before);
-            answer = samples::push(engine, push);
+        for samples in [push.len(), 1, 1] {
+            if self.has_small_volume && is_for_lack_of_space(&answer) {
+                self.count("volumes filled by the head", 1);
+                let before = removals(engine);
+                self.outcome("maintain for space", engine.maintain())?;
+                self.note_retention(engine, before);
+                push = &push[..samples.min(push.len())];
+                answer = samples::push(engine, push);
+            }
         }
         self.answered(push, answer)?;
         // The more often the synced length is noted, the more crashes could be taken for damage.

@@ -3,9 +3,11 @@
 use super::Hold;
 use crate::SizeLimit;
 
-/// A folder may be over its limit by this share without a hold, if the setting is the same or was not on record. The
-/// size of a ZFS or Btrfs volume changes all the time, and a store at its limit may stop a little above it.
+/// A folder may be over its limit by this share without a hold, if the setting is the same. The size of a ZFS or Btrfs
+/// volume changes all the time.
 const DRIFT_DIVISOR: u64 = 10;
+/// The same if the setting was not on record. A store at its limit may stop a little above it.
+const OVERSHOOT_DIVISOR: u64 = 100;
 /// A limit must grow by this share to count as raised.
 const RAISE_DIVISOR: u64 = 20;
 
@@ -41,8 +43,11 @@ impl Limit {
         if let Some(hold) = self.hold.take_if(|hold| hold.is_over()) {
             self.bytes = hold.target;
         }
-        let may_drift = self.setting.is_none_or(|known| known == setting);
-        let drift_bytes = if may_drift { stored_bytes / DRIFT_DIVISOR } else { 0 };
+        let drift_bytes = match self.setting {
+            None => stored_bytes / OVERSHOOT_DIVISOR,
+            Some(known) if known == setting => stored_bytes / DRIFT_DIVISOR,
+            Some(_) => 0,
+        };
         if wanted_bytes < self.bytes.min(stored_bytes - drift_bytes) {
             self.hold.get_or_insert(Hold { target: wanted_bytes, waited_ms: 0 });
         } else {
