@@ -1,5 +1,6 @@
 //! One `TenantStore` as read from the cluster, and the names that follow from it.
 
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use kube::ResourceExt;
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
@@ -18,6 +19,7 @@ pub struct Store {
     pub name: String,
     pub namespace: String,
     pub uid: String,
+    pub created: Option<Time>,
     pub spec: TenantStoreSpec,
     /// A digest of the Secret that `bucket.secretName` names, once that has been found.
     pub bucket_credentials: Option<String>,
@@ -39,6 +41,7 @@ impl Store {
             name: object.name_any(),
             namespace: object.namespace().unwrap_or_default(),
             uid: object.uid().unwrap_or_default(),
+            created: object.creation_timestamp(),
             spec: read_spec(&object.data["spec"])?,
             bucket_credentials: None,
             has_azure_key: false,

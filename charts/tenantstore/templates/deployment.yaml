@@ -36,7 +36,7 @@ spec:
             - --image-pull-policy={{ .Values.image.pullPolicy }}
             - {{ printf "--bind-address=%s" .Values.bindAddress | quote }}
             - {{ printf "--cluster-domain=%s" .Values.clusterDomain | quote }}
-            - --max-concurrent-upgrades={{ int64 .Values.maxConcurrentUpgrades }}
+            - --max-concurrent-upgrades={{ int64 .Values.maxConcurrentUpgrades | default 3 }}
             {{- with .Values.runAsUser }}
             - --run-as-user={{ int64 . }}
             {{- end }}

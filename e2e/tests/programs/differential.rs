@@ -20,7 +20,8 @@ fn a_store_set_to_xor2_and_short_chunks_answers_random_traffic_as_prometheus_doe
     compare(2, json!({ "chunks": { "floatEncoding": "xor2", "samplesPerChunk": 17 } }));
 }
 
-fn compare(seed: u64, spec: Value) {
+fn compare(seed: u64, mut spec: Value) {
+    spec["outOfOrderWindow"] = "1h".into();
     let mut store = Store::with_spec(spec);
     let prometheus = Prometheus::start("storage: { tsdb: { out_of_order_time_window: 1h } }");
     // Whatever the time of day, the middle of the traffic is where one 2 h block ends and the next begins.

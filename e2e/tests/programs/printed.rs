@@ -103,13 +103,13 @@ fn assert_each_series_is_seen_once(store: &PlainStore, external: &[(&str, &str)]
         r#"{__name__="k", kind="a"}"#,
         r#"{__name__=~"k|l", kind="a"}"#,
         r#"t{pod="p"}"#,
+        r#"{__name__="t", pod="p"}"#,
+        r#"{__name__=~"t|u", pod="p"}"#,
         r#"j{job="x"}"#,
         r#"{__name__="j", job="x"}"#,
     ]
     .map(str::to_owned)
     .to_vec();
-    // Without external labels, a target's label at the end of the braces cannot be told from one.
-    selectors.extend(external.first().map(|_| r#"{__name__=~"t|u", pod="p"}"#.to_owned()));
     // Prometheus adds no matcher for an external label that the query names, and leaves that label in the answer.
     selectors.extend(external.first().map(|(name, value)| format!("q{{{name}={value:?}}}")));
     for selector in selectors {

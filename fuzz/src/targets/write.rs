@@ -34,7 +34,9 @@ pub(super) fn run(version: WriteVersion, input: &[u8]) {
 fn compare_with_prost(version: WriteVersion, message: &[u8]) {
     let scanned = match record(&mut WriteScanner::default(), version, message) {
         Ok(mut recorder) => {
-            recorder.events.sort_by_key(|event| matches!(event, Event::Metadata { family: Some(_), .. }));
+            if version == WriteVersion::V1 {
+                recorder.events.sort_by_key(|event| matches!(event, Event::Metadata { family: Some(_), .. }));
+            }
             Some(recorder.events)
         }
         // To prost, a message of the other version is an empty one.

@@ -20,7 +20,8 @@ use crate::{
 /// The labels whose values choose a series' shard.
 const HASHED_LABELS: [&str; 3] = ["__name__", "job", "instance"];
 const TEMPORARY_LABEL: &str = "__tmp_tenantstore_shard";
-/// How long a pod that hangs holds up a query that has another source. Prometheus waits for every answer.
+/// How long a pod that hangs holds up a Prometheus that has rules to evaluate. One that only queries keeps the default of
+/// a minute, since it would answer without the series of a pod where its read has to wait its turn.
 const SHORT_TIMEOUT: &str = "10s";
 /// The one metric that a queue for metadata repeats. Prometheus's own alerts take a queue that never sends a sample for
 /// one that has fallen behind.
@@ -146,21 +147,24 @@ impl Connection<'_> {
 
     fn remote_read(&self, dialect: Dialect, reading: Reading) -> Value {
         let reads_back = reading == Reading::OwnHistory;
-        let parameters = if reads_back { "" } else { "?filter_external_labels=false" };
-        let entry = |(slot, replicated): (Slot, bool)| {
+        // While Prometheus waits for a replica that hangs, the streams of all other pods expire. Samples do not.
+        let is_replicated = self.topology.shards().any(|shard| shard.pods > 1);
+        let parameters = match (is_replicated, reads_back) {
+            (false, true) => "",
+            (false, false) => "?filter_external_labels=false",
+            (true, true) => "?response=samples",
+            (true, false) => "?response=samples&filter_external_labels=false",
+        };
+        let entry = |slot: Slot| {
             let settings = json!({
                 "url": slot.endpoint(self.store, self.defaults).read + parameters,
                 "read_recent": !reads_back,
                 "filter_external_labels": reads_back,
-                "remote_timeout": (reads_back || replicated).then_some(SHORT_TIMEOUT),
+                "remote_timeout": reads_back.then_some(SHORT_TIMEOUT),
             });
             self.entry(dialect, self.entry_name(slot), settings, (READ_TOKEN, &self.credentials.read_token))
         };
-        self.topology
-            .shards()
-            .flat_map(|shard| shard.slots().map(move |slot| (slot, shard.pods > 1)))
-            .map(entry)
-            .collect()
+        self.topology.slots().map(entry).collect()
     }
 
     fn entry_name(&self, slot: Slot) -> String {
@@ -299,12 +303,12 @@ mod tests {
         assert_eq!(resource["remoteWrite"][5]["writeRelabelConfigs"], split);
 
         let url = |pod, rest| format!("http://{pod}.a.team.svc.cluster.local:9201/api/v1/read{rest}");
-        for (reads, timeout, of_lone_pod, parameters) in [
-            (&both["remote_read"], "/remote_timeout", Some("10s"), ""),
-            (&reader["remote_read"], "/remote_timeout", None, "?filter_external_labels=false"),
-            (&resource["remoteRead"], "/remoteTimeout", Some("10s"), ""),
+        for (reads, field, timeout, parameters) in [
+            (&both["remote_read"], "/remote_timeout", Some("10s"), "?response=samples"),
+            (&reader["remote_read"], "/remote_timeout", None, "?response=samples&filter_external_labels=false"),
+            (&resource["remoteRead"], "/remoteTimeout", Some("10s"), "?response=samples"),
         ] {
-            assert_eq!(column(reads, timeout), json!(["10s", "10s", "10s", "10s", of_lone_pod]));
+            assert_eq!(column(reads, field), json!(vec![timeout; 5]));
             assert_eq!(reads[3]["url"], url("a-s1-1", parameters));
             assert_eq!(reads[4]["url"], url("a-s2-0", parameters));
         }

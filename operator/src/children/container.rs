@@ -11,6 +11,7 @@ use super::{
     resources, sidecar_env, token_files,
 };
 use crate::{
+    api::items,
     names::{CONTAINER, DATA_PORT, OPS_PORT, SHARD_LABEL},
     options::StoreDefaults,
     store::Store,
@@ -87,6 +88,12 @@ pub fn build(store: &Store, defaults: &StoreDefaults, data_volume: &str) -> Stor
         "volumeMounts": mounts,
     });
     StoreContainer { container, volumes }
+}
+
+/// The arguments of a store's container that decide who can reach its data, and how.
+pub fn access_flags(container: &Value) -> Vec<String> {
+    let concerns_access = |arg: &&str| ["--listen", "--tls-", "--write-token"].iter().any(|flag| arg.starts_with(flag));
+    items(&container["args"]).iter().filter_map(Value::as_str).filter(concerns_access).map(str::to_owned).collect()
 }
 
 /// The pod's identity, which labels its blocks in a bucket, and the user's variables. An older image would refuse

@@ -107,6 +107,8 @@ fn pod_template(store: &Store, shard: u32, defaults: &StoreDefaults) -> Value {
         json!({"httpGet": request, "periodSeconds": period_seconds, "timeoutSeconds": 5, "failureThreshold": 6})
     };
     container["livenessProbe"] = probe("/-/healthy", 10);
+    // A store that hangs cannot stop by itself, and holds up every query until it is killed.
+    container["livenessProbe"]["terminationGracePeriodSeconds"] = 5.into();
     container["readinessProbe"] = probe("/-/ready", 2);
 
     let mut security = json!({"runAsNonRoot": true, "seccompProfile": {"type": "RuntimeDefault"}});

@@ -8,6 +8,7 @@ use hyper::{Request, body::Bytes, client::conn::http1, header};
 use hyper_util::rt::TokioIo;
 use jiff::{SignedDuration, Timestamp};
 use kube::ResourceExt;
+use serde::Deserialize;
 use serde_json::{Value, json};
 use tenantstore_crds::{Mode, StoreStatus};
 use tokio::net::TcpStream;
@@ -15,6 +16,7 @@ use tokio::net::TcpStream;
 use super::volume::DataVolume;
 use crate::{
     api::{Object, items, named},
+    children::container,
     names::{
         CONTAINER, INJECT_LABEL, OPS_PORT, POD_REVISION_ANNOTATION, REFRESH_ANNOTATION, SHARD_LABEL,
         SPEC_REVISION_ANNOTATION,
@@ -52,6 +54,8 @@ pub struct StorePod {
     pub failure: Option<&'static str>,
     pub pod_revision: Option<String>,
     pub spec_revision: Option<String>,
+    /// See [`container::access_flags`].
+    pub access_flags: Vec<String>,
     pub refresh: Option<String>,
     pub data_volume: DataVolume,
     /// The operations port, while the container runs.
@@ -82,6 +86,7 @@ pub fn slim(pod: &mut Object) {
         container.and_then(|container| named(&spec["volumes"], container["volumeMounts"][0]["name"].as_str()?));
     pod.data = json!({
         "dataVolume": data_volume,
+        "accessFlags": container.map(container::access_flags),
         "readySince": ready.map(|condition| &condition["lastTransitionTime"]),
         "phase": status["phase"],
         "ip": status["podIP"],
@@ -138,6 +143,7 @@ impl StorePod {
             pod_revision: pod.annotations().get(POD_REVISION_ANNOTATION).cloned(),
             spec_revision: pod.annotations().get(SPEC_REVISION_ANNOTATION).cloned(),
             data_volume: DataVolume::new(&pod.name_any(), &facts["dataVolume"]),
+            access_flags: Vec::deserialize(&facts["accessFlags"]).unwrap_or_default(),
             refresh: pod.annotations().get(REFRESH_ANNOTATION).cloned(),
             address: ip.zip(ops_port).map(|(ip, port)| SocketAddr::new(ip, port)),
             report: None,

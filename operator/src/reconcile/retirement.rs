@@ -63,7 +63,7 @@ fn inherited(store: &Store, claims: &[Arc<Object>]) -> Vec<Slot> {
     let is_inherited = |claim: &&Arc<Object>| {
         claim.metadata.deletion_timestamp.is_none()
             && claim.data["status"]["phase"] == "Bound"
-            && claims::last_user(claim) != Some(&store.uid)
+            && claims::last_user(claim).map_or(claim.creation_timestamp() < store.created, |user| *user != store.uid)
     };
     let slots =
         claims.iter().filter(is_inherited).filter_map(|claim| stateful_set::slot_of_claim(store, &claim.name_any()));
@@ -124,6 +124,18 @@ mod tests {
         };
         let store = store(json!({}));
         let claims = [claim(1, "Bound", "earlier"), claim(2, "Bound", &store.uid), claim(3, "Pending", "earlier")];
+        assert_eq!(inherited(&store, &claims), [Slot { shard: 1, replica: 0 }]);
+    }
+
+    #[test]
+    fn a_claim_that_names_no_user_is_inherited_only_if_it_is_older_than_the_store() {
+        let claim = |shard: u32, created: &str| {
+            let metadata = json!({"name": format!("data-a-s{shard}-0"), "creationTimestamp": created});
+            Arc::new(object(json!({"metadata": metadata, "status": {"phase": "Bound"}})))
+        };
+        let mut store = store(json!({}));
+        store.created = claim(0, "2026-02-01T00:00:00Z").creation_timestamp();
+        let claims = [claim(1, "2026-01-01T00:00:00Z"), claim(2, "2026-03-01T00:00:00Z")];
         assert_eq!(inherited(&store, &claims), [Slot { shard: 1, replica: 0 }]);
     }
 

@@ -20,7 +20,7 @@ use super::{
 };
 use crate::{
     api::{Kind, Object},
-    children::stateful_set,
+    children::{container, stateful_set},
     names::HOLD_ROLLOUT_ANNOTATION,
     store::Store,
     topology::{Shard, Topology},
@@ -50,6 +50,8 @@ pub struct Rollout {
     pub postponed: Option<&'static str>,
     /// Names the outdated pods that only their user may delete.
     pub needs_user: Option<Finding>,
+    /// Whether one of those differs from the spec in its port, TLS or tokens.
+    pub has_other_access: bool,
 }
 
 /// Takes the next step in each shard.
@@ -62,8 +64,10 @@ pub async fn advance(
 ) -> Rollout {
     let (mut rollout, mut due) = (Rollout::default(), outdated(context, store, pods));
     if store.spec.storage.ephemeral {
-        let holding = due.extract_if(.., |pod| retirement::may_hold_data(Some(pod), None));
-        let names: Vec<&str> = holding.map(|pod| pod.name.as_str()).collect();
+        let holding = Vec::from_iter(due.extract_if(.., |pod| retirement::may_hold_data(Some(pod), None)));
+        let access_flags = container::access_flags(&container::build(store, &context.defaults, "").container);
+        rollout.has_other_access = holding.iter().any(|pod| pod.access_flags != access_flags);
+        let names: Vec<&str> = holding.iter().map(|pod| pod.name.as_str()).collect();
         let text = "a change needs new pods, which would lose this ephemeral store's data; to accept that, delete";
         rollout.needs_user = listed(text, &names).map(|message| Finding::new(Reason::RestartNeeded, message));
     }

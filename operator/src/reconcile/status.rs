@@ -185,7 +185,10 @@ impl Observation<'_> {
             return self.without_pods(Reason::PodsNotReady);
         }
         self.no_missing_sidecar()?;
-        let Rollout { postponed, needs_user, .. } = self.rollout;
+        let Rollout { postponed, needs_user, has_other_access, .. } = self.rollout;
+        if let Some(finding) = needs_user.as_ref().filter(|_| *has_other_access) {
+            return Err(finding.clone());
+        }
         let pods_stay =
             self.store.spec.paused || !self.obstacles.is_empty() || postponed.is_some() || needs_user.is_some();
         if self.standalone() && !pods_stay {

@@ -62,7 +62,7 @@ impl ChunkView<'_> {
 
     /// The heap that decoding it takes. For histograms that can be 200 times its data.
     #[inline]
-    pub(crate) fn decoder_bytes(&self) -> usize {
+    pub fn decoder_bytes(&self) -> usize {
         if self.holds_floats() { 0 } else { histogram::decoder_bytes(self.data) }
     }
 

@@ -74,7 +74,7 @@ const SHAPES: [Shape; 10] = [
 fn open(dir: &Path) -> Engine {
     let mut settings = Settings::default();
     (settings.memory.head_bytes, settings.memory.start_bytes) = (HEAD_BYTES as usize, HEAD_BYTES as usize);
-    let clock = Arc::new(ManualClock::new(T0 + 86_400_000));
+    let clock = Arc::new(ManualClock::new(T0 + 7_200_000));
     Engine::open(dir, settings, Environment { clock, maintenance: Maintenance::Manual, ..Environment::default() })
         .unwrap()
 }

@@ -51,7 +51,8 @@ const SHAPES: [Shape; 4] = [
 fn open(dir: &Path, destination: Option<&str>) -> Engine {
     let mut settings = Settings::default();
     (settings.memory.head_bytes, settings.memory.read_bytes) = (100 * MIB, 18 * MIB);
-    let clock = Arc::new(ManualClock::new(NOW_MS));
+    // A range goes up once its blocks have been left alone for a while.
+    let clock = Arc::new(ManualClock::new(NOW_MS + if destination.is_some() { HOUR_MS } else { 0 }));
     let environment = Environment { clock, maintenance: Maintenance::Manual, ..Environment::default() };
     Engine::open_uploading(dir, settings, environment, destination).unwrap()
 }

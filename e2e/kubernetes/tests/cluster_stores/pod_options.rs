@@ -103,6 +103,9 @@ fn an_ephemeral_pod_is_replaced_only_while_it_is_empty() {
     namespace.await_reason("a", "Ready", "PodsReady");
     namespace.assert_undisturbed(&pod);
     Client::assert_seeded(&namespace, "a");
+    // The pod no longer serves where the store says it does.
+    namespace.edit_store("a", json!({"port": 9300}));
+    namespace.await_reason("a", "Ready", "RestartNeeded");
     namespace.replace_pod("a-s0-0");
     namespace.settled("a");
 }

@@ -75,13 +75,30 @@ fn six_wide_queries_at_once_get_their_whole_answers_from_replicas() {
         let series = TimeSeries::floats(&[("__name__", "m"), ("n", &number.to_string())], samples);
         pods.stores.iter().for_each(|store| _ = store.write([series.clone()]).expect(204));
     }
-    // The timeout would make this a test of the machine's speed.
-    let reader = Prometheus::start(&pods.reader_yaml.replace("remote_timeout: 10s", "remote_timeout: 2m"));
+    let reader = Prometheus::start(&pods.reader_yaml);
     thread::scope(|scope| {
         for _ in 0..6 {
             scope.spawn(|| assert_eq!(reader.query("sum(count_over_time(m[1h]))", end_ms)[0]["value"][1], "800000"));
         }
     });
+}
+
+#[test]
+fn a_replica_that_hangs_costs_no_series_of_any_shard() {
+    let (pods, end_ms) = (Pods::start(2, 2, &[]), now_ms());
+    for (shard, replicas) in pods.stores.chunks(2).enumerate() {
+        let samples = (0..20_000).rev().map(|age| (end_ms - age * 100, (age as f64).sqrt()));
+        let series = TimeSeries::floats(&[("__name__", "m"), ("shard", &shard.to_string())], samples);
+        replicas.iter().for_each(|store| _ = store.write([series.clone()]).expect(204));
+    }
+    // The default would make the test wait for a minute.
+    let mut config: Value = serde_saphyr::from_str(&pods.reader_yaml).unwrap();
+    config["remote_read"].as_array_mut().unwrap().iter_mut().for_each(|entry| entry["remote_timeout"] = "5s".into());
+    let reader = Prometheus::start(&config.to_string());
+    pods.stores[0].process.pause();
+    let answer = reader.get("/api/v1/query", &[("query", "sum(count_over_time(m[1h]))")]).expect(200).json();
+    assert_eq!(answer["data"]["result"][0]["value"][1], "40000", "{answer}");
+    assert_eq!(answer["warnings"].as_array().map(Vec::len), Some(1), "{answer}");
 }
 
 #[test]

@@ -75,7 +75,12 @@ impl Gatherer {
         if series.extra.is_some() && series.open_bytes() > MAX_COPIED_BYTES {
             target.mark_overflowed();
         } else {
+            let full_chunks = target.len();
             push_unfinished(series, range, &mut self.histogram, target);
+            let is_costly = |index| target.get(index).decoder_bytes() > MAX_COPIED_BYTES;
+            if series.extra.is_some() && (full_chunks..target.len()).any(is_costly) {
+                target.mark_overflowed();
+            }
         }
         if mapped.is_none() {
             return;

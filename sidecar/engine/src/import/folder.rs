@@ -10,6 +10,8 @@ use serde::Deserialize;
 use std::collections::{BTreeMap, BTreeSet};
 use std::io;
 use std::path::{Path, PathBuf};
+use tenantstore_chunks::TimeRange;
+use ulid::Ulid;
 
 /// Where Prometheus, and this program, keep samples that are in no block yet.
 const LOG_DIRS: [&str; 2] = ["wal", "log"];
@@ -43,11 +45,12 @@ struct Found {
 }
 
 impl SourceBlock {
-    /// The labels for the series of a block that has `of_block` in its `meta.json`, and is imported with `given`.
-    /// Names that start with `__` are for a compactor, and no query shows them.
-    pub fn series_labels(of_block: &BTreeMap<String, String>, given: &LabelSet) -> LabelSet {
-        let shown = of_block.iter().filter(|(name, _)| !name.is_empty() && !name.starts_with("__"));
-        shown.map(|(name, value)| (name.as_str(), value.as_str())).chain(given.iter()).collect()
+    /// A block that has `of_block` as the labels in its `meta.json`, and is imported with `given`. Names that start with
+    /// `__` are for a compactor, and no query shows them.
+    pub fn new(id: Ulid, range: TimeRange, bytes: u64, of_block: &BTreeMap<String, String>, given: &LabelSet) -> Self {
+        let thanos_labels: LabelSet =
+            of_block.iter().filter(|(name, _)| !name.is_empty() && !name.starts_with("__")).collect();
+        Self { id, range, bytes, labels: thanos_labels.iter().chain(given.iter()).collect(), thanos_labels }
     }
 }
 
@@ -127,8 +130,8 @@ impl Importer<'_> {
         if thanos.downsample.resolution != 0 {
             return Ok(Err(LeftBehind::Downsampled(dir.to_owned(), thanos.downsample.resolution)));
         }
-        let labels = SourceBlock::series_labels(&thanos.labels.unwrap_or_default(), given);
-        let source = SourceBlock { id: block.meta().id(), range: block.range(), bytes: block.bytes(), labels };
+        let of_block = thanos.labels.unwrap_or_default();
+        let source = SourceBlock::new(block.meta().id(), block.range(), block.bytes(), &of_block, given);
         let is_marked = fs.list(dir).context("list", dir)?.iter().any(|entry| entry.name == DELETION_MARK);
         Ok(Ok(Found { source, block, is_marked }))
     }

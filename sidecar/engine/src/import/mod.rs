@@ -37,6 +37,8 @@ pub struct SourceBlock {
     pub bytes: u64,
     /// Added to each of its series that lacks the name.
     pub labels: LabelSet,
+    /// Those of `labels` that come from its `meta.json`.
+    pub thanos_labels: LabelSet,
 }
 
 impl SourceBlock {
@@ -136,6 +138,15 @@ impl<'a> Importer<'a> {
         advance: &mut dyn FnMut(u64) -> Result<(), StorageError>,
     ) -> Result<(), StorageError> {
         let catalog = self.catalog;
+        // Neither value can go without making series equal that are not.
+        for (label, value) in source.thanos_labels.iter() {
+            let mut is_contradicted = false;
+            block.label_values(label, |own| is_contradicted |= own != value)?;
+            if is_contradicted {
+                self.report.left_behind.push(LeftBehind::LabelClash(name.to_owned(), label.to_owned()));
+                return Ok(());
+            }
+        }
         let is_known = Self::knows(&catalog.held(), source, &block);
         let id = if is_known { catalog.new_id() } else { source.local_id() };
         // The ledger comes first, so that no crash leaves the block with a wrong mark.

@@ -43,6 +43,10 @@ pub enum LeftBehind {
     Downsampled(PathBuf, i64),
     /// A block that a compactor is about to remove, and that no other replaces.
     MarkedForDeletion(PathBuf),
+    /// A block with this label in its `meta.json`, which some of its series have with another value.
+    LabelClash(PathBuf, String),
+    /// A block that the store seems to have uploaded under these external labels, before they were changed.
+    EarlierLabels(PathBuf, String),
     /// A block with a chunk in this unknown encoding.
     UnknownEncoding(PathBuf, u8),
     /// A block whose index has this version.
@@ -75,6 +79,15 @@ impl fmt::Display for LeftBehind {
             ),
             Self::MarkedForDeletion(dir) => {
                 (dir, "a block that is marked for deletion; remove its deletion-mark.json to import it".into())
+            }
+            Self::LabelClash(dir, name) => (
+                dir,
+                format!(
+                    "a block whose series contradict its label {name:?}; rename that in its meta.json to keep both"
+                ),
+            ),
+            Self::EarlierLabels(dir, labels) => {
+                (dir, format!("a block from when externalLabels were {labels}; import again with those in --config"))
             }
             Self::UnknownEncoding(dir, number) => {
                 let name = match number {

@@ -192,6 +192,8 @@ impl Plan {
                 scratch.clear();
             } else if scratch.copied.has_overflowed() {
                 self.open_long(context, scratch)?;
+            } else {
+                scratch.release();
             }
             if exists || !scratch.copied.is_empty() {
                 return Ok(true);

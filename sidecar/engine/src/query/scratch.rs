@@ -20,7 +20,7 @@ pub struct ReadScratch {
     /// The chunks of a long series.
     pub(super) long: StoredSeries,
     pub(super) merged: ChunkList,
-    /// Held from the first long series to the end of the selection.
+    /// Held while long series follow each other.
     pub(super) memory: Option<Reservation>,
 }
 
@@ -35,10 +35,11 @@ impl ReadScratch {
         self.copied.set_limit(SHORT_SERIES_BYTES);
     }
 
-    /// Gives back what long series took.
+    /// Gives back what long series took, and keeps the chunks of a short one.
+    #[inline]
     pub(super) fn release(&mut self) {
         if self.memory.is_some() {
-            *self = Self::default();
+            *self = Self { copied: std::mem::take(&mut self.copied), ..Self::default() };
         }
     }
 }

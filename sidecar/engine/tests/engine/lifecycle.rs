@@ -87,6 +87,8 @@ fn flushes_compactions_and_restarts_change_no_verdict_and_no_sample() {
         let (settings, requests) = (random_settings(rng), random_requests(rng, 25));
         let (calm, mut busy) = (Rig::new(settings.clone()), Rig::new(settings));
         [&calm, &busy].iter().for_each(|rig| rig.clock.set(T0 + 100 * HOUR));
+        // Otherwise a power loss would make the time that has passed look like a jump of the clock.
+        busy.engine.maintain().unwrap();
         let mut evicted = false;
         for request in requests {
             let [expected, answer] = [&calm, &busy].map(|rig| rig.engine.commit(request.prepare(rig)).wait().unwrap());

@@ -60,7 +60,7 @@ impl Bucket {
         {
             let files = export.files().into_iter().map(|(name, bytes)| (name, bytes.to_vec())).collect();
             self.blocks.push(Arrived {
-                block: SourceBlock { id: upload.id(), range: upload.range(), bytes: 0, labels: LabelSet::default() },
+                block: SourceBlock::new(upload.id(), upload.range(), 0, &Default::default(), &LabelSet::default()),
                 files,
             });
         }
@@ -309,7 +309,7 @@ fn an_upload_fails_before_it_fills_the_volume() {
 fn a_refill_that_exceeds_the_size_limit_or_the_volume_keeps_the_newest_blocks() {
     let block = |hour: i64, bytes| {
         let range = TimeRange::new(T0 - hour * HOUR, T0 - hour * HOUR + 1);
-        SourceBlock { id: Ulid::from_parts(hour as u64, 0), range, bytes, labels: LabelSet::default() }
+        SourceBlock::new(Ulid::from_parts(hour as u64, 0), range, bytes, &Default::default(), &LabelSet::default())
     };
     // The first overstates its size, and the last is past retention.
     let blocks = [block(0, u64::MAX), block(6, 1 << 20), block(2, 1 << 20), block(4, 1 << 20), block(999, 1 << 30)];

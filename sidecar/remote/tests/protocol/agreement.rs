@@ -19,7 +19,9 @@ fn compare(version: WriteVersion, liberties: u8, change: fn(&mut Rng, &mut Vec<u
         change(&mut rng, &mut message);
         let scanned = match record(&mut scanner, version, &message) {
             Ok(mut recorder) => {
-                recorder.events.sort_by_key(|event| matches!(event, Event::Metadata { family: Some(_), .. }));
+                if version == V1 {
+                    recorder.events.sort_by_key(|event| matches!(event, Event::Metadata { family: Some(_), .. }));
+                }
                 Some(recorder.events)
             }
             // To prost, a message of the other version is an empty one.

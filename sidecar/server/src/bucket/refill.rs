@@ -118,10 +118,16 @@ impl<'a> Source<'a> {
         })
     }
 
-    /// The stores of other namespaces whose series a compactor of Cortex or Mimir may have merged into the block.
+    /// The other stores whose series a compactor of Cortex or Mimir may have merged into the block: those of other
+    /// namespaces, and those with another value for one of this store's external labels.
     fn strangers_in(&self, found: &Found) -> Vec<&Neighbour> {
+        let own = &self.request.config.external_labels;
+        let is_stranger = |neighbour: &&Neighbour| {
+            let differs = |(name, value)| neighbour.external.get(name).is_some_and(|other| other != value);
+            neighbour.is_of_other_namespace || own.iter().any(differs)
+        };
         let may_be_mixed = self.stream.layout == BucketLayout::Cortex && found.origin == Origin::Compacted;
-        self.survey.neighbours.iter().filter(|neighbour| may_be_mixed && neighbour.is_of_other_namespace).collect()
+        self.survey.neighbours.iter().filter(|_| may_be_mixed).filter(is_stranger).collect()
     }
 }
 

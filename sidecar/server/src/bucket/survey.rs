@@ -55,6 +55,8 @@ pub(super) struct Found {
     pub(super) origin: Origin,
     /// As in `meta.json`, without the lane.
     pub(super) labels: Labels,
+    /// The external labels of the store that uploaded it, if those are all that tell it from the importing one.
+    relabelled: Option<LabelSet>,
     /// The uploads whose samples it holds.
     pub(super) sources: BTreeSet<Ulid>,
     folder: Key,
@@ -88,15 +90,20 @@ impl Found {
         let segments = (1..).map_while(|number: u32| listed_file(format!("chunks/{number:06}")));
         let tombstones = listed_file(TOMBSTONES_FILE.to_owned()).filter(|_| origin == Origin::Foreign);
         let files: Files = segments.chain(listed_file(INDEX_FILE.to_owned())).chain(tombstones).collect();
-        let block = SourceBlock {
+        let none = BTreeMap::new();
+        let block = SourceBlock::new(
             id,
-            range: TimeRange { min_ms: meta.min_time, max_ms: meta.max_time.saturating_sub(1) },
-            bytes: files.values().copied().fold(0, u64::saturating_add),
-            labels: match origin {
-                Origin::Foreign => SourceBlock::series_labels(&labels, judge.request.labels),
-                _ => judge.request.labels.clone(),
-            },
-        };
+            TimeRange { min_ms: meta.min_time, max_ms: meta.max_time.saturating_sub(1) },
+            files.values().copied().fold(0, u64::saturating_add),
+            if origin == Origin::Foreign { &labels } else { &none },
+            judge.request.labels,
+        );
+        let relabelled = recorded.as_ref().map(LabelSet::from_iter).filter(|recorded| {
+            let is_strangers = |other: &Neighbour| other.is_of_other_namespace && other.external == *recorded;
+            origin == Origin::Other
+                && judge.stream.owns(&labels, recorded)
+                && !judge.neighbours.iter().any(is_strangers)
+        });
         let sources = BTreeSet::from_iter(meta.compaction.sources.iter().flatten().filter_map(|name| block_id(name)));
         if origin == Origin::Other {
             labels = recorded.into_iter().flatten().chain(labels).collect();
@@ -105,6 +112,7 @@ impl Found {
             block,
             origin,
             labels,
+            relabelled,
             sources: if sources.is_empty() { BTreeSet::from([id]) } else { sources },
             folder,
             files,
@@ -189,9 +197,25 @@ impl Survey {
             Origin::Foreign => !is_own_bucket && (!survey.has_own || found.labels.is_empty()),
             Origin::Other => false,
         });
-        others.into_iter().for_each(|found| *survey.others.entry(found.labels.into_iter().collect()).or_default() += 1);
+        survey.sort_out_others(others, wanted.iter().map(|found| found.block.range.min_ms).min());
         survey.sort_out(wanted);
         Ok(survey)
+    }
+
+    /// A twin in another cluster uploads side by side with the store. One that stopped when the store began, at
+    /// `began_ms`, is taken for the store itself under earlier external labels.
+    fn sort_out_others(&mut self, others: Vec<Found>, began_ms: Option<i64>) {
+        let is_later = |found: &&Found| Some(found.block.range.min_ms) > began_ms;
+        let twins = BTreeSet::from_iter(others.iter().filter(is_later).filter_map(|found| found.relabelled.clone()));
+        for found in others {
+            match found.relabelled.filter(|labels| !twins.contains(labels) && !found.is_marked) {
+                Some(labels) => {
+                    let name = PathBuf::from(found.block.id.to_string());
+                    self.left_behind.push(LeftBehind::EarlierLabels(name, labels.to_string()));
+                }
+                None => *self.others.entry(found.labels.into_iter().collect()).or_default() += 1,
+            }
+        }
     }
 
     fn sort_out(&mut self, blocks: Vec<Found>) {

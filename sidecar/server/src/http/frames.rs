@@ -70,6 +70,12 @@ impl Source for Frames {
         }
         Ok(Rest::More)
     }
+
+    fn pause(&mut self) {
+        if self.long.is_none() {
+            self.scratch = ReadScratch::default();
+        }
+    }
 }
 
 impl LongFrame {

@@ -104,7 +104,11 @@ fn limits(encoder: &mut DescriptorEncoder<'_>, store: &Store) -> fmt::Result {
     let gauges = [
         ("memory_limit_bytes", "The memory that the store keeps within.", memory.limit_bytes),
         ("memory_used_bytes", "Resident memory, without mapped files.", memory.used_bytes),
-        ("memory_pressure", "0: normal. 1: new series are refused. 2: load is shed too.", memory.pressure as u64),
+        (
+            "memory_pressure",
+            "0: normal. 1: new series wait, or are refused. 2: load is shed too.",
+            memory.pressure as u64,
+        ),
         (
             "head_series_limit_bytes",
             "The memory of the series at which new ones are refused.",

@@ -17,7 +17,7 @@ use bytes::Bytes;
 use std::fmt;
 use std::sync::Arc;
 use tenantstore_chunks::FloatEncoding;
-use tenantstore_engine::{Engine, MatchKind, Query, ReadScratch};
+use tenantstore_engine::{Engine, LabelSet, MatchKind, Query, ReadScratch};
 use tenantstore_remote::{
     Compression, LabelMatcher, MatcherKind, ReadQuery, ReadRequest, ResponseType, STREAMED_CONTENT_TYPE,
     SampledResponse, claimed_len, decompress, reads_xor2,
@@ -28,6 +28,9 @@ const FILTERS: &str = "filter_external_labels";
 
 /// The size of a sampled answer before compression, which its reader must hold.
 const MAX_SAMPLED_BYTES: usize = 1 << 30;
+
+/// The same for a reader that prefers samples and also accepts a stream. This is about a million samples.
+const MAX_PREFERRED_BYTES: usize = 16 << 20;
 
 /// A sampled answer takes room in steps of this size.
 const ROOM_STEP_BYTES: usize = 128 << 10;
@@ -104,14 +107,19 @@ impl Read {
                 query.unsorted_names = stripped::names(engine, query, &config.manifest.live.sender_labels);
             }
         }
-        // Prometheus sorts samples again before it strips labels, so only a stream keeps the order that it needs.
-        let needs_stream = queries.iter().any(|query| !query.unsorted_names.is_empty());
-        if needs_stream || accepts_stream && !self.prefers_samples {
-            let frames = Frames::new(engine.clone(), queries, self.floats);
-            return Ok(Answer::Streamed(Box::new(frames), allowance));
-        }
         let max_samples = config.manifest.live.limits.max_read_samples.get().into();
-        sampled(engine, queries, max_samples, MAX_SAMPLED_BYTES, interest, allowance).map(Answer::Sampled)
+        if !accepts_stream {
+            return sampled(engine, &queries, max_samples, MAX_SAMPLED_BYTES, interest, allowance).map(Answer::Sampled);
+        }
+        // Samples reach Prometheus at once, while a stream expires as it waits for another pod that hangs. Whatever
+        // stands in their way, a stream may still do.
+        if self.prefers_samples
+            && let Ok(message) =
+                sampled(engine, &queries, max_samples, MAX_PREFERRED_BYTES, interest, allowance.sibling())
+        {
+            return Ok(Answer::Sampled(message));
+        }
+        Ok(Answer::Streamed(Box::new(Frames::new(engine.clone(), queries, self.floats)), allowance))
     }
 }
 
@@ -157,7 +165,7 @@ fn translate(read: &ReadQuery, config: &Config, compiler: &Compiler<'_>) -> Resu
 
 fn sampled(
     engine: &Engine,
-    queries: Vec<Query>,
+    queries: &[Query],
     max_samples: u64,
     max_bytes: usize,
     interest: &Interest,
@@ -168,10 +176,17 @@ fn sampled(
     let mut scratch = ReadScratch::default();
     for query in queries {
         let series_only = query.series_only;
-        let mut selection = engine.select(query);
+        let (mut selection, mut last) = (engine.select(query.clone()), LabelSet::default());
         answer.response.begin_query();
         while let Some(mut series) = selection.next(&mut scratch)? {
             interest.check()?;
+            // Prometheus sorts samples by all their labels before it strips some, so only a stream can have another order.
+            if !query.unsorted_names.is_empty() {
+                if *series.labels() < last {
+                    return Err(Failure::bad_request("the answer needs an order that samples do not keep"));
+                }
+                last.clone_from(series.labels());
+            }
             if !series_only {
                 let mut outcome = Ok(());
                 series.for_each(
@@ -247,7 +262,7 @@ mod tests {
             let engine = server.store.engine().unwrap();
             let read = |limit| {
                 let allowance = Allowance::new(&server.store.admission);
-                sampled(engine, vec![query.clone(); count], u64::MAX, limit, &Interest::default(), allowance)
+                sampled(engine, &vec![query.clone(); count], u64::MAX, limit, &Interest::default(), allowance)
             };
             assert!(read(3000).is_ok());
             assert!(read(1000).unwrap_err().message.contains("larger than 1000 bytes"));

@@ -47,6 +47,9 @@ pub(super) trait Source: Send + 'static {
     /// Appends the next item, if there is one. It may block. A call that fails because other reads hold the room has
     /// changed nothing, and may be repeated.
     fn write_next(&mut self, out: &mut Vec<u8>) -> Result<Rest, Failure>;
+
+    /// Frees the buffers that no limit counts. It is called after each batch, since the client may take its time.
+    fn pause(&mut self) {}
 }
 
 struct Batch {
@@ -83,6 +86,7 @@ impl<S: Source> Producer<S> {
                 interest.check()?;
                 rest = self.source.write_next(&mut out);
             }
+            self.source.pause();
             Ok((self, out, rest))
         });
         work.await

@@ -12,6 +12,9 @@ const METRIC_NAME: &str = "__name__";
 /// Every scraped series has these of its own, so they are of no use as external labels.
 const TARGET_LABELS: [&str; 2] = ["job", "instance"];
 
+/// Labels that the targets in a Kubernetes cluster commonly have, and an external label seldom is.
+const USUAL_TARGET_LABELS: [&str; 7] = ["app", "container", "endpoint", "namespace", "node", "pod", "service"];
+
 /// Far above the external labels of any Prometheus. It bounds the work for a query with very many matchers.
 const MAX_EXTERNAL_LABELS: usize = 64;
 
@@ -55,7 +58,7 @@ fn count_candidates(matchers: &[Matcher]) -> usize {
 ///
 /// Prometheus puts its external labels on all that it writes. A series without the label may be another sender's, or
 /// older than the label. So an `up` that has it outweighs such a series: `up` has only its target's labels and the
-/// external ones. But in braces without a name, a target's label is the likelier reading of all but the last matcher.
+/// external ones. That holds only for the last matcher: its label already tells the sender's series from the others.
 fn looks_external(engine: &Engine, query: &Query, candidate: &Matcher, others: &[Matcher]) -> bool {
     let sender_has = |labels: &[(&str, &str)]| {
         let matchers = labels.iter().flat_map(|(name, value)| Matcher::new(MatchKind::Equal, name, value));
@@ -64,7 +67,7 @@ fn looks_external(engine: &Engine, query: &Query, candidate: &Matcher, others: &
         engine.has_series(&probe)
     };
     let (name, value) = (candidate.name(), candidate.value());
-    let trusts_up = others.is_empty() || query.selectors[0].first().is_some_and(is_metric_name);
+    let trusts_up = others.is_empty() && !USUAL_TARGET_LABELS.contains(&name);
     !TARGET_LABELS.contains(&name)
         && (trusts_up && sender_has(&[(METRIC_NAME, "up"), (name, value)]) || !sender_has(&[(name, "")]))
 }

@@ -71,7 +71,7 @@ fn a_request_over_the_limit_gets_413_however_it_says_so() {
 #[test]
 fn the_size_limit_is_live_and_exact() {
     let server = Setup::default().spec("{}").start();
-    let push = push_of("a", 1000);
+    let push = push_of("a", 200_000);
     let decoded = tenantstore_remote::claimed_len(tenantstore_remote::Compression::Snappy, &push.body).unwrap() as u32;
     for field in ["maxRequestBytes", "maxInflightBytes"] {
         reconfigure(&server, field, decoded - 1);

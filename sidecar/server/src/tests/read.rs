@@ -83,7 +83,7 @@ fn a_read_for_series_gets_labels_alone() {
 }
 
 #[test]
-fn the_url_can_force_samples() {
+fn the_url_can_ask_for_samples() {
     let server = holding(Setup::default(), &[&[("a", "1")]]);
     let mut request = Request::read(ReadRequest::STREAMED, [query(&[("a", "1")])]);
     assert_eq!(server.call(&request).header("Content-Type"), Some(STREAMED_CONTENT_TYPE));
@@ -92,6 +92,15 @@ fn the_url_can_force_samples() {
     assert_eq!(series_of(server.call(&request)), ["0: m a=1 (2)"]);
     request.path = "/api/v1/read?response=sample".to_owned();
     assert!(server.call(&request).expect(400).text().contains("response"));
+}
+
+#[test]
+fn samples_that_would_be_too_many_give_way_to_a_stream() {
+    let server = holding(Setup::default().spec("{limits: {maxReadSamples: 1}}"), &[&[("a", "1")]]);
+    let mut request = Request::read(ReadRequest::STREAMED, [query(&[("a", "1")])]);
+    request.path += "?response=samples";
+    assert_eq!(server.call(&request).header("Content-Type"), Some(STREAMED_CONTENT_TYPE));
+    assert_eq!(series_of(server.call(&request)), ["0: m a=1 (2)"]);
 }
 
 #[test]

@@ -266,6 +266,30 @@ fn stores_of_one_tenant_with_their_own_external_labels_stay_apart_after_compacti
 }
 
 #[test]
+fn stores_of_one_namespace_name_in_two_clusters_stay_apart_after_compaction() {
+    let site = Site::new("Cortex");
+    upload(&site, "first", "a", &[(0, 1.0)]);
+    site.configure("one", json!({"region": "us"}));
+    upload(&site, "second", "b", &[(0, 1.0)]);
+    site.compact(json!({"__org_id__": "shop"}));
+    assert_eq!(site.refilled("0"), ["b 1 at 0"]);
+}
+
+#[test]
+fn a_refill_that_leaves_the_blocks_of_earlier_external_labels_behind_says_so() {
+    for layout in LAYOUTS {
+        let site = Site::new(layout);
+        upload(&site, "first", "a", &[(0, 1.0)]);
+        site.configure("one", json!({"region": "europe"}));
+        upload(&site, "second", "a", &[(2 * HOUR, 1.0)]);
+        let printed = site.folder.run(4, &["import", &site.url(), "--config=store.yaml", "--replica=0"]).stdout;
+        assert!(printed.contains(r#"externalLabels were {region="eu"}"#), "{printed}");
+        site.configure("one", json!({"region": "eu"}));
+        assert_eq!(site.refilled("0"), ["a 1 at 0"]);
+    }
+}
+
+#[test]
 fn a_twin_with_the_same_namespace_and_labels_is_a_problem_and_causes_no_overlap() {
     let site = Site::new("Thanos");
     let first = upload(&site, "first", "a", &[(0, 1.0)]);

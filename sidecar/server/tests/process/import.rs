@@ -178,3 +178,19 @@ fn a_snapshot_restores_what_was_deleted_by_mistake() {
     folder.run(0, &["import", &format!("data/snapshots/{}", name.as_str().unwrap())]);
     assert_eq!(folder.serve(&[]).samples("up"), [(at(0), 1.0)]);
 }
+
+#[test]
+fn a_block_whose_series_contradict_its_labels_is_left_behind_until_the_label_is_renamed() {
+    let (folder, scratch) = (Folder::new(), Folder::new());
+    add_block(&scratch, "plain", &[(at(0), 1.0)], json!({}));
+    scratch.run(0, &["import", "plain", "--label=cluster=x"]);
+    let labelled = &blocks(&scratch.path("data"))[0];
+    foreign_copy(labelled, &folder.path("source"), thanos(json!({"cluster": "east"})));
+    for (printed, stored) in import_both_ways(&folder, 4, &[]) {
+        assert!(printed.contains(r#"contradict its label "cluster""#) && stored.is_empty(), "{printed}");
+    }
+    foreign_copy(labelled, &folder.path("source"), thanos(json!({"site": "east"})));
+    for (_, stored) in import_both_ways(&folder, 0, &[]) {
+        assert_eq!(stored, line(r#", cluster="x", site="east""#, 1));
+    }
+}

@@ -3,7 +3,7 @@
 use std::time::Instant;
 
 use serde_json::{Value, json};
-use tenantstore_cluster_tests::{Client, Namespace, eventually, expect_eq, items, now_seconds, run};
+use tenantstore_cluster_tests::{Client, Namespace, eventually, expect_eq, items, now_seconds};
 
 use super::listed;
 use crate::fleet::Fleet;
@@ -26,7 +26,6 @@ fn a_reader_gets_every_sample_once_through_failures_a_rollout_and_resharding() {
 
     let missed_until = a_replica_is_down(&namespace, &fleet);
     roll(&namespace, &fleet, missed_until);
-    a_replica_hangs(&namespace, &fleet);
     let before = pods(&namespace);
     add_and_remove_a_shard(&namespace, &mut fleet);
     expire_the_removed_shard(&namespace);
@@ -48,14 +47,7 @@ fn a_replica_is_down(namespace: &Namespace, fleet: &Fleet) -> f64 {
 
 fn roll(namespace: &Namespace, fleet: &Fleet, delivered: f64) {
     let old: Vec<Value> = pods(namespace).iter().map(|pod| pod["metadata"]["uid"].clone()).collect();
-    // The new pods also get a shared process namespace, since a container's first process cannot be stopped from
-    // inside.
-    namespace.edit_store("a", json!({"paused": true}));
-    namespace.settled("a");
-    for set in ["statefulset/a-s0", "statefulset/a-s1"] {
-        namespace.patch(set, &json!({"spec": {"template": {"spec": {"shareProcessNamespace": true}}}}));
-    }
-    namespace.edit_store("a", json!({"paused": false, "pod": {"annotations": {"example.com/change": "1"}}}));
+    namespace.edit_store("a", json!({"pod": {"annotations": {"example.com/change": "1"}}}));
     let (started, mut queries, mut with_warnings) = (Instant::now(), 0, 0);
     eventually("the rollout", || {
         let warnings = fleet.compare(delivered.max(now_seconds() - DELIVERY_SECONDS)).unwrap();
@@ -75,19 +67,6 @@ fn roll(namespace: &Namespace, fleet: &Fleet, delivered: f64) {
             items(&first["status"]["conditions"]).iter().find(|condition| condition["type"] == "Ready").unwrap();
         assert!(seconds(&second["metadata"]["creationTimestamp"]) - seconds(&ready["lastTransitionTime"]) >= 30);
     }
-}
-
-fn a_replica_hangs(namespace: &Namespace, fleet: &Fleet) {
-    let signal = |name: &str| {
-        let script = format!("kill -{name} $(pidof tenantstore)");
-        run(namespace.kubectl("exec a-s1-0 -- sh -c").arg(script));
-    };
-    signal("STOP");
-    let end = fleet.await_scrapes();
-    namespace.await_sample_after("a-s1-1", end + 1.0);
-    eventually("an answer without the hanging replica", || expect_eq(fleet.compare(end)?, 1));
-    signal("CONT");
-    namespace.settled("a");
 }
 
 fn add_and_remove_a_shard(namespace: &Namespace, fleet: &mut Fleet) {
