@@ -13,7 +13,7 @@ use tenantstore_engine::{
     StorageError,
 };
 
-use crate::syntax::Compiler;
+use tenantstore::test_support::syntax::Compiler;
 
 pub(crate) const DIR: &str = "/data";
 /// Ten minutes into a two-hour range.

@@ -3,11 +3,8 @@
 //! It is a program of its own, because it counts its allocations.
 
 use criterion::{Criterion, Throughput};
+use tenantstore_bench::shop;
 use tenantstore_chunks::{ChunkCutter, ChunkList, FloatEncoding, MergeOptions, Merger, Sample, TimeRange};
-
-#[allow(dead_code, reason = "shared with the workloads")]
-#[path = "../src/shop.rs"]
-mod shop;
 
 const SERIES: usize = 10_000;
 const SAMPLES: u32 = 120;

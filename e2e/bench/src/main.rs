@@ -5,12 +5,12 @@
 mod embedded;
 mod report;
 mod served;
-mod shop;
 
 use std::path::PathBuf;
 
 use clap::{Parser, ValueEnum};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use tenantstore_bench::shop;
 
 use report::{Report, Table};
 use served::Contender;

@@ -2,10 +2,14 @@
 
 use fastrand::Rng;
 
+/// Names and values.
 pub type Labels = Vec<(String, String)>;
 
+/// How many series each service exposes.
 pub const SERIES_PER_TARGET: u32 = 400;
+/// The time from one round to the next.
 pub const SCRAPE_INTERVAL_MS: i64 = 15_000;
+/// The value of every series' `cluster` label.
 pub const CLUSTER: &str = "harbour-production";
 
 const SERVICES: [&str; 8] = ["basket", "catalog", "checkout", "invoices", "reviews", "search", "shipping", "stock"];
@@ -68,6 +72,7 @@ pub fn wide(series: u32, count: u32) -> Labels {
     [("__name__".into(), "article_price".into())].into_iter().chain(rest).collect()
 }
 
+/// The labels in the form that the message builders take.
 pub fn borrowed(labels: &Labels) -> Vec<(&str, &str)> {
     labels.iter().map(|(name, value)| (&**name, &**value)).collect()
 }

@@ -29,5 +29,10 @@ fn prometheus_serves_more_than_512_pushers() {
     let out = tempfile::tempdir().unwrap();
     let mut bench = Command::new(env!("CARGO_BIN_EXE_tenantstore-bench"));
     bench.args(["small", "--contenders=prometheus", "--runs=1", "--scale=0.04", "--out"]).arg(out.path());
-    assert!(tenantstore_e2e::run(&mut bench).contains("## Small pushes, 655 at once"));
+    let report = tenantstore_e2e::run(&mut bench);
+    let (_, table) = report.split_once("## Small pushes, 655 at once").expect(&report);
+    // The workload sets these figures only after every pusher has had an answer and all samples have been read back.
+    let row = table.lines().find_map(|line| line.strip_prefix("| Prometheus | ")?.strip_suffix(" |")).expect(table);
+    let figures: Vec<f64> = row.split(" | ").map(|figure| figure.parse().unwrap()).collect();
+    assert!(figures.len() == 4 && figures.iter().all(|figure| figure.is_finite() && *figure > 0.0), "{row}");
 }

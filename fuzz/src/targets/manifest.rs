@@ -1,5 +1,8 @@
 //! Manifests: an error is one line, and the settings of an accepted one read back the same.
 
+use std::fs;
+use std::path::Path;
+
 use serde_json::json;
 use tenantstore_crds::{UnknownFields, parse_manifest};
 
@@ -20,9 +23,11 @@ fn with_spec(spec: &str) -> String {
 }
 
 pub(super) fn seeds() -> Vec<Vec<u8>> {
-    let specs = include_str!("cases.yaml").lines().filter_map(|line| line.rsplit('\'').nth(1));
+    let read = |path| fs::read_to_string(Path::new(env!("CARGO_MANIFEST_DIR")).join(path)).expect(path);
+    let cases = read("../crds/tests/cases.yaml");
+    let specs = cases.lines().filter_map(|line| line.rsplit('\'').nth(1));
     let mut seeds: Vec<String> = specs.map(with_spec).collect();
-    seeds.push(include_str!("tuned.yaml").to_owned());
+    seeds.push(read("../crds/examples/tuned.yaml"));
     seeds.push(format!("\u{feff}---\nkind: List\nitems: [&a {{b: !!str 1}}, {{<<: *a}}]\n---\n{}", with_spec("{}")));
     seeds.into_iter().map(Vec::from).collect()
 }

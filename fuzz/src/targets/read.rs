@@ -5,10 +5,10 @@ use tenantstore_engine::{MatchKind, Query};
 use tenantstore_remote::messages::{self, LabelMatcher, Message};
 use tenantstore_remote::{MatcherKind, ReadQuery, ReadRequest};
 
-use crate::generate::{READ, Writer};
-use crate::meaning::meaning;
 use crate::store::{self, FILLED, NOW_MS};
-use crate::syntax::Compiler;
+use tenantstore::test_support::syntax::Compiler;
+use tenantstore_oracle::generate::{READ, Writer};
+use tenantstore_oracle::meaning::meaning;
 
 pub(super) fn run(message: &[u8]) {
     let decoded = ReadRequest::decode(message);

@@ -9,7 +9,7 @@ use tenantstore_engine::{MatchKind, Matcher};
 use tenantstore_remote::{Compression, WriteVersion, reads_xor2};
 
 use crate::store::compiler;
-use crate::syntax;
+use tenantstore::test_support::syntax;
 
 pub(super) fn run(input: &[u8]) {
     let _ = (Compression::from_header(Some(input)), WriteVersion::from_content_type(Some(input)), reads_xor2(input));

@@ -8,11 +8,11 @@ use tenantstore_remote::messages::{Exemplar, Histogram, Label, Message, MetricMe
 use tenantstore_remote::{Compression, Malformed, WriteScanner, WriteVersion, decompress};
 
 use crate::disk::is_intact;
-use crate::events::{Event, expected, record};
-use crate::generate::{WRITE_V1, WRITE_V2, Writer};
 use crate::input::{self, Choices};
-use crate::sink::Sink;
 use crate::store::{self, DIR, FILLED, NOW_MS, everything, read};
+use tenantstore::test_support::Sink;
+use tenantstore_oracle::events::{Event, expected, record};
+use tenantstore_oracle::generate::{WRITE_V1, WRITE_V2, Writer};
 
 const MAX_MESSAGE_BYTES: usize = 16 << 10;
 

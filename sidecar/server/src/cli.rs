@@ -1,10 +1,11 @@
 //! The command line. Doc comments here are the text of `--help`.
 
+use crate::address::ListenAddress;
 use crate::bucket::Identity;
-use crate::serve::ListenAddress;
+use crate::logging::LogFormat;
 use crate::syntax::{self, Selector};
 use clap::builder::{BoolishValueParser, PossibleValuesParser, TypedValueParser};
-use clap::{Args, Parser, Subcommand, ValueEnum};
+use clap::{Args, Parser, Subcommand};
 use std::path::PathBuf;
 use tenantstore_crds::UnknownFields;
 use tracing::level_filters::LevelFilter;
@@ -123,12 +124,6 @@ pub(crate) struct ServeOptions {
     pub(crate) identity: Identity,
 }
 
-#[derive(Clone, Copy, ValueEnum)]
-pub(crate) enum LogFormat {
-    Text,
-    Json,
-}
-
 #[derive(Args)]
 #[command(next_help_heading = "Tokens (with a write or read token, every data route needs a token)")]
 pub(crate) struct TokenFiles {
@@ -163,7 +158,7 @@ pub(crate) struct ImportOptions {
     #[arg(value_name = "SOURCE")]
     pub(crate) source: PathBuf,
     /// A label for each imported series that lacks the name, such as an external label of a Prometheus; may be repeated
-    #[arg(long = "label", value_name = "NAME=VALUE", value_parser = crate::commands::parse_label)]
+    #[arg(long = "label", value_name = "NAME=VALUE", value_parser = parse_label)]
     pub(crate) labels: Vec<(String, String)>,
     #[command(flatten)]
     pub(crate) data: DataFolder,
@@ -189,4 +184,13 @@ pub(crate) struct DumpOptions {
     /// The last time to print, in RFC 3339 or Unix seconds
     #[arg(long, value_name = "TIME", value_parser = syntax::parse_time_ms, allow_negative_numbers = true)]
     pub(crate) end: Option<i64>,
+}
+
+/// Reads the value of `--label`.
+fn parse_label(text: &str) -> Result<(String, String), &'static str> {
+    match text.split_once('=') {
+        Some((name, _)) if name.starts_with("__") => Err("names that start with __ are reserved"),
+        Some((name, value)) if !name.is_empty() && !value.is_empty() => Ok((name.to_owned(), value.to_owned())),
+        _ => Err("it must be NAME=VALUE, and neither may be empty"),
+    }
 }

@@ -10,7 +10,8 @@ use tenantstore_engine::{Durability, LabelSet, MemoryBudget, Owner, Settings, Si
 pub(crate) struct Config {
     pub(crate) manifest: StoreConfig,
     pub(crate) external_labels: LabelSet,
-    /// What the data folder is to remember. The defaults leave it free for the first manifest.
+    /// The tenant and settings that the data folder is to remember. It is `None` for the default config, so that the
+    /// first manifest can still claim the folder.
     pub(crate) owner: Option<Owner>,
 }
 

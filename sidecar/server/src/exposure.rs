@@ -8,7 +8,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 pub(crate) const UNGUARDED: &str = "the data port reaches beyond loopback, and anyone could read and write there; give \
     --write-token-file and --read-token-file, or allow that with --no-auth or with auth.mode: None in the manifest";
 
-/// By default, that of a port on loopback.
+/// Who can reach the data port, and what guards it. The default describes a port on loopback.
 #[derive(Debug, Default)]
 pub(crate) struct Exposure {
     /// The port reaches beyond loopback, and asks for neither a token nor a client certificate.
@@ -47,8 +47,8 @@ impl Exposure {
         Ok(())
     }
 
-    /// Whether all that keeps others from a route without a token is that they cannot reach it. A web page gets around
-    /// that by pointing its own host name at this machine, unless TLS gives the trick away.
+    /// Whether routes without a token are protected only by being on loopback. A web page gets around
+    /// that by pointing its own host name at this machine, unless TLS makes the browser refuse the certificate.
     pub(crate) fn relies_on_loopback(&self) -> bool {
         !self.has_tls && !self.admits_anyone()
     }

@@ -1,10 +1,16 @@
 //! The log on standard error.
 
-use crate::cli::LogFormat;
+use clap::ValueEnum;
 use parking_lot::Mutex;
 use std::io::{self, IsTerminal};
 use std::time::{Duration, Instant};
 use tracing::level_filters::LevelFilter;
+
+#[derive(Clone, Copy, ValueEnum)]
+pub(crate) enum LogFormat {
+    Text,
+    Json,
+}
 
 /// Installs the process's logger.
 pub(crate) fn start(format: LogFormat, level: LevelFilter) {
@@ -24,10 +30,10 @@ pub(crate) fn start(format: LogFormat, level: LevelFilter) {
 
 /// Limits one kind of message that clients can cause, so that they cannot flood the log.
 #[derive(Default)]
-pub(crate) struct Throttle(Mutex<Window>);
+pub(crate) struct Throttle(Mutex<ThrottleState>);
 
 #[derive(Default)]
-struct Window {
+struct ThrottleState {
     opened: Option<Instant>,
     logged: u32,
     suppressed: u64,
@@ -43,17 +49,17 @@ impl Throttle {
     }
 
     fn admit_at(&self, now: Instant) -> Option<u64> {
-        let mut window = self.0.lock();
-        if window.opened.is_none_or(|opened| now.duration_since(opened) >= Self::PERIOD) {
-            window.opened = Some(now);
-            window.logged = 0;
+        let mut state = self.0.lock();
+        if state.opened.is_none_or(|opened| now.duration_since(opened) >= Self::PERIOD) {
+            state.opened = Some(now);
+            state.logged = 0;
         }
-        if window.logged == Self::MESSAGES_PER_PERIOD {
-            window.suppressed += 1;
+        if state.logged == Self::MESSAGES_PER_PERIOD {
+            state.suppressed += 1;
             return None;
         }
-        window.logged += 1;
-        Some(std::mem::take(&mut window.suppressed))
+        state.logged += 1;
+        Some(std::mem::take(&mut state.suppressed))
     }
 }
 

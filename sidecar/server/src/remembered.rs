@@ -1,4 +1,5 @@
-//! What a data folder remembers: it lends its last settings to a command without `--config`, and refuses another tenant.
+//! A data folder remembers its tenant and its last settings. A command without `--config` uses those settings, and
+//! another tenant's manifest is refused.
 
 use crate::config::Config;
 use anyhow::{Context, Result, bail};

@@ -1,20 +1,13 @@
 //! The text of a file that a person wrote.
 
-use anyhow::{Context, Result};
+use anyhow::{Result, ensure};
 use std::path::Path;
 
 /// Reads UTF-8, or UTF-16 with a byte-order mark, as kubectl does. That is what `>` writes in Windows PowerShell.
 pub(crate) fn decode(path: &Path, contents: &[u8]) -> Result<String> {
-    let utf16 = |bytes: &[u8], unit: fn([u8; 2]) -> u16| {
-        let (units, []) = bytes.as_chunks() else { return None };
-        char::decode_utf16(units.iter().copied().map(unit)).map(Result::ok).collect()
-    };
-    let text = match contents {
-        [0xff, 0xfe, rest @ ..] => utf16(rest, u16::from_le_bytes),
-        [0xfe, 0xff, rest @ ..] => utf16(rest, u16::from_be_bytes),
-        [0xef, 0xbb, 0xbf, rest @ ..] | rest => String::from_utf8(rest.to_vec()).ok(),
-    };
-    text.with_context(|| format!("{} is not UTF-8; save it as such", path.display()))
+    let (text, _, is_malformed) = encoding_rs::UTF_8.decode(contents);
+    ensure!(!is_malformed, "{} is not UTF-8; save it as such", path.display());
+    Ok(text.into_owned())
 }
 
 #[cfg(test)]

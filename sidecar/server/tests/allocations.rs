@@ -1,28 +1,23 @@
 //! What a push and a read allocate, from the wire to the engine and back. Each test counts on its own thread, on which
 //! the engine prepares, commits and reads.
 
-#[path = "../src/http/sink.rs"]
-mod sink;
-
 use std::sync::Arc;
+use tenantstore::test_support::InlineServer;
 use tenantstore_chunks::{FloatEncoding, TimeRange};
 use tenantstore_engine::sim::{ManualClock, SimFs};
 use tenantstore_engine::{
-    Engine, Environment, Maintenance, MatchKind, Matcher, PushOptions, Query, ReadScratch, Selection, Settings,
+    Engine, Environment, Maintenance, MatchKind, Matcher, Query, ReadScratch, Selection, Settings,
 };
 use tenantstore_heap::on_thread;
-use tenantstore_remote::messages::{
-    BucketSpan, Histogram, HistogramCount, Label, TimeSeries, WriteRequest, to_body, v2,
-};
-use tenantstore_remote::{Compression, SampledResponse, WriteScanner, WriteVersion, append_frame, decompress};
+use tenantstore_remote::messages::{BucketSpan, Histogram, HistogramCount, Label, TimeSeries};
+use tenantstore_remote::{SampledResponse, WriteVersion, append_frame};
+use tenantstore_test_client::Request;
 
 /// The start of a block's range, so that no chunk is cut at the end of one.
 const START_MS: i64 = 1_800_000_000_000;
 
 struct Store {
-    engine: Engine,
-    buffer: Vec<u8>,
-    scanner: WriteScanner,
+    server: InlineServer,
 }
 
 impl Store {
@@ -30,22 +25,18 @@ impl Store {
         let (fs, clock) = (Arc::new(SimFs::new(1)), Arc::new(ManualClock::new(START_MS + 3_600_000)));
         let environment = Environment { fs, clock, maintenance: Maintenance::Manual };
         let engine = Engine::open("/data".as_ref(), Settings::default(), environment).unwrap();
-        Self { engine, buffer: Vec::new(), scanner: WriteScanner::default() }
+        Self { server: InlineServer::new(engine) }
     }
 
-    /// Returns the allocations from the compressed body to the answer.
+    /// Returns the allocations from the bytes of the request to those of the answer.
     fn push(&mut self, version: WriteVersion, series: impl IntoIterator<Item = TimeSeries>) -> u64 {
-        let request = WriteRequest::new(series);
-        let body = if version == WriteVersion::V1 { to_body(&request) } else { to_body(&v2::Request::from(&request)) };
-        let (outcome, usage) = on_thread(|| {
-            let message = decompress(Compression::Snappy, &body, usize::MAX, &mut self.buffer).unwrap();
-            let push = self.engine.prepare(PushOptions::default(), |builder| {
-                self.scanner.scan(version, message, &mut sink::Sink { push: builder, version })
-            });
-            self.engine.commit(push.unwrap()).wait().unwrap()
-        });
-        let sent: usize = request.timeseries.iter().map(|series| series.samples.len() + series.histograms.len()).sum();
-        assert_eq!((outcome.floats_written() + outcome.histograms_written()) as usize, sent);
+        let series = Vec::from_iter(series);
+        let sent: usize = series.iter().map(|series| series.samples.len() + series.histograms.len()).sum();
+        let request = if version == WriteVersion::V1 { Request::push(series) } else { Request::push_v2(series) };
+        let (request, before) = (request.to_bytes(), self.server.engine().stats().samples_appended);
+        let (answer, usage) = on_thread(|| self.server.push(&request).unwrap());
+        assert!(answer.starts_with(b"HTTP/1.1 204 "), "{}", String::from_utf8_lossy(&answer));
+        assert_eq!(self.server.engine().stats().samples_appended - before, sent as u64);
         usage.calls
     }
 }
@@ -71,6 +62,8 @@ fn as_histograms(mut series: TimeSeries) -> TimeSeries {
 
 /// A push's own few buffers may double a few more times when it is a hundred times as large.
 const DOUBLINGS: u64 = 16;
+/// All that a push of 20 samples may allocate, its answer included.
+const SMALL_PUSH_CALLS: u64 = 5;
 
 #[test]
 fn a_push_to_known_series_allocates_nothing_per_sample() {
@@ -85,6 +78,7 @@ fn a_push_to_known_series_allocates_nothing_per_sample() {
                 calls[calls.len() / 2]
             };
             let (small, large) = (usual_calls(20), usual_calls(2000));
+            assert!((1..=SMALL_PUSH_CALLS).contains(&small), "{version:?}: {small} for 20 samples");
             assert!(large <= small + DOUBLINGS, "{version:?}: {small} for 20 samples, {large} for 2,000");
         }
     }
@@ -134,14 +128,14 @@ fn a_read_allocates_nothing_per_label() {
     let calls = |extra_labels, later: [i64; 3]| {
         let mut store = Store::new();
         store.push(WriteVersion::V1, (0..SERIES).map(|index| series(index, extra_labels, [0, 2])));
-        store.engine.flush().unwrap();
+        store.server.engine().flush().unwrap();
         store.push(WriteVersion::V1, (0..SERIES).map(|index| series(index, extra_labels, later)));
         let mut labelled = everything();
         labelled.external_labels = [("dc", "west")].into_iter().collect();
         let mut calls = Vec::new();
         for query in [everything(), labelled] {
             for read in [read_streamed, read_sampled] {
-                let (count, usage) = on_thread(|| read(store.engine.select(query.clone())));
+                let (count, usage) = on_thread(|| read(store.server.engine().select(query.clone())));
                 assert_eq!(count, SERIES);
                 calls.push(usage.calls);
             }
@@ -171,7 +165,7 @@ fn idle_selections_hold_no_merge_buffers() {
         let (_idle, usage) = on_thread(|| {
             let mut scratch = ReadScratch::default();
             let begin = |_| {
-                let mut selection = store.engine.select(everything());
+                let mut selection = store.server.engine().select(everything());
                 let mut merged = 0;
                 selection.next(&mut scratch).unwrap().unwrap().for_each(|_| merged += 1).unwrap();
                 assert_eq!(merged, samples + 1);

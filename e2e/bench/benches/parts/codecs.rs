@@ -5,7 +5,7 @@ use std::hint::black_box;
 use criterion::{Criterion, Throughput};
 use tenantstore_chunks::{ChunkCutter, ChunkList, Count, FloatEncoding, Histogram, Merger, Sample, Span, TimeRange};
 
-use crate::shop;
+use tenantstore_bench::shop;
 
 const SAMPLES: u32 = 120;
 

@@ -3,9 +3,6 @@
 mod codecs;
 mod matchers;
 mod scanning;
-#[allow(dead_code, reason = "shared with the workloads")]
-#[path = "../../src/shop.rs"]
-mod shop;
 
 #[global_allocator]
 static ALLOCATOR: tikv_jemallocator::Jemalloc = tikv_jemallocator::Jemalloc;

@@ -3,7 +3,7 @@
 use criterion::Criterion;
 use tenantstore_engine::{MatchKind, Matcher};
 
-use crate::shop;
+use tenantstore_bench::shop;
 
 pub fn bench(criterion: &mut Criterion) {
     let pods: Vec<String> =

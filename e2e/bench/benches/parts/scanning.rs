@@ -8,7 +8,7 @@ use tenantstore_chunks::Sample;
 use tenantstore_remote::messages::{self, Message, TimeSeries, WriteRequest, v2};
 use tenantstore_remote::{Compression, WriteScanner, WriteSink, WriteVersion, decompress};
 
-use crate::shop;
+use tenantstore_bench::shop;
 
 const ENTRIES: u32 = 2_000;
 

@@ -9,6 +9,7 @@ use tenantstore_remote::WriteVersion;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
 use tokio::task::JoinSet;
+use tokio::time::timeout;
 
 use super::audit::Digest;
 use super::reads;
@@ -18,6 +19,8 @@ use crate::shop::{self, Labels};
 /// Stands where each sample will go. The value's bytes are not UTF-8, so no label holds them.
 const BLANK: (i64, f64) = (1 << 40, f64::from_bits(0xfeff_feff_fefe_ffff));
 const SENDERS: u32 = 4;
+/// A server that is at its limit on connections leaves a new one waiting for ever.
+const FIRST_PUSH_TIMEOUT: Duration = Duration::from_mins(2);
 
 /// One sample each for a fixed list of series.
 struct Request {
@@ -141,17 +144,17 @@ impl Senders {
 }
 
 /// What pushers did, each of which sent its next push as soon as it had its answer.
-pub struct Crowd {
+pub struct Pushers {
     pub latencies_ms: Vec<f64>,
     pub elapsed: Duration,
     pub server_cpu: Duration,
 }
 
-impl Crowd {
+impl Pushers {
     const SERIES_EACH: u32 = 5;
 
     /// Connects, and pushes samples from `start_ms` on while `goes_on` holds for the time since. Then reads them
-    /// back. No other series may have all the labels that those of the crowd share.
+    /// back. No other series may have all the labels that those of the pushers share.
     pub fn push(
         server: &Server,
         pushers: u32,
@@ -167,7 +170,9 @@ impl Crowd {
                 let mut request = Request::new(&own, &labels, WriteVersion::V1);
                 let mut connection = Connection::open(server.api.address()).await;
                 request.fill(|series| sample(series, 0));
-                connection.push(&request).await;
+                timeout(FIRST_PUSH_TIMEOUT, connection.push(&request))
+                    .await
+                    .expect("the server serves one more connection");
                 waiting.push((own[0], request, connection, goes_on.clone()));
             }
             let (began, cpu) = (Instant::now(), server.process.cpu_time());

@@ -9,7 +9,7 @@ use tenantstore_e2e::messages::Query;
 use tenantstore_e2e::{Api, ReadKind, equal, everything, now_ms};
 
 use super::audit::Digest;
-use super::load::{Crowd, Senders};
+use super::load::{Pushers, Senders};
 use super::reads;
 use super::server::{Contender, Server};
 use crate::report::{Table, quantile};
@@ -38,7 +38,7 @@ pub fn run(scale: Scale) -> Vec<Table> {
     let mut table = Table::new(format!("{PUSHERS} pushers beside other work on {series} series"));
     for (name, work) in phases {
         let (began, ended) = (Arc::new(AtomicBool::new(false)), Arc::new(AtomicBool::new(false)));
-        let mut crowd = thread::scope(|scope| {
+        let mut load = thread::scope(|scope| {
             let pushing = scope.spawn(|| {
                 let (began, ended) = (began.clone(), ended.clone());
                 let goes_on = move |_| {
@@ -46,7 +46,7 @@ pub fn run(scale: Scale) -> Vec<Table> {
                     !ended.load(Ordering::Relaxed)
                 };
                 let labels = |id| [shop::parcel(id), vec![("phase".into(), name.into())]].concat();
-                Crowd::push(&server, PUSHERS, now_ms() - 600_000, labels, goes_on)
+                Pushers::push(&server, PUSHERS, now_ms() - 600_000, labels, goes_on)
             });
             while !began.load(Ordering::Relaxed) && !pushing.is_finished() {
                 thread::yield_now();
@@ -55,10 +55,10 @@ pub fn run(scale: Scale) -> Vec<Table> {
             ended.store(true, Ordering::Relaxed);
             worked.and(pushing.join()).expect("both sides succeed")
         });
-        table.set(name, "p99, ms", quantile(&mut crowd.latencies_ms, 0.99));
-        table.set(name, "Slowest, ms", quantile(&mut crowd.latencies_ms, 1.0));
-        table.set(name, "Pushes/s", crowd.latencies_ms.len() as f64 / crowd.elapsed.as_secs_f64());
-        table.set(name, "Length, s", crowd.elapsed.as_secs_f64());
+        table.set(name, "p99, ms", quantile(&mut load.latencies_ms, 0.99));
+        table.set(name, "Slowest, ms", quantile(&mut load.latencies_ms, 1.0));
+        table.set(name, "Pushes/s", load.latencies_ms.len() as f64 / load.elapsed.as_secs_f64());
+        table.set(name, "Length, s", load.elapsed.as_secs_f64());
     }
     let query = Query::new(0, i64::MAX, [equal("cluster", shop::CLUSTER)]);
     let sent = (0..series).map(|id| (shop::labels(id), (0..ROUNDS).map(move |round| sample(id, round))));

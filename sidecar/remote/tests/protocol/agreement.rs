@@ -4,8 +4,8 @@ use fastrand::Rng;
 use tenantstore_remote::WriteScanner;
 use tenantstore_remote::WriteVersion::{self, V1, V2};
 
-use crate::events::{Event, expected, record};
-use crate::generate::{WRITE_V1, WRITE_V2, Writer, mutate};
+use tenantstore_oracle::events::{Event, expected, record};
+use tenantstore_oracle::generate::{WRITE_V1, WRITE_V2, Writer, mutate};
 
 const SEEDS: u64 = 20_000;
 

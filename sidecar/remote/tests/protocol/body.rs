@@ -6,7 +6,7 @@ use fastrand::Rng;
 use tenantstore_remote::Compression::{self, Snappy, Zstd};
 use tenantstore_remote::{BodyError, claimed_len, decompress};
 
-use crate::generate::mutate;
+use tenantstore_oracle::generate::mutate;
 
 /// In snappy, in zstd with its size, in zstd without, and in two zstd frames.
 fn bodies(plain: &[u8]) -> [(Compression, Vec<u8>); 4] {

@@ -2,10 +2,7 @@
 
 mod agreement;
 mod body;
-mod events;
-mod generate;
 mod headers;
-mod meaning;
 mod read_request;
 mod responses;
 mod vectors;

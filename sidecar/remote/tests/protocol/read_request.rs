@@ -6,8 +6,8 @@ use tenantstore_remote::ResponseType::{Samples, Streamed};
 use tenantstore_remote::messages::{self, Message, Query, ReadHints};
 use tenantstore_remote::{ReadQuery, ReadRequest};
 
-use crate::generate::{READ, Writer, mutate};
-use crate::meaning::meaning;
+use tenantstore_oracle::generate::{READ, Writer, mutate};
+use tenantstore_oracle::meaning::meaning;
 
 fn decode(queries: Vec<Query>, accepted: &[i32]) -> Result<ReadRequest, String> {
     let request = messages::ReadRequest { queries, accepted_response_types: accepted.to_vec() };

@@ -7,7 +7,7 @@ use tenantstore_remote::messages::{
 };
 use tenantstore_remote::{SampledResponse, append_frame};
 
-use crate::generate::{integer, text, time};
+use tenantstore_oracle::generate::{integer, text, time};
 
 fn list<T>(rng: &mut Rng, max_len: usize, mut element: impl FnMut(&mut Rng) -> T) -> Vec<T> {
     (0..rng.usize(..=max_len)).map(|_| element(rng)).collect()

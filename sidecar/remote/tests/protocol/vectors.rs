@@ -8,7 +8,7 @@ use tenantstore_chunks::{CountKind, Histogram};
 use tenantstore_remote::messages::{self, BucketSpan, Label};
 use tenantstore_remote::{Compression, WriteScanner, WriteVersion, decompress};
 
-use crate::events::{Event, expected, record};
+use tenantstore_oracle::events::{Event, expected, record};
 
 #[test]
 fn every_request_vector_decodes_to_its_description() {

@@ -4,7 +4,7 @@ use tenantstore_remote::WriteScanner;
 use tenantstore_remote::WriteVersion::{self, V1, V2};
 use tenantstore_remote::messages::{BucketSpan, Histogram, Label, Message, TimeSeries, WriteRequest, v2};
 
-use crate::events::{Event, Recorder, record};
+use tenantstore_oracle::events::{Event, Recorder, record};
 
 fn scan(version: WriteVersion, message: &[u8]) -> Result<Recorder, String> {
     record(&mut WriteScanner::default(), version, message).map_err(|error| error.to_string())

@@ -1,4 +1,4 @@
-//! An amount that many requests share, and the part of it that one holds.
+//! A budget is a capacity, in bytes or in connections, that many requests share. A charge is the part that one holds.
 
 use std::ops::Deref;
 use std::sync::Arc;
@@ -6,12 +6,12 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::Duration;
 use tokio::time::{Instant, sleep};
 
-/// Waiters look for room, so that giving it back costs one subtraction and wakes nobody. They look less often the
-/// longer they have waited, which lets a new request pass a crowd of stalled ones.
+/// Waiting requests poll the budget, so releasing a charge costs one subtraction and wakes nobody. They poll less often
+/// the longer they have waited, which lets a new request pass many stalled ones.
 const FIRST_PAUSE: Duration = Duration::from_millis(2);
 const WAIT_PER_PAUSE: u32 = 16;
 
-/// The counts guard no other memory, so they need no ordering.
+/// The counters guard no other memory, so relaxed ordering is enough.
 #[derive(Debug)]
 pub(crate) struct Budget {
     capacity: AtomicUsize,
@@ -23,13 +23,14 @@ pub(crate) struct Budget {
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Rank {
     Ordinary,
-    /// Leaves a quarter for the ordinary ones, unless the others hold no more than that.
+    /// For large requests. It must leave a quarter of the capacity free for ordinary charges, unless all other charges
+    /// together hold at most a quarter.
     Bulky,
 }
 
 impl Rank {
-    /// Long enough for stalled clients to be turned out, which takes a second.
-    fn patience(self) -> Duration {
+    /// How long a charge waits for capacity. Stalled clients are disconnected within this time, which takes a second.
+    fn max_wait(self) -> Duration {
         Duration::from_secs(if self == Self::Ordinary { 5 } else { 2 })
     }
 }
@@ -37,9 +38,9 @@ impl Rank {
 /// Why a charge cannot grow.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Shortage {
-    /// Others hold the room.
+    /// Other charges hold the capacity.
     Passing,
-    /// It is more than the whole budget.
+    /// The amount is more than the whole budget.
     Lasting,
 }
 
@@ -62,13 +63,13 @@ impl Budget {
         self.used.load(Relaxed)
     }
 
-    /// Whether a request waits for room that a slow client may be holding.
-    pub(crate) fn is_awaited(&self) -> bool {
+    /// Whether a request is waiting for capacity, which a slow client may be holding.
+    pub(crate) fn is_contended(&self) -> bool {
         self.waiting.load(Relaxed) > 0
     }
 }
 
-/// A part of a budget, until it is dropped. With a plain reference it costs no count of owners.
+/// Holds a part of a budget until it is dropped. With `B = &Budget` it saves the atomic updates of an `Arc`.
 #[derive(Debug)]
 pub(crate) struct Charge<B: Deref<Target = Budget> = Arc<Budget>> {
     budget: B,
@@ -76,7 +77,7 @@ pub(crate) struct Charge<B: Deref<Target = Budget> = Arc<Budget>> {
 }
 
 impl<B: Deref<Target = Budget>> Charge<B> {
-    /// A charge of nothing so far.
+    /// An empty charge.
     pub(crate) fn on(budget: B) -> Self {
         Self { budget, amount: 0 }
     }
@@ -93,12 +94,12 @@ impl<B: Deref<Target = Budget>> Charge<B> {
     #[inline]
     pub(crate) fn resize(&mut self, amount: usize, rank: Rank) -> Result<(), Shortage> {
         self.resize_if(amount, |others, capacity| {
-            let leaves_room = rank == Rank::Bulky && others > capacity / 4;
-            others + amount <= if leaves_room { capacity - capacity / 4 } else { capacity }
+            let leaves_a_quarter = rank == Rank::Bulky && others > capacity / 4;
+            others + amount <= if leaves_a_quarter { capacity - capacity / 4 } else { capacity }
         })
     }
 
-    /// `fits` is given what the others hold, and the capacity.
+    /// `fits` is given the sum of all other charges, and the capacity.
     #[inline]
     fn resize_if(&mut self, amount: usize, fits: impl Fn(usize, usize) -> bool) -> Result<(), Shortage> {
         if amount <= self.amount {
@@ -115,7 +116,7 @@ impl<B: Deref<Target = Budget>> Charge<B> {
         Ok(())
     }
 
-    /// As [`Self::resize`], but waits a few seconds for room.
+    /// As [`Self::resize`], but waits a few seconds for capacity.
     pub(crate) async fn resize_soon(&mut self, amount: usize, rank: Rank) -> Result<(), Shortage>
     where
         B: Clone,
@@ -124,10 +125,10 @@ impl<B: Deref<Target = Budget>> Charge<B> {
             Err(Shortage::Passing) => {}
             outcome => return outcome,
         }
-        let (_waiter, since, before) = (Waiter::on(self.budget.clone()), Instant::now(), self.amount);
-        while since.elapsed() < rank.patience() {
-            // One that needs nearly all would never find it free beside a trickle of small ones. So it takes it early,
-            // which holds back new ones, and waits for the present ones to end.
+        let (_waiter, since, before) = (WaitGuard::on(self.budget.clone()), Instant::now(), self.amount);
+        while since.elapsed() < rank.max_wait() {
+            // A charge that needs nearly the whole budget would never find it free while small requests keep coming. So
+            // it overdraws the budget, which holds back new requests, and waits for the running ones to end.
             let _ = self.resize_if(amount, |others, capacity| others <= capacity / 4);
             sleep(FIRST_PAUSE + since.elapsed() / WAIT_PER_PAUSE).await;
             if self.resize(amount, rank).is_ok() && self.budget.used() <= self.budget.capacity() {
@@ -138,7 +139,7 @@ impl<B: Deref<Target = Budget>> Charge<B> {
         Err(Shortage::Passing)
     }
 
-    /// Records what is already allocated, whether or not there is room.
+    /// Charges memory that is already allocated, even beyond the capacity.
     #[inline]
     pub(crate) fn force(&mut self, amount: usize) {
         if amount != self.amount {
@@ -156,16 +157,16 @@ impl<B: Deref<Target = Budget>> Drop for Charge<B> {
     }
 }
 
-struct Waiter<B: Deref<Target = Budget>>(B);
+struct WaitGuard<B: Deref<Target = Budget>>(B);
 
-impl<B: Deref<Target = Budget>> Waiter<B> {
+impl<B: Deref<Target = Budget>> WaitGuard<B> {
     fn on(budget: B) -> Self {
         budget.waiting.fetch_add(1, Relaxed);
         Self(budget)
     }
 }
 
-impl<B: Deref<Target = Budget>> Drop for Waiter<B> {
+impl<B: Deref<Target = Budget>> Drop for WaitGuard<B> {
     fn drop(&mut self) {
         self.0.waiting.fetch_sub(1, Relaxed);
     }
@@ -176,7 +177,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn bulky_charges_leave_room_for_ordinary_ones() {
+    fn bulky_charges_leave_capacity_for_ordinary_ones() {
         let budget = Budget::new(100);
         let (mut first, mut second) = (Charge::on(&*budget), Charge::on(&*budget));
         assert_eq!(first.resize(101, Rank::Bulky), Err(Shortage::Lasting));
@@ -210,15 +211,15 @@ mod tests {
     }
 
     #[tokio::test]
-    async fn a_waiter_shows_until_it_has_room() {
+    async fn a_budget_is_contended_until_its_waiter_is_served() {
         let budget = Budget::new(1);
         let (mut holder, mut waiter) = (Charge::on(&*budget), Charge::on(&*budget));
         holder.force(1);
         let release = async {
-            assert!(budget.is_awaited());
+            assert!(budget.is_contended());
             drop(holder);
         };
         assert_eq!(tokio::join!(biased; waiter.resize_soon(1, Rank::Ordinary), release).0, Ok(()));
-        assert!(!budget.is_awaited());
+        assert!(!budget.is_contended());
     }
 }

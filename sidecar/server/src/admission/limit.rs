@@ -3,7 +3,7 @@
 use std::sync::atomic::{AtomicU64, Ordering};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Limit {
+pub(crate) enum RequestLimit {
     RequestBytes,
     InflightBytes,
     ReadSamples,
@@ -16,7 +16,7 @@ pub(crate) enum Limit {
     MemoryPressure,
 }
 
-impl Limit {
+impl RequestLimit {
     pub(crate) const ALL: [Self; Self::MemoryPressure as usize + 1] = [
         Self::RequestBytes,
         Self::InflightBytes,
@@ -48,14 +48,14 @@ impl Limit {
 
 /// How many requests each limit has stopped.
 #[derive(Default)]
-pub(crate) struct LimitCounts([AtomicU64; Limit::ALL.len()]);
+pub(crate) struct LimitCounts([AtomicU64; RequestLimit::ALL.len()]);
 
 impl LimitCounts {
-    pub(crate) fn count(&self, limit: Limit) {
+    pub(crate) fn count(&self, limit: RequestLimit) {
         self.0[limit as usize].fetch_add(1, Ordering::Relaxed);
     }
 
-    pub(crate) fn get(&self, limit: Limit) -> u64 {
+    pub(crate) fn get(&self, limit: RequestLimit) -> u64 {
         self.0[limit as usize].load(Ordering::Relaxed)
     }
 }

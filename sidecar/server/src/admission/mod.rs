@@ -1,12 +1,12 @@
 //! What clients may hold of the store's memory, descriptors and time.
 //!
 //! Whatever a client can make large or keep for long is charged to a [`Budget`] before it is allocated. Each stage of a
-//! request has a budget of its own, so clients that are stuck in one stage take no room from the others.
+//! request has a budget of its own, so clients that are stuck in one stage take no capacity from the others.
 
-mod alarm;
 mod budget;
 mod limit;
 mod sizes;
+mod timer;
 
 use crate::memory::Shares;
 use rustix::process::{Resource, getrlimit};
@@ -14,10 +14,10 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use tenantstore_crds::Limits;
 
-pub(crate) use alarm::{Alarm, Timeouts};
 pub(crate) use budget::{Budget, Charge, Rank, Shortage};
-pub(crate) use limit::{Limit, LimitCounts};
+pub(crate) use limit::{LimitCounts, RequestLimit};
 pub(crate) use sizes::{PushSizes, ReadSizes};
+pub(crate) use timer::{Timeouts, Timer};
 
 /// An idle connection: its task, the first bytes of a request, and the kernel's records of the socket.
 const CONNECTION_BYTES: usize = 5 << 10;
@@ -30,21 +30,22 @@ const TLS_SESSION_BYTES: usize = 80 << 10;
 /// Descriptors that the data port leaves to the engine, the bucket client and health checks.
 const SPARE_DESCRIPTORS: usize = 512;
 
-/// Connections to the operations port that are kept open. The reserve has room for as many again, which get one answer.
+/// Connections to the operations port that are kept open. The reserve has buffers for as many again, which get one
+/// answer each.
 const OPERATIONS_CONNECTIONS: usize = 32;
 
 pub(crate) struct Admission {
     /// Counts the connections of the data port.
     pub(crate) connections: Arc<Budget>,
-    /// Counts those of the operations port.
+    /// Counts the connections of the operations port.
     pub(crate) operations_connections: Arc<Budget>,
-    /// Connections' buffers, which they have only while a push or a TLS handshake is under way.
+    /// The buffers of connections on which a push or a TLS handshake is under way. An idle connection has none.
     pub(crate) push_sessions: Arc<Budget>,
-    /// The same for other requests.
+    /// The buffers of connections on which another request is under way.
     pub(crate) read_sessions: Arc<Budget>,
-    /// The same for the operations routes, so that no other traffic can hold up a health check.
+    /// Buffers that only the operations routes may use, so that no other traffic can hold up a health check.
     pub(crate) reserve: Arc<Budget>,
-    /// What a request is charged of any of the three.
+    /// What one request is charged of `push_sessions`, `read_sessions` or `reserve`.
     pub(crate) session_bytes: usize,
     /// Bodies of pushes, as far as they have arrived.
     pub(crate) push_bodies: Arc<Budget>,
@@ -92,7 +93,7 @@ impl Admission {
         admission
     }
 
-    /// Puts `limits` in force, as far as `shares` allow. What was admitted before keeps its room.
+    /// Puts `limits` in force, as far as `shares` allow. Requests that were admitted before keep their charges.
     pub(crate) fn apply(&self, shares: &Shares, limits: &Limits) {
         self.connections.set_capacity(self.descriptors.min(shares.connections / 3 * 2 / self.connection_bytes));
         self.push_sessions.set_capacity(shares.connections / 6);

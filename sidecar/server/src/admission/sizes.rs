@@ -1,4 +1,4 @@
-//! How large one request may be, given the share of memory that all of its kind have.
+//! How large one request may be, given the share of memory that all pushes or all reads have.
 
 use tenantstore_engine::Matcher;
 
@@ -27,8 +27,8 @@ impl PushSizes {
         Self { message, expanded, share }
     }
 
-    /// The bounds for a push that is decoded on an async thread. A larger one would hold up the thread's other
-    /// connections. They also bound the buffers that each thread has without a charge.
+    /// The bounds for a push that is decoded on an async thread. A larger push would hold up the thread's other
+    /// connections. These bounds also limit the buffers that each thread has without a charge.
     #[inline]
     pub(crate) fn inline(self) -> Self {
         let message = (self.share / 32).min(2 * MIB);
@@ -52,7 +52,7 @@ pub(crate) struct ReadSizes {
     pub(crate) matchers: usize,
     /// A streamed answer is written in batches of about this size.
     pub(crate) batch: usize,
-    /// How many may work at once. Each has a batch or two without a charge.
+    /// How many reads may work at once. Each has a batch or two without a charge.
     pub(super) at_once: usize,
 }
 

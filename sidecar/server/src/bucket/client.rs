@@ -25,18 +25,18 @@ const PART_BYTES: usize = 8 << 20;
 const MAX_FILES: usize = 10_000;
 
 /// The files of a block's folder, by their path in it, with their sizes.
-pub(super) type Files = BTreeMap<String, u64>;
+pub(super) type FileSizes = BTreeMap<String, u64>;
 
-/// Its errors are safe to show.
-pub(crate) struct Client {
+/// A client of one bucket. Its errors hold no secret, and are safe to show.
+pub(crate) struct BucketClient {
     store: Box<dyn ObjectStore>,
     root: Root,
     variables: Variables,
-    /// Its own, so that signing and encrypting take no time from the threads that answer pushes.
+    /// The client has its own runtime, so that signing and encrypting take no time from the threads that answer pushes.
     runtime: Runtime,
 }
 
-impl Client {
+impl BucketClient {
     /// Sends nothing yet.
     pub(crate) fn new(location: &Location) -> Result<Self> {
         let variables = match location.root {
@@ -44,7 +44,7 @@ impl Client {
             Root::Folder(_) => Variables::default(),
         };
         variables.check()?;
-        // Few, so that a failure shows soon. The caller tries again.
+        // There are few retries, so that a failure shows soon. The caller tries again.
         let retry = RetryConfig { max_retries: 2, retry_timeout: Duration::from_secs(30), ..RetryConfig::default() };
         fn boxed(store: impl ObjectStore) -> Box<dyn ObjectStore> {
             Box::new(store)
@@ -83,18 +83,18 @@ impl Client {
     }
 
     /// Unlike a request for one object, a listing tells a missing object from a missing bucket or missing rights.
-    pub(super) fn files(&self, folder: &Key) -> Result<Files> {
+    pub(super) fn files(&self, folder: &Key) -> Result<FileSizes> {
         self.list(folder, MAX_FILES)
     }
 
-    /// For a folder of records, of which none may be missed.
-    pub(super) fn all_files(&self, folder: &Key) -> Result<Files> {
+    /// As [`Self::files`] without a bound, for a folder of records, of which none may be missed.
+    pub(super) fn all_files(&self, folder: &Key) -> Result<FileSizes> {
         self.list(folder, usize::MAX)
     }
 
-    fn list(&self, folder: &Key, max_files: usize) -> Result<Files> {
+    fn list(&self, folder: &Key, max_files: usize) -> Result<FileSizes> {
         let list = async {
-            let (mut listing, mut files) = (self.store.list(Some(folder)), Files::new());
+            let (mut listing, mut files) = (self.store.list(Some(folder)), FileSizes::new());
             for _ in 0..max_files {
                 let Some(object) = listing.try_next().await? else { break };
                 let path =
@@ -107,7 +107,7 @@ impl Client {
     }
 
     /// Fails unless `folder` has all of `sent`. A compactor may take a block without `meta.json` for an abandoned one.
-    pub(super) fn confirm(&self, folder: &Key, sent: &Files) -> Result<()> {
+    pub(super) fn confirm(&self, folder: &Key, sent: &FileSizes) -> Result<()> {
         let listed = self.files(folder)?;
         sent.iter().try_for_each(|(path, size)| {
             ensure!(listed.get(path) == Some(size), "{path} was removed or changed before its block was whole");
@@ -151,7 +151,7 @@ impl Client {
         self.run(self.store.delete(key)).context("cannot remove from the bucket")
     }
 
-    /// An object whose listed `size` fits into memory.
+    /// Reads an object whose listed `size` fits into memory.
     pub(super) fn read(&self, key: &Key, size: u64) -> Result<Vec<u8>> {
         let mut contents = Vec::new();
         self.get(key, size, &mut contents).map(|()| contents)
@@ -188,10 +188,10 @@ mod tests {
     #[test]
     fn a_file_that_has_gone_or_changed_is_not_confirmed() {
         let dir = tempfile::tempdir().unwrap();
-        let client = Client::new(&Location::folder(dir.path())).unwrap();
+        let client = BucketClient::new(&Location::folder(dir.path())).unwrap();
         let folder = Key::from("block");
         client.put(&key(&folder, "chunks/000001"), &Bytes::from_static(b"four")).unwrap();
-        let confirms = |path: &str, size| client.confirm(&folder, &Files::from([(path.to_owned(), size)])).is_ok();
+        let confirms = |path: &str, size| client.confirm(&folder, &FileSizes::from([(path.to_owned(), size)])).is_ok();
         assert_eq!(
             [confirms("chunks/000001", 4), confirms("chunks/000001", 5), confirms("index", 4)],
             [true, false, false]

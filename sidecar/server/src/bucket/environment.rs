@@ -11,7 +11,8 @@ use url::Url;
 /// A variable whose name holds one of these words is never shown.
 const SECRET_WORDS: [&str; 4] = ["KEY", "SECRET", "TOKEN", "PASSWORD"];
 
-/// The operator sets it to `true` if the manifest names a Secret. A pod starts without a missing one, to take pushes.
+/// The operator sets it to `true` if the manifest names a Secret. A pod starts even if that Secret is missing, so that
+/// it can take pushes.
 const NEEDS_SECRET: &str = "TENANTSTORE_BUCKET_NEEDS_SECRET";
 
 pub(super) fn needs_secret() -> bool {
@@ -31,7 +32,7 @@ fn is_sent(name: &str) -> bool {
 pub(super) struct Variables(pub(super) Vec<(String, String)>);
 
 impl Variables {
-    /// Those with the prefix of `provider`.
+    /// The variables with the prefix of `provider`.
     pub(super) fn of(provider: Provider) -> Self {
         let prefix = match provider {
             Provider::S3 => "AWS_",

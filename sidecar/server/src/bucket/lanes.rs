@@ -1,15 +1,15 @@
 //! Keeps blocks with equal labels from overlapping, which would halt a Thanos compactor for all its tenants.
 //!
-//! A lane is one value of `tenantstore_replica`: the store's own, and then that with `+1`, `+2` and so on. A block takes
-//! the first lane in which all blocks end before it starts. Filling a gap would not do, because a compactor may have
-//! merged the blocks around it, or be merging them.
+//! A lane is one value of `tenantstore_replica`: the store's own, and then that with `+1`, `+2` and so on. A block
+//! takes the first lane in which all blocks end before it starts. Filling a gap would not do, because a compactor may
+//! have merged the blocks around it, or be merging them.
 //!
 //! The ends of the lanes are kept in the bucket, and written before each block is whole. So they depend on neither the
 //! volume nor the clock.
 
 use super::client::key;
-use super::layout::{Labels, THANOS_REPLICA};
-use super::meta::{self, Contents};
+use super::layout::{BlockLabels, THANOS_REPLICA};
+use super::meta::{self, FolderContents};
 use super::records::{MAX_JSON_BYTES, Records};
 use anyhow::Result;
 use parking_lot::Mutex;
@@ -21,15 +21,15 @@ use tenantstore_crds::BucketLayout;
 use tenantstore_engine::{LabelSet, Ulid};
 
 const STATE_FILE: &str = "ends.json";
-/// No replica's own name has it.
+/// Separates a replica's name from its lane. No name may contain it.
 const LANE_MARK: char = '+';
 
 /// The lanes of one set of labels.
 #[derive(Default, Serialize, Deserialize)]
-struct State {
+struct LaneEnds {
     /// The last millisecond of each lane, without `last`.
     ends: BTreeMap<u32, i64>,
-    /// It stands apart, so that another attempt at the same block does not overlap itself.
+    /// The latest block. It is kept out of `ends`, so that another attempt at the same block does not overlap itself.
     last: Option<Placed>,
 }
 
@@ -40,7 +40,7 @@ struct Placed {
     end: i64,
 }
 
-impl State {
+impl LaneEnds {
     fn extend(&mut self, lane: u32, end_ms: i64) {
         self.ends.entry(lane).and_modify(|known| *known = end_ms.max(*known)).or_insert(end_ms);
     }
@@ -57,7 +57,7 @@ impl State {
 }
 
 /// Takes the lane out of a block's labels, and returns it.
-pub(super) fn take_lane(labels: &mut Labels) -> u32 {
+pub(super) fn take_lane(labels: &mut BlockLabels) -> u32 {
     let split = labels.get(THANOS_REPLICA).and_then(|value| value.rsplit_once(LANE_MARK));
     let Some((replica, Ok(lane))) = split.map(|(replica, lane)| (replica.to_owned(), lane.parse())) else { return 0 };
     match replica.is_empty() {
@@ -72,7 +72,7 @@ pub(super) fn take_lane(labels: &mut Labels) -> u32 {
 pub(super) struct Lanes {
     /// The block that it placed last, by the digest of its labels.
     placed: Mutex<BTreeMap<u128, String>>,
-    /// When it last found that another process had placed one.
+    /// When it last found that a twin, another store with the same labels, had placed a block.
     twin_seen: Mutex<Option<Instant>>,
 }
 
@@ -85,12 +85,12 @@ impl Lanes {
     pub(super) fn assign(
         &self,
         records: &Records<'_>,
-        mut labels: Labels,
+        mut labels: BlockLabels,
         id: Ulid,
         range: TimeRange,
-    ) -> Result<Labels> {
-        // Cortex merges blocks that overlap, so there the record only shows up a twin.
-        let has_lanes = records.stream.layout == BucketLayout::Thanos;
+    ) -> Result<BlockLabels> {
+        // Cortex merges blocks that overlap, so there the record serves only to detect a twin.
+        let has_lanes = records.block_set.layout == BucketLayout::Thanos;
         let in_series = records.external.iter().filter(|_| !has_lanes);
         let digest =
             LabelSet::from_iter(labels.iter().map(|(name, value)| (&**name, &**value)).chain(in_series)).digest();
@@ -100,14 +100,14 @@ impl Lanes {
         let mut state = match text.and_then(|text| serde_json::from_slice(&text).ok()) {
             Some(state) => state,
             None if has_lanes => survey(records, &labels)?,
-            None => State::default(),
+            None => LaneEnds::default(),
         };
         let own = self.placed.lock().get(&digest).cloned();
         if own.zip(state.last.as_ref()).is_some_and(|(own, last)| last.block != own && last.block != block) {
             *self.twin_seen.lock() = Some(Instant::now());
         }
         if !has_lanes {
-            state = State::default();
+            state = LaneEnds::default();
         }
         let lane = state.place(block.clone(), range);
         // Even a write that fails may arrive.
@@ -122,10 +122,10 @@ impl Lanes {
 }
 
 /// Finds the ends of the lanes from the blocks themselves.
-fn survey(records: &Records<'_>, labels: &Labels) -> Result<State> {
-    let (client, folder, mut state) = (records.client, &records.stream.folder, State::default());
+fn survey(records: &Records<'_>, labels: &BlockLabels) -> Result<LaneEnds> {
+    let (client, folder, mut state) = (records.client, &records.block_set.folder, LaneEnds::default());
     for id in meta::block_ids(client, folder)? {
-        if let Contents::Block(meta, _) = meta::read(client, &key(folder, &id.to_string()))? {
+        if let FolderContents::Block(meta, _) = meta::read(client, &key(folder, &id.to_string()))? {
             let mut found = meta.thanos.labels.unwrap_or_default();
             let lane = take_lane(&mut found);
             if found == *labels {
@@ -142,7 +142,7 @@ mod tests {
 
     #[test]
     fn a_block_takes_the_first_lane_that_ends_before_it_and_keeps_it_on_a_retry() {
-        let mut state = State::default();
+        let mut state = LaneEnds::default();
         let blocks = [("a", 0, 9), ("c", 20, 29), ("c", 20, 29), ("gap", 10, 19), ("late", 15, 15), ("edge", 29, 35)];
         let blocks = blocks.into_iter().chain([("wrong clock", 9000, 9009), ("d", 40, 49), ("e", 50, 59)]);
         let lanes = blocks.map(|(block, min_ms, max_ms)| state.place(block.into(), TimeRange::new(min_ms, max_ms)));

@@ -16,15 +16,15 @@ const CORTEX_INGESTER: &str = "__ingester_id__";
 /// Mimir's compactor splits a range into blocks that differ in this label.
 const COMPACTOR_SHARD: &str = "__compactor_shard_id__";
 
-pub(super) type Labels = BTreeMap<String, String>;
+pub(super) type BlockLabels = BTreeMap<String, String>;
 
 /// The tenants that a block's labels name, in either layout.
-pub(super) fn tenants(labels: &Labels) -> impl Iterator<Item = &str> {
+pub(super) fn tenants(labels: &BlockLabels) -> impl Iterator<Item = &str> {
     [THANOS_TENANT, CORTEX_TENANT].into_iter().filter_map(|name| labels.get(name)).map(String::as_str)
 }
 
 /// Whether the labels show that some store, and no other program, uploaded the block.
-pub(super) fn name_a_store(labels: &Labels) -> bool {
+pub(super) fn name_a_store(labels: &BlockLabels) -> bool {
     [THANOS_SHARD, THANOS_REPLICA].iter().any(|name| labels.contains_key(*name))
         || labels.get(CORTEX_INGESTER).is_some_and(|ingester| ingester.starts_with("tenantstore"))
 }
@@ -47,9 +47,18 @@ fn parse_replica(text: &str) -> Result<String, &'static str> {
     is_name.then(|| text.to_owned()).ok_or("it must be 1 to 253 letters, digits, '_', '.' and '-'")
 }
 
+/// Where the labels of an upload go.
+#[derive(Debug, PartialEq)]
+pub(super) struct SplitLabels {
+    /// Into `meta.json`.
+    pub(super) of_block: BlockLabels,
+    /// Into each series.
+    pub(super) of_series: LabelSet,
+}
+
 /// The blocks of one store in one bucket.
 #[derive(Debug, Clone)]
-pub(crate) struct Stream {
+pub(crate) struct BlockSet {
     pub(crate) location: Location,
     pub(crate) layout: BucketLayout,
     pub(crate) tenant: String,
@@ -58,7 +67,7 @@ pub(crate) struct Stream {
     pub(super) folder: Key,
 }
 
-impl Stream {
+impl BlockSet {
     pub(super) fn new(location: Location, layout: BucketLayout, tenant: &str, identity: &Identity) -> Self {
         let folder = match layout {
             BucketLayout::Thanos => location.prefix.clone(),
@@ -67,8 +76,8 @@ impl Stream {
         Self { location, layout, tenant: tenant.to_owned(), identity: identity.clone(), folder }
     }
 
-    /// What the engine knows the place by. Shard and replica are not part of it: a volume that moves to a pod of
-    /// another name has nothing new to upload.
+    /// The name by which the engine knows this destination. Shard and replica are not part of it: a volume that moves
+    /// to a pod of another name has nothing new to upload.
     pub(crate) fn destination(&self) -> String {
         let layout = match self.layout {
             BucketLayout::Thanos => "Thanos",
@@ -77,7 +86,7 @@ impl Stream {
         format!("{} {layout} {}", self.location, self.tenant)
     }
 
-    fn own_labels(&self) -> Labels {
+    fn own_labels(&self) -> BlockLabels {
         let (shard, replica) = (self.identity.shard.map(|shard| shard.to_string()), self.identity.replica.clone());
         let tenant = Some(self.tenant.clone());
         let labels = match self.layout {
@@ -97,24 +106,24 @@ impl Stream {
     ///
     /// Thanos puts a block's labels in place of a series' own, so one that a series `contradicts` cannot be the
     /// block's. Mimir does not show a block's labels at all.
-    pub(super) fn labels(&self, external: &LabelSet, contradicts: impl Fn(&str, &str) -> bool) -> (Labels, LabelSet) {
+    pub(super) fn labels(&self, external: &LabelSet, contradicts: impl Fn(&str, &str) -> bool) -> SplitLabels {
         let mut block = self.own_labels();
         let (of_series, of_block): (Vec<_>, Vec<_>) = (external.iter().filter(|(name, _)| !block.contains_key(*name)))
             .partition(|(name, value)| self.layout == BucketLayout::Cortex || contradicts(name, value));
         block.extend(of_block.into_iter().map(|(name, value)| (name.to_owned(), value.to_owned())));
-        (block, of_series.into_iter().collect())
+        SplitLabels { of_block: block, of_series: of_series.into_iter().collect() }
     }
 
     /// Whether a block with `labels` holds this store's samples. It may lack some of the store's labels, because
     /// compactors drop those of the replicas and shards that they merge.
-    pub(super) fn owns(&self, labels: &Labels, external: &LabelSet) -> bool {
-        let (own, _) = self.labels(external, |_, _| false);
+    pub(super) fn owns(&self, labels: &BlockLabels, external: &LabelSet) -> bool {
+        let own = self.labels(external, |_, _| false).of_block;
         let names_tenant = self.layout == BucketLayout::Cortex || labels.contains_key(THANOS_TENANT);
         names_tenant && labels.iter().all(|(name, value)| name == COMPACTOR_SHARD || own.get(name) == Some(value))
     }
 
     /// Those labels of an own block that come from `externalLabels`.
-    pub(super) fn external_among(&self, labels: &Labels) -> LabelSet {
+    pub(super) fn external_among(&self, labels: &BlockLabels) -> LabelSet {
         let own = self.own_labels();
         labels.iter().filter(|(name, _)| !own.contains_key(*name)).collect()
     }
@@ -124,12 +133,12 @@ impl Stream {
 mod tests {
     use super::*;
 
-    fn stream(layout: BucketLayout) -> Stream {
+    fn block_set(layout: BucketLayout) -> BlockSet {
         let identity = Identity { shard: Some(1), replica: Some("b".into()) };
-        Stream::new("s3://all/eu".parse().unwrap(), layout, "shop", &identity)
+        BlockSet::new("s3://all/eu".parse().unwrap(), layout, "shop", &identity)
     }
 
-    fn labels(text: &str) -> Labels {
+    fn labels(text: &str) -> BlockLabels {
         text.split(' ')
             .filter_map(|pair| pair.split_once('='))
             .map(|(name, value)| (name.into(), value.into()))
@@ -139,11 +148,14 @@ mod tests {
     #[test]
     fn an_external_label_goes_into_the_series_where_the_reader_would_get_it_wrong() {
         let external: LabelSet = labels("site=x tenant_id=other zone=y").into_iter().collect();
-        let split = |layout| stream(layout).labels(&external, |name, _| name == "zone");
+        let split = |layout| block_set(layout).labels(&external, |name, _| name == "zone");
         let block = labels("site=x tenant_id=shop tenantstore_replica=b tenantstore_shard=1");
-        assert_eq!(split(BucketLayout::Thanos), (block, LabelSet::from_iter([("zone", "y")])));
+        assert_eq!(
+            split(BucketLayout::Thanos),
+            SplitLabels { of_block: block, of_series: LabelSet::from_iter([("zone", "y")]) }
+        );
         let block = labels("__ingester_id__=tenantstore-s1-rb __org_id__=shop");
-        assert_eq!(split(BucketLayout::Cortex), (block, external.clone()));
+        assert_eq!(split(BucketLayout::Cortex), SplitLabels { of_block: block, of_series: external.clone() });
     }
 
     #[test]
@@ -162,7 +174,7 @@ mod tests {
             (BucketLayout::Cortex, "__org_id__=shop", true),
             (BucketLayout::Cortex, "__compactor_shard_id__=1_of_2", true),
         ] {
-            assert_eq!(stream(layout).owns(&labels(text), &external), is_own, "{layout:?} {text}");
+            assert_eq!(block_set(layout).owns(&labels(text), &external), is_own, "{layout:?} {text}");
         }
     }
 }

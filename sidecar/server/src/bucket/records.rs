@@ -3,8 +3,8 @@
 //! All of it lies in one folder among the blocks' folders. Thanos, Cortex and Mimir pass over it, since its name is no
 //! ULID.
 
-use super::client::{Client, key};
-use super::layout::{Identity, Labels, Stream};
+use super::client::{BucketClient, key};
+use super::layout::{BlockLabels, BlockSet, Identity};
 use super::meta::block_id;
 use anyhow::{Result, bail};
 use bytes::Bytes;
@@ -18,15 +18,16 @@ const OWNERS_DIR: &str = "owners";
 const DELETIONS_DIR: &str = "deletions";
 const LATER_DIR: &str = "later";
 const LANES_DIR: &str = "lanes";
-/// Stands for a manifest without a namespace. It bars nobody, because the same store may be given one later.
+/// Stands for a manifest without a namespace. Such a record keeps no other store out, because the same store may be
+/// given one later.
 const NO_NAMESPACE: &str = "_";
 /// Bounds the records that hold JSON.
 pub(super) const MAX_JSON_BYTES: u64 = 16 << 20;
 
 /// The records of one tenant, as a store with some external labels sees them.
 pub(super) struct Records<'a> {
-    pub(super) client: &'a Client,
-    pub(super) stream: &'a Stream,
+    pub(super) client: &'a BucketClient,
+    pub(super) block_set: &'a BlockSet,
     pub(super) external: &'a LabelSet,
     root: Key,
 }
@@ -51,8 +52,8 @@ pub(super) struct Neighbour {
 }
 
 impl<'a> Records<'a> {
-    pub(super) fn new(client: &'a Client, stream: &'a Stream, external: &'a LabelSet) -> Self {
-        Self { client, stream, external, root: key(&key(&stream.folder, RECORDS_DIR), &stream.tenant) }
+    pub(super) fn new(client: &'a BucketClient, block_set: &'a BlockSet, external: &'a LabelSet) -> Self {
+        Self { client, block_set, external, root: key(&key(&block_set.folder, RECORDS_DIR), &block_set.tenant) }
     }
 
     /// The name of the folder of the stores that have these external labels.
@@ -74,7 +75,7 @@ impl<'a> Records<'a> {
                 "the blocks of tenant {} there belong to a store in namespace {other}; give this store its own prefix \
                  or tenant. If it is that store, set metadata.namespace to {other}. If it replaces that store, remove \
                  {folder}/{other} from the bucket",
-                self.stream.tenant
+                self.block_set.tenant
             );
         }
         Ok(owners.contains_key(&own))
@@ -97,7 +98,7 @@ impl<'a> Records<'a> {
             let folder = self.owners(&home);
             for (owner, size) in self.client.files(&folder)?.into_iter().filter(|(_, size)| *size <= MAX_JSON_BYTES) {
                 let text = self.client.read(&Key::parse(format!("{folder}/{owner}"))?, size)?;
-                neighbours.extend(serde_json::from_slice::<Labels>(&text).ok().map(|labels| Neighbour {
+                neighbours.extend(serde_json::from_slice::<BlockLabels>(&text).ok().map(|labels| Neighbour {
                     external: labels.into_iter().collect(),
                     is_of_other_namespace: namespace.is_some()
                         && owner != NO_NAMESPACE
@@ -110,7 +111,7 @@ impl<'a> Records<'a> {
 
     /// The folder of this store's deletions, within the tenant's records.
     pub(super) fn sender(&self) -> String {
-        let Identity { shard, replica } = &self.stream.identity;
+        let Identity { shard, replica } = &self.block_set.identity;
         let shard = shard.map(|shard| shard.to_string()).unwrap_or_default();
         format!("{}/{DELETIONS_DIR}/s{shard}/r{}", self.home(), replica.as_deref().unwrap_or_default())
     }
@@ -125,7 +126,7 @@ impl<'a> Records<'a> {
         Ok(names.filter(|name| name.range.overlaps(range)).map(|name| name.id).collect())
     }
 
-    /// Those of every shard and replica.
+    /// The deletions of every shard and replica.
     pub(super) fn deletions(&self) -> Result<Vec<Deletion>> {
         let folder = key(&self.root, &format!("{}/{DELETIONS_DIR}", self.home()));
         let parse = |(path, size): (String, u64)| {
@@ -142,7 +143,7 @@ impl<'a> Records<'a> {
         Ok(self.client.all_files(&folder)?.into_iter().filter_map(parse).collect())
     }
 
-    /// Where the record lies which says that a block came after some deletions.
+    /// The key of the record which says that a block was uploaded after some deletions.
     pub(super) fn later_key(&self, block: Ulid) -> Key {
         key(&self.root, &format!("{LATER_DIR}/{block}"))
     }
@@ -160,7 +161,7 @@ impl<'a> Records<'a> {
     }
 }
 
-/// As a listing shows it.
+/// The name of a namespace's owner record, escaped as a listing shows it.
 fn owner_name(namespace: Option<&str>) -> String {
     Key::default().join(namespace.unwrap_or(NO_NAMESPACE)).to_string()
 }

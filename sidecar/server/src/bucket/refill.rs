@@ -1,10 +1,10 @@
 //! Imports from a bucket, without what was deleted after its upload.
 
-use super::client::Client;
-use super::layout::Stream;
+use super::client::BucketClient;
+use super::layout::BlockSet;
 use super::location::Location;
 use super::records::{Neighbour, Object, Records};
-use super::survey::{Found, Origin, Request, Survey};
+use super::survey::{BlockOrigin, BucketSurvey, FoundBlock, ImportRequest};
 use anyhow::{Context, Result};
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
@@ -15,43 +15,47 @@ use tenantstore_engine::{
 };
 
 /// The blocks of a bucket, as one store sees them.
-pub(crate) struct Source<'a> {
-    client: Client,
-    stream: Stream,
-    request: Request<'a>,
-    survey: Survey,
+pub(crate) struct BucketImport<'a> {
+    client: BucketClient,
+    block_set: BlockSet,
+    request: ImportRequest<'a>,
+    survey: BucketSurvey,
 }
 
-impl<'a> Source<'a> {
-    /// Fails if the blocks with the store's labels are those of another namespace. `advance` hears how many folders are
-    /// done, and of how many.
-    pub(crate) fn find(location: &Location, request: Request<'a>, advance: &mut dyn FnMut(u64, u64)) -> Result<Self> {
-        let (manifest, client) = (&request.config.manifest, Client::new(location)?);
-        let stream = |layout| Stream::new(location.clone(), layout, &manifest.tenant, request.identity);
+impl<'a> BucketImport<'a> {
+    /// Fails if the blocks with the store's labels are those of another namespace. `advance` is told how many folders
+    /// are done, and of how many.
+    pub(crate) fn find(
+        location: &Location,
+        request: ImportRequest<'a>,
+        advance: &mut dyn FnMut(u64, u64),
+    ) -> Result<Self> {
+        let (manifest, client) = (&request.config.manifest, BucketClient::new(location)?);
+        let block_set = |layout| BlockSet::new(location.clone(), layout, &manifest.tenant, request.identity);
         let own_bucket =
             manifest.bucket.as_ref().filter(|own| own.url.parse().is_ok_and(|own: Location| own == *location));
-        // The last stands for a location that is itself a tenant's folder.
-        let streams = own_bucket.map(|own| vec![stream(own.layout)]).unwrap_or_else(|| {
-            let inside = Stream { folder: location.prefix.clone(), ..stream(BucketLayout::Cortex) };
-            vec![stream(BucketLayout::Cortex), stream(BucketLayout::Thanos), inside]
+        // The last block set stands for a location that is itself a tenant's folder.
+        let block_sets = own_bucket.map(|own| vec![block_set(own.layout)]).unwrap_or_else(|| {
+            let inside = BlockSet { folder: location.prefix.clone(), ..block_set(BucketLayout::Cortex) };
+            vec![block_set(BucketLayout::Cortex), block_set(BucketLayout::Thanos), inside]
         });
-        let mut best: Option<(Stream, Survey)> = None;
-        for stream in streams {
-            let survey = Survey::take(&client, &stream, &request, own_bucket.is_some(), advance)?;
+        let mut best: Option<(BlockSet, BucketSurvey)> = None;
+        for block_set in block_sets {
+            let survey = BucketSurvey::take(&client, &block_set, &request, own_bucket.is_some(), advance)?;
             let is_final = survey.has_candidates();
             if is_final || best.as_ref().is_none_or(|(_, best)| best.others.is_empty()) {
-                best = Some((stream, survey));
+                best = Some((block_set, survey));
             }
             if is_final {
                 break;
             }
         }
-        let (stream, survey) = best.context("there is no layout to try")?;
+        let (block_set, survey) = best.context("there is no layout to try")?;
         if survey.has_own {
-            Records::new(&client, &stream, &request.config.external_labels)
+            Records::new(&client, &block_set, &request.config.external_labels)
                 .check_owner(manifest.namespace.as_deref())?;
         }
-        Ok(Self { client, stream, request, survey })
+        Ok(Self { client, block_set, request, survey })
     }
 
     /// Whether some block is, or may be, for this import.
@@ -73,15 +77,15 @@ impl<'a> Source<'a> {
         &self.survey.damaged
     }
 
-    /// `damaged` hears of the records of deletions that cannot be read. The import goes on without them.
+    /// `damaged` is called for each record of a deletion that cannot be read. The import goes on without them.
     pub(crate) fn import(
         &self,
         engine: &Engine,
         progress: &mut dyn FnMut(Progress),
         damaged: &mut dyn FnMut(Damage),
     ) -> Result<ImportReport> {
-        let (external, destination) = (&self.request.config.external_labels, self.stream.destination());
-        let history = History::load(self, engine, damaged)?;
+        let (external, destination) = (&self.request.config.external_labels, self.block_set.destination());
+        let history = DeletionHistory::load(self, engine, damaged)?;
         engine.importing(|importer| {
             importer.report.left_behind.extend(self.survey.left_behind.iter().cloned());
             importer.report.replaced.extend(self.survey.replaced.iter().map(Ulid::to_string));
@@ -100,7 +104,7 @@ impl<'a> Source<'a> {
                     true => vec![TimeRange::ALL],
                     false => history.deletions.times_of(series, external, &deletions, &later),
                 };
-                let is_uploaded = found.origin != Origin::Foreign && found.block.labels.is_empty();
+                let is_uploaded = found.origin != BlockOrigin::Foreign && found.block.labels.is_empty();
                 let mut refill = Refill { destination: is_uploaded.then_some(&*destination), unwanted: None };
                 if !(deletions.is_empty() && strangers.is_empty()) {
                     refill.unwanted = Some(&unwanted);
@@ -120,13 +124,13 @@ impl<'a> Source<'a> {
 
     /// The other stores whose series a compactor of Cortex or Mimir may have merged into the block: those of other
     /// namespaces, and those with another value for one of this store's external labels.
-    fn strangers_in(&self, found: &Found) -> Vec<&Neighbour> {
+    fn strangers_in(&self, found: &FoundBlock) -> Vec<&Neighbour> {
         let own = &self.request.config.external_labels;
         let is_stranger = |neighbour: &&Neighbour| {
             let differs = |(name, value)| neighbour.external.get(name).is_some_and(|other| other != value);
             neighbour.is_of_other_namespace || own.iter().any(differs)
         };
-        let may_be_mixed = self.stream.layout == BucketLayout::Cortex && found.origin == Origin::Compacted;
+        let may_be_mixed = self.block_set.layout == BucketLayout::Cortex && found.origin == BlockOrigin::Compacted;
         self.survey.neighbours.iter().filter(|_| may_be_mixed).filter(is_stranger).collect()
     }
 }
@@ -139,27 +143,28 @@ fn is_of(neighbour: &Neighbour, series: &LabelSet, own: &LabelSet) -> bool {
 
 /// The deletions that concern the wanted blocks.
 #[derive(Default)]
-struct History {
+struct DeletionHistory {
     deletions: Deletions,
-    /// The stores that made each. One that waits in the data folder is the importing store's.
-    makers: BTreeMap<Ulid, Vec<Stream>>,
+    /// The stores that made each deletion. A deletion that waits in the data folder is the importing store's.
+    makers: BTreeMap<Ulid, Vec<BlockSet>>,
     /// The records of the uploads that came after some deletion.
     later: BTreeMap<Ulid, Object>,
 }
 
-impl History {
-    fn load(source: &Source<'_>, engine: &Engine, damaged: &mut dyn FnMut(Damage)) -> Result<Self> {
-        let Source { client, stream, request, survey } = source;
+impl DeletionHistory {
+    fn load(source: &BucketImport<'_>, engine: &Engine, damaged: &mut dyn FnMut(Damage)) -> Result<Self> {
+        let BucketImport { client, block_set, request, survey } = source;
         if !survey.has_own {
             return Ok(Self::default());
         }
         let external = &request.config.external_labels;
-        let (records, mut deletions) = (Records::new(client, stream, external), engine.waiting_deletions(damaged)?);
-        let mut makers = BTreeMap::from_iter(deletions.within(TimeRange::ALL).map(|id| (id, vec![stream.clone()])));
+        let (records, mut deletions) = (Records::new(client, block_set, external), engine.waiting_deletions(damaged)?);
+        let mut makers = BTreeMap::from_iter(deletions.within(TimeRange::ALL).map(|id| (id, vec![block_set.clone()])));
         for deletion in records.deletions()? {
-            let maker = Stream { identity: deletion.identity, ..stream.clone() };
-            let is_concerned =
-                |found: &Found| found.block.range.overlaps(deletion.name.range) && maker.owns(&found.labels, external);
+            let maker = BlockSet { identity: deletion.identity, ..block_set.clone() };
+            let is_concerned = |found: &FoundBlock| {
+                found.block.range.overlaps(deletion.name.range) && maker.owns(&found.labels, external)
+            };
             if survey.wanted.iter().any(is_concerned)
                 && let Some(id) =
                     read_record(client, &deletion.object, damaged, |path, file| deletions.add(path, file))?
@@ -170,14 +175,14 @@ impl History {
         Ok(Self { deletions, makers, later: records.later_records()? })
     }
 
-    fn deletions_of(&self, found: &Found, external: &LabelSet) -> BTreeSet<Ulid> {
+    fn deletions_of(&self, found: &FoundBlock, external: &LabelSet) -> BTreeSet<Ulid> {
         let is_by_its_store = |id: &Ulid| self.makers[id].iter().any(|maker| maker.owns(&found.labels, external));
         self.deletions.within(found.block.range).filter(is_by_its_store).collect()
     }
 }
 
 fn read_record<T>(
-    client: &Client,
+    client: &BucketClient,
     object: &Object,
     damaged: &mut dyn FnMut(Damage),
     parse: impl FnOnce(&Path, &[u8]) -> Result<T, StorageError>,

@@ -1,9 +1,9 @@
 //! Sorts the blocks of a bucket by whose they are.
 
-use super::client::{Client, Files, key};
+use super::client::{BucketClient, FileSizes, key};
 use super::lanes::take_lane;
-use super::layout::{self, Identity, Labels, Stream, THANOS_TENANT};
-use super::meta::{self, Contents, Meta, block_id};
+use super::layout::{self, BlockLabels, BlockSet, Identity, THANOS_TENANT};
+use super::meta::{self, FolderContents, MetaJson, block_id};
 use super::records::{Neighbour, Records};
 use crate::config::Config;
 use anyhow::{Context, Result};
@@ -21,7 +21,7 @@ const INDEX_FILE: &str = "index";
 const TOMBSTONES_FILE: &str = "tombstones";
 
 /// Who imports, and what.
-pub(crate) struct Request<'a> {
+pub(crate) struct ImportRequest<'a> {
     pub(crate) config: &'a Config,
     pub(crate) identity: &'a Identity,
     /// For the imported series.
@@ -32,9 +32,9 @@ pub(crate) struct Request<'a> {
 
 /// What a bucket holds in the folder of one layout.
 #[derive(Default)]
-pub(super) struct Survey {
+pub(super) struct BucketSurvey {
     /// The blocks to import, in the order of their upload.
-    pub(super) wanted: Vec<Found>,
+    pub(super) wanted: Vec<FoundBlock>,
     /// Blocks that would be wanted, if they could be imported.
     pub(super) left_behind: Vec<LeftBehind>,
     /// Blocks that a compactor has merged into wanted ones.
@@ -50,18 +50,18 @@ pub(super) struct Survey {
 }
 
 /// A whole block.
-pub(super) struct Found {
+pub(super) struct FoundBlock {
     pub(super) block: SourceBlock,
-    pub(super) origin: Origin,
+    pub(super) origin: BlockOrigin,
     /// As in `meta.json`, without the lane.
-    pub(super) labels: Labels,
+    pub(super) labels: BlockLabels,
     /// The external labels of the store that uploaded it, if those are all that tell it from the importing one.
     relabelled: Option<LabelSet>,
     /// The uploads whose samples it holds.
     pub(super) sources: BTreeSet<Ulid>,
     folder: Key,
-    /// Only names that were made here.
-    files: Files,
+    /// The files to download. Their names are built here and not taken from the listing, so none can escape the folder.
+    files: FileSizes,
     is_marked: bool,
     resolution_ms: i64,
     version: u32,
@@ -69,7 +69,7 @@ pub(super) struct Found {
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Origin {
+pub(super) enum BlockOrigin {
     /// The store uploaded it.
     Own,
     /// A compactor made it of the store's blocks, and perhaps of others.
@@ -80,32 +80,32 @@ pub(super) enum Origin {
     Other,
 }
 
-impl Found {
-    fn new(id: Ulid, folder: Key, meta: Meta, listed: &Files, judge: &Judge<'_>) -> Self {
+impl FoundBlock {
+    fn new(id: Ulid, folder: Key, meta: MetaJson, listed: &FileSizes, classifier: &Classifier<'_>) -> Self {
         let (mut labels, recorded) = (meta.thanos.labels.unwrap_or_default(), meta.thanos.tenantstore_external_labels);
         take_lane(&mut labels);
-        let origin = judge.origin(&labels, recorded.as_ref());
+        let origin = classifier.origin(&labels, recorded.as_ref());
         // A missing file is found when the block is checked.
         let listed_file = |name: String| listed.get(&name).map(|&size| (name, size));
         let segments = (1..).map_while(|number: u32| listed_file(format!("chunks/{number:06}")));
-        let tombstones = listed_file(TOMBSTONES_FILE.to_owned()).filter(|_| origin == Origin::Foreign);
-        let files: Files = segments.chain(listed_file(INDEX_FILE.to_owned())).chain(tombstones).collect();
+        let tombstones = listed_file(TOMBSTONES_FILE.to_owned()).filter(|_| origin == BlockOrigin::Foreign);
+        let files: FileSizes = segments.chain(listed_file(INDEX_FILE.to_owned())).chain(tombstones).collect();
         let none = BTreeMap::new();
         let block = SourceBlock::new(
             id,
             TimeRange { min_ms: meta.min_time, max_ms: meta.max_time.saturating_sub(1) },
             files.values().copied().fold(0, u64::saturating_add),
-            if origin == Origin::Foreign { &labels } else { &none },
-            judge.request.labels,
+            if origin == BlockOrigin::Foreign { &labels } else { &none },
+            classifier.request.labels,
         );
         let relabelled = recorded.as_ref().map(LabelSet::from_iter).filter(|recorded| {
             let is_strangers = |other: &Neighbour| other.is_of_other_namespace && other.external == *recorded;
-            origin == Origin::Other
-                && judge.stream.owns(&labels, recorded)
-                && !judge.neighbours.iter().any(is_strangers)
+            origin == BlockOrigin::Other
+                && classifier.block_set.owns(&labels, recorded)
+                && !classifier.neighbours.iter().any(is_strangers)
         });
         let sources = BTreeSet::from_iter(meta.compaction.sources.iter().flatten().filter_map(|name| block_id(name)));
-        if origin == Origin::Other {
+        if origin == BlockOrigin::Other {
             labels = recorded.into_iter().flatten().chain(labels).collect();
         }
         Self {
@@ -123,8 +123,8 @@ impl Found {
         }
     }
 
-    /// Puts the block's files into `dir`. `advance` hears the size of each file that is done.
-    pub(super) fn download(&self, client: &Client, dir: &Path, advance: &mut dyn FnMut(u64)) -> Result<()> {
+    /// Puts the block's files into `dir`. `advance` is told the size of each file that is done.
+    pub(super) fn download(&self, client: &BucketClient, dir: &Path, advance: &mut dyn FnMut(u64)) -> Result<()> {
         for (name, &size) in &self.files {
             let path = dir.join(name);
             let failed = || format!("cannot write {}", path.display());
@@ -137,65 +137,67 @@ impl Found {
     }
 }
 
-struct Judge<'a> {
-    stream: &'a Stream,
-    request: &'a Request<'a>,
+struct Classifier<'a> {
+    block_set: &'a BlockSet,
+    request: &'a ImportRequest<'a>,
     neighbours: &'a [Neighbour],
 }
 
-impl Judge<'_> {
+impl Classifier<'_> {
     /// `recorded` are the external labels that a store notes in each block that it uploads.
-    fn origin(&self, labels: &Labels, recorded: Option<&Labels>) -> Origin {
-        let (stream, external) = (self.stream, &self.request.config.external_labels);
+    fn origin(&self, labels: &BlockLabels, recorded: Option<&BlockLabels>) -> BlockOrigin {
+        let (block_set, external) = (self.block_set, &self.request.config.external_labels);
         let is_allowed =
-            |tenant: &str| tenant == stream.tenant || self.request.labels.get(THANOS_TENANT) == Some(tenant);
+            |tenant: &str| tenant == block_set.tenant || self.request.labels.get(THANOS_TENANT) == Some(tenant);
         // A block may lack an external label of its store, unless a neighbour has just the ones that remain.
         let is_neighbours = || {
-            let shown = stream.external_among(labels);
+            let shown = block_set.external_among(labels);
             labels.contains_key(THANOS_TENANT) && self.neighbours.iter().any(|neighbour| neighbour.external == shown)
         };
-        match (stream.owns(labels, external), recorded) {
-            (true, Some(recorded)) if LabelSet::from_iter(recorded) == *external => Origin::Own,
-            (true, None) if !is_neighbours() => Origin::Compacted,
+        match (block_set.owns(labels, external), recorded) {
+            (true, Some(recorded)) if LabelSet::from_iter(recorded) == *external => BlockOrigin::Own,
+            (true, None) if !is_neighbours() => BlockOrigin::Compacted,
             (false, None) if !layout::name_a_store(labels) && layout::tenants(labels).all(is_allowed) => {
-                Origin::Foreign
+                BlockOrigin::Foreign
             }
-            _ => Origin::Other,
+            _ => BlockOrigin::Other,
         }
     }
 }
 
-impl Survey {
+impl BucketSurvey {
     /// In the store's own bucket, and beside its own blocks, other programs' labelled blocks are not wanted: that is a
-    /// refill. `advance` hears how many folders are done, and of how many.
+    /// refill. `advance` is told how many folders are done, and of how many.
     pub(super) fn take(
-        client: &Client,
-        stream: &Stream,
-        request: &Request<'_>,
+        client: &BucketClient,
+        block_set: &BlockSet,
+        request: &ImportRequest<'_>,
         is_own_bucket: bool,
         advance: &mut dyn FnMut(u64, u64),
     ) -> Result<Self> {
         let (config, mut survey, mut blocks) = (request.config, Self::default(), Vec::new());
-        let records = Records::new(client, stream, &config.external_labels);
+        let records = Records::new(client, block_set, &config.external_labels);
         let neighbours = records.neighbours(config.manifest.namespace.as_deref())?;
-        let judge = Judge { stream, request, neighbours: &neighbours };
-        let mut ids = meta::block_ids(client, &stream.folder)?;
+        let classifier = Classifier { block_set, request, neighbours: &neighbours };
+        let mut ids = meta::block_ids(client, &block_set.folder)?;
         ids.retain(|&id| request.only.is_none_or(|only| only == id));
         for (done, &id) in (0..).zip(&ids) {
             advance(done, ids.len() as u64);
-            let folder = key(&stream.folder, &id.to_string());
+            let folder = key(&block_set.folder, &id.to_string());
             match meta::read(client, &folder)? {
-                Contents::Block(meta, listed) => blocks.push(Found::new(id, folder, meta, &listed, &judge)),
-                Contents::Unfinished => survey.unfinished.push(id),
-                Contents::Damaged(reason) => survey.damaged.push((id, reason)),
+                FolderContents::Block(meta, listed) => {
+                    blocks.push(FoundBlock::new(id, folder, meta, &listed, &classifier))
+                }
+                FolderContents::Unfinished => survey.unfinished.push(id),
+                FolderContents::Damaged(reason) => survey.damaged.push((id, reason)),
             }
         }
         survey.neighbours = neighbours;
-        survey.has_own = blocks.iter().any(|found| matches!(found.origin, Origin::Own | Origin::Compacted));
+        survey.has_own = blocks.iter().any(|found| matches!(found.origin, BlockOrigin::Own | BlockOrigin::Compacted));
         let (wanted, others): (Vec<_>, Vec<_>) = blocks.into_iter().partition(|found| match found.origin {
-            Origin::Own | Origin::Compacted => true,
-            Origin::Foreign => !is_own_bucket && (!survey.has_own || found.labels.is_empty()),
-            Origin::Other => false,
+            BlockOrigin::Own | BlockOrigin::Compacted => true,
+            BlockOrigin::Foreign => !is_own_bucket && (!survey.has_own || found.labels.is_empty()),
+            BlockOrigin::Other => false,
         });
         survey.sort_out_others(others, wanted.iter().map(|found| found.block.range.min_ms).min());
         survey.sort_out(wanted);
@@ -204,8 +206,8 @@ impl Survey {
 
     /// A twin in another cluster uploads side by side with the store. One that stopped when the store began, at
     /// `began_ms`, is taken for the store itself under earlier external labels.
-    fn sort_out_others(&mut self, others: Vec<Found>, began_ms: Option<i64>) {
-        let is_later = |found: &&Found| Some(found.block.range.min_ms) > began_ms;
+    fn sort_out_others(&mut self, others: Vec<FoundBlock>, began_ms: Option<i64>) {
+        let is_later = |found: &&FoundBlock| Some(found.block.range.min_ms) > began_ms;
         let twins = BTreeSet::from_iter(others.iter().filter(is_later).filter_map(|found| found.relabelled.clone()));
         for found in others {
             match found.relabelled.filter(|labels| !twins.contains(labels) && !found.is_marked) {
@@ -218,7 +220,7 @@ impl Survey {
         }
     }
 
-    fn sort_out(&mut self, blocks: Vec<Found>) {
+    fn sort_out(&mut self, blocks: Vec<FoundBlock>) {
         let kept = blocks.iter().filter(|found| !found.is_marked && found.resolution_ms == 0);
         let kept_sources = BTreeSet::from_iter(kept.flat_map(|found| found.sources.iter().copied()));
         for found in blocks {

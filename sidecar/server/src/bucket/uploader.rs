@@ -1,35 +1,46 @@
 //! The thread that uploads blocks, and what it reports.
 
-use super::client::{Client, Files, key};
+use super::client::{BucketClient, FileSizes, key};
 use super::lanes::Lanes;
-use super::layout::{Identity, Stream};
+use super::layout::{BlockSet, Identity, SplitLabels};
 use super::meta::{self, META_FILE};
 use super::records::Records;
-use crate::store::{Part, Store};
+use crate::config::Config;
 use anyhow::{Context, Result, ensure};
+use backon::{BackoffBuilder, ExponentialBackoff, ExponentialBuilder};
 use bytes::Bytes;
 use object_store::path::Path as Key;
 use std::collections::BTreeSet;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::thread;
 use std::time::{Duration, Instant};
 use tenantstore_crds::{BucketLayout, BucketSettings, BucketStatus, StoreConfig};
 use tenantstore_engine::{LabelSet, Ulid, Upload, Uploads};
 
 const POLL_PERIOD: Duration = Duration::from_secs(1);
 const LONGEST_PAUSE: Duration = Duration::from_secs(60);
-/// Each attempt writes its block anew, so that it honours deletions. While attempts fail, that gets at most about one
-/// part in so many of a core.
+const BACKOFF: ExponentialBuilder =
+    ExponentialBuilder::new().with_min_delay(POLL_PERIOD).with_max_delay(LONGEST_PAUSE).without_max_times();
+/// Each attempt writes its block anew, so that it honours deletions. While attempts fail, the pause is at least this
+/// many times as long as that writing took, which bounds its share of a core.
 const PAUSE_PER_EXPORT: u32 = 10;
 /// Uploads that are further behind are a problem, even if they do not fail.
 const TOLERATED_LAG: Duration = Duration::from_hours(1);
 /// How long a lost block, or a block of another store with the same labels, remains a problem.
 const REPORTED_FOR: Duration = Duration::from_hours(24);
 
+/// The state of the uploads.
+#[derive(Default)]
+pub(crate) struct BucketReport {
+    /// `None` without a bucket.
+    pub(crate) status: Option<BucketStatus>,
+    /// The problems that no failed attempt has reported.
+    pub(crate) problems: Vec<String>,
+}
+
 pub(crate) struct Uploader {
-    /// As they were at the start. The credentials cannot change in a running process, so neither do these.
+    /// The settings as they were at the start. The credentials cannot change in a running process, so neither do these.
     pub(crate) settings: BucketSettings,
-    stream: Stream,
+    block_set: BlockSet,
     lanes: Lanes,
     uploads: AtomicU64,
     uploaded_bytes: AtomicU64,
@@ -40,17 +51,16 @@ impl Uploader {
     /// `None` if the manifest has no bucket.
     pub(crate) fn new(manifest: &StoreConfig, identity: &Identity) -> Result<Option<Self>> {
         let Some(settings) = manifest.bucket.clone() else { return Ok(None) };
-        let stream = Stream::new(settings.url.parse()?, settings.layout, &manifest.tenant, identity);
+        let block_set = BlockSet::new(settings.url.parse()?, settings.layout, &manifest.tenant, identity);
         let [uploads, uploaded_bytes, failures] = <[AtomicU64; 3]>::default();
-        Ok(Some(Self { settings, stream, lanes: Lanes::default(), uploads, uploaded_bytes, failures }))
+        Ok(Some(Self { settings, block_set, lanes: Lanes::default(), uploads, uploaded_bytes, failures }))
     }
 
     pub(crate) fn destination(&self) -> String {
-        self.stream.destination()
+        self.block_set.destination()
     }
 
-    /// The present state, and the problems that no failed attempt has reported.
-    pub(crate) fn report(&self, uploads: &Uploads) -> (BucketStatus, Vec<String>) {
+    pub(crate) fn report(&self, uploads: &Uploads) -> BucketReport {
         let (backlog, url) = (uploads.backlog(), &self.settings.url);
         let lag = backlog.lag.unwrap_or_default();
         let mut problems = Vec::new();
@@ -80,67 +90,41 @@ impl Uploader {
             failures: self.failures.load(Ordering::Relaxed),
             lost_blocks: backlog.lost_blocks,
         };
-        (status, problems)
-    }
-
-    /// Uploads until the store stops. An upload is as safe to abandon as to kill, so nothing waits for this.
-    pub(crate) fn run(&self, store: &Store, uploads: &Uploads) {
-        let (mut connection, mut backoff) = (None, POLL_PERIOD);
-        while !store.is_stopping() {
-            let mut export_time = Duration::ZERO;
-            let pause = match self.attempt(store, uploads, &mut connection, &mut export_time) {
-                Ok(has_uploaded) => {
-                    store.clear_fault(Part::Bucket);
-                    backoff = POLL_PERIOD;
-                    if has_uploaded { Duration::ZERO } else { POLL_PERIOD }
-                }
-                Err(_) if store.is_stopping() => return,
-                Err(error) => {
-                    connection = None;
-                    self.failures.fetch_add(1, Ordering::Relaxed);
-                    store.report_fault(Part::Bucket, &error.context(format!("uploads to {} fail", self.settings.url)));
-                    let pause = backoff.max(export_time * PAUSE_PER_EXPORT);
-                    backoff = (backoff * 2).min(LONGEST_PAUSE);
-                    pause
-                }
-            };
-            thread::sleep(pause);
-        }
+        BucketReport { status: Some(status), problems }
     }
 
     /// Returns whether an upload was due.
     fn attempt(
         &self,
-        store: &Store,
+        config: &Config,
         uploads: &Uploads,
         connection: &mut Option<Connection>,
         export_time: &mut Duration,
     ) -> Result<bool> {
-        let config = store.config().unwrap_or_default();
         let (namespace, external) = (config.manifest.namespace.as_deref(), &config.external_labels);
         let connection = match connection {
             Some(known) if known.namespace.as_deref() == namespace && known.external == *external => known,
             other => {
                 // Wrong credentials and a clash show at the start, and not hours later with the first block.
                 let connection = Connection {
-                    client: Client::new(&self.stream.location)?,
+                    client: BucketClient::new(&self.block_set.location)?,
                     namespace: namespace.map(str::to_owned),
                     external: external.clone(),
                     sent_deletions: BTreeSet::new(),
                 };
-                let records = Records::new(&connection.client, &self.stream, external);
+                let records = Records::new(&connection.client, &self.block_set, external);
                 records.claim(namespace)?;
                 uploads.add_sender(&records.sender())?;
                 other.insert(connection)
             }
         };
-        // Beginning waits for a running merge, so it is not tried for nothing.
+        // `begin` waits for a running merge, so it is called only when an upload is due.
         let upload = if uploads.backlog().lag.is_some() { uploads.begin()? } else { None };
-        // Only now, so that the bucket has every deletion that came before the upload.
+        // Deletions are sent after `begin`, so that the bucket has every deletion that came before the upload.
         self.send_deletions(uploads, connection)?;
         let Some(mut upload) = upload else { return Ok(false) };
-        if self.stream.layout == BucketLayout::Thanos {
-            upload.set_block_tenant(&self.stream.tenant);
+        if self.block_set.layout == BucketLayout::Thanos {
+            upload.set_block_tenant(&self.block_set.tenant);
         }
         match self.send(connection, &upload, export_time) {
             Err(_) if upload.is_outdated() => {}
@@ -151,7 +135,7 @@ impl Uploader {
 
     fn send_deletions(&self, uploads: &Uploads, connection: &mut Connection) -> Result<()> {
         let Connection { client, external, sent_deletions, .. } = connection;
-        let records = Records::new(client, &self.stream, external);
+        let records = Records::new(client, &self.block_set, external);
         for name in uploads.deletions()? {
             if !sent_deletions.contains(&name.id) {
                 let record = uploads.deletion_record(name)?;
@@ -168,12 +152,13 @@ impl Uploader {
     fn send(&self, connection: &Connection, upload: &Upload, export_time: &mut Duration) -> Result<()> {
         let Connection { client, namespace, external, .. } = connection;
         let (folder, records) =
-            (key(&self.stream.folder, &upload.id().to_string()), Records::new(client, &self.stream, external));
+            (key(&self.block_set.folder, &upload.id().to_string()), Records::new(client, &self.block_set, external));
         if client.files(&folder)?.contains_key(META_FILE) {
             return Ok(());
         }
         records.claim(namespace.as_deref())?;
-        let (of_block, of_series) = self.stream.labels(external, |name, value| upload.contradicts(name, value));
+        let SplitLabels { of_block, of_series } =
+            self.block_set.labels(external, |name, value| upload.contradicts(name, value));
         let started = Instant::now();
         let export = upload.export(&of_series);
         *export_time = started.elapsed();
@@ -184,7 +169,7 @@ impl Uploader {
             client.put(key, contents)
         };
 
-        let mut sent = Files::new();
+        let mut sent = FileSizes::new();
         for (path, contents) in export.files() {
             put(&key(&folder, &path), &contents)?;
             sent.insert(path, contents.len() as u64);
@@ -205,9 +190,43 @@ impl Uploader {
     }
 }
 
-/// A client whose store has its place in the bucket under this namespace and these external labels.
+/// What the uploading thread keeps from one attempt to the next.
+pub(crate) struct Attempts<'a> {
+    uploader: &'a Uploader,
+    uploads: &'a Uploads,
+    connection: Option<Connection>,
+    /// The pauses after failures in a row. It is `None` after a success.
+    backoff: Option<ExponentialBackoff>,
+    /// How long the last attempt took to write its block.
+    export_time: Duration,
+}
+
+impl<'a> Attempts<'a> {
+    pub(crate) fn new(uploader: &'a Uploader, uploads: &'a Uploads) -> Self {
+        Self { uploader, uploads, connection: None, backoff: None, export_time: Duration::ZERO }
+    }
+
+    /// Uploads a block if one is due, and returns the pause before the next attempt.
+    pub(crate) fn run_next(&mut self, config: &Config) -> Result<Duration> {
+        self.export_time = Duration::ZERO;
+        let outcome = self.uploader.attempt(config, self.uploads, &mut self.connection, &mut self.export_time);
+        let has_uploaded = outcome.with_context(|| format!("uploads to {} fail", self.uploader.settings.url))?;
+        self.backoff = None;
+        Ok(if has_uploaded { Duration::ZERO } else { POLL_PERIOD })
+    }
+
+    /// Counts the last attempt as failed, and returns the pause before the next.
+    pub(crate) fn back_off(&mut self) -> Duration {
+        self.connection = None;
+        self.uploader.failures.fetch_add(1, Ordering::Relaxed);
+        let pause = self.backoff.get_or_insert_with(|| BACKOFF.build()).next().unwrap_or(LONGEST_PAUSE);
+        pause.max(self.export_time * PAUSE_PER_EXPORT)
+    }
+}
+
+/// A client that has claimed this namespace and these external labels in the bucket.
 struct Connection {
-    client: Client,
+    client: BucketClient,
     namespace: Option<String>,
     external: LabelSet,
     /// A record may stay in the folder after it has gone up.

@@ -68,12 +68,3 @@ pub(crate) fn import(options: &ImportOptions) -> Result<Finding> {
         Finding::Sound
     })
 }
-
-/// Reads the value of `--label`.
-pub(crate) fn parse_label(text: &str) -> Result<(String, String), &'static str> {
-    match text.split_once('=') {
-        Some((name, _)) if name.starts_with("__") => Err("names that start with __ are reserved"),
-        Some((name, value)) if !name.is_empty() && !value.is_empty() => Ok((name.to_owned(), value.to_owned())),
-        _ => Err("it must be NAME=VALUE, and neither may be empty"),
-    }
-}

@@ -1,7 +1,7 @@
 //! `tenantstore import` from a bucket, or from a folder that is a copy of one.
 
 use super::{byte_progress, counted, progress_bar};
-use crate::bucket::{self, Identity, Location, Request, Source};
+use crate::bucket::{self, BucketImport, Identity, ImportRequest, Location};
 use crate::config::Config;
 use anyhow::{Context, Result, ensure};
 use std::io::{self, Write};
@@ -13,7 +13,7 @@ const SHOWN_OTHERS: usize = 20;
 
 /// The blocks of a bucket that are for a store.
 pub(super) struct BucketSource<'a> {
-    source: Source<'a>,
+    source: BucketImport<'a>,
     has_damage: bool,
 }
 
@@ -26,7 +26,7 @@ impl<'a> BucketSource<'a> {
         identity: &'a Identity,
         labels: &'a LabelSet,
     ) -> Result<Option<Self>> {
-        let (tenant, mut request) = (&config.manifest.tenant, Request { config, identity, labels, only: None });
+        let (tenant, mut request) = (&config.manifest.tenant, ImportRequest { config, identity, labels, only: None });
         let location: Location = match source.to_str().filter(|source| source.contains("://")) {
             Some(url) => url.parse()?,
             None if [source, &source.join(tenant)].into_iter().any(bucket::holds_blocks_of_a_tenant) => {
@@ -41,7 +41,7 @@ impl<'a> BucketSource<'a> {
             None => return Ok(None),
         };
         let bar = progress_bar("Listing {wide_bar} {pos} of {len} blocks");
-        let source = Source::find(&location, request, &mut |done, total| {
+        let source = BucketImport::find(&location, request, &mut |done, total| {
             bar.set_length(total);
             bar.set_position(done);
         });
@@ -49,7 +49,7 @@ impl<'a> BucketSource<'a> {
         ensure!(
             source.has_candidates(),
             "{location} holds no block of this store (tenant {tenant}); check the URL, --shard, --replica, and the tenant \
-             and externalLabels of --config. To take the blocks that Thanos or Cortex wrote for another tenant, add \
+             and externalLabels of --config. To take the blocks that ThanosJson or Cortex wrote for another tenant, add \
              --label tenant_id=NAME{}",
             skipped_lines(&source).map(|line| format!("\n{line}")).collect::<String>()
         );
@@ -75,7 +75,7 @@ impl<'a> BucketSource<'a> {
     }
 }
 
-fn skipped_lines(source: &Source<'_>) -> impl Iterator<Item = String> {
+fn skipped_lines(source: &BucketImport<'_>) -> impl Iterator<Item = String> {
     let others = source.others().iter().take(SHOWN_OTHERS);
     let others = others.map(|(labels, &count)| format!("skipped: {} labelled {labels}", counted(count, "block")));
     let unshown: u64 = source.others().values().skip(SHOWN_OTHERS).sum();

@@ -7,8 +7,7 @@ mod import_bucket;
 mod sample_text;
 mod verify;
 
-use crate::cli::LogFormat;
-use crate::logging;
+use crate::logging::{self, LogFormat};
 use anyhow::{Context, Result, ensure};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use std::io::{self, Write};
@@ -19,7 +18,7 @@ use tracing::level_filters::LevelFilter;
 
 pub(crate) use completions::completions;
 pub(crate) use dump::dump;
-pub(crate) use import::{import, parse_label};
+pub(crate) use import::import;
 pub(crate) use verify::verify;
 
 /// What a command that ran to its end has seen of the data.

@@ -1,49 +1,48 @@
 //! Receives the body of a request, up to a size limit. How long that may take is the connection's concern.
 
-use super::allowance::held_with;
 use super::failure::Failure;
 use crate::admission::{Budget, Charge, Rank};
+use crate::service::{Error, held_with};
 use axum::body::Body;
 use bytes::Bytes;
 use http_body_util::BodyExt;
 use hyper::body::Body as _;
 use std::sync::Arc;
 
-/// A body's first charge, unless it is shorter. From there the charge doubles with what has arrived, so a client can
-/// take little room by its word alone.
+/// A body's first charge, unless it is shorter. From there the charge doubles with what has arrived, so a client
+/// cannot take much of the budget just by declaring a length.
 const FIRST_BYTES: usize = 64 << 10;
 
-/// A longer body leaves room for shorter ones. Once this much has arrived, the declared rest is charged at once:
-/// otherwise many half-received bodies could fill the budget and none finish.
+/// A longer body is bulky, and must leave a part of the budget to shorter ones. Once this much has arrived, the
+/// declared rest is charged at once: otherwise many half-received bodies could fill the budget and none finish.
 pub(super) const BULKY_BYTES: usize = 256 << 10;
 
 /// How much of a refused request is read to keep its connection.
 const MAX_DISCARDED_BYTES: usize = 64 << 20;
 
 /// Why a body was not received.
-pub(super) enum Unreceived {
+pub(super) enum ReceiveError {
     TooLarge,
-    NoRoom,
+    NoCapacity,
     Broken(axum::Error),
 }
 
-impl Unreceived {
+impl ReceiveError {
     /// The rest of the body is unread, so the failure closes the connection.
-    pub(super) fn explain(self, too_large: impl FnOnce() -> Failure, no_room: impl FnOnce() -> Failure) -> Failure {
-        match self {
+    pub(super) fn explain(self, too_large: impl FnOnce() -> Error, no_capacity: impl FnOnce() -> Error) -> Failure {
+        Failure::closing(match self {
             Self::TooLarge => too_large(),
-            Self::NoRoom => no_room(),
-            Self::Broken(error) => Failure::bad_request(format!("cannot read the body: {error}")),
-        }
-        .closing()
+            Self::NoCapacity => no_capacity(),
+            Self::Broken(error) => Error::bad_input(format!("cannot read the body: {error}")),
+        })
     }
 }
 
 /// The whole body, charged to `budget` while it lives. One that came in a single piece, as small ones do, stays in the
 /// connection's buffer.
-pub(super) async fn collect(body: Body, limit: usize, budget: &Arc<Budget>) -> Result<Bytes, Unreceived> {
+pub(super) async fn collect(body: Body, limit: usize, budget: &Arc<Budget>) -> Result<Bytes, ReceiveError> {
     let declared = body.size_hint().exact().and_then(|len| usize::try_from(len).ok());
-    let (mut pieces, mut joined) = (Pieces { body, room: limit }, Vec::new());
+    let (mut pieces, mut joined) = (Pieces { body, bytes_left: limit }, Vec::new());
     let mut charge = Charge::on(budget.clone());
     while let Some(piece) = pieces.next().await? {
         if Some(piece.len()) == declared {
@@ -54,7 +53,7 @@ pub(super) async fn collect(body: Body, limit: usize, budget: &Arc<Budget>) -> R
             let doubled = needed.max(2 * joined.capacity()).max(FIRST_BYTES).min(declared.unwrap_or(limit));
             let capacity = declared.filter(|_| needed > BULKY_BYTES).unwrap_or(doubled);
             let rank = if declared.unwrap_or(needed) > BULKY_BYTES { Rank::Bulky } else { Rank::Ordinary };
-            charge.resize_soon(capacity, rank).await.map_err(|_| Unreceived::NoRoom)?;
+            charge.resize_soon(capacity, rank).await.map_err(|_| ReceiveError::NoCapacity)?;
             joined.reserve_exact(capacity.saturating_sub(joined.len()));
         }
         joined.extend_from_slice(&piece);
@@ -63,34 +62,34 @@ pub(super) async fn collect(body: Body, limit: usize, budget: &Arc<Budget>) -> R
 }
 
 /// Reads and drops the body of a refused request, so that the connection can carry the client's next one.
-pub(super) async fn discard(body: Body, failure: Failure) -> Failure {
-    let mut pieces = Pieces { body, room: MAX_DISCARDED_BYTES };
+pub(super) async fn discard(body: Body, error: Error) -> Failure {
+    let mut pieces = Pieces { body, bytes_left: MAX_DISCARDED_BYTES };
     loop {
         match pieces.next().await {
             Ok(Some(_)) => {}
-            Ok(None) => return failure,
-            Err(_) => return failure.closing(),
+            Ok(None) => return error.into(),
+            Err(_) => return Failure::closing(error),
         }
     }
 }
 
 struct Pieces {
     body: Body,
-    room: usize,
+    bytes_left: usize,
 }
 
 impl Pieces {
-    async fn next(&mut self) -> Result<Option<Bytes>, Unreceived> {
+    async fn next(&mut self) -> Result<Option<Bytes>, ReceiveError> {
         loop {
-            if self.body.size_hint().lower() > self.room as u64 {
-                return Err(Unreceived::TooLarge);
+            if self.body.size_hint().lower() > self.bytes_left as u64 {
+                return Err(ReceiveError::TooLarge);
             }
             if self.body.is_end_stream() {
                 return Ok(None);
             }
             let Some(frame) = self.body.frame().await else { return Ok(None) };
-            if let Ok(piece) = frame.map_err(Unreceived::Broken)?.into_data() {
-                self.room = self.room.checked_sub(piece.len()).ok_or(Unreceived::TooLarge)?;
+            if let Ok(piece) = frame.map_err(ReceiveError::Broken)?.into_data() {
+                self.bytes_left = self.bytes_left.checked_sub(piece.len()).ok_or(ReceiveError::TooLarge)?;
                 return Ok(Some(piece));
             }
         }

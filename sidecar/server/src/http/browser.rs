@@ -1,16 +1,16 @@
 //! Keeps web pages out. A browser sends their requests from inside the network, even to loopback, and adds a password
 //! that it remembers from the status page.
 
-use super::failure::Failure;
-use crate::store::Store;
+use crate::service::{Error, Result};
+use crate::store::RunningStore;
 use crate::tokens::Role;
 use axum::extract::Request;
 use axum::http::header::{AUTHORIZATION, HOST, ORIGIN};
 use axum::http::uri::Authority;
-use axum::http::{HeaderMap, Method, StatusCode};
+use axum::http::{HeaderMap, Method};
 use std::net::Ipv4Addr;
 
-pub(super) fn check(store: &Store, role: Role, request: &Request) -> Result<(), Failure> {
+pub(super) fn check(store: &RunningStore, role: Role, request: &Request) -> Result<()> {
     let headers = request.headers();
     // A browser names the page in every request but a GET or a HEAD.
     let names_page = headers.contains_key(ORIGIN);
@@ -31,10 +31,10 @@ pub(super) fn check(store: &Store, role: Role, request: &Request) -> Result<(), 
         }
         _ => return Ok(()),
     };
-    Err(Failure::new(StatusCode::FORBIDDEN, refusal))
+    Err(Error::forbidden(refusal))
 }
 
-/// A browser adds none by itself.
+/// A browser never adds a bearer token by itself.
 fn has_bearer_token(headers: &HeaderMap) -> bool {
     let scheme = headers.get(AUTHORIZATION).and_then(|value| value.as_bytes().get(..7));
     scheme.is_some_and(|scheme| scheme.eq_ignore_ascii_case(b"bearer "))

@@ -7,13 +7,13 @@ use std::time::{Duration, Instant};
 use tenantstore_engine::{DiskUse, Engine};
 
 /// How long after its start a measurement is still waited for.
-const PATIENCE: Duration = Duration::from_secs(1);
+const MAX_WAIT: Duration = Duration::from_secs(1);
 
 #[derive(Default)]
-pub(super) struct DiskGauge(Arc<(Mutex<State>, Condvar)>);
+pub(super) struct DiskGauge(Arc<(Mutex<Measurement>, Condvar)>);
 
 #[derive(Default)]
-struct State {
+struct Measurement {
     latest: Option<DiskUse>,
     /// When the measurement began that is under way. There is at most one.
     measuring_since: Option<Instant>,
@@ -27,14 +27,14 @@ impl DiskGauge {
             let (shared, engine) = (self.0.clone(), engine.clone());
             let measure = move || {
                 let latest = engine.disk_use().ok();
-                *shared.0.lock() = State { latest, measuring_since: None };
+                *shared.0.lock() = Measurement { latest, measuring_since: None };
                 shared.1.notify_all();
             };
             state.measuring_since =
                 thread::Builder::new().name("measure".to_owned()).spawn(measure).ok().map(|_| Instant::now());
         }
         if let Some(since) = state.measuring_since {
-            self.0.1.wait_until(&mut state, since + PATIENCE);
+            self.0.1.wait_until(&mut state, since + MAX_WAIT);
         }
         state.latest.clone()
     }

@@ -1,7 +1,6 @@
 //! The JSON around a successful answer of Prometheus's HTTP API.
 
-use super::allowance::Allowance;
-use super::failure::Failure;
+use crate::service::{Allowance, Error, Result};
 use axum::http::header::CONTENT_TYPE;
 use axum::response::{IntoResponse, Response};
 use serde::{Serialize, Serializer};
@@ -18,12 +17,12 @@ pub(super) fn closing(truncated: bool) -> &'static [u8] {
     if truncated { br#","warnings":["results truncated due to limit"]}"# } else { b"}" }
 }
 
-pub(super) fn append(out: &mut Vec<u8>, value: &impl Serialize) -> Result<(), Failure> {
-    serde_json::to_writer(out, value).map_err(Failure::internal)
+pub(super) fn append(out: &mut Vec<u8>, value: &impl Serialize) -> Result<()> {
+    serde_json::to_writer(out, value).map_err(Error::internal)
 }
 
 /// For data whose size does not depend on what is stored.
-pub(super) fn success(data: &impl Serialize) -> Result<Response, Failure> {
+pub(super) fn success(data: &impl Serialize) -> Result<Response> {
     let mut body = OPENING.to_vec();
     append(&mut body, data)?;
     body.extend_from_slice(closing(false));
@@ -31,14 +30,14 @@ pub(super) fn success(data: &impl Serialize) -> Result<Response, Failure> {
 }
 
 /// The first `limit` items, with a warning if there are more.
-pub(super) fn list(items: &[impl Serialize], limit: usize, allowance: Allowance) -> Result<Response, Failure> {
+pub(super) fn list(items: &[impl Serialize], limit: usize, allowance: Allowance) -> Result<Response> {
     measured(&&items[..items.len().min(limit)], items.len() > limit, allowance)
 }
 
-/// Finds the answer's size, and has room for it, before it is written.
-pub(super) fn measured(data: &impl Serialize, truncated: bool, mut allowance: Allowance) -> Result<Response, Failure> {
+/// Measures the answer and charges its memory before writing it.
+pub(super) fn measured(data: &impl Serialize, truncated: bool, mut allowance: Allowance) -> Result<Response> {
     let mut size = Counter(OPENING.len() + closing(truncated).len());
-    serde_json::to_writer(&mut size, data).map_err(Failure::internal)?;
+    serde_json::to_writer(&mut size, data).map_err(Error::internal)?;
     allowance.borrow(size.0)?;
     let mut body = Vec::with_capacity(size.0);
     body.extend_from_slice(OPENING);
@@ -61,9 +60,9 @@ impl io::Write for Counter {
 }
 
 /// Labels as a JSON object.
-pub(super) struct Labels<'a>(pub(super) &'a LabelSet);
+pub(super) struct LabelsJson<'a>(pub(super) &'a LabelSet);
 
-impl Serialize for Labels<'_> {
+impl Serialize for LabelsJson<'_> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         serializer.collect_map(self.0.iter())
     }

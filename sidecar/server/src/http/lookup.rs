@@ -1,25 +1,23 @@
 //! The routes that look up series: their labels and their exemplars.
 
 use super::SharedState;
-use super::allowance::Allowance;
-use super::envelope::{self, Labels};
-use super::failure::Failure;
+use super::envelope::{self, LabelsJson};
 use super::params::Params;
-use super::stream::{Rest, Source};
-use super::work::Interest;
+use super::stream;
+use crate::service::{BatchSource, Error, ReadPlan, Rest, Result};
 use crate::syntax;
 use axum::extract::rejection::PathRejection;
 use axum::extract::{Path, State};
-use axum::response::Response;
+use axum::http::header::CONTENT_TYPE;
+use axum::response::{IntoResponse, Response};
 use serde::{Serialize, Serializer};
-use std::sync::Arc;
-use tenantstore_engine::{Exemplar, Query, ReadScratch, Selection};
+use tenantstore_engine::{Exemplar, ReadScratch, Selection};
 
-pub(super) async fn label_names(State(shared): SharedState, params: Params) -> Result<Response, Failure> {
-    let ((engine, config), limit) = (shared.serving()?, params.limit()?);
-    let work = shared.read(move |interest, mut allowance| {
-        let query = allowance.compile(interest, |compiler| params.series_query(&config, compiler))?;
-        envelope::list(&engine.label_names(&query)?, limit, allowance)
+pub(super) async fn label_names(State(shared): SharedState, params: Params) -> Result<Response> {
+    let (read, limit) = (shared.service.query()?, params.limit()?);
+    let work = read.run(move |reader, mut allowance| {
+        let query = params.series_query(reader, &mut allowance)?;
+        envelope::list(&reader.label_names(&query)?, limit, allowance)
     });
     work.await
 }
@@ -28,31 +26,26 @@ pub(super) async fn label_values(
     State(shared): SharedState,
     name: Result<Path<String>, PathRejection>,
     params: Params,
-) -> Result<Response, Failure> {
+) -> Result<Response> {
     let name = name.ok().map(|Path(name)| syntax::unescape_name(&name).into_owned()).filter(|name| !name.is_empty());
-    let name = name.ok_or_else(|| Failure::bad_request("the label name in the path is empty, or not UTF-8"))?;
-    let ((engine, config), limit) = (shared.serving()?, params.limit()?);
-    let work = shared.read(move |interest, mut allowance| {
-        let query = allowance.compile(interest, |compiler| params.series_query(&config, compiler))?;
-        envelope::list(&engine.label_values(&name, &query)?, limit, allowance)
+    let name = name.ok_or_else(|| Error::bad_input("the label name in the path is empty, or not UTF-8"))?;
+    let (read, limit) = (shared.service.query()?, params.limit()?);
+    let work = read.run(move |reader, mut allowance| {
+        let query = params.series_query(reader, &mut allowance)?;
+        envelope::list(&reader.label_values(&name, &query)?, limit, allowance)
     });
     work.await
 }
 
-pub(super) async fn series(State(shared): SharedState, params: Params) -> Result<Response, Failure> {
+pub(super) async fn series(State(shared): SharedState, params: Params) -> Result<Response> {
     params.require_selector()?;
-    let ((engine, config), limit) = (shared.serving()?, params.limit()?);
-    let select = Arc::new(move |interest: &Interest, mut allowance: Allowance| {
-        let query = allowance.compile(interest, |compiler| params.series_query(&config, compiler))?;
-        Ok((engine.select(query), allowance))
-    });
-    let attempt = || async {
-        let select = select.clone();
-        let (selection, allowance) = shared.try_read(move |interest, allowance| select(interest, allowance)).await?;
+    let (read, limit) = (shared.service.query()?, params.limit()?);
+    let work = read.run_streaming(move |reader, mut allowance| {
+        let selection = reader.select(params.series_query(reader, &mut allowance)?);
         let list = SeriesList { selection, scratch: ReadScratch::default(), written: 0, limit };
-        shared.streams.respond(envelope::JSON_TYPE, list, allowance).await
-    };
-    shared.wait_for_room(attempt).await
+        Ok(ReadPlan::Stream(Box::new(list), allowance))
+    });
+    Ok(([(CONTENT_TYPE, envelope::JSON_TYPE)], stream::body(work.await?)).into_response())
 }
 
 struct SeriesList {
@@ -62,8 +55,8 @@ struct SeriesList {
     limit: usize,
 }
 
-impl Source for SeriesList {
-    fn write_next(&mut self, out: &mut Vec<u8>) -> Result<Rest, Failure> {
+impl BatchSource for SeriesList {
+    fn write_next(&mut self, out: &mut Vec<u8>) -> Result<Rest> {
         if self.written == 0 {
             out.extend_from_slice(envelope::OPENING);
             out.push(b'[');
@@ -74,7 +67,7 @@ impl Source for SeriesList {
                     out.push(b',');
                 }
                 self.written += 1;
-                envelope::append(out, &Labels(series.labels()))?;
+                envelope::append(out, &LabelsJson(series.labels()))?;
                 Ok(Rest::More)
             }
             beyond_limit => {
@@ -88,8 +81,8 @@ impl Source for SeriesList {
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
-struct SeriesExemplars<'a> {
-    series_labels: Labels<'a>,
+struct SeriesExemplarsJson<'a> {
+    series_labels: LabelsJson<'a>,
     #[serde(serialize_with = "serialize_exemplars")]
     exemplars: &'a [Exemplar],
 }
@@ -100,7 +93,7 @@ fn serialize_exemplars<S: Serializer>(exemplars: &&[Exemplar], serializer: S) ->
 
 #[derive(Serialize)]
 struct ExemplarJson<'a> {
-    labels: Labels<'a>,
+    labels: LabelsJson<'a>,
     value: String,
     /// In seconds.
     timestamp: f64,
@@ -109,18 +102,18 @@ struct ExemplarJson<'a> {
 impl<'a> From<&'a Exemplar> for ExemplarJson<'a> {
     fn from(exemplar: &'a Exemplar) -> Self {
         Self {
-            labels: Labels(&exemplar.labels),
+            labels: LabelsJson(&exemplar.labels),
             value: syntax::Float::json(exemplar.value).to_string(),
             timestamp: exemplar.time_ms as f64 / 1000.0,
         }
     }
 }
 
-pub(super) async fn exemplars(State(shared): SharedState, params: Params) -> Result<Response, Failure> {
-    let (engine, config) = shared.serving()?;
-    let work = shared.read_copy(move |interest, mut allowance| {
+pub(super) async fn exemplars(State(shared): SharedState, params: Params) -> Result<Response> {
+    let read = shared.service.query()?;
+    let work = read.run_copying(move |reader, mut allowance| {
         let (range, limit) = (params.ordered_range()?, params.limit()?);
-        let selectors = allowance.compile(interest, |compiler| {
+        let selectors = reader.compile(&mut allowance, |compiler| {
             let mut selectors = params.selectors(compiler)?;
             if let Some(expression) = params.get("query").or(selectors.is_empty().then_some("")) {
                 selectors.extend(
@@ -129,13 +122,13 @@ pub(super) async fn exemplars(State(shared): SharedState, params: Params) -> Res
             }
             Ok(selectors)
         })?;
-        let mut query = Query::new(selectors, range);
-        query.external_labels = config.external_labels.clone();
+        let query = reader.query(selectors, range);
         // To the engine no selector means every series, but an expression such as `1 + 1` reads none.
-        let found = if query.selectors.is_empty() { Vec::new() } else { engine.exemplars(&query)? };
-        let found = found
-            .iter()
-            .map(|series| SeriesExemplars { series_labels: Labels(&series.labels), exemplars: &series.exemplars });
+        let found = if query.selectors.is_empty() { Vec::new() } else { reader.exemplars(&query)? };
+        let found = found.iter().map(|series| SeriesExemplarsJson {
+            series_labels: LabelsJson(&series.labels),
+            exemplars: &series.exemplars,
+        });
         envelope::list(&found.collect::<Vec<_>>(), limit, allowance)
     });
     work.await

@@ -2,8 +2,8 @@
 
 use super::Shared;
 use super::route::Route;
-use crate::admission::{Admission, Limit};
-use crate::store::{Part, Store, VERSION};
+use crate::admission::{Admission, RequestLimit};
+use crate::store::{Part, RunningStore, VERSION};
 use axum::http::StatusCode;
 use prometheus_client::collector::Collector;
 use prometheus_client::encoding::{DescriptorEncoder, EncodeMetric, NoLabelSet, prometheus_text};
@@ -39,7 +39,7 @@ impl RequestCounts {
         for route in Route::ALL {
             for (code, count) in CODES.into_iter().zip(&self.0[route as usize]) {
                 let count = count.load(Ordering::Relaxed);
-                // Those of pushes start at 0, so that a rate sees the first failure.
+                // The counters of pushes start at 0, so that a rate sees the first failure.
                 if count > 0 || route == Route::Write {
                     ConstCounter::new(count)
                         .encode(family.encode_family(&[("route", route.path()), ("code", code)])?)?;
@@ -69,7 +69,7 @@ impl fmt::Debug for Metrics {
 
 impl Collector for Metrics {
     fn encode(&self, mut encoder: DescriptorEncoder<'_>) -> fmt::Result {
-        let (store, encoder) = (&self.0.store, &mut encoder);
+        let (store, encoder) = (&self.0.service.store, &mut encoder);
         let mut build = encoder.encode_descriptor("build_info", "The running release.", None, MetricType::Gauge)?;
         ConstGauge::new(1_i64).encode(build.encode_family(&[("version", VERSION)])?)?;
         for (name, help, value) in [
@@ -87,7 +87,7 @@ impl Collector for Metrics {
         retention(encoder, store)?;
         counters(encoder, &stats)?;
         gauges(encoder, &stats)?;
-        store.bucket_report().0.map_or(Ok(()), |status| bucket(encoder, &status))?;
+        store.bucket_report().status.map_or(Ok(()), |status| bucket(encoder, &status))?;
         batch_sizes(encoder, &stats)
     }
 }
@@ -96,7 +96,7 @@ fn single(encoder: &mut DescriptorEncoder<'_>, name: &str, help: &str, metric: i
     metric.encode(encoder.encode_descriptor(name, help, None, metric.metric_type())?)
 }
 
-fn limits(encoder: &mut DescriptorEncoder<'_>, store: &Store) -> fmt::Result {
+fn limits(encoder: &mut DescriptorEncoder<'_>, store: &RunningStore) -> fmt::Result {
     let memory = store.memory.status(0);
     let max_series = store.config().and_then(|config| config.manifest.live.limits.max_series);
     let max_series =
@@ -175,7 +175,7 @@ fn gauges(encoder: &mut DescriptorEncoder<'_>, stats: &Stats) -> fmt::Result {
 
 /// A folder that cannot be measured is reported by retention, and does not cost the other metrics.
 fn disk(encoder: &mut DescriptorEncoder<'_>, shared: &Shared) -> fmt::Result {
-    let Some(disk) = shared.store.engine().and_then(|engine| shared.disk.read(engine)) else { return Ok(()) };
+    let Some(disk) = shared.service.store.engine().and_then(|engine| shared.disk.read(engine)) else { return Ok(()) };
     let volume = Some(disk.volume).filter(|volume| volume.total_bytes > 0);
     for (name, help, value) in [
         ("disk_bytes", "The size of the data folder, without snapshots.", Some(disk.bytes())),
@@ -188,7 +188,7 @@ fn disk(encoder: &mut DescriptorEncoder<'_>, shared: &Shared) -> fmt::Result {
     Ok(())
 }
 
-fn retention(encoder: &mut DescriptorEncoder<'_>, store: &Store) -> fmt::Result {
+fn retention(encoder: &mut DescriptorEncoder<'_>, store: &RunningStore) -> fmt::Result {
     let Some((engine, config)) = store.engine().zip(store.config()) else { return Ok(()) };
     let (status, time) = (engine.retention(), config.manifest.live.retention.time);
     for (name, help, value) in [
@@ -221,7 +221,7 @@ fn admission(encoder: &mut DescriptorEncoder<'_>, admission: &Admission) -> fmt:
     }
     let help = "Requests that a limit or a timeout stopped, by reason.";
     let mut family = encoder.encode_descriptor("requests_refused", help, None, MetricType::Counter)?;
-    Limit::ALL.into_iter().try_for_each(|limit| {
+    RequestLimit::ALL.into_iter().try_for_each(|limit| {
         ConstCounter::new(admission.refusals.get(limit)).encode(family.encode_family(&[("reason", limit.as_str())])?)
     })
 }

@@ -1,44 +1,34 @@
-//! The routes.
+//! The routes. Each turns a request into a call of the [`Service`], and the result into an answer.
 //!
-//! Pushes are answered ahead of the router, by [`direct`] or else [`write`], because matching, boxing and middleware
-//! would be a large share of their cost. Every other route goes through axum, behind [`guard`].
+//! Pushes are answered ahead of the router, by [`direct`] or else [`write`](mod@write), because matching, boxing and
+//! middleware would be a large share of their cost. Every other route goes through axum, behind [`guard`].
 
 mod access;
 mod admin;
-mod allowance;
 mod body;
 mod browser;
 mod direct;
 mod disk;
 mod envelope;
 mod failure;
-mod frames;
+mod kind;
 mod lookup;
 mod metrics;
 mod operations;
 mod page;
 mod params;
-mod push;
 mod raw;
 mod read;
-mod rebuff;
-mod refusals;
-mod retention;
+mod rejection;
 mod route;
-mod sink;
 mod stream;
-mod stripped;
 mod summary;
-mod waiting;
-mod work;
 mod write;
 
-use crate::admission::{Limit, Timeouts};
-use crate::config::Config;
+use crate::admission::Timeouts;
 use crate::logging::Throttle;
-use crate::memory::Pressure;
-use crate::store::Store;
-use allowance::Allowance;
+use crate::service::{Error, ErrorKind, Service};
+use crate::store::RunningStore;
 use axum::Router;
 use axum::extract::{Request, State};
 use axum::http::StatusCode;
@@ -47,116 +37,26 @@ use axum::response::{IntoResponse, Response};
 use axum::routing::{MethodFilter, MethodRouter, get, on, post};
 use failure::Failure;
 use metrics::RequestCounts;
-use push::Pulse;
 use route::Route;
 use std::net::SocketAddr;
 use std::sync::Arc;
-use stream::Streams;
-use tenantstore_engine::Engine;
-use tower_service::Service;
-use work::{Interest, Turns};
+use tower_service::Service as _;
 
-pub(crate) use direct::DirectPush;
-pub(crate) use rebuff::{Purpose, Rebuff, is_remote_read};
-
-/// Large pushes that are decoded at once. Others wait.
-const MAX_LARGE_PUSHES: usize = 4;
-
-/// Streamed answers that are under way, if memory allows. Prometheus opens one for every selector of a query before it
-/// consumes any, so there must be far more of them than reads that work at once.
-const MAX_OPEN_STREAMS: usize = 512;
-
+pub(crate) use direct::{DirectPush, push_rank};
+pub(crate) use kind::RequestKind;
+pub(crate) use rejection::Rejection;
 #[cfg(test)]
 pub(crate) use route::guarded_paths;
 
 /// What the handlers share.
 struct Shared {
-    store: Arc<Store>,
+    service: Service,
     requests: RequestCounts,
     disk: disk::DiskGauge,
     activity: Arc<page::Activity>,
-    reads: Turns,
-    /// Reads that wait for memory.
-    waiting_reads: waiting::Line,
-    /// See [`Shared::read_copy`].
-    copies: Turns,
-    streams: Streams,
-    large_pushes: Turns,
-    timeouts: Timeouts,
-    /// Beats when a push is acknowledged.
-    acknowledged: Pulse,
-    rebuffs: Throttle,
+    rejections: Throttle,
     refused_pushes: Throttle,
     failed_requests: Throttle,
-}
-
-impl Shared {
-    /// The engine and the config in force, for a request that came while the store serves.
-    fn serving(&self) -> Result<(Arc<Engine>, Arc<Config>), Failure> {
-        self.store.serving_engine().cloned().zip(self.store.config()).ok_or_else(|| Failure::not_ready(&self.store))
-    }
-
-    /// Repeats `attempt` at a read until there is room for it.
-    async fn wait_for_room<T, F: Future<Output = Result<T, Failure>>>(
-        &self,
-        attempt: impl Fn() -> F,
-    ) -> Result<T, Failure> {
-        self.waiting_reads.serve(&self.store.admission.refusals, attempt).await
-    }
-
-    /// Runs a read or a look-up in its turn, with an allowance. It fails if there is no room.
-    async fn try_read<T: Send + 'static>(
-        &self,
-        work: impl FnOnce(&Interest, Allowance) -> Result<T, Failure> + Send + 'static,
-    ) -> Result<T, Failure> {
-        self.check_pressure()?;
-        let allowance = Allowance::new(&self.store.admission);
-        self.reads.run(move |interest| work(interest, allowance)).await
-    }
-
-    /// As [`Self::try_read`], but waits for room.
-    async fn read<T: Send + 'static>(
-        &self,
-        work: impl Fn(&Interest, Allowance) -> Result<T, Failure> + Send + Sync + 'static,
-    ) -> Result<T, Failure> {
-        let work = Arc::new(work);
-        let attempt = || {
-            let work = work.clone();
-            self.try_read(move |interest, allowance| work(interest, allowance))
-        };
-        self.wait_for_room(attempt).await
-    }
-
-    /// As [`Self::read`], for one that has the engine copy a part of the head. No budget sees such a copy, so there is
-    /// one at a time.
-    async fn read_copy<T: Send + 'static>(
-        &self,
-        work: impl Fn(&Interest, Allowance) -> Result<T, Failure> + Send + Sync + 'static,
-    ) -> Result<T, Failure> {
-        let work = Arc::new(work);
-        let attempt = || async {
-            let (work, turn) = (work.clone(), self.copies.take().await?);
-            let read = self.try_read(move |interest, allowance| {
-                let _turn = turn;
-                work(interest, allowance)
-            });
-            read.await
-        };
-        self.wait_for_room(attempt).await
-    }
-
-    /// Turns away what can wait while the process is about to run out of memory.
-    fn check_pressure(&self) -> Result<(), Failure> {
-        if self.store.memory.pressure() == Pressure::Critical {
-            let message = "the store is close to its memory limit, and takes only small pushes for now";
-            return Err(Failure::unavailable(message).because(Limit::MemoryPressure));
-        }
-        Ok(())
-    }
-
-    fn count_limit(&self, failure: &Failure) {
-        failure.limit.into_iter().for_each(|limit| self.store.admission.refusals.count(limit));
-    }
 }
 
 type SharedState = State<Arc<Shared>>;
@@ -168,26 +68,17 @@ pub(crate) struct Api {
 }
 
 impl Api {
-    pub(crate) fn new(store: Arc<Store>) -> Self {
+    pub(crate) fn new(store: Arc<RunningStore>) -> Self {
         Self::with_timeouts(store, Timeouts::default())
     }
 
-    pub(crate) fn with_timeouts(store: Arc<Store>, timeouts: Timeouts) -> Self {
-        let limited = store.clone();
-        let reads = Turns::new(move || limited.admission.max_concurrent_reads());
+    pub(crate) fn with_timeouts(store: Arc<RunningStore>, timeouts: Timeouts) -> Self {
         let shared = Arc::new(Shared {
             activity: page::Activity::start(store.clone()),
-            store,
+            service: Service::new(store, timeouts),
             requests: RequestCounts::new(),
             disk: disk::DiskGauge::default(),
-            streams: Streams::new(reads.clone(), MAX_OPEN_STREAMS),
-            reads,
-            waiting_reads: waiting::Line::new(timeouts.read_turn),
-            copies: Turns::new(|| 1),
-            large_pushes: Turns::new(|| MAX_LARGE_PUSHES),
-            timeouts,
-            acknowledged: Pulse::new(),
-            rebuffs: Throttle::default(),
+            rejections: Throttle::default(),
             refused_pushes: Throttle::default(),
             failed_requests: Throttle::default(),
         });
@@ -204,21 +95,23 @@ impl Api {
         Self { data: router(|_| true), operations: router(|route| route.role().is_none()), shared }
     }
 
-    pub(crate) fn store(&self) -> &Store {
-        &self.shared.store
+    pub(crate) fn store(&self) -> &RunningStore {
+        &self.shared.service.store
     }
 
     pub(crate) fn timeouts(&self) -> &Timeouts {
-        &self.shared.timeouts
+        &self.shared.service.timeouts
     }
 
     /// Answers a request on the data port.
-    pub(crate) async fn answer(&self, mut request: Request, peer: SocketAddr) -> Response {
-        if write::PATHS.contains(&request.uri().path()) {
-            write::answer(&self.shared, request, peer).await
-        } else {
-            request.extensions_mut().insert(peer);
-            dispatch(&self.data, request).await
+    pub(crate) async fn answer(&self, kind: RequestKind, mut request: Request, peer: SocketAddr) -> Response {
+        match kind {
+            RequestKind::Push => write::push(&self.shared, request, peer).await,
+            RequestKind::WriteProbe => write::probe(&self.shared, request).await,
+            RequestKind::RemoteRead | RequestKind::Operations | RequestKind::Other => {
+                request.extensions_mut().insert(peer);
+                dispatch(&self.data, request).await
+            }
         }
     }
 
@@ -238,7 +131,7 @@ fn handler(route: Route) -> Option<MethodRouter<Arc<Shared>>> {
     Some(match route {
         Route::Write | Route::Unknown => return None,
         Route::Read => post(read::answer),
-        Route::Labels => on(LOOK_UP, lookup::label_names),
+        Route::LabelsJson => on(LOOK_UP, lookup::label_names),
         Route::LabelValues => on(LOOK_UP, lookup::label_values),
         Route::Series => on(LOOK_UP, lookup::series),
         Route::Exemplars => on(LOOK_UP, lookup::exemplars),
@@ -252,7 +145,7 @@ fn handler(route: Route) -> Option<MethodRouter<Arc<Shared>>> {
         Route::DeleteSeries => on(CHANGE, admin::delete_series),
         Route::CleanTombstones => on(CHANGE, admin::clean_tombstones),
         Route::AcknowledgeDamage => on(CHANGE, admin::acknowledge_damage),
-        Route::ApplyRetention => on(CHANGE, retention::apply),
+        Route::ApplyRetention => on(CHANGE, admin::apply_retention),
         Route::Healthy => get(operations::healthy),
         Route::Ready => get(operations::ready),
         Route::Status => get(operations::status),
@@ -262,17 +155,17 @@ fn handler(route: Route) -> Option<MethodRouter<Arc<Shared>>> {
 
 /// Checks the token and the tenant, gives a handler's [`Failure`] the route's form, and counts the answer.
 async fn guard(State((shared, route)): State<(Arc<Shared>, Route)>, request: Request, next: Next) -> Response {
-    let admitted = route.role().map_or(Ok(()), |role| access::check(&shared.store, role, &request));
+    let admitted = route.role().map_or(Ok(()), |role| access::check(&shared.service, role, &request));
     let outcome = match admitted {
         Ok(()) => Failure::split_off(next.run(request).await),
-        Err(failure) => Err(body::discard(request.into_body(), failure).await),
+        Err(error) => Err(body::discard(request.into_body(), error).await),
     };
     let response = outcome.unwrap_or_else(|failure| {
-        shared.count_limit(&failure);
-        if failure.status == StatusCode::INTERNAL_SERVER_ERROR
+        shared.service.count_refusal(&failure.error);
+        if failure.error.kind == ErrorKind::Internal
             && let Some(suppressed) = shared.failed_requests.admit()
         {
-            tracing::error!(route = route.path(), error = failure.message, suppressed, "request failed");
+            tracing::error!(route = route.path(), error = failure.error.message, suppressed, "request failed");
         }
         if route.answers_json() { failure.into_json() } else { failure.into_text() }
     });
@@ -284,5 +177,5 @@ async fn not_found(State(shared): SharedState, request: Request) -> Response {
     shared.requests.count(Route::Unknown, StatusCode::NOT_FOUND);
     let message = "no such route; the data port takes remote write at /api/v1/write and remote read at /api/v1/read. \
                    A store evaluates no PromQL: query a Prometheus that has it as remote_read";
-    body::discard(request.into_body(), Failure::new(StatusCode::NOT_FOUND, message)).await.into_text()
+    body::discard(request.into_body(), Error::new(ErrorKind::NotFound, message)).await.into_text()
 }

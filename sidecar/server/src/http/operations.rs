@@ -1,9 +1,8 @@
 //! The routes that need no token. They show no series data and no secret.
 
 use super::SharedState;
-use super::failure::Failure;
-use super::work::blocking;
-use crate::store::Store;
+use crate::service::{Error, Result, blocking};
+use crate::store::RunningStore;
 use axum::Json;
 use axum::extract::State;
 use axum::http::header::CONTENT_TYPE;
@@ -14,21 +13,21 @@ pub(super) async fn healthy() -> &'static str {
     "healthy\n"
 }
 
-pub(super) async fn ready(State(shared): SharedState) -> Result<&'static str, Failure> {
-    readiness(&shared.store)
+pub(super) async fn ready(State(shared): SharedState) -> Result<&'static str> {
+    readiness(&shared.service.store)
 }
 
-pub(super) fn readiness(store: &Store) -> Result<&'static str, Failure> {
-    if store.state() == StoreState::Ready { Ok("ready\n") } else { Err(Failure::not_ready(store)) }
+pub(super) fn readiness(store: &RunningStore) -> Result<&'static str> {
+    if store.state() == StoreState::Ready { Ok("ready\n") } else { Err(Error::not_ready(store)) }
 }
 
 // These two ask the engine, which may wait for a commit that a stalled disk holds up.
 
-pub(super) async fn status(State(shared): SharedState) -> Result<Json<StoreStatus>, Failure> {
-    blocking(move |_| Ok(Json(shared.store.status()))).await
+pub(super) async fn status(State(shared): SharedState) -> Result<Json<StoreStatus>> {
+    blocking(move || Ok(Json(shared.service.store.status()))).await
 }
 
-pub(super) async fn metrics(State(shared): SharedState) -> Result<impl IntoResponse, Failure> {
-    let text = blocking(move |_| super::metrics::render(shared).map_err(Failure::internal)).await?;
+pub(super) async fn metrics(State(shared): SharedState) -> Result<impl IntoResponse> {
+    let text = blocking(move || super::metrics::render(shared).map_err(Error::internal)).await?;
     Ok(([(CONTENT_TYPE, "text/plain; version=0.0.4; charset=utf-8")], text))
 }

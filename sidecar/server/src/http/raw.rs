@@ -23,7 +23,7 @@ pub(super) fn answer(
     match failure {
         None => out.extend_from_slice(b"HTTP/1.1 204 No Content\r\n"),
         Some(failure) => {
-            let (status, length) = (failure.status, failure.message.len() + 1);
+            let (status, length) = (failure.status(), failure.error.message.len() + 1);
             let _ = write!(out, "HTTP/1.1 {status}\r\ncontent-type: text/plain; charset=utf-8\r\n");
             let _ = write!(out, "content-length: {length}\r\n");
             for (name, value) in failure.headers() {
@@ -41,7 +41,7 @@ pub(super) fn answer(
     put_date(&mut out);
     out.extend_from_slice(b"\r\n");
     if let Some(failure) = failure {
-        let _ = writeln!(out, "{}", failure.message);
+        let _ = writeln!(out, "{}", failure.error.message);
     }
     out
 }

@@ -6,7 +6,7 @@ use crate::tokens::Role;
 pub(super) enum Route {
     Write,
     Read,
-    Labels,
+    LabelsJson,
     LabelValues,
     Series,
     Metadata,
@@ -34,7 +34,7 @@ impl Route {
     pub(super) const ALL: [Self; Self::Unknown as usize + 1] = [
         Self::Write,
         Self::Read,
-        Self::Labels,
+        Self::LabelsJson,
         Self::LabelValues,
         Self::Series,
         Self::Metadata,
@@ -61,7 +61,7 @@ impl Route {
         match self {
             Self::Write => "/api/v1/write",
             Self::Read => "/api/v1/read",
-            Self::Labels => "/api/v1/labels",
+            Self::LabelsJson => "/api/v1/labels",
             Self::LabelValues => "/api/v1/label/{name}/values",
             Self::Series => "/api/v1/series",
             Self::Metadata => "/api/v1/metadata",
@@ -88,7 +88,7 @@ impl Route {
     pub(super) fn role(self) -> Option<Role> {
         match self {
             Self::Write => Some(Role::Write),
-            Self::Read | Self::Labels | Self::LabelValues | Self::Series | Self::Metadata => Some(Role::Read),
+            Self::Read | Self::LabelsJson | Self::LabelValues | Self::Series | Self::Metadata => Some(Role::Read),
             Self::Exemplars | Self::TsdbStatus | Self::BuildInfo | Self::Index | Self::Page => Some(Role::Read),
             Self::Flush | Self::Snapshot | Self::DeleteSeries | Self::CleanTombstones | Self::AcknowledgeDamage => {
                 Some(Role::Admin)

@@ -1,8 +1,8 @@
 //! The routes that describe the store as a whole.
 
-use super::failure::Failure;
 use super::params::Params;
 use super::{SharedState, envelope};
+use crate::service::Result;
 use crate::store::VERSION;
 use axum::extract::State;
 use axum::response::Response;
@@ -14,25 +14,25 @@ const DEFAULT_TOP: i64 = 10;
 const MAX_TOP: i64 = 10_000;
 
 #[derive(Serialize)]
-struct Description<'a> {
+struct MetadataJson<'a> {
     #[serde(rename = "type")]
     kind: &'a str,
     help: &'a str,
     unit: &'a str,
 }
 
-pub(super) async fn metadata(State(shared): SharedState, params: Params) -> Result<Response, Failure> {
+pub(super) async fn metadata(State(shared): SharedState, params: Params) -> Result<Response> {
     // Prometheus's rules for this route: `limit=0` returns nothing, `limit_per_metric=0` everything.
     let bound = |limit: Option<i64>| limit.and_then(|limit| usize::try_from(limit).ok()).unwrap_or(usize::MAX);
     let max_families = bound(params.integer("limit")?);
     let max_per_family = bound(params.integer("limit_per_metric")?.filter(|&limit| limit != 0));
-    let (engine, _) = shared.serving()?;
-    let work = shared.read_copy(move |_, allowance| {
-        let all = engine.metadata(params.get("metric"));
+    let read = shared.service.query()?;
+    let work = read.run_copying(move |reader, allowance| {
+        let all = reader.metadata(params.get("metric"));
         let families = all.chunk_by(|a, b| a.family == b.family).take(max_families).map(|entries| {
             let shown = entries.iter().take(max_per_family);
             let shown =
-                shown.map(|entry| Description { kind: entry.kind.as_str(), help: &entry.help, unit: &entry.unit });
+                shown.map(|entry| MetadataJson { kind: entry.kind.as_str(), help: &entry.help, unit: &entry.unit });
             (&entries[0].family, shown.collect())
         });
         envelope::measured(&families.collect::<BTreeMap<_, Vec<_>>>(), false, allowance)
@@ -40,14 +40,14 @@ pub(super) async fn metadata(State(shared): SharedState, params: Params) -> Resu
     work.await
 }
 
-pub(super) async fn tsdb_status(State(shared): SharedState, params: Params) -> Result<Response, Failure> {
+pub(super) async fn tsdb_status(State(shared): SharedState, params: Params) -> Result<Response> {
     let top = params.integer("limit")?.unwrap_or(DEFAULT_TOP);
     if top < 1 {
         return Err(Params::invalid("limit", "give a count of at least 1"));
     }
-    let (engine, _) = shared.serving()?;
-    let work = shared.read_copy(move |_, allowance| {
-        let (stats, cardinality) = (engine.stats(), engine.cardinality(top.min(MAX_TOP) as usize)?);
+    let read = shared.service.query()?;
+    let work = read.run_copying(move |reader, allowance| {
+        let (stats, cardinality) = (reader.stats(), reader.cardinality(top.min(MAX_TOP) as usize)?);
         // No table has more rows than there are pairs.
         let is_truncated = top > MAX_TOP && cardinality.label_pairs > MAX_TOP as u64;
         let table = |rows: &[(String, u64)]| -> Value {
@@ -71,7 +71,7 @@ pub(super) async fn tsdb_status(State(shared): SharedState, params: Params) -> R
     work.await
 }
 
-pub(super) async fn build_info() -> Result<Response, Failure> {
+pub(super) async fn build_info() -> Result<Response> {
     envelope::success(&json!({
         "application": "tenantstore",
         "version": VERSION,

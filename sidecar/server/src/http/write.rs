@@ -1,25 +1,19 @@
 //! The route of remote write, and what it shares with [`direct`](super::direct) pushes.
 
-use super::access::{self, Credentials};
 use super::failure::Failure;
-use super::push::{self, Format};
 use super::route::Route;
-use super::{Shared, body, browser, operations, refusals};
-use crate::admission::Alarm;
+use super::{Shared, access, body, browser, operations};
+use crate::service::{Credentials, Error, ErrorKind, Ingest, PushFormat, Result, Service};
 use crate::tokens::Role;
 use axum::body::Body;
 use axum::extract::Request;
 use axum::http::header::{ALLOW, CONTENT_ENCODING, CONTENT_TYPE};
 use axum::http::{HeaderValue, Method, StatusCode};
 use axum::response::{IntoResponse, Response};
-use std::future::poll_fn;
 use std::net::SocketAddr;
-use std::sync::Arc;
 use std::time::Instant;
-use tenantstore_engine::{Engine, Outcome};
+use tenantstore_engine::Outcome;
 use tenantstore_remote::{Compression, Unsupported, WriteVersion};
-
-pub(super) const PATHS: [&str; 2] = ["/api/v1/write", "/api/v1/push"];
 
 const WRITTEN: [&str; 3] = [
     "x-prometheus-remote-write-samples-written",
@@ -27,86 +21,70 @@ const WRITTEN: [&str; 3] = [
     "x-prometheus-remote-write-exemplars-written",
 ];
 
-pub(super) async fn answer(shared: &Shared, request: Request, peer: SocketAddr) -> Response {
-    let response = match *request.method() {
-        Method::POST => return push(shared, request, peer).await,
-        // Vector checks a receiver's health so.
-        Method::GET | Method::HEAD => access::check(&shared.store, Role::Write, &request)
-            .and_then(|()| operations::readiness(&shared.store))
-            .map_or_else(Failure::into_text, IntoResponse::into_response),
-        _ => {
-            let failure = Failure::new(StatusCode::METHOD_NOT_ALLOWED, "remote write takes POST");
-            ([(ALLOW, "GET,HEAD,POST")], body::discard(request.into_body(), failure).await.into_text()).into_response()
-        }
+/// Answers any other method than POST. Vector checks a receiver's health with a GET.
+pub(super) async fn probe(shared: &Shared, request: Request) -> Response {
+    let response = if [Method::GET, Method::HEAD].contains(request.method()) {
+        access::check(&shared.service, Role::Write, &request)
+            .and_then(|()| operations::readiness(&shared.service.store))
+            .map_or_else(|error| Failure::from(error).into_text(), IntoResponse::into_response)
+    } else {
+        let error = Error::new(ErrorKind::UnsupportedOperation, "remote write takes POST");
+        ([(ALLOW, "GET,HEAD,POST")], body::discard(request.into_body(), error).await.into_text()).into_response()
     };
     shared.requests.count(Route::Write, response.status());
     response
 }
 
-async fn push(shared: &Shared, request: Request, peer: SocketAddr) -> Response {
-    let from_no_page = browser::check(&shared.store, Role::Write, &request);
+pub(super) async fn push(shared: &Shared, request: Request, peer: SocketAddr) -> Response {
+    let service = &shared.service;
+    let from_no_page = browser::check(&service.store, Role::Write, &request);
     let (started, (head, body)) = (Instant::now(), request.into_parts());
     let header = |name| head.headers.get(name).map(HeaderValue::as_bytes);
     let version = WriteVersion::from_content_type(header(CONTENT_TYPE));
     let is_v2 = matches!(version, Ok(WriteVersion::V2));
     let admitted = from_no_page
-        .and_then(|()| admit(shared, access::credentials(&head.headers), version, header(CONTENT_ENCODING)));
-    // It pins a buffer of the connection.
+        .and_then(|()| admit(service, access::credentials(&head.headers), version, header(CONTENT_ENCODING)));
+    // The head keeps one of the connection's buffers alive.
     drop(head);
-
     let outcome = match admitted {
-        Ok((engine, format)) => store(shared, engine, format, body).await,
-        Err(failure) => Err(body::discard(body, failure).await),
+        Ok(ingest) => receive_and_commit(service, ingest, body).await,
+        Err(error) => Err(body::discard(body, error).await),
     };
-    let verdict = Verdict::record(shared, outcome, is_v2, started, peer);
-    let written = verdict.written();
-    let mut response = verdict.failure.map_or_else(|| StatusCode::NO_CONTENT.into_response(), Failure::into_text);
+    let answer = PushAnswer::record(shared, outcome, is_v2, started, peer);
+    let written = answer.written();
+    let mut response = answer.failure.map_or_else(|| StatusCode::NO_CONTENT.into_response(), Failure::into_text);
     for (name, count) in written {
         response.headers_mut().insert(name, count.into());
     }
     response
 }
 
-/// Everything that the head of a request decides.
+/// Makes every check that needs only the head of the request.
 pub(super) fn admit<'s, 'h>(
-    shared: &'s Shared,
+    service: &'s Service,
     credentials: Credentials<'h, impl Iterator<Item = &'h [u8]>>,
     version: Result<WriteVersion, Unsupported>,
     encoding: Option<&[u8]>,
-) -> Result<(&'s Arc<Engine>, Format), Failure> {
-    access::check_credentials(&shared.store, Role::Write, credentials)?;
-    let format = Format { version: version?, compression: Compression::from_header(encoding)? };
-    let engine = shared.store.serving_engine().ok_or_else(|| Failure::not_ready(&shared.store))?;
-    Ok((engine, format))
+) -> Result<Ingest<'s>> {
+    service.authorize(Role::Write, credentials)?;
+    service.ingest(PushFormat { version: version?, compression: Compression::from_header(encoding)? })
 }
 
-async fn store(shared: &Shared, engine: &Arc<Engine>, format: Format, body: Body) -> Result<Outcome, Failure> {
-    let admission = &shared.store.admission;
-    let limit = admission.push_sizes().message;
-    let body = body::collect(body, limit, &admission.push_bodies).await.map_err(|unreceived| {
-        unreceived.explain(|| Failure::too_large(limit), || Failure::too_much_in_flight(&admission.push_bodies))
-    })?;
-    let (_small_charge, _large_charge, mut waiting);
-    match push::commit_small(shared, engine, format, &body)? {
-        Some(committed) => {
-            drop(body);
-            (waiting, _small_charge) = committed;
-        }
-        None => (waiting, _large_charge) = push::commit_large(shared, engine, format, body).await?,
-    }
-    let mut alarm = Alarm::default();
-    poll_fn(|context| waiting.poll(context, shared, &mut alarm)).await
+async fn receive_and_commit(service: &Service, ingest: Ingest<'_>, body: Body) -> Result<Outcome, Failure> {
+    let (budget, limit) = (&service.store.admission.push_bodies, service.store.admission.push_sizes().message);
+    let body = body::collect(body, limit, budget).await;
+    let body = body.map_err(|why| why.explain(|| Error::too_large(limit), || Error::too_much_in_flight(budget)))?;
+    Ok(ingest.commit(body).await?)
 }
 
-/// The answer to a push.
-pub(super) struct Verdict {
+pub(super) struct PushAnswer {
     pub(super) failure: Option<Failure>,
-    /// Only 2.0 reports them.
+    /// The values of the headers in [`WRITTEN`]. Only remote write 2.0 reports them.
     counts: Option<[u32; 3]>,
 }
 
-impl Verdict {
-    /// Counts the answer too, and logs a refusal.
+impl PushAnswer {
+    /// Makes the answer to a push, counts it, and logs it if it is a refusal.
     pub(super) fn record(
         shared: &Shared,
         outcome: Result<Outcome, Failure>,
@@ -118,15 +96,15 @@ impl Verdict {
         let counts = outcome.as_ref().map_or([0; 3], |outcome| {
             [outcome.floats_written(), outcome.histograms_written(), outcome.exemplars_written()]
         });
-        let failure = outcome.and_then(|outcome| refusals::check(&shared.store, outcome.refusals(), is_v2)).err();
+        let failure = outcome.and_then(|outcome| Ok(shared.service.check_refusals(outcome.refusals(), is_v2)?)).err();
         if let Some(failure) = &failure {
-            shared.count_limit(failure);
+            shared.service.count_refusal(&failure.error);
             if let Some(suppressed) = shared.refused_pushes.admit() {
-                let (status, reason) = (failure.status.as_u16(), &failure.message);
+                let (status, reason) = (failure.status().as_u16(), &failure.error.message);
                 tracing::warn!(%peer, status, reason, suppressed, "refused a push");
             }
         }
-        shared.requests.count(Route::Write, failure.as_ref().map_or(StatusCode::NO_CONTENT, |failure| failure.status));
+        shared.requests.count(Route::Write, failure.as_ref().map_or(StatusCode::NO_CONTENT, Failure::status));
         Self { failure, counts: is_v2.then_some(counts) }
     }
 

@@ -5,7 +5,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-enum Version {
+enum CgroupVersion {
     V1,
     V2,
 }
@@ -30,34 +30,34 @@ pub(super) fn limit_bytes(root: &Path) -> io::Result<Option<usize>> {
 }
 
 /// The cgroup that a line of `/proc/self/cgroup` names, if it is the one that holds the memory controller.
-fn path_in(line: &str, version: Version) -> Option<&str> {
+fn path_in(line: &str, version: CgroupVersion) -> Option<&str> {
     let (controllers, path) = line.split_once(':')?.1.split_once(':')?;
     let holds_memory = match version {
-        Version::V1 => controllers.split(',').any(|name| name == "memory"),
-        Version::V2 => controllers.is_empty(),
+        CgroupVersion::V1 => controllers.split(',').any(|name| name == "memory"),
+        CgroupVersion::V2 => controllers.is_empty(),
     };
     holds_memory.then_some(path)
 }
 
 /// Version 2 writes no limit as `max`, and version 1 as a huge number.
-fn limit_of(group: &Path, version: Version) -> io::Result<Option<usize>> {
+fn limit_of(group: &Path, version: CgroupVersion) -> io::Result<Option<usize>> {
     let number = |text: &str| text.trim().parse::<usize>().ok();
     let read = |name| read_kernel_file(&group.join(name));
     let limits = match version {
-        // The second covers parents that the mount does not show.
-        Version::V1 => [
+        // `hierarchical_memory_limit` covers parents that the mount does not show.
+        CgroupVersion::V1 => [
             number(&read("memory.limit_in_bytes")?),
             read("memory.stat")?.lines().find_map(|line| number(line.strip_prefix("hierarchical_memory_limit ")?)),
         ],
-        // Past the second the kernel throttles the process, which is no better than a kill.
-        Version::V2 => [number(&read("memory.max")?), number(&read("memory.high")?)],
+        // Past `memory.high` the kernel throttles the process, which is no better than a kill.
+        CgroupVersion::V2 => [number(&read("memory.max")?), number(&read("memory.high")?)],
     };
     Ok(limits.into_iter().flatten().min())
 }
 
 /// A cgroup file system that may have the memory controller.
 struct Mount {
-    version: Version,
+    version: CgroupVersion,
     /// The cgroup at its top.
     root: PathBuf,
     point: PathBuf,
@@ -66,14 +66,14 @@ struct Mount {
 impl Mount {
     /// Takes a line of `/proc/self/mountinfo`.
     fn parse(line: &str) -> Option<Self> {
-        let (place, kind) = line.split_once(" - ")?;
+        let (location, kind) = line.split_once(" - ")?;
         let version = match kind.split(' ').collect::<Vec<_>>()[..] {
-            ["cgroup2", ..] => Version::V2,
-            ["cgroup", _, options] if options.split(',').any(|option| option == "memory") => Version::V1,
+            ["cgroup2", ..] => CgroupVersion::V2,
+            ["cgroup", _, options] if options.split(',').any(|option| option == "memory") => CgroupVersion::V1,
             _ => return None,
         };
         // The kernel escapes these two, tabs and line breaks. The names of systemd's units have backslashes.
-        let mut paths = place.split(' ').skip(3).map(|path| path.replace(r"\040", " ").replace(r"\134", r"\"));
+        let mut paths = location.split(' ').skip(3).map(|path| path.replace(r"\040", " ").replace(r"\134", r"\"));
         Some(Self { version, root: paths.next()?.into(), point: paths.next()?.into() })
     }
 }

@@ -1,20 +1,19 @@
 //! The process's memory limit, its division, and how near the process is to it.
 //!
 //! Each use of memory counts its own bytes against its share, which is what keeps the process within the limit. The
-//! measured pressure is a second line, for what no count sees, such as the allocator's waste.
+//! measured pressure is a second line of defence, against what nothing counts, such as the allocator's waste.
 
 mod cgroup;
 mod strain;
 
-use crate::store::Store;
 use parking_lot::Mutex;
 use std::path::Path;
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::time::{Duration, Instant};
-use std::{fs, io, thread};
+use std::time::Duration;
+use std::{fs, io};
 use strain::Strain;
 use tenantstore_crds::{MemoryStatus, Size};
-use tenantstore_engine::MemoryBudget;
+use tenantstore_engine::{MemoryBudget, MemoryShortage};
 
 pub(crate) use tenantstore_crds::MemoryPressure as Pressure;
 
@@ -25,10 +24,6 @@ const MIN_LIMIT_BYTES: usize = 64 * MIB;
 const AMPLE_BYTES: usize = 2048 * MIB;
 const HIGH_PERCENT: usize = 75;
 const CRITICAL_PERCENT: usize = 85;
-const MEASURE_PERIOD: Duration = Duration::from_millis(100);
-/// The limit is read again once in so many measurements.
-const MEASUREMENTS_PER_LIMIT: u64 = 10;
-
 /// The bytes for each use. The rest is for the program, background work, the allocator and the page cache.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) struct Shares {
@@ -106,6 +101,32 @@ impl Memory {
         }
     }
 
+    /// Records a measurement of the process's memory.
+    pub(crate) fn set_used_bytes(&self, used_bytes: usize) {
+        let before = self.pressure();
+        self.used_bytes.store(used_bytes, Ordering::Relaxed);
+        let pressure = self.pressure();
+        if pressure != before {
+            tracing::debug!(?pressure, used_bytes, limit_bytes = self.limit_bytes(), "the memory pressure changed");
+        }
+    }
+
+    /// Counts the present pressure towards a lasting shortage, and returns the shortage that the engine should act on.
+    pub(crate) fn record_shortage(&self) -> MemoryShortage {
+        self.strain.lock().record(self.pressure() != Pressure::Normal)
+    }
+
+    /// Reads the limit again, from the file system that starts at `root`. Returns whether it has changed.
+    pub(crate) fn reload_limit(&self, root: &Path) -> bool {
+        // A process that is out of descriptors cannot read its limit, and must not take that for having none.
+        let Ok(limit_bytes) = find_limit(self.flag, root) else { return false };
+        let before_bytes = self.limit_bytes.swap(limit_bytes, Ordering::Relaxed);
+        if limit_bytes != before_bytes {
+            tracing::info!(limit_bytes, before_bytes, "the memory limit changed");
+        }
+        limit_bytes != before_bytes
+    }
+
     /// Notes that the pressure has stayed as it was last observed for `elapsed`.
     pub(crate) fn advance(&self, elapsed: Duration) {
         self.strain.lock().advance(elapsed);
@@ -120,46 +141,6 @@ impl Memory {
             series_bytes,
             series_limit_bytes: self.engine_budget().series_bytes() as u64,
         }
-    }
-}
-
-/// Acts on a measurement of the process's memory.
-pub(crate) fn observe(store: &Store, used_bytes: usize) {
-    let (memory, before) = (&store.memory, store.memory.pressure());
-    memory.used_bytes.store(used_bytes, Ordering::Relaxed);
-    let pressure = memory.pressure();
-    // Pressure during the replay has kept no sender waiting.
-    if let Some(engine) = store.engine() {
-        engine.set_memory_shortage(memory.strain.lock().record(pressure != Pressure::Normal));
-    }
-    if pressure != before {
-        tracing::debug!(?pressure, used_bytes, limit_bytes = memory.limit_bytes(), "the memory pressure changed");
-    }
-}
-
-/// Reads the limit again, from the file system that starts at `root`, and gives each use its share of a new one.
-pub(crate) fn follow_limit(store: &Store, root: &Path) {
-    // A process that is out of descriptors cannot read its limit, and must not take that for having none.
-    let Ok(limit_bytes) = find_limit(store.memory.flag, root) else { return };
-    let before_bytes = store.memory.limit_bytes.swap(limit_bytes, Ordering::Relaxed);
-    if limit_bytes != before_bytes {
-        tracing::info!(limit_bytes, before_bytes, "the memory limit changed");
-        store.apply_memory_limit();
-    }
-}
-
-/// Measures until the store stops.
-pub(crate) fn watch(store: &Store) {
-    let mut last = Instant::now();
-    for turn in (1u64..).take_while(|_| !store.is_stopping()) {
-        if turn.is_multiple_of(MEASUREMENTS_PER_LIMIT) {
-            follow_limit(store, Path::new("/"));
-        }
-        if let Some(used_bytes) = anonymous_bytes() {
-            store.memory.advance(std::mem::replace(&mut last, Instant::now()).elapsed());
-            observe(store, used_bytes);
-        }
-        thread::sleep(MEASURE_PERIOD);
     }
 }
 
@@ -180,7 +161,7 @@ fn read_kernel_file(path: &Path) -> io::Result<String> {
 }
 
 /// The resident memory that no file backs. The kernel can drop the rest when it needs to.
-fn anonymous_bytes() -> Option<usize> {
+pub(crate) fn anonymous_bytes() -> Option<usize> {
     let text = fs::read_to_string("/proc/self/statm").ok()?;
     let mut pages = text.split(' ').skip(1).map(str::parse::<usize>);
     let (resident, shared) = (pages.next()?.ok()?, pages.next()?.ok()?);

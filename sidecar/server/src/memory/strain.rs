@@ -3,9 +3,9 @@
 use std::time::Duration;
 use tenantstore_engine::MemoryShortage;
 
-/// For so long, senders are asked to keep their new series. A sender that waits also holds back the known series in the
-/// same queue, which is worse in the end than losing the new ones.
-const PATIENCE: Duration = Duration::from_mins(1);
+/// For this long, pushes with new series are told to retry. After that the new series are refused, because a sender
+/// that retries also holds back the known series in the same queue.
+const GRACE_PERIOD: Duration = Duration::from_mins(1);
 
 /// The time under pressure, less the calm time since. So pressure that lets up only for moments counts as lasting, and
 /// rare peaks never add up.
@@ -16,10 +16,10 @@ pub(super) struct Strain {
 }
 
 impl Strain {
-    /// Lets time pass as it was last measured.
+    /// Counts `elapsed` as time under pressure or as calm time, by the last measurement.
     pub(super) fn advance(&mut self, elapsed: Duration) {
         self.amount = match self.is_short {
-            true => self.amount.saturating_add(elapsed).min(PATIENCE),
+            true => self.amount.saturating_add(elapsed).min(GRACE_PERIOD),
             false => self.amount.saturating_sub(elapsed),
         };
     }
@@ -29,7 +29,7 @@ impl Strain {
         self.is_short = is_short;
         match is_short {
             false => MemoryShortage::None,
-            true if self.amount < PATIENCE => MemoryShortage::Passing,
+            true if self.amount < GRACE_PERIOD => MemoryShortage::Passing,
             true => MemoryShortage::Lasting,
         }
     }

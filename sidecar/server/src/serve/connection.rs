@@ -4,11 +4,11 @@
 //! [`Session`].
 
 use super::listen::Port;
-use super::pace::{CHECK_PERIOD, MAX_LAG_IN_CROWD};
-use super::session::{End, Session};
-use super::wire::{self, Stream, Wire};
-use crate::admission::{Alarm, Budget, Charge, Limit, Rank};
-use crate::http::{self, Api, DirectPush, Rebuff};
+use super::pace::{CHECK_PERIOD, MAX_CONTENDED_LAG};
+use super::session::{Session, SessionEnd};
+use super::wire::{self, Socket, Wire};
+use crate::admission::{Budget, Charge, Rank, RequestLimit, Timer};
+use crate::http::{self, Api, DirectPush, Rejection, RequestKind};
 use crate::logging::Throttle;
 use crate::store::Transport;
 use std::future::poll_fn;
@@ -35,7 +35,7 @@ const TLS_BUFFER_BYTES: usize = 16 << 10;
 
 static FAILED_HANDSHAKES: LazyLock<Throttle> = LazyLock::new(Throttle::default);
 
-/// Knows the connections that were open when the store began to stop. Each holds a receiver.
+/// Lets a stopping store wait for its connections. Each connection holds a receiver of this channel.
 #[derive(Default)]
 pub(super) struct Drain(watch::Sender<()>);
 
@@ -47,12 +47,13 @@ impl Drain {
     }
 }
 
-pub(super) struct Client {
+pub(super) struct ClientConnection {
     pub(super) peer: SocketAddr,
     pub(super) port: Port,
     pub(super) api: Arc<Api>,
-    /// `None` for one that found the port full. It gets one answer, which is a refusal unless it is a health check.
-    pub(super) place: Option<Charge>,
+    /// The connection's slot among those that the port allows. `None` if the port was full. The connection then gets
+    /// one answer, which is a rejection unless it asks for a health check.
+    pub(super) slot: Option<Charge>,
 }
 
 #[derive(PartialEq)]
@@ -63,7 +64,7 @@ enum Close {
     Reset,
 }
 
-impl Client {
+impl ClientConnection {
     pub(super) fn spawn(self, mut stream: TcpStream, drain: &Drain) -> Option<AbortHandle> {
         let _ = stream.set_nodelay(true);
         // The kernel would take megabytes for a client that reads nothing, and charge them to the store's cgroup.
@@ -75,7 +76,7 @@ impl Client {
         // Subscribing before the check means that a stop is seen one way or the other.
         let drain = Some(drain.0.subscribe()).filter(|_| !self.api.store().is_stopping());
         let transport = if self.port == Port::Data { self.api.store().transport() } else { Transport::Plain };
-        // Separate tasks, so that a plain connection does not carry room for the state of TLS.
+        // Separate tasks, so that a plain connection does not carry the memory for the state of TLS.
         let task = match transport {
             Transport::Plain => tokio::spawn(async move {
                 let how = self.converse(&mut stream, drain).await;
@@ -96,10 +97,10 @@ impl Client {
         Some(task.abort_handle())
     }
 
-    /// Where its buffers are charged until it is known what for.
+    /// The budget for the buffers of a connection whose request is not known yet.
     fn buffers(&self) -> &Arc<Budget> {
         let admission = &self.api.store().admission;
-        if self.port == Port::Data && self.place.is_some() { &admission.push_sessions } else { &admission.reserve }
+        if self.port == Port::Data && self.slot.is_some() { &admission.push_sessions } else { &admission.reserve }
     }
 
     async fn shake_hands<'s>(
@@ -107,12 +108,12 @@ impl Client {
         stream: &'s mut TcpStream,
         settings: Arc<rustls::ServerConfig>,
     ) -> Option<Box<TlsStream<&'s mut TcpStream>>> {
-        let (admission, patience) = (&self.api.store().admission, self.api.timeouts().handshake);
-        // A connection that sends nothing is a port check, and needs no room.
-        timeout(patience, stream.readable()).await.ok()?.ok()?;
-        let mut room = Charge::on(self.buffers().clone());
-        if room.resize_soon(admission.session_bytes, Rank::Ordinary).await.is_err() {
-            admission.refusals.count(Limit::Connections);
+        let (admission, max_wait) = (&self.api.store().admission, self.api.timeouts().handshake);
+        // A connection that sends nothing is a port check, and needs no buffers.
+        timeout(max_wait, stream.readable()).await.ok()?.ok()?;
+        let mut charge = Charge::on(self.buffers().clone());
+        if charge.resize_soon(admission.session_bytes, Rank::Ordinary).await.is_err() {
+            admission.refusals.count(RequestLimit::Connections);
             return None;
         }
         let accept =
@@ -122,10 +123,11 @@ impl Client {
             match timeout(CHECK_PERIOD, &mut accept).await {
                 Ok(Ok(secured)) => return Some(Box::new(secured)),
                 Ok(Err(error)) => break error,
-                Err(_) if started.elapsed() < if self.buffers().is_awaited() { MAX_LAG_IN_CROWD } else { patience } => {
+                Err(_)
+                    if started.elapsed() < if self.buffers().is_contended() { MAX_CONTENDED_LAG } else { max_wait } => {
                 }
                 Err(elapsed) => {
-                    admission.refusals.count(Limit::SlowClient);
+                    admission.refusals.count(RequestLimit::SlowClient);
                     break elapsed.into();
                 }
             }
@@ -138,8 +140,9 @@ impl Client {
         None
     }
 
-    /// Without `drain` it came while the store was stopping. It then gets one answer, and is not waited for.
-    async fn converse(&self, stream: impl Stream, mut drain: Option<watch::Receiver<()>>) -> Close {
+    /// Answers requests until the connection ends. `drain` is `None` if it came while the store was stopping. It then
+    /// gets one answer, and is not waited for.
+    async fn converse(&self, stream: impl Socket, mut drain: Option<watch::Receiver<()>>) -> Close {
         let (api, is_drained) = (&*self.api, drain.is_some());
         let mut stop = pin!(async {
             if let Some(drain) = &mut drain {
@@ -150,9 +153,9 @@ impl Client {
         // leave it there once, and from then on to look at the flag.
         poll_fn(|context| Poll::Ready(stop.as_mut().poll(context).is_ready())).await;
 
-        let (mut wire, mut alarm) = (Wire::new(stream, self.buffers().clone()), Alarm::default());
-        let takes_pushes = self.port == Port::Data && self.place.is_some() && is_drained;
-        let idle_time = if self.place.is_some() { api.timeouts().idle } else { LINGER_TIME };
+        let (mut wire, mut timer) = (Wire::new(stream, self.buffers().clone()), Timer::default());
+        let takes_pushes = self.port == Port::Data && self.slot.is_some() && is_drained;
+        let idle_time = if self.slot.is_some() { api.timeouts().idle } else { LINGER_TIME };
         loop {
             let idle_until = Instant::now() + idle_time;
             let request = poll_fn(|context| {
@@ -161,81 +164,94 @@ impl Client {
                 match taken {
                     Poll::Ready(taken) => Poll::Ready(taken.ok()),
                     Poll::Pending if is_drained && api.store().is_stopping() => Poll::Ready(None),
-                    Poll::Pending => alarm.poll(context, idle_until).map(|()| None),
+                    Poll::Pending => timer.poll(context, idle_until).map(|()| None),
                 }
             });
             let end = match request.await {
-                Some(Some(push)) => self.answer_directly(push, &mut wire, &mut alarm).await,
-                Some(None) => Box::pin(self.answer_in_session(&mut wire, &mut alarm)).await,
-                None => End::Closed,
+                Some(Some(push)) => self.answer_directly(push, &mut wire, &mut timer).await,
+                Some(None) => Box::pin(self.answer_in_session(&mut wire, &mut timer)).await,
+                None => SessionEnd::Closed,
             };
             match end {
-                End::Quiet if !api.store().is_stopping() => continue,
-                End::Quiet | End::Closed => {}
-                End::Broken => return Close::Reset,
-                End::Rebuffed(rebuff) => {
-                    send(&mut wire, &api.rebuff(rebuff), &mut alarm, LINGER_TIME).await;
+                SessionEnd::Quiet if !api.store().is_stopping() => continue,
+                SessionEnd::Quiet | SessionEnd::Closed => {}
+                SessionEnd::Broken => return Close::Reset,
+                SessionEnd::Rejected(rejection) => {
+                    send(&mut wire, &api.reject(rejection), &mut timer, LINGER_TIME).await;
                 }
             }
-            // TLS says so itself when it closes.
+            // Under TLS, this sends `close_notify`.
             let _ = Box::pin(timeout(LINGER_TIME, wire.stream.shutdown())).await;
             return Close::Orderly;
         }
     }
 
-    async fn answer_directly(&self, mut push: DirectPush<'_>, wire: &mut Wire<impl Stream>, alarm: &mut Alarm) -> End {
-        let answer = poll_fn(|context| match push.poll(context, alarm, self.peer) {
+    async fn answer_directly(
+        &self,
+        mut push: DirectPush<'_>,
+        wire: &mut Wire<impl Socket>,
+        timer: &mut Timer,
+    ) -> SessionEnd {
+        let answer = poll_fn(|context| match push.poll(context, timer, self.peer) {
             Poll::Ready(answer) => Poll::Ready(Some(answer)),
             Poll::Pending => wire.poll_gone(context).map(|()| None),
         });
-        let Some(answer) = answer.await else { return End::Closed };
+        let Some(answer) = answer.await else { return SessionEnd::Closed };
         drop(push);
-        if send(wire, &answer, alarm, self.api.timeouts().answer_stall).await { End::Quiet } else { End::Broken }
+        if send(wire, &answer, timer, self.api.timeouts().answer_stall).await {
+            SessionEnd::Quiet
+        } else {
+            SessionEnd::Broken
+        }
     }
 
-    async fn answer_in_session(&self, wire: &mut Wire<impl Stream>, alarm: &mut Alarm) -> End {
+    async fn answer_in_session(&self, wire: &mut Wire<impl Socket>, timer: &mut Timer) -> SessionEnd {
         // Some clients end a body with a line break that they do not count.
         if wire.unread().iter().all(|byte| b"\r\n".contains(byte)) {
             wire.consume(wire.unread().len());
-            return End::Quiet;
+            return SessionEnd::Quiet;
         }
         let (api, admission) = (&*self.api, &self.api.store().admission);
-        let (purpose, bytes) = (http::Purpose::of(wire.unread()), admission.session_bytes);
-        let mut room = Charge::on(Arc::clone(match purpose {
+        let (kind, bytes) = (RequestKind::of_unparsed(wire.unread()), admission.session_bytes);
+        let mut charge = Charge::on(Arc::clone(match kind {
             _ if self.port == Port::Operations => &admission.reserve,
-            http::Purpose::Push(_) => &admission.push_sessions,
-            http::Purpose::Operations | http::Purpose::Other => &admission.read_sessions,
+            RequestKind::Push => &admission.push_sessions,
+            _ => &admission.read_sessions,
         }));
-        let mut keeps_alive = self.place.is_some();
-        let admitted = match purpose {
-            _ if self.port == Port::Operations => room.resize_soon(bytes, Rank::Ordinary).await,
-            http::Purpose::Operations if keeps_alive && room.resize(bytes, Rank::Bulky).is_ok() => Ok(()),
-            http::Purpose::Operations => {
+        let mut keeps_alive = self.slot.is_some();
+        let admitted = match kind {
+            _ if self.port == Port::Operations => charge.resize_soon(bytes, Rank::Ordinary).await,
+            RequestKind::Operations if keeps_alive && charge.resize(bytes, Rank::Bulky).is_ok() => Ok(()),
+            RequestKind::Operations => {
                 // No other request may follow it into the reserve.
-                (room, keeps_alive) = (Charge::on(admission.reserve.clone()), false);
-                room.resize_soon(bytes, Rank::Ordinary).await
+                (charge, keeps_alive) = (Charge::on(admission.reserve.clone()), false);
+                charge.resize_soon(bytes, Rank::Ordinary).await
             }
-            _ if self.place.is_none() => return End::Rebuffed(Rebuff::NoPlace),
-            http::Purpose::Push(rank) => room.resize_soon(bytes, rank).await,
-            http::Purpose::Other => room.resize_soon(bytes, Rank::Ordinary).await,
+            _ if self.slot.is_none() => return SessionEnd::Rejected(Rejection::NoSlot),
+            RequestKind::Push => charge.resize_soon(bytes, http::push_rank(wire.unread())).await,
+            _ => charge.resize_soon(bytes, Rank::Ordinary).await,
         };
         match admitted {
-            Ok(()) => Session { api, port: self.port, peer: self.peer, keeps_alive, room }.run(wire, alarm).await,
-            Err(_) => End::Rebuffed(Rebuff::NoBuffers),
+            Ok(()) => {
+                Session { api, port: self.port, peer: self.peer, first_request: kind, keeps_alive, charge }
+                    .run(wire, timer)
+                    .await
+            }
+            Err(_) => SessionEnd::Rejected(Rejection::NoBuffers),
         }
     }
 }
 
 /// Whether the client took all of `bytes` in time.
-async fn send(wire: &mut Wire<impl Stream>, mut bytes: &[u8], alarm: &mut Alarm, patience: Duration) -> bool {
+async fn send(wire: &mut Wire<impl Socket>, mut bytes: &[u8], timer: &mut Timer, max_wait: Duration) -> bool {
     let mut since = None;
     poll_fn(|context| {
         if let Poll::Ready(outcome) = wire.poll_send(context, &mut bytes) {
             return Poll::Ready(outcome.is_ok());
         }
-        let patience = if wire.holds_awaited_room() { MAX_LAG_IN_CROWD } else { patience };
-        while since.get_or_insert_with(Instant::now).elapsed() < patience {
-            ready!(alarm.poll(context, Instant::now() + CHECK_PERIOD));
+        let max_wait = if wire.holds_contended_memory() { MAX_CONTENDED_LAG } else { max_wait };
+        while since.get_or_insert_with(Instant::now).elapsed() < max_wait {
+            ready!(timer.poll(context, Instant::now() + CHECK_PERIOD));
         }
         Poll::Ready(false)
     })

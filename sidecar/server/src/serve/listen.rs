@@ -1,7 +1,8 @@
 //! Binds a port and accepts its connections.
 
 use super::RETRY_PAUSE;
-use super::connection::{Client, Drain};
+use super::connection::{ClientConnection, Drain};
+use crate::address::ListenAddress;
 use crate::admission::{Charge, Rank};
 use crate::http::Api;
 use crate::logging::Throttle;
@@ -9,8 +10,7 @@ use crate::store::Part;
 use anyhow::{Context, Result};
 use std::collections::VecDeque;
 use std::io;
-use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr, ToSocketAddrs};
-use std::str::FromStr;
+use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::sync::Arc;
 use std::time::Duration;
 use tokio::net::{TcpListener, TcpSocket};
@@ -37,47 +37,21 @@ impl Port {
     }
 }
 
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub(crate) enum ListenAddress {
-    One(SocketAddr),
-    /// This port on every interface, by IPv4 and, where the host has it, IPv6.
-    Every(u16),
+pub(super) fn bind(address: &ListenAddress, port: Port) -> Result<TcpListener> {
+    let listener = match *address {
+        ListenAddress::One(address) => bind_socket(address).with_context(|| format!("cannot listen on {address}"))?,
+        ListenAddress::Every(number) => bind_socket((Ipv6Addr::UNSPECIFIED, number).into())
+            .or_else(|error| match error.kind() {
+                io::ErrorKind::AddrInUse => Err(error),
+                _ => bind_socket((Ipv4Addr::UNSPECIFIED, number).into()),
+            })
+            .with_context(|| format!("cannot listen on :{number}"))?,
+    };
+    tracing::info!(?port, address = %listener.local_addr()?, "listening");
+    Ok(listener)
 }
 
-impl FromStr for ListenAddress {
-    type Err = String;
-
-    fn from_str(text: &str) -> Result<Self, String> {
-        let parsed = match text.strip_prefix(':') {
-            Some(port) => port.parse().ok().map(Self::Every),
-            None => text.to_socket_addrs().ok().and_then(|all| all.min_by_key(SocketAddr::is_ipv6)).map(Self::One),
-        };
-        parsed.ok_or_else(|| "expected HOST:PORT, such as 127.0.0.1:9201, or :PORT for every interface".to_owned())
-    }
-}
-
-impl ListenAddress {
-    /// Whether only this machine can reach it. A host name counts as the address that it resolved to.
-    pub(crate) fn is_loopback(&self) -> bool {
-        matches!(self, Self::One(address) if address.ip().to_canonical().is_loopback())
-    }
-
-    pub(super) fn bind(&self, port: Port) -> Result<TcpListener> {
-        let listener = match *self {
-            Self::One(address) => bind(address).with_context(|| format!("cannot listen on {address}"))?,
-            Self::Every(number) => bind((Ipv6Addr::UNSPECIFIED, number).into())
-                .or_else(|error| match error.kind() {
-                    io::ErrorKind::AddrInUse => Err(error),
-                    _ => bind((Ipv4Addr::UNSPECIFIED, number).into()),
-                })
-                .with_context(|| format!("cannot listen on :{number}"))?,
-        };
-        tracing::info!(?port, address = %listener.local_addr()?, "listening");
-        Ok(listener)
-    }
-}
-
-fn bind(address: SocketAddr) -> io::Result<TcpListener> {
+fn bind_socket(address: SocketAddr) -> io::Result<TcpListener> {
     let socket = if address.is_ipv4() { TcpSocket::new_v4()? } else { TcpSocket::new_v6()? };
     if address.is_ipv6() {
         rustix::net::sockopt::set_ipv6_v6only(&socket, false)?;
@@ -102,7 +76,7 @@ pub(super) async fn run(
             if port == Port::Data && api.store().exposure.must_stay_closed() {
                 continue;
             }
-            match address.bind(port) {
+            match bind(&address, port) {
                 Ok(listener) => break listener,
                 Err(fault) => api.store().report_fault(port.part(), &fault),
             }
@@ -110,15 +84,15 @@ pub(super) async fn run(
     };
     api.store().clear_fault(port.part());
     let admission = &api.store().admission;
-    let places = if port == Port::Data { &admission.connections } else { &admission.operations_connections };
+    let slots = if port == Port::Data { &admission.connections } else { &admission.operations_connections };
     let (failures, mut surplus) = (Throttle::default(), Surplus::default());
     loop {
         match listener.accept().await {
             Ok((stream, peer)) => {
-                let mut place = Charge::on(places.clone());
-                let has_place = place.resize(1, Rank::Ordinary).is_ok();
-                let client = Client { peer, port, api: api.clone(), place: has_place.then_some(place) };
-                if let Some(task) = client.spawn(stream, &drain).filter(|_| !has_place) {
+                let mut slot = Charge::on(slots.clone());
+                let has_slot = slot.resize(1, Rank::Ordinary).is_ok();
+                let client = ClientConnection { peer, port, api: api.clone(), slot: has_slot.then_some(slot) };
+                if let Some(task) = client.spawn(stream, &drain).filter(|_| !has_slot) {
                     surplus.add(task).await;
                 }
             }
@@ -134,7 +108,8 @@ pub(super) async fn run(
     }
 }
 
-/// The oldest gives way to the newest, so that silent connections cannot keep a health check out.
+/// The connections beyond a port's limit. The oldest is closed for the newest, so that silent connections cannot keep a
+/// health check out.
 #[derive(Default)]
 struct Surplus(VecDeque<AbortHandle>);
 
@@ -143,36 +118,9 @@ impl Surplus {
         self.0.retain(|task| !task.is_finished());
         self.0.push_back(task);
         if self.0.len() > MAX_SURPLUS {
-            // So that in a burst each still lasts long enough to be answered.
+            // The pause lets each connection of a burst last long enough to be answered.
             tokio::time::sleep(Duration::from_millis(1)).await;
             self.0.drain(..1).for_each(|oldest| oldest.abort());
-        }
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn only_addresses_that_stay_on_this_machine_are_loopback() {
-        let is_loopback = |text: &str| text.parse::<ListenAddress>().unwrap().is_loopback();
-        assert!(
-            ["127.0.0.1:1", "127.8.8.8:1", "[::1]:1", "[::ffff:127.0.0.1]:1", "localhost:1"]
-                .into_iter()
-                .all(is_loopback)
-        );
-        assert!(![":1", "0.0.0.0:1", "[::]:1", "[::ffff:0.0.0.0]:1", "192.0.2.1:1"].into_iter().any(is_loopback));
-    }
-
-    #[test]
-    fn addresses_are_read_as_people_write_them() {
-        let one = |address: &str| Ok(ListenAddress::One(address.parse().unwrap()));
-        assert_eq!(":9201".parse(), Ok(ListenAddress::Every(9201)));
-        assert_eq!("[::1]:80".parse(), one("[::1]:80"));
-        assert_eq!("localhost:9201".parse(), one("127.0.0.1:9201"));
-        for text in ["9201", ":", ":65536", "127.0.0.1"] {
-            assert!(text.parse::<ListenAddress>().unwrap_err().contains("HOST:PORT"), "{text}");
         }
     }
 }

@@ -17,8 +17,8 @@ use crate::cli::ServeOptions;
 use crate::config::Config;
 use crate::exposure::Exposure;
 use crate::http::Api;
-use crate::memory::{self, Memory};
-use crate::store::{Part, Store, VERSION};
+use crate::memory::Memory;
+use crate::store::{Part, RunningStore, VERSION};
 use crate::tokens::Tokens;
 use crate::{logging, remembered};
 use anyhow::{Context, Result};
@@ -36,8 +36,6 @@ use tenantstore_engine::{Engine, Environment, Owner};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::oneshot;
 use tokio::task::JoinSet;
-
-pub(crate) use listen::ListenAddress;
 
 /// How long running requests get to finish after a signal.
 const DRAIN_TIME: Duration = Duration::from_secs(10);
@@ -70,8 +68,8 @@ pub(crate) fn run(options: Box<ServeOptions>) -> ExitCode {
     }
 }
 
-/// A commit may occupy one worker, so there are always two. Beyond 16 they would only add idle memory. Each has buffers
-/// that no budget counts, so a small memory limit allows fewer.
+/// A commit may occupy one worker, so there are always two. More than 16 would only add idle memory. Each worker has
+/// buffers that no budget counts, so a small memory limit allows fewer.
 fn runtime(memory: &Memory) -> std::io::Result<tokio::runtime::Runtime> {
     let workers = thread::available_parallelism()
         .map_or(2, usize::from)
@@ -93,7 +91,7 @@ async fn serve_until_signal(options: &ServeOptions) -> Result<()> {
     let mut interrupt = signal(SignalKind::interrupt()).context("cannot handle SIGINT")?;
     let server = Server::start(options, Environment::default(), Api::new)?;
     let store = server.store.clone();
-    spawn("memory", move || memory::watch(&store))?;
+    spawn("memory", move || store.watch_memory())?;
     if let (None, Some(address)) = (&options.config.path, server.address) {
         hint::print(address, options);
     }
@@ -107,9 +105,9 @@ async fn serve_until_signal(options: &ServeOptions) -> Result<()> {
 }
 
 pub(crate) struct Server {
-    /// That of the data port, unless it could not be bound at the start.
+    /// The address of the data port, unless it could not be bound at the start.
     pub(crate) address: Option<std::net::SocketAddr>,
-    store: Arc<Store>,
+    store: Arc<RunningStore>,
     drain: Arc<Drain>,
     /// Yields the error that ends the process if the data cannot be opened.
     open_failure: oneshot::Receiver<anyhow::Error>,
@@ -123,11 +121,11 @@ impl Server {
     pub(crate) fn start(
         options: &ServeOptions,
         environment: Environment,
-        api: impl FnOnce(Arc<Store>) -> Api,
+        api: impl FnOnce(Arc<RunningStore>) -> Api,
     ) -> Result<Self> {
         let memory = Memory::detect(options.memory_limit);
         tracing::info!(limit_bytes = memory.limit_bytes(), "keeping within the memory limit");
-        let mut store = Store::new(Tokens::new(&options.tokens), options.tls.cert.is_some(), memory);
+        let mut store = RunningStore::new(Tokens::new(&options.tokens), options.tls.cert.is_some(), memory);
         store.exposure = Exposure::new(options);
         let store = Arc::new(store);
         let tolerate = |part: Part, fault: anyhow::Error| {
@@ -149,7 +147,7 @@ impl Server {
             let listener = if port == Port::Data && store.exposure.must_stay_closed() {
                 None
             } else {
-                address.bind(port).map(Some).or_else(|fault| tolerate(port.part(), fault).map(|()| None))?
+                listen::bind(address, port).map(Some).or_else(|fault| tolerate(port.part(), fault).map(|()| None))?
             };
             if port == Port::Data {
                 data_address = listener.as_ref().and_then(|listener| listener.local_addr().ok());
@@ -202,7 +200,7 @@ fn spawn(name: &str, work: impl FnOnce() + Send + 'static) -> Result<()> {
 }
 
 struct Opener {
-    store: Arc<Store>,
+    store: Arc<RunningStore>,
     dir: PathBuf,
     has_config_file: bool,
     adopt_from: Option<String>,

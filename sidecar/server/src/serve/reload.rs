@@ -7,7 +7,7 @@
 use super::tls;
 use crate::cli::ServeOptions;
 use crate::config::Config;
-use crate::store::{Part, Store};
+use crate::store::{Part, RunningStore};
 use crate::tokens::{Role, TokenSet};
 use anyhow::{Result, anyhow, bail, ensure};
 use std::path::{Path, PathBuf};
@@ -24,7 +24,7 @@ pub(super) struct FileContents<'a> {
 }
 
 /// The contents of some files, or why one cannot be read.
-type Reading = Result<Vec<Vec<u8>>, String>;
+type FilesRead = Result<Vec<Vec<u8>>, String>;
 
 #[derive(Clone, Copy)]
 enum Subject {
@@ -45,22 +45,22 @@ impl Subject {
 }
 
 /// Files that apply together.
-struct Source {
+struct WatchedFiles {
     subject: Subject,
     paths: Vec<PathBuf>,
     /// What the last poll found.
-    latest: Reading,
+    latest: FilesRead,
     /// What was last applied or refused.
-    settled: Reading,
+    settled: FilesRead,
 }
 
 pub(super) struct Reloader {
-    store: Arc<Store>,
-    sources: Vec<Source>,
+    store: Arc<RunningStore>,
+    sources: Vec<WatchedFiles>,
 }
 
 impl Reloader {
-    pub(super) fn new(options: &ServeOptions, store: Arc<Store>) -> Self {
+    pub(super) fn new(options: &ServeOptions, store: Arc<RunningStore>) -> Self {
         let (tokens, tls) = (&options.tokens, &options.tls);
         let candidates = [
             (Subject::Config(options.config.unknown_fields()), vec![&options.config.path]),
@@ -71,14 +71,19 @@ impl Reloader {
         ];
         let sources = candidates.into_iter().filter_map(|(subject, paths)| {
             let paths: Vec<PathBuf> = paths.into_iter().flatten().cloned().collect();
-            (!paths.is_empty()).then(|| Source { subject, paths, latest: Ok(Vec::new()), settled: Ok(Vec::new()) })
+            (!paths.is_empty()).then(|| WatchedFiles {
+                subject,
+                paths,
+                latest: Ok(Vec::new()),
+                settled: Ok(Vec::new()),
+            })
         });
         Self { sources: sources.collect(), store }
     }
 
     /// Applies every file as it is now, and returns the faults.
     pub(super) fn load(&mut self) -> Vec<(Part, anyhow::Error)> {
-        let load = |source: &mut Source| {
+        let load = |source: &mut WatchedFiles| {
             source.latest = source.read();
             source.settle(&self.store).err().map(|fault| (source.subject.part(), fault))
         };
@@ -116,15 +121,15 @@ impl Reloader {
     }
 }
 
-impl Source {
-    fn read(&self) -> Reading {
+impl WatchedFiles {
+    fn read(&self) -> FilesRead {
         let read = |path: &PathBuf| fs::read(path).map_err(|error| format!("cannot read {}: {error}", path.display()));
         self.paths.iter().map(read).collect()
     }
 
     /// Applies the latest reading. After a fault the last good config and certificate stay, but no token does:
     /// removing a token must revoke it.
-    fn settle(&mut self, store: &Store) -> Result<()> {
+    fn settle(&mut self, store: &RunningStore) -> Result<()> {
         self.settled.clone_from(&self.latest);
         let files = self.latest.as_ref().map_err(|problem| anyhow!("{problem}")).map(|contents| {
             self.paths.iter().zip(contents).map(|(path, bytes)| FileContents { path, bytes }).collect::<Vec<_>>()
@@ -159,7 +164,7 @@ fn read_tokens(file: &FileContents<'_>, role: Role) -> Result<TokenSet> {
     Ok(tokens)
 }
 
-fn apply_config(store: &Store, file: &FileContents<'_>, unknown: UnknownFields) -> Result<()> {
+fn apply_config(store: &RunningStore, file: &FileContents<'_>, unknown: UnknownFields) -> Result<()> {
     let config = Config::parse(file.path, file.bytes, unknown)?;
     let manifest = &config.manifest;
     // A tenant that the folder has refused may be corrected.
@@ -187,7 +192,8 @@ mod tests {
         let path = dir.path().join("store.yaml");
         fs::write(&path, manifest("{retention: {time: 400d}}")).unwrap();
         let options = options(&["--config", path.to_str().unwrap()]);
-        let store = Arc::new(Store::new(Tokens::new(&options.tokens), false, crate::memory::Memory::detect(None)));
+        let store =
+            Arc::new(RunningStore::new(Tokens::new(&options.tokens), false, crate::memory::Memory::detect(None)));
         let mut reloader = Reloader::new(&options, store.clone());
         assert!(reloader.load().is_empty());
 

@@ -4,11 +4,11 @@
 //! has answered all that it has read.
 
 use super::listen::Port;
-use super::pace::{Judgement, Pace};
-use super::watch::{MAX_BUFFER_BYTES, Progress, Watch, WatchedBody, WatchedStream};
-use super::wire::{Stream, Wire};
-use crate::admission::{Alarm, Charge, Limit};
-use crate::http::{Api, Purpose, Rebuff, is_remote_read};
+use super::pace::{PaceCheck, PaceOutcome};
+use super::watch::{MAX_BUFFER_BYTES, SessionProgress, Watch, WatchedBody, WatchedStream};
+use super::wire::{Socket, Wire};
+use crate::admission::{Charge, RequestLimit, Timer};
+use crate::http::{Api, Rejection, RequestKind};
 use axum::body::Body;
 use axum::http::header::CONNECTION;
 use axum::http::{HeaderValue, Request};
@@ -25,43 +25,45 @@ use std::task::{Poll, ready};
 use tokio::time::Instant;
 
 /// How a session ended.
-pub(super) enum End {
+pub(super) enum SessionEnd {
     /// All requests are answered, and the connection can carry another.
     Quiet,
     Closed,
     /// An answer broke off.
     Broken,
-    /// A request has no answer yet, and is to get this one.
-    Rebuffed(Rebuff),
+    /// A request has no answer yet, and is to get this rejection.
+    Rejected(Rejection),
 }
 
 pub(super) struct Session<'a> {
     pub(super) api: &'a Api,
     pub(super) port: Port,
     pub(super) peer: SocketAddr,
+    pub(super) first_request: RequestKind,
     pub(super) keeps_alive: bool,
-    pub(super) room: Charge,
+    pub(super) charge: Charge,
 }
 
 impl Session<'_> {
-    pub(super) async fn run(self, wire: &mut Wire<impl Stream>, alarm: &mut Alarm) -> End {
-        let Self { api, port, peer, keeps_alive, room } = self;
+    pub(super) async fn run(self, wire: &mut Wire<impl Socket>, timer: &mut Timer) -> SessionEnd {
+        let Self { api, port, peer, first_request, keeps_alive, charge } = self;
         let (store, watch) = (api.store(), Watch::default());
         let admission = &store.admission;
-        let has_room_of_reads = Arc::ptr_eq(room.budget(), &admission.read_sessions);
+        let is_charged_to_reads = Arc::ptr_eq(charge.budget(), &admission.read_sessions);
         let service = service_fn(|request: Request<Incoming>| {
-            let purpose = Purpose::of_line(request.method().as_str().as_bytes(), request.uri().path().as_bytes());
-            watch.lock().is_push = matches!(purpose, Purpose::Push(_));
+            let kind = RequestKind::of(request.method().as_str().as_bytes(), request.uri().path().as_bytes());
+            watch.lock().is_push = kind == RequestKind::Push;
             let (request, watch) =
                 (request.map(|body| Body::new(WatchedBody::request(body, watch.clone()))), watch.clone());
             async move {
                 let mut response = match port {
-                    Port::Data => api.answer(request, peer).await,
+                    Port::Data => api.answer(kind, request, peer).await,
                     Port::Operations => api.answer_operations(request).await,
                 };
-                watch.lock().may_lie_unread =
-                    has_room_of_reads && purpose == Purpose::Other && response.status().is_success();
-                let Progress { requests, received, .. } = *watch.lock();
+                watch.lock().may_lie_unread = is_charged_to_reads
+                    && !matches!(kind, RequestKind::Push | RequestKind::Operations)
+                    && response.status().is_success();
+                let SessionProgress { requests, received, .. } = *watch.lock();
                 // The rest of the body must never be taken for the next request.
                 if received < requests {
                     response.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
@@ -71,15 +73,15 @@ impl Session<'_> {
         });
         // A client that shuts its sending side looks the same as one that has left. Only for remote read, which can run
         // long and whose clients give up by a timeout, is it taken to have left.
-        let outlasts_input = !is_remote_read(wire.unread());
-        let stream = WatchedStream::new(wire, watch.clone(), Charge::on(room.budget().clone()));
+        let outlasts_input = first_request != RequestKind::RemoteRead;
+        let stream = WatchedStream::new(wire, watch.clone(), Charge::on(charge.budget().clone()));
         let mut closing = !keeps_alive || store.is_stopping();
         let mut connection = http1::Builder::new()
             .max_buf_size(MAX_BUFFER_BYTES)
             .keep_alive(!closing)
             .half_close(outlasts_input)
             .serve_connection(TokioIo::new(stream), service);
-        let mut pace = Pace::new(Instant::now());
+        let mut pace = PaceCheck::new(Instant::now());
 
         let end = poll_fn(|context| {
             if !closing && store.is_stopping() {
@@ -90,36 +92,37 @@ impl Session<'_> {
             let progress = loop {
                 if let Poll::Ready(outcome) = Pin::new(&mut connection).poll(context) {
                     if outcome.as_ref().is_err_and(hyper::Error::is_parse_too_large) {
-                        store.admission.refusals.count(Limit::RequestBytes);
+                        store.admission.refusals.count(RequestLimit::RequestBytes);
                     }
                     let is_broken = outcome.is_err_and(|error| error.is_user());
-                    return Poll::Ready(if is_broken { End::Broken } else { End::Closed });
+                    return Poll::Ready(if is_broken { SessionEnd::Broken } else { SessionEnd::Closed });
                 }
                 let progress = *watch.lock();
-                let Progress { requests, received, answered, read_waits, write_waits, .. } = progress;
+                let SessionProgress { requests, received, answered, read_waits, write_waits, .. } = progress;
                 let is_done = requests > 0 && received == requests && answered == requests && !write_waits;
                 // Only by waiting for the next head does hyper show that it would keep the connection.
                 if is_done && read_waits {
-                    return Poll::Ready(End::Quiet);
+                    return Poll::Ready(SessionEnd::Quiet);
                 }
                 if !is_done || std::mem::replace(&mut has_asked_again, true) {
                     break progress;
                 }
             };
-            if progress.lacks_room && progress.requests == 0 {
-                return Poll::Ready(End::Rebuffed(Rebuff::NoBuffers));
+            if progress.lacks_buffer && progress.requests == 0 {
+                return Poll::Ready(SessionEnd::Rejected(Rejection::NoBuffers));
             }
-            // Only a request that waits for room of a kind that this one holds is a reason to hurry it.
+            // This request is hurried only if another waits for a budget that this one is charged to.
             let bodies = if progress.is_push { &admission.push_bodies } else { &admission.read_bodies };
-            let is_crowded = room.budget().is_awaited() || progress.received < progress.requests && bodies.is_awaited();
+            let is_contended =
+                charge.budget().is_contended() || progress.received < progress.requests && bodies.is_contended();
             loop {
-                match pace.judge(progress, Instant::now(), is_crowded, api.timeouts()) {
-                    Judgement::Fine => return Poll::Pending,
-                    Judgement::AskAgainAt(deadline) => ready!(alarm.poll(context, deadline)),
-                    Judgement::SendsTooSlowly => return Poll::Ready(End::Rebuffed(Rebuff::SlowRequest)),
-                    Judgement::StoppedReading => {
-                        store.admission.refusals.count(Limit::SlowClient);
-                        return Poll::Ready(End::Broken);
+                match pace.check(progress, Instant::now(), is_contended, api.timeouts()) {
+                    PaceOutcome::Fine => return Poll::Pending,
+                    PaceOutcome::AskAgainAt(deadline) => ready!(timer.poll(context, deadline)),
+                    PaceOutcome::SendsTooSlowly => return Poll::Ready(SessionEnd::Rejected(Rejection::SlowRequest)),
+                    PaceOutcome::StoppedReading => {
+                        store.admission.refusals.count(RequestLimit::SlowClient);
+                        return Poll::Ready(SessionEnd::Broken);
                     }
                 }
             }

@@ -1,7 +1,7 @@
 //! Wrappers around hyper's stream and bodies. hyper does not say whom it is waiting for, and these find out.
 
 use super::request_line::RequestLine;
-use super::wire::{Stream, Wire};
+use super::wire::{Socket, Wire};
 use crate::admission::{Charge, Rank};
 use bytes::Bytes;
 use hyper::body::{Body, Frame, SizeHint};
@@ -23,7 +23,7 @@ const LARGE_BUFFERS_BYTES: usize = 3 * MAX_BUFFER_BYTES;
 
 /// What the wrappers of one session have seen.
 #[derive(Debug, Default, Clone, Copy)]
-pub(super) struct Progress {
+pub(super) struct SessionProgress {
     pub(super) requests: usize,
     /// Requests whose bodies have arrived whole.
     pub(super) received: usize,
@@ -35,15 +35,15 @@ pub(super) struct Progress {
     pub(super) read_waits: bool,
     /// The client has yet to take something.
     pub(super) write_waits: bool,
-    /// A head is too long for a small buffer, and there is no room for a large one.
-    pub(super) lacks_room: bool,
+    /// A head is too long for a small buffer, and the budget has no capacity for a large one.
+    pub(super) lacks_buffer: bool,
     /// The latest request is a push.
     pub(super) is_push: bool,
     /// The latest answer is that of a read, which its client may have reason to leave for later.
     pub(super) may_lie_unread: bool,
 }
 
-pub(super) type Watch = Arc<Mutex<Progress>>;
+pub(super) type Watch = Arc<Mutex<SessionProgress>>;
 
 pub(super) struct WatchedStream<'w, S> {
     wire: &'w mut Wire<S>,
@@ -67,7 +67,7 @@ impl<'w, S> WatchedStream<'w, S> {
     }
 }
 
-impl<S: Stream> AsyncRead for WatchedStream<'_, S> {
+impl<S: Socket> AsyncRead for WatchedStream<'_, S> {
     fn poll_read(self: Pin<&mut Self>, context: &mut Context<'_>, buffer: &mut ReadBuf<'_>) -> Poll<io::Result<()>> {
         let Self { wire, watch, large_buffers, request_line } = self.get_mut();
         let mut progress = watch.lock();
@@ -81,19 +81,19 @@ impl<S: Stream> AsyncRead for WatchedStream<'_, S> {
         let is_large = is_long && large_buffers.resize(LARGE_BUFFERS_BYTES, Rank::Bulky).is_ok();
         // A body can go on in small pieces. A head must be held whole.
         if is_long && !is_large && progress.requests == progress.answered {
-            (progress.lacks_room, progress.read_waits) = (true, true);
+            (progress.lacks_buffer, progress.read_waits) = (true, true);
             return Poll::Pending;
         }
-        let room = if is_large { buffer.remaining() } else { buffer.remaining().min(SMALL_READ_BYTES) };
+        let max_len = if is_large { buffer.remaining() } else { buffer.remaining().min(SMALL_READ_BYTES) };
         let before = buffer.filled().len();
         loop {
-            let len = wire.unread().len().min(room);
+            let len = wire.unread().len().min(max_len);
             if len > 0 {
                 buffer.put_slice(&wire.unread()[..len]);
                 wire.consume(len);
             } else {
                 progress.read_waits = true;
-                ready!(pin!((&mut wire.stream).take(room as u64)).poll_read(context, buffer))?;
+                ready!(pin!((&mut wire.stream).take(max_len as u64)).poll_read(context, buffer))?;
             }
             let Some(escaped) = request_line.pass(&buffer.filled()[before..]) else { break };
             wire.put_back(&escaped);
@@ -106,7 +106,7 @@ impl<S: Stream> AsyncRead for WatchedStream<'_, S> {
     }
 }
 
-impl<S: Stream> AsyncWrite for WatchedStream<'_, S> {
+impl<S: Socket> AsyncWrite for WatchedStream<'_, S> {
     fn poll_write(mut self: Pin<&mut Self>, context: &mut Context<'_>, bytes: &[u8]) -> Poll<io::Result<usize>> {
         let outcome = Pin::new(&mut self.wire.stream).poll_write(context, bytes);
         self.note_write(outcome)
@@ -140,11 +140,11 @@ impl<S: Stream> AsyncWrite for WatchedStream<'_, S> {
 pub(super) struct WatchedBody<B> {
     body: B,
     watch: Watch,
-    awaited: Option<Ending>,
+    awaited: Option<BodyEnd>,
 }
 
 #[derive(PartialEq)]
-enum Ending {
+enum BodyEnd {
     /// A request's body is over when its last byte has been read.
     Received,
     /// An answer is over when hyper drops it.
@@ -154,17 +154,17 @@ enum Ending {
 impl<B: Body> WatchedBody<B> {
     pub(super) fn request(body: B, watch: Watch) -> Self {
         watch.lock().requests += 1;
-        let mut watched = Self { body, watch, awaited: Some(Ending::Received) };
+        let mut watched = Self { body, watch, awaited: Some(BodyEnd::Received) };
         watched.note_receipt(false);
         watched
     }
 
     pub(super) fn answer(body: B, watch: Watch) -> Self {
-        Self { body, watch, awaited: Some(Ending::Answered) }
+        Self { body, watch, awaited: Some(BodyEnd::Answered) }
     }
 
     fn note_receipt(&mut self, has_ended: bool) {
-        if self.awaited == Some(Ending::Received) && (has_ended || self.body.is_end_stream()) {
+        if self.awaited == Some(BodyEnd::Received) && (has_ended || self.body.is_end_stream()) {
             self.awaited = None;
             self.watch.lock().received += 1;
         }
@@ -192,7 +192,7 @@ impl<B: Body<Data = Bytes> + Unpin> Body for WatchedBody<B> {
 
 impl<B> Drop for WatchedBody<B> {
     fn drop(&mut self) {
-        if self.awaited == Some(Ending::Answered) {
+        if self.awaited == Some(BodyEnd::Answered) {
             let mut progress = self.watch.lock();
             progress.answered += 1;
             progress.read_waits = false;

@@ -17,9 +17,9 @@ thread_local! {
     static BUFFER: RefCell<Box<[u8]>> = RefCell::new(vec![0; READ_BYTES].into());
 }
 
-pub(super) trait Stream: AsyncRead + AsyncWrite + Unpin + Send {}
+pub(super) trait Socket: AsyncRead + AsyncWrite + Unpin + Send {}
 
-impl<S: AsyncRead + AsyncWrite + Unpin + Send> Stream for S {}
+impl<S: AsyncRead + AsyncWrite + Unpin + Send> Socket for S {}
 
 pub(super) struct Wire<S> {
     pub(super) stream: S,
@@ -29,7 +29,7 @@ pub(super) struct Wire<S> {
     charge: Charge,
 }
 
-impl<S: Stream> Wire<S> {
+impl<S: Socket> Wire<S> {
     pub(super) fn new(stream: S, buffers: Arc<Budget>) -> Self {
         Self { stream, ahead: Vec::new(), used: 0, charge: Charge::on(buffers) }
     }
@@ -38,9 +38,9 @@ impl<S: Stream> Wire<S> {
         &self.ahead[self.used..]
     }
 
-    /// Whether what it has read ahead takes room that a request waits for.
-    pub(super) fn holds_awaited_room(&self) -> bool {
-        self.charge.amount() > 0 && self.charge.budget().is_awaited()
+    /// Whether the bytes that were read ahead are charged to a budget that another request waits for.
+    pub(super) fn holds_contended_memory(&self) -> bool {
+        self.charge.amount() > 0 && self.charge.budget().is_contended()
     }
 
     pub(super) fn consume(&mut self, len: usize) {
@@ -62,8 +62,8 @@ impl<S: Stream> Wire<S> {
         (self.ahead, self.used) = (bytes, 0);
     }
 
-    /// Waits for bytes and shows them to `take`, which may use some. The rest stays unread. The end of the stream is an
-    /// error.
+    /// Waits for bytes and shows them to `take`, which returns a value and the number of bytes that it used, if it uses
+    /// any. The rest stays unread. The end of the stream is an error.
     pub(super) fn poll_take<T>(
         &mut self,
         context: &mut Context<'_>,
@@ -105,7 +105,7 @@ impl<S: Stream> Wire<S> {
 }
 
 /// Drops all that arrives, until the stream ends or fails.
-pub(super) fn poll_discard(stream: &mut impl Stream, context: &mut Context<'_>) -> Poll<()> {
+pub(super) fn poll_discard(stream: &mut impl Socket, context: &mut Context<'_>) -> Poll<()> {
     BUFFER.with_borrow_mut(|buffer| {
         while ready!(poll_read(stream, context, buffer)).is_ok() {}
         Poll::Ready(())
@@ -113,7 +113,7 @@ pub(super) fn poll_discard(stream: &mut impl Stream, context: &mut Context<'_>) 
 }
 
 fn poll_read<'b>(
-    stream: &mut impl Stream,
+    stream: &mut impl Socket,
     context: &mut Context<'_>,
     buffer: &'b mut [u8],
 ) -> Poll<io::Result<&'b [u8]>> {

@@ -5,25 +5,27 @@ use std::cell::Cell;
 use tenantstore_engine::{MatchKind, Matcher};
 
 /// Nearly every pattern fits the first bound. One that does not is compiled again under a larger one, so that only a
-/// large pattern needs room for a large pattern.
+/// large pattern needs a large reservation.
 const FIRST_PATTERN_BYTES: usize = 32 << 10;
 const PATTERN_GROWTH: usize = 8;
 /// See [`Matcher::within`].
 const WORK_PER_PATTERN_BYTE: usize = 6;
 
-pub(crate) struct Compiler<'a> {
+/// Compiles matchers, and counts the memory that they take together.
+pub struct Compiler<'a> {
     used_bytes: Cell<usize>,
     max_bytes: usize,
     max_pattern_bytes: usize,
     outgrown: Cell<bool>,
     /// Whether nobody waits for the result any more.
     is_abandoned: Box<dyn Fn() -> bool + 'a>,
-    /// Asks for room for so many bytes in all.
+    /// Reserves so many bytes in all, and returns whether that succeeded.
     reserve: Box<dyn Fn(usize) -> bool + 'a>,
 }
 
 impl<'a> Compiler<'a> {
-    pub(crate) fn new(is_abandoned: impl Fn() -> bool + 'a) -> Self {
+    /// A compiler without a bound on the total. It stops once `is_abandoned` returns true.
+    pub fn new(is_abandoned: impl Fn() -> bool + 'a) -> Self {
         Self {
             used_bytes: Cell::new(0),
             max_bytes: usize::MAX,
@@ -35,26 +37,22 @@ impl<'a> Compiler<'a> {
     }
 
     /// Bounds all matchers together and each pattern, and asks `reserve` before it takes memory.
-    pub(crate) fn within(
-        self,
-        max_bytes: usize,
-        max_pattern_bytes: usize,
-        reserve: impl Fn(usize) -> bool + 'a,
-    ) -> Self {
+    pub fn within(self, max_bytes: usize, max_pattern_bytes: usize, reserve: impl Fn(usize) -> bool + 'a) -> Self {
         Self { max_bytes, max_pattern_bytes, reserve: Box::new(reserve), ..self }
     }
 
     /// What the matchers so far take.
-    pub(crate) fn used_bytes(&self) -> usize {
+    pub fn used_bytes(&self) -> usize {
         self.used_bytes.get()
     }
 
     /// Whether a matcher was refused for its size.
-    pub(crate) fn is_outgrown(&self) -> bool {
+    pub fn is_outgrown(&self) -> bool {
         self.outgrown.get()
     }
 
-    pub(crate) fn compile(&self, kind: MatchKind, name: &str, value: &str) -> Result<Matcher, SyntaxError> {
+    /// Compiles one matcher, and adds its memory to the total.
+    pub fn compile(&self, kind: MatchKind, name: &str, value: &str) -> Result<Matcher, SyntaxError> {
         let is_pattern = matches!(kind, MatchKind::Regex | MatchKind::NotRegex);
         let mut bound = if is_pattern { FIRST_PATTERN_BYTES.min(self.max_pattern_bytes) } else { 0 };
         let matcher = loop {

@@ -29,7 +29,8 @@ const AGGREGATIONS: [&str; 14] = [
     "topk",
 ];
 
-pub(crate) fn selectors_in(expression: &str, compiler: &Compiler<'_>) -> Result<Vec<Selector>, SyntaxError> {
+/// The selectors in a PromQL expression.
+pub fn selectors_in(expression: &str, compiler: &Compiler<'_>) -> Result<Vec<Selector>, SyntaxError> {
     let mut scanner = Scanner::new(expression, compiler);
     if scanner.peek().is_none() {
         return Err(scanner.expected("an expression"));

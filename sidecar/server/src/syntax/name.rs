@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 
 /// A name that is not validly escaped stands for itself.
-pub(crate) fn unescape_name(name: &str) -> Cow<'_, str> {
+pub fn unescape_name(name: &str) -> Cow<'_, str> {
     name.strip_prefix("U__").and_then(unescape).map_or(name.into(), Cow::Owned)
 }
 

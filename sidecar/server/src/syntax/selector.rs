@@ -8,7 +8,7 @@ use super::{Compiler, SyntaxError};
 use tenantstore_engine::{MatchKind, Matcher};
 
 /// Matchers that must all hold.
-pub(crate) type Selector = Vec<Matcher>;
+pub type Selector = Vec<Matcher>;
 
 const METRIC_NAME: &str = "__name__";
 
@@ -17,12 +17,12 @@ const OPERATORS: [(&str, MatchKind); 4] =
     [("=~", MatchKind::Regex), ("!~", MatchKind::NotRegex), ("!=", MatchKind::NotEqual), ("=", MatchKind::Equal)];
 
 /// Parses text that is one selector and nothing else.
-pub(crate) fn parse_selector(text: &str) -> Result<Selector, SyntaxError> {
+pub fn parse_selector(text: &str) -> Result<Selector, SyntaxError> {
     parse_selector_with(text, &Compiler::new(|| false))
 }
 
 /// As [`parse_selector`], for one of the selectors of a request.
-pub(crate) fn parse_selector_with(text: &str, compiler: &Compiler<'_>) -> Result<Selector, SyntaxError> {
+pub fn parse_selector_with(text: &str, compiler: &Compiler<'_>) -> Result<Selector, SyntaxError> {
     let mut scanner = Scanner::new(text, compiler);
     let metric = scanner.word();
     if metric.is_none() && scanner.peek() != Some('{') {

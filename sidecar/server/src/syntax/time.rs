@@ -12,7 +12,7 @@ const LATEST: &str = "292277025-08-18T07:12:54.999999999Z";
 const UNIX_EPOCH: DateTime = DateTime::constant(1970, 1, 1, 0, 0, 0, 0);
 
 /// Milliseconds since the Unix epoch. As in Prometheus, seconds are rounded and RFC 3339 is rounded down.
-pub(crate) fn parse_time_ms(text: &str) -> Result<i64, SyntaxError> {
+pub fn parse_time_ms(text: &str) -> Result<i64, SyntaxError> {
     let time_ms = match text {
         EARLIEST => Some(i64::MIN),
         LATEST => Some(i64::MAX),

@@ -25,15 +25,22 @@ fn expect_closed(mut connection: Connection) {
 }
 
 #[test]
-fn an_idle_connection_holds_no_buffer() {
+fn a_connection_is_charged_for_buffers_only_while_a_request_is_under_way() {
     let server = Setup::default().start();
-    let mut connection = server.connect();
+    let (admission, mut connection) = (&server.store.admission, server.connect());
+    let buffers = || admission.push_sessions.used() + admission.read_sessions.used();
+    let bodies = || admission.push_bodies.used() + admission.read_bodies.used();
     for request in [push(0), push_of("b", 500_000), Request::get("/api/v1/labels"), Request::get("/metrics"), push(1)] {
-        assert!(connection.call(&request).unwrap().status < 300);
-        wait_until("the buffers are free", || {
-            let admission = &server.store.admission;
-            admission.push_sessions.used() + admission.read_sessions.used() == 0
-        });
+        let bytes = request.to_bytes();
+        let (most, last) = bytes.split_at(bytes.len() - 1);
+        connection.send(most).unwrap();
+        wait_until("the buffers are charged", || buffers() >= admission.session_bytes);
+        connection.send(last).unwrap();
+        assert!(connection.receive().unwrap().status < 300);
+        wait_until("the buffers are free", || buffers() + bodies() == 0);
+        // A whole small push needs none.
+        connection.call(&Request::push([floats("whole", &[(at(0), 1.0)])])).unwrap().expect(204);
+        assert_eq!((buffers(), admission.connections.used()), (0, 1));
     }
 }
 
@@ -51,7 +58,7 @@ fn an_idle_connection_outlasts_every_other_timeout_and_is_closed_at_last() {
                     answer_stall: SOON,
                     disk_stall: idle,
                     handshake: SOON,
-                    read_turn: SOON,
+                    read_wait: SOON,
                 },
             )
         },
@@ -66,7 +73,7 @@ fn an_idle_connection_outlasts_every_other_timeout_and_is_closed_at_last() {
         expect_closed(connection);
         assert!(began.elapsed() >= Duration::from_secs(3));
     }
-    wait_until("their places are free", || server.store.admission.connections.used() == 0);
+    wait_until("their slots are free", || server.store.admission.connections.used() == 0);
 }
 
 #[test]
@@ -112,28 +119,39 @@ fn pushes_flow_beside_clients_that_stall_in_any_number() {
     let server = Setup::small().start();
     let (admission, large) = (&server.store.admission, push_of("b", 320_000).to_bytes());
     assert!((200_001..256 << 10).contains(&large.len()), "{} bytes", large.len());
-    // The first kind takes all room for bodies, and the second all buffers.
+    // The first kind takes all capacity for bodies, and the second all buffers.
     for (count, sent, budget) in [(60, 200_000, &admission.push_bodies), (300, 40, &admission.push_sessions)] {
         let before = server.refused("slow_client");
-        let has_turned_out = || server.refused("slow_client") > before;
+        let has_evicted = || server.refused("slow_client") > before;
         let stalled: Vec<_> = (0..count).map(|_| stall(&server, &large[..sent])).collect();
-        wait_until("the room is taken", || budget.used() > budget.capacity() / 10 * 9 || has_turned_out());
+        wait_until("the capacity is taken", || budget.used() > budget.capacity() / 10 * 9 || has_evicted());
         server.get("/-/healthy").expect(200);
         server.call(&push(0)).expect(204);
         server.call(&push_of("c", 200_000)).expect(204);
-        wait_until("a stalled one was turned out", has_turned_out);
+        wait_until("a stalled one was evicted", has_evicted);
         drop(stalled);
-        wait_until("all room is free", || admission.push_bodies.used() + admission.push_sessions.used() == 0);
+        wait_until("all capacity is free", || admission.push_bodies.used() + admission.push_sessions.used() == 0);
     }
 }
 
 #[test]
-fn large_pushes_that_stall_leave_room_for_ordinary_ones() {
+fn large_pushes_that_stall_leave_capacity_for_ordinary_ones() {
     let server = Setup::small().start();
     let (admission, large) = (&server.store.admission, push_of("b", 1 << 20).to_bytes());
-    let _stalled: Vec<_> = (0..300).map(|_| stall(&server, &large[..70_000])).collect();
+    // Otherwise too few of them would get buffers to fill the budget for bodies.
+    admission.push_sessions.set_capacity(1 << 30);
+    let bodies = &admission.push_bodies;
+    let is_within_bound = || bodies.used() <= bodies.capacity() / 8 * 7;
+    let stall_large = |_| {
+        assert!(is_within_bound());
+        stall(&server, &large[..70_000])
+    };
+    let _stalled: Vec<_> = (0..300).map(stall_large).collect();
+    wait_until("large pushes have found no capacity", || {
+        bodies.is_contended() || server.refused("inflight_limit") > 0.0
+    });
     for _ in 0..20 {
-        assert!(admission.push_bodies.used() <= admission.push_bodies.capacity() / 8 * 7);
+        assert!(is_within_bound());
         server.call(&push_of("c", 200_000)).expect(204);
     }
 }
@@ -145,14 +163,14 @@ fn clients_that_take_no_answers_and_have_no_token_give_way() {
     admission.read_sessions.set_capacity(admission.session_bytes);
     // The answers are far more than the sockets take.
     let _stalled = stall(&server, &Request::get("/metrics").to_bytes().repeat(500));
-    wait_until("the room is taken", || admission.read_sessions.used() > 0);
+    wait_until("the capacity is taken", || admission.read_sessions.used() > 0);
     server.get("/-/healthy").expect(200);
-    wait_until("a read gets the room", || server.call(&Request::get("/api/v1/labels").bearer("r")).status == 200);
+    wait_until("a read gets the capacity", || server.call(&Request::get("/api/v1/labels").bearer("r")).status == 200);
     assert_eq!(server.refused("slow_client"), 1.0);
 }
 
 #[test]
-fn reads_that_wait_for_room_neither_refuse_nor_hurry_a_push() {
+fn reads_that_wait_for_memory_neither_refuse_nor_hurry_a_push() {
     let server = Setup::small().start();
     let admission = &server.store.admission;
     let mut others = Charge::on(admission.read_sessions.clone());
@@ -180,7 +198,7 @@ fn a_full_port_keeps_its_clients_refuses_others_and_answers_health_checks() {
     admitted[0].call(&push(1)).unwrap().expect(204);
 
     drop((silent, admitted));
-    wait_until("there is a place", || server.call(&push(2)).status == 204);
+    wait_until("there is a slot", || server.call(&push(2)).status == 204);
 }
 
 #[test]
@@ -193,7 +211,7 @@ fn a_head_is_bounded() {
 }
 
 #[test]
-fn without_room_for_large_buffers_a_long_body_arrives_and_a_long_head_is_refused() {
+fn without_capacity_for_large_buffers_a_long_body_arrives_and_a_long_head_is_refused() {
     let server = Setup::default().start();
     server.store.admission.push_sessions.set_capacity(150 << 10);
     server.store.admission.read_sessions.set_capacity(150 << 10);

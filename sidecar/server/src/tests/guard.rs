@@ -1,7 +1,6 @@
 //! The limits on series and the memory guard, as senders and operators meet them.
 
 use super::*;
-use crate::memory;
 use serde_json::json;
 use std::time::Duration;
 use tenantstore_remote::messages::TimeSeries;
@@ -49,7 +48,7 @@ fn under_pressure_new_series_are_put_off_and_then_refused_and_known_ones_flow() 
     server.push("known", &[(at(0), 1.0)]).expect(204);
     for (step, used_bytes, pressure, level) in [(1, 192 * MIB, "High", 1.0), (2, 218 * MIB, "Critical", 2.0)] {
         server.store.memory.advance(Duration::from_secs(59));
-        memory::observe(&server.store, used_bytes);
+        server.store.observe_memory(used_bytes);
         server.push("new", &[(at(0), 1.0)]).expect_retry("no new series for the moment");
         server.push("known", &[(at(step), 1.0)]).expect(204);
         let expected = json!({
@@ -63,10 +62,10 @@ fn under_pressure_new_series_are_put_off_and_then_refused_and_known_ones_flow() 
     }
     assert_eq!(server.refused("memory_pressure"), 2.0);
     server.store.memory.advance(Duration::from_secs(1));
-    memory::observe(&server.store, 192 * MIB);
+    server.store.observe_memory(192 * MIB);
     assert!(server.push("new", &[(at(0), 1.0)]).expect(400).text().contains("--memory-limit"));
     server.push("known", &[(at(3), 1.0)]).expect(204);
-    memory::observe(&server.store, 191 * MIB);
+    server.store.observe_memory(191 * MIB);
     server.push("new", &[(at(0), 1.0)]).expect(204);
 }
 
@@ -81,7 +80,7 @@ fn every_share_follows_a_limit_that_changes() {
     write("proc/self/mountinfo", "35 24 0:30 / /cgroup rw - cgroup2 cgroup2 rw\n");
     let resize = |limit_mib: usize| {
         write("cgroup/memory.max", &(limit_mib * MIB).to_string());
-        memory::follow_limit(&server.store, root.path());
+        server.store.follow_memory_limit(root.path());
     };
     let in_mib = || {
         let gauges = ["memory_limit_bytes", "head_series_limit_bytes", "inflight_limit_bytes", "request_limit_bytes"];
@@ -104,16 +103,16 @@ fn every_share_follows_a_limit_that_changes() {
     (0..200).for_each(|number| _ = push(number).expect(204));
     resize(64);
     assert!(push(200).expect(400).text().contains("memory_limit"));
-    memory::observe(&server.store, 50 * MIB);
+    server.store.observe_memory(50 * MIB);
     assert_eq!(server.status()["memory"]["pressure"], "High");
     resize(256);
     assert_eq!(server.status()["memory"]["pressure"], "Normal");
-    memory::observe(&server.store, 50 * MIB);
+    server.store.observe_memory(50 * MIB);
     push(200).expect(204);
 
     // A limit that cannot be read is not taken for none.
     fs::remove_file(root.path().join("cgroup/memory.max")).unwrap();
     fs::create_dir(root.path().join("cgroup/memory.max")).unwrap();
-    memory::follow_limit(&server.store, root.path());
+    server.store.follow_memory_limit(root.path());
     assert_eq!(in_mib()[0], 256);
 }

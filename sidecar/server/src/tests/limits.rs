@@ -200,11 +200,11 @@ fn a_small_store_refuses_reads_that_it_cannot_hold() {
     let hosts = Vec::from_iter((0..3000).map(|n| format!("host-{n}\\.example"))).join("|");
     server.call(&pattern(&hosts, 1)).expect(200);
     server.call(&pattern(r"\pL{5}", 1)).expect(200);
-    wait_until("all room is free", || server.store.admission.reads.used() == 0);
+    wait_until("all capacity is free", || server.store.admission.reads.used() == 0);
 }
 
 #[test]
-fn a_look_up_takes_room_for_its_answer() {
+fn a_look_up_takes_memory_for_its_answer() {
     let server = Setup::default().start();
     wide_read(&server, ReadRequest::SAMPLES);
     server.store.admission.reads.set_capacity(300_000);
@@ -213,7 +213,7 @@ fn a_look_up_takes_room_for_its_answer() {
 }
 
 #[test]
-fn unread_streams_leave_room_for_pushes_and_narrow_reads() {
+fn unread_streams_leave_capacity_for_pushes_and_narrow_reads() {
     let server = with_impatient_reads().start();
     let wide = wide_read(&server, ReadRequest::STREAMED);
     let stall = || {
@@ -232,14 +232,14 @@ fn unread_streams_leave_room_for_pushes_and_narrow_reads() {
     connection.receive_body(&mut response).unwrap();
     assert_eq!(from_frames(&response.body).unwrap().len(), 100 * 100);
     drop(stalled);
-    wait_until("all room is free", || server.store.admission.reads.used() == 0);
+    wait_until("all capacity is free", || server.store.admission.reads.used() == 0);
 }
 
 #[test]
 fn near_the_memory_limit_only_small_pushes_are_taken() {
     let server = with_impatient_reads().start();
     server.push("a", &[(at(0), 1.0)]).expect(204);
-    crate::memory::observe(&server.store, 250 << 20);
+    server.store.observe_memory(250 << 20);
     server.push("a", &[(at(1), 1.0)]).expect(204);
     server.get("/-/ready").expect(200);
     let shed = [push_of("a", 3 << 20), Request::get("/api/v1/labels"), Request::read(ReadRequest::SAMPLES, [])];
@@ -247,6 +247,6 @@ fn near_the_memory_limit_only_small_pushes_are_taken() {
         server.call(request).expect_retry("close to its memory limit");
     }
     assert_eq!(server.refused("memory_pressure"), 3.0);
-    crate::memory::observe(&server.store, 0);
+    server.store.observe_memory(0);
     assert!(shed.iter().all(|request| server.call(request).status != 503));
 }

@@ -2,8 +2,6 @@
 
 mod access;
 mod admin;
-#[path = "../../tests/process/client.rs"]
-mod client;
 mod connections;
 mod families;
 mod guard;
@@ -24,7 +22,7 @@ mod write;
 use crate::cli::{Cli, Command, ServeOptions};
 use crate::http::Api;
 use crate::serve::Server;
-use crate::store::Store;
+use crate::store::RunningStore;
 use clap::Parser;
 use parking_lot::{Condvar, Mutex};
 use std::ops::Deref;
@@ -35,7 +33,7 @@ use tenantstore_engine::sim::{Call, SimFs};
 use tenantstore_engine::{Environment, Maintenance};
 use tokio::sync::oneshot;
 
-pub(crate) use client::*;
+pub(crate) use tenantstore_test_client::*;
 
 pub(crate) fn options(flags: &[&str]) -> Box<ServeOptions> {
     let base = ["tenantstore", "serve", "--listen=127.0.0.1:0", "--data-dir=/data"];
@@ -51,7 +49,7 @@ pub(crate) struct Setup {
     files: Files,
     flags: Vec<String>,
     maintenance: Maintenance,
-    pub(crate) api: fn(Arc<Store>) -> Api,
+    pub(crate) api: fn(Arc<RunningStore>) -> Api,
 }
 
 impl Default for Setup {
@@ -98,7 +96,7 @@ impl Setup {
         let environment =
             Environment { fs: Arc::new(self.disk.clone()), maintenance: self.maintenance, ..Environment::default() };
         let mut shared = None;
-        let api = |store: Arc<Store>| (self.api)(shared.insert(store).clone());
+        let api = |store: Arc<RunningStore>| (self.api)(shared.insert(store).clone());
         let server = runtime.block_on(async { Server::start(&options, environment, api) })?;
         let (client, (stop, stopped)) = (Client(server.address.unwrap()), oneshot::channel());
         let running = thread::spawn(move || runtime.block_on(server.run_until(async { stopped.await.unwrap_or(()) })));
@@ -133,7 +131,7 @@ impl Files {
 /// Stops when it is dropped.
 pub(crate) struct TestServer {
     client: Client,
-    pub(crate) store: Arc<Store>,
+    pub(crate) store: Arc<RunningStore>,
     disk: SimFs,
     files: Files,
     stop: Option<oneshot::Sender<()>>,

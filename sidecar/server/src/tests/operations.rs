@@ -39,7 +39,7 @@ fn the_manual_lists_every_metric_and_reason() {
     let names = page.lines().filter_map(|line| line.strip_prefix("# TYPE tenantstore_")?.split(' ').next());
     let names: Vec<&str> = names.chain(tenantstore_engine::Reason::ALL.iter().map(|reason| reason.as_str())).collect();
     assert!(names.len() > 30);
-    for name in names.into_iter().chain(crate::admission::Limit::ALL.map(|limit| limit.as_str())) {
+    for name in names.into_iter().chain(crate::admission::RequestLimit::ALL.map(|limit| limit.as_str())) {
         assert!(manual.contains(&format!("`{name}`")), "{name}");
     }
 }

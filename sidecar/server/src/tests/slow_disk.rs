@@ -94,6 +94,31 @@ fn slow_syncs_are_shared_and_refuse_nobody() {
 }
 
 #[test]
+fn all_pushes_that_wait_for_one_sync_share_the_next() {
+    const PUSHES: usize = 64;
+    let server = Setup::small().start();
+    let push = |n: usize, second| Request::push([floats(&format!("m{n:02}"), &[(at(second), 1.0)])]);
+    (0..PUSHES).for_each(|n| drop(server.call(&push(n, 0)).expect(204)));
+    let (syncs_before, in_flight) = (server.metric("wal_syncs_total"), &server.store.admission.pushes);
+
+    let hold = Hold::new(&server.disk, Call::Sync);
+    let mut connections = vec![server.begin(&push(0, 1))];
+    hold.wait_for_call();
+    for n in 1..PUSHES {
+        let before = in_flight.used();
+        connections.push(server.begin(&push(n, 1)));
+        wait_until("the push is admitted", || in_flight.used() > before);
+    }
+    drop(hold);
+    for mut connection in connections {
+        connection.receive().unwrap().expect(204);
+    }
+    // The held sync, the shared one, and one for the last push if it was admitted but not yet queued.
+    let syncs = server.metric("wal_syncs_total") - syncs_before;
+    assert!((2.0..=3.0).contains(&syncs), "{syncs} syncs");
+}
+
+#[test]
 fn slow_syncs_keep_pushes_within_the_inflight_limit_and_lose_nothing() {
     let server = Setup::default().spec("{limits: {maxInflightBytes: 20k}}").start();
     slow_syncs(&server);

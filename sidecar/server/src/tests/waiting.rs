@@ -9,11 +9,11 @@ use tenantstore_remote::messages::{ReadRequest, from_frames};
 /// A small store whose reads soon give up waiting.
 pub(super) fn with_impatient_reads() -> Setup {
     let api =
-        |store| Api::with_timeouts(store, Timeouts { read_turn: Duration::from_millis(300), ..Timeouts::default() });
+        |store| Api::with_timeouts(store, Timeouts { read_wait: Duration::from_millis(300), ..Timeouts::default() });
     Setup { api, ..Setup::small() }
 }
 
-fn take_all_room(server: &TestServer) -> Charge {
+fn take_all_memory(server: &TestServer) -> Charge {
     let mut others = Charge::on(server.store.admission.reads.clone());
     others.force(server.store.admission.reads.capacity());
     others
@@ -24,13 +24,13 @@ fn read(kind: i32) -> Request {
 }
 
 #[test]
-fn every_kind_of_read_waits_for_room_and_is_then_answered() {
+fn every_kind_of_read_waits_for_memory_and_is_then_answered() {
     let server = Setup::small().start();
     server.push("a", &[(at(0), 1.0)]).expect(204);
     let look_ups =
         ["labels", "label/a/values", "series?match[]=a", "metadata", "query_exemplars?query=a", "status/tsdb"];
     let look_ups = look_ups.map(|route| Request::get(&format!("/api/v1/{route}")));
-    let others = take_all_room(&server);
+    let others = take_all_memory(&server);
     let requests = look_ups.into_iter().chain([ReadRequest::SAMPLES, ReadRequest::STREAMED].map(read));
     let mut waiting: Vec<_> = requests.map(|request| server.begin(&request)).collect();
     assert!(waiting.iter_mut().all(Connection::stays_silent));
@@ -44,17 +44,17 @@ fn every_kind_of_read_waits_for_room_and_is_then_answered() {
 #[test]
 fn a_read_waits_for_memory_pressure_to_pass() {
     let server = Setup::small().start();
-    crate::memory::observe(&server.store, 250 << 20);
+    server.store.observe_memory(250 << 20);
     let mut connection = server.begin(&read(ReadRequest::STREAMED));
     assert!(connection.stays_silent());
-    crate::memory::observe(&server.store, 0);
+    server.store.observe_memory(0);
     connection.receive().unwrap().expect(200);
 }
 
 #[test]
 fn a_read_that_waits_in_vain_is_refused_and_counted_once() {
     let server = with_impatient_reads().start();
-    let _others = take_all_room(&server);
+    let _others = take_all_memory(&server);
     for mut connection in [(); 3].map(|()| server.begin(&read(ReadRequest::STREAMED))) {
         connection.receive().unwrap().expect_retry("other reads");
     }
@@ -65,7 +65,7 @@ fn a_read_that_waits_in_vain_is_refused_and_counted_once() {
 #[test]
 fn a_read_whose_client_gives_up_waiting_is_counted() {
     let server = Setup::small().start();
-    let others = take_all_room(&server);
+    let others = take_all_memory(&server);
     let mut connection = server.begin(&read(ReadRequest::STREAMED));
     assert!((0..5).all(|_| connection.stays_silent()));
     drop(connection);

@@ -1,10 +1,10 @@
 //! Runs the shell commands of the manual's page on backups.
 
-use crate::client::{Request, at};
 use crate::program::{Folder, PROGRAM, Serving, files_under, finish};
 use std::fs;
 use std::path::Path;
 use std::process::Command;
+use tenantstore_test_client::{Request, at};
 
 const MANUAL: &str = include_str!("../../../../docs/backup.md");
 

@@ -1,12 +1,12 @@
 //! Stores that upload to a folder: their blocks do not overlap or mix, and their deletions last.
 
-use crate::client::{Request, Response, at, wait_until};
 use crate::import::{add_block, blocks, meta};
 use crate::program::{Folder, Serving, files_under, finish};
 use serde_json::{Value, json};
 use std::fs;
 use std::path::PathBuf;
 use tenantstore_remote::messages::TimeSeries;
+use tenantstore_test_client::{Request, Response, at, wait_until};
 
 const HOUR: i64 = 3_600_000;
 const LAYOUTS: [&str; 2] = ["Thanos", "Cortex"];

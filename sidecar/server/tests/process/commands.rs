@@ -1,7 +1,7 @@
-use crate::client::{Request, at};
 use crate::program::{Folder, PROGRAM, files_under, finish};
 use std::fs;
 use std::path::{Path, PathBuf};
+use tenantstore_test_client::{Request, at};
 
 /// Holds a block that Prometheus wrote.
 const VECTORS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../engine/tests/vectors/block");

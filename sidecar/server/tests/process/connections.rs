@@ -1,9 +1,9 @@
 //! As many connections as the limit on open files allows.
 
-use crate::client::{Request, anonymous_bytes, at, floats};
 use crate::program::{Folder, PROGRAM, Process};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use std::time::Duration;
+use tenantstore_test_client::{Request, anonymous_bytes, at, floats};
 
 /// What the store keeps of its limit for files and health checks.
 const SPARE: usize = 512;
@@ -27,8 +27,12 @@ fn a_store_that_is_full_of_idle_connections_keeps_them_all_and_still_works() {
     assert_eq!(operations.metric("connections_limit") as usize, count);
 
     let (push, before) = (Request::push([floats("a", &[(at(0), 1.0)])]), anonymous_bytes(process.id()));
+    // This push goes through hyper, whose buffers grow to hold its head. None of them may stay.
+    let mut padded = push.clone().header("X-Padding", &"x".repeat(30_000));
+    padded.path += "?through=hyper";
     let open = |_| {
         let mut connection = store.connect();
+        connection.call(&padded).unwrap().expect(204);
         connection.call(&push).unwrap().expect(204);
         connection
     };

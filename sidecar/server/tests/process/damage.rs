@@ -1,9 +1,9 @@
 //! Files that are lost while the store is stopped, and a volume that takes no writes.
 
-use crate::client::{Request, at, wait_until};
 use crate::program::{Folder, PROGRAM, Process, Serving, files_under};
 use rustix::process::Signal;
 use std::fs;
+use tenantstore_test_client::{Request, at, wait_until};
 
 /// A store with one sample in a block and one in its log.
 fn filled() -> (Folder, Serving) {

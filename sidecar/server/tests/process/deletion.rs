@@ -1,9 +1,9 @@
 //! What is left of a deleted series in a real folder, in the answers and in the log.
 
-use crate::client::{Request, at};
 use crate::program::{Folder, files_under};
 use std::fs;
 use tenantstore_remote::messages::{Exemplar, Label, TimeSeries};
+use tenantstore_test_client::{Request, at};
 
 const ADDRESS: &str = "a@example.com";
 

@@ -1,9 +1,9 @@
 //! A data port beyond loopback. Each test runs in a network namespace of its own, which nothing else can reach.
 
-use crate::client::{Client, Request, at, wait_until};
 use crate::program::{Folder, PROGRAM, Process, finish};
 use std::net::{Ipv4Addr, TcpStream};
 use std::process::Command;
+use tenantstore_test_client::{Client, Request, at, wait_until};
 
 /// An address that the namespace has besides loopback. A client that connects to it also comes from it.
 const OUTER: Ipv4Addr = Ipv4Addr::new(192, 0, 2, 1);

@@ -1,11 +1,11 @@
 //! A real volume that runs out of space.
 
-use crate::client::{Request, at, wait_until};
 use crate::program::Folder;
 use std::fs::{self, File};
 use std::io::{self, BufRead, BufReader, Read};
 use std::path::PathBuf;
 use std::process::{Child, Stdio};
+use tenantstore_test_client::{Request, at, wait_until};
 
 /// A small tmpfs. It is mounted in a user namespace, which needs no root, and reached through the process that holds
 /// the namespace.

@@ -1,11 +1,11 @@
 //! A folder and a bucket are imported by the same rules.
 
-use crate::client::{Request, at};
 use crate::program::{Folder, finish};
 use serde_json::{Value, json};
 use std::fs;
 use std::path::{Path, PathBuf};
 use tenantstore_engine::Ulid;
+use tenantstore_test_client::{Request, at};
 
 /// The blocks in a folder, in the order of their names.
 pub fn blocks(dir: &Path) -> Vec<PathBuf> {

@@ -3,7 +3,6 @@
 mod backup;
 mod bucket;
 mod cgroup;
-mod client;
 mod commands;
 mod connections;
 mod damage;

@@ -1,6 +1,5 @@
 //! Runs the program in a folder of the test's own.
 
-use crate::client::{Client, manifest, wait_until};
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::Value;
 use std::fs::{self, File};
@@ -8,6 +7,7 @@ use std::ops::Deref;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command};
 use tempfile::{NamedTempFile, TempDir};
+use tenantstore_test_client::{Client, manifest, wait_until};
 
 pub const PROGRAM: &str = env!("CARGO_BIN_EXE_tenantstore");
 

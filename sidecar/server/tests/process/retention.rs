@@ -1,13 +1,14 @@
 //! Slips that must not erase a folder's history.
 
-use crate::client::{Client, Request, at, wait_until};
 use crate::program::{Folder, PROGRAM, Process, Serving};
 use std::fs;
+use tenantstore_test_client::{Client, Request, at, wait_until};
 
 const DAY_SECONDS: i64 = 86_400;
 const CONFIG: &str = "--config=store.yaml";
 
-/// A store of the tenant `shop` that keeps 100 days. It has a sample of `a` in each of four blocks, and one in its head.
+/// A store of the tenant `shop` that keeps 100 days. It has a sample of `a` in each of four blocks, and one in its
+/// head.
 fn with_history(folder: &Folder) -> Serving {
     folder.write_config("{retention: {time: 100d}}");
     let store = folder.serve(&[CONFIG]);

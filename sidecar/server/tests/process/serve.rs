@@ -1,8 +1,8 @@
-use crate::client::{Request, at, floats, wait_until};
 use crate::program::{Folder, PROGRAM, Process, files_under};
 use rustix::process::Signal;
 use std::fs;
 use std::net::TcpListener;
+use tenantstore_test_client::{Request, at, floats, wait_until};
 
 #[test]
 fn without_a_config_it_uses_data_and_prints_the_lines_for_prometheus() {

@@ -2,9 +2,9 @@
 
 use super::history::{Counts, History, TICK};
 use super::latency::Latency;
-use super::refused::{Kind, RefusalLog};
+use super::refused::{RefusalKind, RefusalLog};
 use crate::http::failure::Failure;
-use crate::store::Store;
+use crate::store::RunningStore;
 use parking_lot::Mutex;
 use std::net::SocketAddr;
 use std::sync::{Arc, Weak};
@@ -22,7 +22,7 @@ pub(in crate::http) struct Activity {
 
 impl Activity {
     /// Starts to take readings. That needs a thread, because the engine's counters may wait for a stalled disk.
-    pub(in crate::http) fn start(store: Arc<Store>) -> Arc<Self> {
+    pub(in crate::http) fn start(store: Arc<RunningStore>) -> Arc<Self> {
         let activity = Arc::new(Self {
             latency: Latency::default(),
             refusals: Mutex::default(),
@@ -37,33 +37,35 @@ impl Activity {
         activity
     }
 
-    /// Notes how a push ended. One that is stored whole costs a look at the clock and two atomic additions.
+    /// Notes how a push ended. One that is stored whole costs one reading of the clock and two atomic additions.
     #[inline]
     pub(in crate::http) fn record(&self, started: Instant, peer: SocketAddr, outcome: &Result<Outcome, Failure>) {
         match outcome {
             Ok(outcome) => {
                 self.latency.observe(started.elapsed());
                 for refusal in outcome.refusals() {
-                    self.refuse(Kind::Reason(refusal.reason.as_str()), refusal.count, peer, &refusal.example);
+                    self.refuse(RefusalKind::Reason(refusal.reason.as_str()), refusal.count, peer, &refusal.example);
                 }
             }
-            Err(failure) => self.refuse(Kind::Status(failure.status.as_u16()), 1, peer, &failure.message),
+            Err(failure) => {
+                self.refuse(RefusalKind::Status(failure.status().as_u16()), 1, peer, &failure.error.message)
+            }
         }
     }
 
-    /// Drops the cases of refusals, which may quote the labels of a deleted series. Their counts stay.
+    /// Drops the examples of refusals, which may quote the labels of a deleted series. Their counts stay.
     pub(in crate::http) fn forget_examples(&self) {
         self.refusals.lock().forget_examples();
     }
 
     #[cold]
-    fn refuse(&self, kind: Kind, count: u32, peer: SocketAddr, example: &str) {
+    fn refuse(&self, kind: RefusalKind, count: u32, peer: SocketAddr, example: &str) {
         self.refusals.lock().add(kind, count, peer, example);
     }
 }
 
 /// Runs until the server is gone.
-fn take_readings(started: Instant, activity: &Weak<Activity>, store: &Weak<Store>) {
+fn take_readings(started: Instant, activity: &Weak<Activity>, store: &Weak<RunningStore>) {
     loop {
         let tick = started.elapsed().as_secs() / TICK.as_secs() + 1;
         thread::sleep((TICK * tick as u32).saturating_sub(started.elapsed()));

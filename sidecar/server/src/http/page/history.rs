@@ -1,6 +1,6 @@
 //! The store's counters over the last minutes, so that the page has its charts when it is first opened.
 
-use super::latency::Buckets;
+use super::latency::LatencyBuckets;
 use std::collections::VecDeque;
 use std::time::Duration;
 use tenantstore_engine::Stats;
@@ -23,11 +23,11 @@ pub(super) struct Counts {
     pub(super) syncs: u64,
     /// Commits, in the buckets of [`Stats::batch_requests`].
     pub(super) batches: [u64; 12],
-    pub(super) latency: Buckets,
+    pub(super) latency: LatencyBuckets,
 }
 
 impl Counts {
-    pub(super) fn new(stats: &Stats, latency: Buckets) -> Self {
+    pub(super) fn new(stats: &Stats, latency: LatencyBuckets) -> Self {
         Self {
             samples: stats.samples_appended,
             refused: stats.discarded.iter().map(|(_, count)| count).sum(),
@@ -48,6 +48,12 @@ impl Counts {
             latency: std::array::from_fn(|bucket| self.latency[bucket] - earlier.latency[bucket]),
         }
     }
+}
+
+#[derive(Debug, PartialEq)]
+pub(super) struct CountsOverTime {
+    pub(super) counts: Counts,
+    pub(super) seconds: f64,
 }
 
 /// Keeps a reading only if it differs from the one before, so an idle store keeps next to none, and a busy one 100 kB.
@@ -77,9 +83,12 @@ impl History {
     }
 
     /// What was counted in the `ticks` up to `end`, and in how many seconds: fewer, soon after the start.
-    pub(super) fn window(&self, end: u64, ticks: u64) -> (Counts, f64) {
+    pub(super) fn window(&self, end: u64, ticks: u64) -> CountsOverTime {
         let start = end.saturating_sub(ticks);
-        (self.at(end).since(&self.at(start)), (end - start) as f64 * TICK.as_secs_f64())
+        CountsOverTime {
+            counts: self.at(end).since(&self.at(start)),
+            seconds: (end - start) as f64 * TICK.as_secs_f64(),
+        }
     }
 }
 
@@ -100,7 +109,10 @@ mod tests {
             history.add(tick as u64, samples(totals[tick]));
             for end in [tick, tick.saturating_sub(SHOWN_TICKS as usize)] {
                 let start = end.saturating_sub(WINDOW_TICKS as usize);
-                let expected = (samples(totals[end] - totals[start]), 2.0 * (end - start) as f64);
+                let expected = CountsOverTime {
+                    counts: samples(totals[end] - totals[start]),
+                    seconds: 2.0 * (end - start) as f64,
+                };
                 assert_eq!(history.window(end as u64, WINDOW_TICKS), expected, "up to {end} at {tick}");
             }
             assert!(history.readings.len() as u64 <= SHOWN_TICKS + WINDOW_TICKS + 1);

@@ -13,7 +13,7 @@ const BOUNDS_MICROS: [u64; 21] = [
 ];
 
 /// The pushes in each bucket. The last has no upper bound.
-pub(super) type Buckets = [u64; BOUNDS_MICROS.len() + 1];
+pub(super) type LatencyBuckets = [u64; BOUNDS_MICROS.len() + 1];
 
 /// A histogram that takes no lock, unlike that of `prometheus_client`.
 #[derive(Default)]
@@ -30,7 +30,7 @@ impl Latency {
         self.buckets[BOUNDS_MICROS.partition_point(|&bound| bound < micros)].fetch_add(1, Ordering::Relaxed);
     }
 
-    pub(super) fn buckets(&self) -> Buckets {
+    pub(super) fn buckets(&self) -> LatencyBuckets {
         self.buckets.each_ref().map(|count| count.load(Ordering::Relaxed))
     }
 
@@ -51,7 +51,7 @@ fn seconds(micros: u64) -> f64 {
 }
 
 /// The time in seconds within which a `share` of the pushes were answered, if they are spread evenly in each bucket.
-pub(super) fn quantile(buckets: &Buckets, share: f64) -> Option<f64> {
+pub(super) fn quantile(buckets: &LatencyBuckets, share: f64) -> Option<f64> {
     let mut rank = share * buckets.iter().sum::<u64>() as f64;
     for (index, &count) in buckets.iter().enumerate().filter(|&(_, &count)| count > 0) {
         if rank <= count as f64 {

@@ -1,4 +1,5 @@
-//! The status page: its files, and the two answers that it draws from. Those are for the page alone, and no contract.
+//! The status page: its files, and the two answers that it draws from. Those two are for the page alone, and may change
+//! in any release.
 
 mod activity;
 mod history;
@@ -8,11 +9,11 @@ mod plot;
 mod refused;
 
 use super::SharedState;
-use super::failure::Failure;
 use super::params::Params;
+use crate::service::{Error, ErrorKind, Result};
 use axum::extract::State;
+use axum::http::Uri;
 use axum::http::header::{CACHE_CONTROL, CONTENT_SECURITY_POLICY, CONTENT_TYPE, X_CONTENT_TYPE_OPTIONS};
-use axum::http::{StatusCode, Uri};
 use axum::response::{IntoResponse, Response};
 
 pub(super) use activity::Activity;
@@ -41,14 +42,14 @@ pub(super) async fn index() -> Response {
     protect(([(CONTENT_TYPE, "text/html; charset=utf-8")], include_str!("assets/index.html")))
 }
 
-pub(super) async fn part(State(shared): SharedState, uri: Uri, params: Params) -> Result<Response, Failure> {
+pub(super) async fn part(State(shared): SharedState, uri: Uri, params: Params) -> Result<Response> {
     Ok(match uri.path().rsplit('/').next() {
         Some("overview") => protect(overview::answer(shared).await?),
         Some("plot") => protect(plot::answer(&shared, params).await?),
         wanted => {
             let found = ASSETS.iter().find(|(name, ..)| Some(*name) == wanted);
             let &(_, media_type, text) =
-                found.ok_or_else(|| Failure::new(StatusCode::NOT_FOUND, "the status page has no such part"))?;
+                found.ok_or_else(|| Error::new(ErrorKind::NotFound, "the status page has no such part"))?;
             protect(([(CONTENT_TYPE, media_type)], text))
         }
     })

@@ -1,22 +1,21 @@
 //! All that the page refreshes every few seconds. It is also given while the store starts or has failed.
 
-use super::history::{History, SHOWN_TICKS, TICK, WINDOW_TICKS};
+use super::history::{CountsOverTime, History, SHOWN_TICKS, TICK, WINDOW_TICKS};
 use super::latency::quantile;
-use crate::http::failure::Failure;
-use crate::http::work::blocking;
 use crate::http::{Shared, envelope};
+use crate::service::{Result, blocking};
 use axum::response::Response;
 use serde::Serialize;
 use serde_json::{Value, json};
 use std::sync::Arc;
 use tenantstore_engine::{Clock, DiskUse, Stats, SystemClock};
 
-pub(super) async fn answer(shared: Arc<Shared>) -> Result<Response, Failure> {
-    blocking(move |_| envelope::success(&overview(&shared))).await
+pub(super) async fn answer(shared: Arc<Shared>) -> Result<Response> {
+    blocking(move || envelope::success(&overview(&shared))).await
 }
 
 fn overview(shared: &Shared) -> Value {
-    let (store, activity) = (&shared.store, &shared.activity);
+    let (store, activity) = (&shared.service.store, &shared.activity);
     let stats = store.engine().map(|engine| engine.stats());
     let disk = store.engine().and_then(|engine| shared.disk.read(engine));
     let now_ms = SystemClock.now_ms();
@@ -56,7 +55,7 @@ struct Rates {
 
 fn rates(history: &History, started_ms: i64) -> Vec<Rates> {
     let at = |tick| {
-        let (counts, seconds) = history.window(tick, WINDOW_TICKS);
+        let CountsOverTime { counts, seconds } = history.window(tick, WINDOW_TICKS);
         Rates {
             time_ms: started_ms + tick as i64 * TICK.as_millis() as i64,
             samples: counts.samples as f64 / seconds,
@@ -72,7 +71,7 @@ fn rates(history: &History, started_ms: i64) -> Vec<Rates> {
 
 /// The commits of the time that is shown, by the most pushes that they hold.
 fn batches(history: &History, stats: &Stats) -> Vec<Value> {
-    let (counts, _) = history.window(history.newest_tick, SHOWN_TICKS);
+    let counts = history.window(history.newest_tick, SHOWN_TICKS).counts;
     let bounds = stats.batch_requests.iter().map(|&(bound, _)| Some(bound).filter(|&bound| bound < u32::MAX));
     bounds.zip(counts.batches).map(|(bound, commits)| json!({"upTo": bound, "commits": commits})).collect()
 }

@@ -1,8 +1,8 @@
 //! The samples of a selector's first few series, thinned to what a chart can show.
 
-use crate::http::envelope::{self, Labels};
-use crate::http::failure::Failure;
+use crate::http::envelope::{self, LabelsJson};
 use crate::http::{Shared, params::Params};
+use crate::service::Result;
 use axum::response::Response;
 use serde_json::json;
 use tenantstore_chunks::{CountKind, Sample, TimeRange, Value};
@@ -14,19 +14,19 @@ const MAX_SERIES: usize = 20;
 const MAX_POINTS: usize = 600;
 
 /// A time and a value. One that is not finite, such as a stale marker, becomes `null` and so a gap in the line.
-type Point = (i64, f64);
+type PlotPoint = (i64, f64);
 
-pub(super) async fn answer(shared: &Shared, params: Params) -> Result<Response, Failure> {
+pub(super) async fn answer(shared: &Shared, params: Params) -> Result<Response> {
     params.require_selector()?;
-    let ((engine, config), range) = (shared.serving()?, params.ordered_range()?);
-    let work = shared.read(move |interest, mut allowance| {
-        let mut query = allowance.compile(interest, |compiler| params.series_query(&config, compiler))?;
+    let (read, range) = (shared.service.query()?, params.ordered_range()?);
+    let work = read.run(move |reader, mut allowance| {
+        let mut query = params.series_query(reader, &mut allowance)?;
         query.series_only = false;
-        let (mut selection, mut scratch) = (engine.select(query), ReadScratch::default());
+        let (mut selection, mut scratch) = (reader.select(query), ReadScratch::default());
         let (mut plotted, mut has_more) = (Vec::new(), false);
         while !has_more && let Some(mut series) = selection.next(&mut scratch)? {
-            interest.check()?;
-            let mut line = Line::new(range);
+            reader.check_cancelled()?;
+            let mut line = PlotLine::new(range);
             series.for_each(|sample| line.add(sample))?;
             if line.samples == 0 {
                 continue;
@@ -34,7 +34,7 @@ pub(super) async fn answer(shared: &Shared, params: Params) -> Result<Response, 
             has_more = plotted.len() == MAX_SERIES;
             if !has_more {
                 plotted.push(json!({
-                    "labels": Labels(series.labels()),
+                    "labels": LabelsJson(series.labels()),
                     "samples": line.samples,
                     "histogram": line.has_histogram,
                     "points": line.into_points(),
@@ -47,22 +47,22 @@ pub(super) async fn answer(shared: &Shared, params: Params) -> Result<Response, 
 }
 
 /// Takes one series' samples in time order, in bounded memory.
-struct Line {
+struct PlotLine {
     range: TimeRange,
     samples: usize,
     has_histogram: bool,
     /// The first [`MAX_POINTS`] samples.
-    raw: Vec<Point>,
+    raw: Vec<PlotPoint>,
     columns: Vec<Column>,
 }
 
 struct Column {
     index: i128,
-    lowest: Point,
-    highest: Point,
+    lowest: PlotPoint,
+    highest: PlotPoint,
 }
 
-impl Line {
+impl PlotLine {
     fn new(range: TimeRange) -> Self {
         Self { range, samples: 0, has_histogram: false, raw: Vec::new(), columns: Vec::new() }
     }
@@ -97,11 +97,12 @@ impl Line {
         }
     }
 
-    fn into_points(self) -> Vec<Point> {
+    fn into_points(self) -> Vec<PlotPoint> {
         if self.samples <= MAX_POINTS {
             return self.raw;
         }
-        let mut points: Vec<Point> = self.columns.iter().flat_map(|column| [column.lowest, column.highest]).collect();
+        let mut points: Vec<PlotPoint> =
+            self.columns.iter().flat_map(|column| [column.lowest, column.highest]).collect();
         points.sort_by_key(|&(time_ms, _)| time_ms);
         points.dedup_by_key(|&mut (time_ms, _)| time_ms);
         points

@@ -1,4 +1,4 @@
-//! The latest case of each kind of refusal.
+//! The latest example of each kind of refusal.
 
 use serde::Serialize;
 use std::net::{IpAddr, SocketAddr};
@@ -7,7 +7,7 @@ use tenantstore_engine::{Clock, SystemClock};
 /// What was refused.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "camelCase")]
-pub(super) enum Kind {
+pub(super) enum RefusalKind {
     /// Samples, for a reason as the metrics name it.
     Reason(&'static str),
     /// A whole push, with a status.
@@ -18,7 +18,7 @@ pub(super) enum Kind {
 #[serde(rename_all = "camelCase")]
 pub(super) struct Refused {
     #[serde(flatten)]
-    kind: Kind,
+    kind: RefusalKind,
     /// The samples or pushes since the start.
     count: u64,
     time_ms: i64,
@@ -31,7 +31,7 @@ pub(super) struct Refused {
 pub(super) struct RefusalLog(Vec<Refused>);
 
 impl RefusalLog {
-    pub(super) fn add(&mut self, kind: Kind, count: u32, peer: SocketAddr, example: &str) {
+    pub(super) fn add(&mut self, kind: RefusalKind, count: u32, peer: SocketAddr, example: &str) {
         let earlier = self.0.iter().position(|entry| entry.kind == kind).map(|index| self.0.remove(index));
         let (before, mut text) = earlier.map(|entry| (entry.count, entry.example)).unwrap_or_default();
         example.clone_into(&mut text);

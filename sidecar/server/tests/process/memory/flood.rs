@@ -1,7 +1,6 @@
 //! An endless flood of new series, with known series and wide reads beside it, and then a kill.
 
 use super::{Confined, LIMIT_BYTES, MIB};
-use crate::client::{Client, Connection, Request, Response, at, query};
 use std::collections::BTreeMap;
 use std::io;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
@@ -11,11 +10,14 @@ use tenantstore_remote::messages::{
     BucketSpan, Exemplar, Histogram, HistogramCount, Label, LabelMatcher, Query, ReadRequest, ReadResponse, TimeSeries,
     from_body, from_frames,
 };
+use tenantstore_test_client::{Client, Connection, Request, Response, at, query};
 
 const KNOWN_SERIES: usize = 500;
 const FLOODERS: usize = 2;
 const SERIES_PER_PUSH: usize = 2000;
-/// How long a loaded machine may take to fill the head and flush it.
+/// How many pushes to the known series must be acknowledged after the head has been full, while the flood goes on.
+const KNOWN_PUSHES_WHEN_FULL: u64 = 50;
+/// Only a test that has failed waits this long.
 const PATIENCE: Duration = Duration::from_secs(240);
 
 /// How long the flood lasts at least. It always lasts until the head has been full and has been flushed.
@@ -28,6 +30,17 @@ struct Load {
     client: Client,
     is_ending: AtomicBool,
     refused_pushes: AtomicU64,
+    /// Acknowledged pushes to the known series.
+    known_pushes: AtomicU64,
+    /// Readers that have had a 200.
+    served_readers: AtomicU64,
+}
+
+struct KnownPushes {
+    acknowledged: usize,
+    retries: usize,
+    /// The longest wait for an answer.
+    longest: Duration,
 }
 
 impl Load {
@@ -39,17 +52,17 @@ impl Load {
         call().inspect_err(|error| assert!(self.is_ending.load(Relaxed), "{}: {error}", request.path)).ok()
     }
 
-    /// Returns the pushes that were acknowledged, how many had to be sent again, and the longest wait.
-    fn push_known_series(&self) -> (usize, usize, Duration) {
+    fn push_known_series(&self) -> KnownPushes {
         let (mut step, mut retries, mut longest) = (0, 0, Duration::ZERO);
         loop {
             let (request, sent) = (known_push(step), Instant::now());
             match self.call(&request) {
-                None => return (step, retries, longest),
+                None => return KnownPushes { acknowledged: step, retries, longest },
                 Some(response) if response.status == 503 => retries += 1,
                 Some(response) => {
                     response.expect(204);
                     step += 1;
+                    self.known_pushes.fetch_add(1, Relaxed);
                 }
             }
             longest = longest.max(sent.elapsed());
@@ -82,6 +95,9 @@ impl Load {
         let mut statuses = BTreeMap::new();
         for response in requests.iter().cycle().map_while(|request| self.call(request)) {
             assert!([200, 400, 503].contains(&response.status), "{} {}", response.status, response.text());
+            if response.status == 200 && !statuses.contains_key(&200) {
+                self.served_readers.fetch_add(1, Relaxed);
+            }
             *statuses.entry(response.status).or_default() += 1;
             thread::sleep(Duration::from_millis(50));
         }
@@ -157,7 +173,8 @@ fn a_flood_kills_neither_the_store_nor_its_restart_and_known_series_flow() {
     let confined = Confined::new(LIMIT_BYTES);
     let (process, client) = confined.serve(LIMIT_BYTES);
     client.call(&known_push(0)).expect(204);
-    let load = &Load { client, is_ending: AtomicBool::new(false), refused_pushes: AtomicU64::new(0) };
+    let [refused_pushes, known_pushes, served_readers] = <[AtomicU64; 3]>::default();
+    let load = &Load { client, is_ending: AtomicBool::new(false), refused_pushes, known_pushes, served_readers };
     let streams = [read_all(ReadRequest::STREAMED, ".+")];
     let others = [
         read_all(ReadRequest::SAMPLES, ".+"),
@@ -174,20 +191,27 @@ fn a_flood_kills_neither_the_store_nor_its_restart_and_known_series_flow() {
         let floods: [_; FLOODERS] = std::array::from_fn(|sender| scope.spawn(move || load.flood(sender)));
         let readers = [&streams[..], &streams, &others].map(|requests| scope.spawn(move || load.read(requests)));
         let (began, mut peak_bytes) = (Instant::now(), 0);
+        let mut flood_until = |what: &str, is_done: &dyn Fn() -> bool| {
+            while !is_done() {
+                assert!(began.elapsed() < flood_time() + PATIENCE, "gave up waiting until {what}");
+                assert_eq!(confined.cgroup.oom_kills(), 0);
+                peak_bytes = confined.cgroup.anonymous_bytes().max(peak_bytes);
+                thread::sleep(Duration::from_millis(20));
+            }
+        };
         let has_been_full = || load.refused_pushes.load(Relaxed) > 0 && client.metric("early_flushes_total") > 0.0;
-        while began.elapsed() < flood_time() || !has_been_full() {
-            assert!(began.elapsed() < flood_time() + PATIENCE, "the head was never full");
-            assert_eq!(confined.cgroup.oom_kills(), 0);
-            peak_bytes = confined.cgroup.anonymous_bytes().max(peak_bytes);
-            thread::sleep(Duration::from_millis(20));
-        }
+        flood_until("the head has been full", &has_been_full);
+        let wanted = load.known_pushes.load(Relaxed) + KNOWN_PUSHES_WHEN_FULL;
+        flood_until("known series have flowed", &|| load.known_pushes.load(Relaxed) >= wanted);
+        flood_until("every reader is served", &|| load.served_readers.load(Relaxed) == readers.len() as u64);
+        flood_until("the flood has lasted", &|| began.elapsed() >= flood_time());
         let [held, evicted] = ["head_series", "series_evicted_total"].map(|name| client.metric(name));
         let (lasted, status) = (began.elapsed(), client.status());
         assert_eq!(status["problems"].as_array().map(Vec::len), Some(0), "{status}");
         load.is_ending.store(true, Relaxed);
         drop(process);
 
-        let (known_pushes, retries, longest) = known.join().unwrap();
+        let KnownPushes { acknowledged: known_pushes, retries, longest } = known.join().unwrap();
         let admitted: BTreeMap<String, usize> = floods.into_iter().flat_map(|flood| flood.join().unwrap()).collect();
         let reads = readers.map(|reader| reader.join().unwrap());
         let (offered, taken) = (admitted.len() * SERIES_PER_PUSH, admitted.values().sum::<usize>());
@@ -195,7 +219,7 @@ fn a_flood_kills_neither_the_store_nor_its_restart_and_known_series_flow() {
         println!("new series: {offered} offered, {taken} admitted, {evicted} evicted, {held} held at the end");
         println!("known pushes: {known_pushes} accepted, {retries} told to retry, the slowest in {longest:.0?}");
         println!("answers to two streaming readers and one of the other kinds: {reads:?}");
-        assert!(taken > 100_000 && retries * 20 <= known_pushes && reads.iter().all(|read| read.contains_key(&200)));
+        assert!(taken > 100_000 && reads.iter().all(|read| read.contains_key(&200)));
         (known_pushes, admitted)
     });
 

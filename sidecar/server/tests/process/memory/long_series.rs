@@ -1,9 +1,9 @@
 //! Series that are far larger than the memory for reads, as they are stored or once they are decoded.
 
 use super::{Confined, LIMIT_BYTES, MIB};
-use crate::client::{Client, Request, at, floats, query};
 use tenantstore_chunks::{ChunkList, Merger, Sample, TimeRange, Value};
 use tenantstore_remote::messages::{BucketSpan, Histogram, HistogramCount, ReadRequest, TimeSeries, from_frames};
+use tenantstore_test_client::{Client, Request, at, floats, query};
 
 /// The time and the value or count of each sample of a streamed series, and the size of the answer.
 fn stream(client: Client, name: &str) -> (Vec<(i64, f64)>, usize) {

@@ -6,9 +6,9 @@ mod oversized;
 mod resize;
 
 use crate::cgroup::Cgroup;
-use crate::client::Client;
 use crate::program::{Folder, Process};
 use tempfile::TempDir;
+use tenantstore_test_client::Client;
 
 const MIB: u64 = 1 << 20;
 const LIMIT_BYTES: u64 = 256 * MIB;

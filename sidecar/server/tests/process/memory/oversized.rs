@@ -1,11 +1,11 @@
 //! Input past each limit. The times are printed and not judged, since a loaded machine can delay any answer.
 
 use super::{Confined, LIMIT_BYTES, MIB};
-use crate::client::{Request, at, floats, query};
 use std::time::Instant;
 use tenantstore_remote::messages::{
     BucketSpan, Histogram, Label, LabelMatcher, Query, ReadRequest, TimeSeries, to_body, v2,
 };
+use tenantstore_test_client::{Request, at, floats, query};
 
 const ZSTD_MAGIC: [u8; 4] = [0x28, 0xb5, 0x2f, 0xfd];
 /// A snappy header that declares one byte less than 4 GiB.

@@ -1,7 +1,7 @@
 //! A limit that is changed while the store runs, as Kubernetes does when it resizes a pod in place.
 
 use super::{Confined, LIMIT_BYTES, MIB};
-use crate::client::wait_until;
+use tenantstore_test_client::wait_until;
 
 #[test]
 #[ignore = "needs root; run it with `make cgroup`"]

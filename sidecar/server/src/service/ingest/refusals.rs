@@ -1,24 +1,27 @@
-//! The text of the 400 for a push that was stored in part.
+//! The error for a push that was stored in part.
 
-use super::failure::{Failure, MAX_MESSAGE_BYTES};
-use crate::store::Store;
+use crate::service::error::MAX_MESSAGE_BYTES;
+use crate::service::{Error, Result, Service};
 use tenantstore_engine::{Reason, Refusal};
 
-/// Fails if any refusal is one that the sender must hear of.
-#[inline]
-pub(super) fn check(store: &Store, refusals: &[Refusal], is_v2: bool) -> Result<(), Failure> {
-    let keeps_exemplars = || store.config().is_some_and(|config| config.manifest.live.limits.max_exemplars.get() > 0);
-    // Only 2.0 forbids a success for a request that was stored in part.
-    let errors = refusals.iter().filter(|refusal| match refusal.reason {
-        Reason::Discarded => false,
-        Reason::ExemplarDropped => is_v2 && keeps_exemplars(),
-        Reason::ExemplarTooOld => is_v2,
-        _ => true,
-    });
-    if errors.clone().next().is_none() { Ok(()) } else { Err(Failure::bad_request(describe(errors))) }
+impl Service {
+    /// Fails if any refusal is one that the sender must hear of.
+    #[inline]
+    pub(crate) fn check_refusals(&self, refusals: &[Refusal], is_v2: bool) -> Result<()> {
+        let keeps_exemplars =
+            || self.store.config().is_some_and(|config| config.manifest.live.limits.max_exemplars.get() > 0);
+        // Only remote write 2.0 forbids a success for a request that was stored in part.
+        let errors = refusals.iter().filter(|refusal| match refusal.reason {
+            Reason::Discarded => false,
+            Reason::ExemplarDropped => is_v2 && keeps_exemplars(),
+            Reason::ExemplarTooOld => is_v2,
+            _ => true,
+        });
+        if errors.clone().next().is_none() { Ok(()) } else { Err(Error::bad_input(describe(errors))) }
+    }
 }
 
-/// The count of every reason, and then a line with a case of each, for as many as fit.
+/// The count of every reason, and then a line with an example of each, for as many as fit.
 fn describe<'a>(errors: impl Iterator<Item = &'a Refusal> + Clone) -> String {
     let counts: Vec<String> =
         errors.clone().map(|error| format!("{} {}", error.count, error.reason.as_str())).collect();

@@ -1,16 +1,14 @@
 //! The frames of a streamed read: one whole series each, query after query.
 
-use super::failure::Failure;
-use super::stream::{Rest, Source};
+use crate::service::{BatchSource, Error, Reader, Rest, Result};
 use std::iter::Enumerate;
-use std::sync::Arc;
 use std::vec;
 use tenantstore_chunks::{ChunkList, FloatEncoding};
-use tenantstore_engine::{Engine, Query, ReadScratch, Selection, Series};
+use tenantstore_engine::{Query, ReadScratch, Selection, Series};
 use tenantstore_remote::{FrameSender, FrameSurvey, append_frame};
 
-pub(super) struct Frames {
-    engine: Arc<Engine>,
+pub(super) struct FrameSource {
+    reader: Reader,
     queries: Enumerate<vec::IntoIter<Query>>,
     current: Option<RunningQuery>,
     /// The frame of the current series, if that is long.
@@ -31,19 +29,19 @@ enum LongFrame {
     Sending(FrameSender),
 }
 
-impl Frames {
-    pub(super) fn new(engine: Arc<Engine>, queries: Vec<Query>, floats: FloatEncoding) -> Self {
+impl FrameSource {
+    pub(super) fn new(reader: Reader, queries: Vec<Query>, floats: FloatEncoding) -> Self {
         let queries = queries.into_iter().enumerate();
-        Self { engine, queries, current: None, long: None, scratch: ReadScratch::default(), floats }
+        Self { reader, queries, current: None, long: None, scratch: ReadScratch::default(), floats }
     }
 }
 
-impl Source for Frames {
-    fn write_next(&mut self, out: &mut Vec<u8>) -> Result<Rest, Failure> {
+impl BatchSource for FrameSource {
+    fn write_next(&mut self, out: &mut Vec<u8>) -> Result<Rest> {
         let Some(query) = &mut self.current else {
             let Some((index, query)) = self.queries.next() else { return Ok(Rest::Nothing) };
             self.current =
-                Some(RunningQuery { index, series_only: query.series_only, selection: self.engine.select(query) });
+                Some(RunningQuery { index, series_only: query.series_only, selection: self.reader.select(query) });
             return Ok(Rest::More);
         };
         if let Some(frame) = self.long.take()
@@ -80,12 +78,7 @@ impl Source for Frames {
 
 impl LongFrame {
     /// Takes one part of the series. Returns `None` once the frame is complete.
-    fn advance(
-        self,
-        mut series: Series<'_>,
-        floats: FloatEncoding,
-        out: &mut Vec<u8>,
-    ) -> Result<Option<Self>, Failure> {
+    fn advance(self, mut series: Series<'_>, floats: FloatEncoding, out: &mut Vec<u8>) -> Result<Option<Self>> {
         Ok(match (self, series.next_part()?) {
             (Self::Surveying(mut survey), Some(part)) => {
                 survey.add(part);
@@ -100,7 +93,7 @@ impl LongFrame {
                 Some(Self::Sending(sender))
             }
             (Self::Sending(sender), None) => {
-                sender.end(out).map_err(Failure::internal)?;
+                sender.end(out).map_err(Error::internal)?;
                 None
             }
         })

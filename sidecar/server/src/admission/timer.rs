@@ -17,8 +17,8 @@ pub(crate) struct Timeouts {
     pub(crate) answer_stall: Duration,
     /// While a push waits and none is acknowledged. Prometheus itself gives up after 30 seconds.
     pub(crate) disk_stall: Duration,
-    /// While a read waits for room that others hold.
-    pub(crate) read_turn: Duration,
+    /// While a read waits for memory that other reads hold.
+    pub(crate) read_wait: Duration,
 }
 
 impl Default for Timeouts {
@@ -29,17 +29,17 @@ impl Default for Timeouts {
             request_lag: Duration::from_secs(30),
             answer_stall: Duration::from_mins(2),
             disk_stall: Duration::from_secs(10),
-            read_turn: Duration::from_secs(30),
+            read_wait: Duration::from_secs(30),
         }
     }
 }
 
-/// One task's timer for a deadline that keeps moving. Setting a timer takes a lock that all threads share, so it stays
-/// set for an earlier deadline, and is set again only when that has passed.
+/// One task's timer for a deadline that keeps moving. Setting a tokio timer takes a lock that all threads share. So
+/// this one stays set for an earlier deadline, and is set again only when that has passed.
 #[derive(Default)]
-pub(crate) struct Alarm(Option<Pin<Box<Sleep>>>);
+pub(crate) struct Timer(Option<Pin<Box<Sleep>>>);
 
-impl Alarm {
+impl Timer {
     /// Ready once `deadline` has passed. All calls must come from one task.
     #[inline]
     pub(crate) fn poll(&mut self, context: &mut Context<'_>, deadline: Instant) -> Poll<()> {
@@ -52,7 +52,8 @@ impl Alarm {
     fn set(&mut self, context: &mut Context<'_>, deadline: Instant) -> Poll<()> {
         let timer = self.0.get_or_insert_with(|| Box::pin(sleep_until(deadline)));
         timer.as_mut().reset(deadline);
-        // A task that has used up its turn would otherwise be told to wait, with no waker left at the timer.
+        // A task that has used up tokio's cooperative budget would otherwise get `Pending`, with no waker left at the
+        // timer.
         Pin::new(&mut unconstrained(timer.as_mut())).poll(context)
     }
 }
@@ -65,10 +66,10 @@ mod tests {
     #[tokio::test]
     async fn it_rings_at_the_latest_deadline_given_whichever_way_that_moved() {
         for (first, second) in [(10, 50), (3_600_000, 50)] {
-            let (mut alarm, start) = (Alarm::default(), Instant::now());
+            let (mut timer, start) = (Timer::default(), Instant::now());
             let after = |ms| start + Duration::from_millis(ms);
-            poll_fn(|context| Poll::Ready(alarm.poll(context, after(first)).is_ready())).await;
-            poll_fn(|context| alarm.poll(context, after(second))).await;
+            poll_fn(|context| Poll::Ready(timer.poll(context, after(first)).is_ready())).await;
+            poll_fn(|context| timer.poll(context, after(second))).await;
             assert!(Instant::now() >= after(second));
         }
     }

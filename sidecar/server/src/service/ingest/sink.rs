@@ -1,4 +1,4 @@
-//! Hands what the scanner finds in a push to the engine.
+//! Joins the scanner of remote write to the engine.
 
 use std::fmt::Display;
 use tenantstore_chunks::{Histogram, Sample, Value};
@@ -10,9 +10,12 @@ const CUSTOM_SCHEMA: i32 = -53;
 
 const LOST_BOUNDS: &str = "its custom buckets have no bounds; send it by remote write 2.0";
 
-pub(super) struct Sink<'b, 'e, 'a> {
-    pub(super) push: &'b mut PushBuilder<'e, 'a>,
-    pub(super) version: WriteVersion,
+/// Passes the series and samples that a scanner finds in a push on to the engine.
+pub struct Sink<'b, 'e, 'a> {
+    /// The push that the engine is preparing.
+    pub push: &'b mut PushBuilder<'e, 'a>,
+    /// The protocol version of the message.
+    pub version: WriteVersion,
 }
 
 impl Sink<'_, '_, '_> {

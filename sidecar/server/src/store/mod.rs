@@ -1,7 +1,9 @@
 //! The state of a running store, which the routes read and the supervising threads change.
 
+mod memory_watch;
+
 use crate::admission::Admission;
-use crate::bucket::Uploader;
+use crate::bucket::{Attempts, BucketReport, Uploader};
 use crate::config::Config;
 use crate::exposure::Exposure;
 use crate::memory::Memory;
@@ -10,7 +12,8 @@ use parking_lot::{Mutex, RwLock};
 use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
-use tenantstore_crds::{BucketStatus, StoreState, StoreStatus};
+use std::thread;
+use tenantstore_crds::{StoreState, StoreStatus};
 use tenantstore_engine::Engine;
 
 pub(crate) const VERSION: &str = env!("CARGO_PKG_VERSION");
@@ -31,7 +34,7 @@ pub(crate) enum Part {
     Token(Role),
 }
 
-pub(crate) struct Store {
+pub(crate) struct RunningStore {
     pub(crate) admission: Admission,
     pub(crate) tokens: Tokens,
     pub(crate) exposure: Exposure,
@@ -56,7 +59,7 @@ pub(crate) enum Transport {
     Closed,
 }
 
-impl Store {
+impl RunningStore {
     pub(crate) fn new(tokens: Tokens, requires_tls: bool, memory: Memory) -> Self {
         Self {
             admission: Admission::new(&memory.shares(), requires_tls),
@@ -86,9 +89,7 @@ impl Store {
     pub(crate) fn set_engine(&self, engine: Engine) {
         let config = self.config.write();
         if let Some(config) = &*config {
-            engine.apply_settings(config.engine_settings(self.memory.engine_budget()));
-            engine.apply_damage_acknowledgement(config.manifest.damage_acknowledgement.as_deref());
-            config.owner.iter().for_each(|owner| engine.set_owner(owner.clone()));
+            self.configure(&engine, config);
         }
         self.engine.get_or_init(|| Arc::new(engine));
     }
@@ -97,23 +98,38 @@ impl Store {
         self.uploader.get_or_init(|| uploader);
     }
 
-    /// Uploads blocks until the store stops. Without a bucket it returns at once.
+    /// Uploads blocks until the store stops. Without a bucket it returns at once. An upload is as safe to abandon as to
+    /// kill, so nothing waits for this.
     pub(crate) fn upload(&self) {
-        if let Some((uploader, uploads)) = self.uploader.get().zip(self.engine().and_then(|engine| engine.uploads())) {
-            uploader.run(self, &uploads);
+        let uploads = self.engine().and_then(|engine| engine.uploads());
+        let Some((uploader, uploads)) = self.uploader.get().zip(uploads) else { return };
+        let mut attempts = Attempts::new(uploader, &uploads);
+        while !self.is_stopping() {
+            let pause = match attempts.run_next(&self.config().unwrap_or_default()) {
+                Ok(pause) => {
+                    self.clear_fault(Part::Bucket);
+                    pause
+                }
+                Err(_) if self.is_stopping() => return,
+                Err(error) => {
+                    let pause = attempts.back_off();
+                    self.report_fault(Part::Bucket, &error);
+                    pause
+                }
+            };
+            thread::sleep(pause);
         }
     }
 
-    /// The state of the uploads, if there is a bucket, and their problems other than a fault.
-    pub(crate) fn bucket_report(&self) -> (Option<BucketStatus>, Vec<String>) {
-        let Some((engine, config)) = self.engine().zip(self.config()) else { return (None, Vec::new()) };
+    pub(crate) fn bucket_report(&self) -> BucketReport {
+        let Some((engine, config)) = self.engine().zip(self.config()) else { return BucketReport::default() };
         let uploader = self.uploader.get();
-        let report = uploader.zip(engine.uploads()).map(|(uploader, uploads)| uploader.report(&uploads));
-        let (status, mut problems) = report.map(|(status, problems)| (Some(status), problems)).unwrap_or_default();
+        let mut report =
+            uploader.zip(engine.uploads()).map(|(uploader, uploads)| uploader.report(&uploads)).unwrap_or_default();
         if config.manifest.bucket.as_ref() != uploader.map(|uploader| &uploader.settings) {
-            problems.push("the manifest's bucket has changed; restart the store to apply that".to_owned());
+            report.problems.push("the manifest's bucket has changed; restart the store to apply that".to_owned());
         }
-        (status, problems)
+        report
     }
 
     pub(crate) fn config(&self) -> Option<Arc<Config>> {
@@ -125,21 +141,15 @@ impl Store {
         self.admission.apply(&self.memory.shares(), &config.manifest.live.limits);
         self.exposure.follow(&config);
         if let Some(engine) = self.engine() {
-            engine.apply_settings(config.engine_settings(self.memory.engine_budget()));
-            engine.apply_damage_acknowledgement(config.manifest.damage_acknowledgement.as_deref());
-            config.owner.iter().for_each(|owner| engine.set_owner(owner.clone()));
+            self.configure(engine, &config);
         }
         *current = Some(Arc::new(config));
     }
 
-    /// Divides the memory again, after its limit has changed.
-    pub(crate) fn apply_memory_limit(&self) {
-        let config = self.config.write();
-        let limits = config.as_ref().map(|config| config.manifest.live.limits.clone()).unwrap_or_default();
-        self.admission.apply(&self.memory.shares(), &limits);
-        if let Some((engine, config)) = self.engine().zip(config.as_ref()) {
-            engine.apply_settings(config.engine_settings(self.memory.engine_budget()));
-        }
+    fn configure(&self, engine: &Engine, config: &Config) {
+        engine.apply_settings(config.engine_settings(self.memory.engine_budget()));
+        engine.apply_damage_acknowledgement(config.manifest.damage_acknowledgement.as_deref());
+        config.owner.iter().for_each(|owner| engine.set_owner(owner.clone()));
     }
 
     pub(crate) fn transport(&self) -> Transport {
@@ -199,7 +209,7 @@ impl Store {
         let config_error = faults.remove(&Part::Config);
         let engine_problems = self.engine().map(|engine| engine.problems()).unwrap_or_default();
         let stats = self.engine().map(|engine| engine.stats());
-        let (bucket, bucket_problems) = self.bucket_report();
+        let BucketReport { status: bucket, problems: bucket_problems } = self.bucket_report();
         let config = self.config();
         let manifest = config.as_ref().map(|config| &config.manifest);
         StoreStatus {

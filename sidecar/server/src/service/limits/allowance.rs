@@ -1,88 +1,89 @@
 //! The memory of one read or look-up, from its matchers to the last byte of its answer.
 
-use super::failure::Failure;
-use super::work::Interest;
-use crate::admission::{Admission, Charge, Limit, Rank, ReadSizes, Shortage};
+use super::CancellationToken;
+use crate::admission::{Admission, Charge, Rank, ReadSizes, RequestLimit, Shortage};
+use crate::service::{Error, Result};
 use crate::syntax::Compiler;
 use bytes::Bytes;
 use std::cell::RefCell;
 
-/// A read that holds more than this leaves room for those that hold less.
+/// A read that holds more than this is bulky, and must leave a part of the budget to smaller reads.
 const BULKY_BYTES: usize = 512 << 10;
 
-pub(super) struct Allowance {
+/// One read's charge on the budget of all reads.
+pub(crate) struct Allowance {
     charge: Charge,
     /// The part of the charge that lasts as long as the read.
     kept: usize,
-    pub(super) sizes: ReadSizes,
+    pub(in crate::service) sizes: ReadSizes,
 }
 
 impl Allowance {
-    pub(super) fn new(admission: &Admission) -> Self {
+    pub(crate) fn new(admission: &Admission) -> Self {
         Self { charge: Charge::on(admission.reads.clone()), kept: 0, sizes: admission.read_sizes() }
     }
 
     /// A second allowance, for a part of the read that has a life of its own.
-    pub(super) fn sibling(&self) -> Self {
+    pub(crate) fn sibling(&self) -> Self {
         Self { charge: Charge::on(self.charge.budget().clone()), kept: 0, sizes: self.sizes }
     }
 
-    /// The size of the batches of a stream that begins now. In a crowd they are smaller, so that more streams fit:
+    /// The batch size for a stream that begins now. It is smaller under contention, so that more streams fit:
     /// Prometheus opens one for every selector of a query before it consumes any.
-    pub(super) fn batch_bytes(&self) -> usize {
+    pub(in crate::service) fn batch_bytes(&self) -> usize {
         let budget = self.charge.budget();
         if budget.used() > budget.capacity() / 4 { self.sizes.batch / 4 } else { self.sizes.batch }
     }
 
-    /// Makes room for `bytes` beside what is kept, until the next call.
-    pub(super) fn borrow(&mut self, bytes: usize) -> Result<(), Failure> {
+    /// Charges `bytes` on top of what is kept, until the next call replaces them.
+    pub(crate) fn borrow(&mut self, bytes: usize) -> Result<()> {
         let all = self.kept.saturating_add(bytes);
         self.resize(all, if all > BULKY_BYTES { Rank::Bulky } else { Rank::Ordinary })
     }
 
-    /// Makes room for `bytes` more, for good.
-    pub(super) fn keep(&mut self, bytes: usize) -> Result<(), Failure> {
+    /// Charges `bytes` more, until the read ends.
+    pub(crate) fn keep(&mut self, bytes: usize) -> Result<()> {
         self.borrow(bytes).map(|()| self.kept += bytes)
     }
 
     /// As [`Self::keep`], for memory that a client can hold for long.
-    pub(super) fn keep_for_client(&mut self, bytes: usize) -> Result<(), Failure> {
+    pub(in crate::service) fn keep_for_client(&mut self, bytes: usize) -> Result<()> {
         self.resize(self.kept.saturating_add(bytes), Rank::Bulky).map(|()| self.kept += bytes)
     }
 
-    fn resize(&mut self, bytes: usize, rank: Rank) -> Result<(), Failure> {
+    fn resize(&mut self, bytes: usize, rank: Rank) -> Result<()> {
         self.charge.resize(bytes, rank).map_err(|shortage| match shortage {
-            Shortage::Passing => Failure::reads_busy(),
-            Shortage::Lasting => Failure::bad_request(format!(
+            Shortage::Passing => Error::reads_busy(),
+            Shortage::Lasting => Error::bad_input(format!(
                 "the read needs more than the {} bytes that the store's memory limit leaves for reads; \
                  narrow the query, or ask for streamed chunks",
                 self.charge.budget().capacity()
             ))
-            .because(Limit::ReadBytes),
+            .because(RequestLimit::ReadBytes),
         })
     }
 
-    /// Runs `work` with a compiler that stops when the client leaves, and keeps room for the matchers that it made.
-    pub(super) fn compile<T>(
+    /// Runs `work` with a compiler that stops when the client leaves, and keeps the matchers' memory charged.
+    pub(in crate::service) fn compile<T>(
         &mut self,
-        interest: &Interest,
-        work: impl FnOnce(&Compiler<'_>) -> Result<T, Failure>,
-    ) -> Result<T, Failure> {
+        cancellation: &CancellationToken,
+        work: impl FnOnce(&Compiler<'_>) -> Result<T>,
+    ) -> Result<T> {
         let ReadSizes { matchers, pattern, .. } = self.sizes;
         let (allowance, shortage) = (RefCell::new(self), RefCell::new(None));
         let reserve = |bytes| {
-            Self::borrow(&mut allowance.borrow_mut(), bytes).map_err(|failure| shortage.replace(Some(failure))).is_ok()
+            Self::borrow(&mut allowance.borrow_mut(), bytes).map_err(|error| shortage.replace(Some(error))).is_ok()
         };
-        let compiler = Compiler::new(|| interest.is_lost()).within(matchers, pattern, reserve);
+        let compiler = Compiler::new(|| cancellation.is_cancelled()).within(matchers, pattern, reserve);
         match work(&compiler) {
             Ok(compiled) => allowance.borrow_mut().keep(compiler.used_bytes()).map(|()| compiled),
-            Err(failure) if compiler.is_outgrown() => Err(failure.because(Limit::MatcherBytes)),
-            Err(failure) => Err(shortage.take().unwrap_or(failure)),
+            Err(error) if compiler.is_outgrown() => Err(error.because(RequestLimit::MatcherBytes)),
+            Err(error) => Err(shortage.take().unwrap_or(error)),
         }
     }
 
     /// The whole answer, which is charged until the client has taken it. The read's other memory must be free by now.
-    pub(super) fn into_answer(mut self, mut answer: Vec<u8>) -> Result<Bytes, Failure> {
+    pub(crate) fn into_answer(mut self, mut answer: Vec<u8>) -> Result<Bytes> {
         answer.shrink_to_fit();
         self.kept = 0;
         self.borrow(answer.capacity())?;
@@ -91,7 +92,7 @@ impl Allowance {
 }
 
 /// `bytes`, which keep `charge` alive until the last of them has been sent.
-pub(super) fn held_with(bytes: Vec<u8>, charge: impl Send + 'static) -> Bytes {
+pub(crate) fn held_with(bytes: Vec<u8>, charge: impl Send + 'static) -> Bytes {
     struct Held<C> {
         bytes: Vec<u8>,
         _charge: C,

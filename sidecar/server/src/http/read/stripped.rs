@@ -2,10 +2,11 @@
 //!
 //! A Prometheus adds a matcher for each of its external labels to a read, strips those labels from the answer, and
 //! merges the series with its own as if they were still sorted. They may not be: `m{a="b", site="x"}` sorts before
-//! `m{site="x"}`, but `m` before `m{a="b"}`. It would then see a series twice. So the store sorts as if those labels were
-//! absent, and must first tell their matchers from the query's own, since the request does not say.
+//! `m{site="x"}`, but `m` before `m{a="b"}`. It would then see a series twice. So the store sorts as if those labels
+//! were absent, and must first tell their matchers from the query's own, since the request does not say.
 
-use tenantstore_engine::{Engine, MatchKind, Matcher, Query};
+use crate::service::Reader;
+use tenantstore_engine::{MatchKind, Matcher, Query};
 
 const METRIC_NAME: &str = "__name__";
 
@@ -20,7 +21,7 @@ const MAX_EXTERNAL_LABELS: usize = 64;
 
 /// The names of the labels that a Prometheus would strip from the answer to `query`, which has one selector.
 /// `sender_labels` are known to be external labels.
-pub(super) fn names(engine: &Engine, query: &Query, sender_labels: &[String]) -> Vec<String> {
+pub(super) fn names(reader: &Reader, query: &Query, sender_labels: &[String]) -> Vec<String> {
     let [matchers] = &query.selectors[..] else { return Vec::new() };
     let (own, candidates) = matchers.split_at(matchers.len() - count_candidates(matchers));
     // PromQL's parser puts the name of `m{a="b"}` after the matchers in its braces, so the query ends there.
@@ -29,7 +30,7 @@ pub(super) fn names(engine: &Engine, query: &Query, sender_labels: &[String]) ->
     // No series has a label with an empty value, so there is nothing to strip for such a matcher.
     for candidate in candidates.iter().rev().filter(|candidate| !candidate.value().is_empty()) {
         let is_known = query_has_ended || sender_labels.iter().any(|name| name == candidate.name());
-        if !is_known && !looks_external(engine, query, candidate, &external) {
+        if !is_known && !looks_external(reader, query, candidate, &external) {
             break;
         }
         external.push(candidate.clone());
@@ -59,12 +60,10 @@ fn count_candidates(matchers: &[Matcher]) -> usize {
 /// Prometheus puts its external labels on all that it writes. A series without the label may be another sender's, or
 /// older than the label. So an `up` that has it outweighs such a series: `up` has only its target's labels and the
 /// external ones. That holds only for the last matcher: its label already tells the sender's series from the others.
-fn looks_external(engine: &Engine, query: &Query, candidate: &Matcher, others: &[Matcher]) -> bool {
+fn looks_external(reader: &Reader, query: &Query, candidate: &Matcher, others: &[Matcher]) -> bool {
     let sender_has = |labels: &[(&str, &str)]| {
         let matchers = labels.iter().flat_map(|(name, value)| Matcher::new(MatchKind::Equal, name, value));
-        let mut probe = Query::new(vec![others.iter().cloned().chain(matchers).collect()], query.range);
-        probe.external_labels = query.external_labels.clone();
-        engine.has_series(&probe)
+        reader.has_series(&reader.query(vec![others.iter().cloned().chain(matchers).collect()], query.range))
     };
     let (name, value) = (candidate.name(), candidate.value());
     let trusts_up = others.is_empty() && !USUAL_TARGET_LABELS.contains(&name);

@@ -1,6 +1,6 @@
 //! A blocking HTTP client that hides nothing: a test sees each connection, and a body that breaks off.
 
-#![allow(dead_code, reason = "the crate's own tests and the process tests each use a part")]
+#![allow(missing_docs, reason = "only tests use it, and most of it is named after the parts of HTTP")]
 
 use serde_json::Value;
 use std::io::{self, BufRead, BufReader, Read, Write};

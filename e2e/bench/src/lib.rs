@@ -1,0 +1,3 @@
+//! The data that the workloads in `src/main.rs` and the Criterion benchmarks in `benches` share.
+
+pub mod shop;

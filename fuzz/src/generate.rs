@@ -1,1 +1,0 @@
-../../sidecar/remote/tests/protocol/generate.rs

@@ -1,1 +1,0 @@
-../../sidecar/server/src/http/sink.rs

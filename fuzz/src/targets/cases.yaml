@@ -1,1 +1,0 @@
-../../../crds/tests/cases.yaml

@@ -1,1 +1,0 @@
-../../../crds/examples/tuned.yaml

@@ -1,0 +1,60 @@
+//! The one place where a request is classified by its first line.
+
+use super::route::Route;
+
+const WRITE_PATHS: [&[u8]; 2] = [b"/api/v1/write", b"/api/v1/push"];
+
+/// Decides which handler a request goes to, and which budget its connection's buffers are charged to.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum RequestKind {
+    Push,
+    /// Any other method than POST on the path of remote write.
+    WriteProbe,
+    RemoteRead,
+    /// One of the routes that need no token, such as a health check.
+    Operations,
+    Other,
+}
+
+impl RequestKind {
+    #[inline]
+    pub(crate) fn of(method: &[u8], path: &[u8]) -> Self {
+        let is_open = |route: &Route| route.role().is_none() && route.path().as_bytes() == path;
+        match method {
+            b"POST" if WRITE_PATHS.contains(&path) => Self::Push,
+            _ if WRITE_PATHS.contains(&path) => Self::WriteProbe,
+            _ if path == Route::Read.path().as_bytes() => Self::RemoteRead,
+            b"GET" | b"HEAD" if Route::ALL.iter().any(is_open) => Self::Operations,
+            _ => Self::Other,
+        }
+    }
+
+    /// The kind of the request that starts with `bytes`, which nothing has parsed yet.
+    #[inline]
+    pub(crate) fn of_unparsed(bytes: &[u8]) -> Self {
+        let mut words = bytes.split(|byte| matches!(byte, b' ' | b'?'));
+        Self::of(words.next().unwrap_or_default(), words.next().unwrap_or_default())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::RequestKind::{self, *};
+
+    #[test]
+    fn the_method_and_the_path_decide_and_the_query_does_not() {
+        for (start, kind) in [
+            ("POST /api/v1/write HTTP/1.1\r\n", Push),
+            ("POST /api/v1/push?a=b HTTP/1.1\r\n", Push),
+            ("GET /api/v1/write HTTP/1.1\r\n", WriteProbe),
+            ("POST /api/v1/read?response=samples HTTP/1.1\r\n", RemoteRead),
+            ("HEAD /-/ready HTTP/1.1\r\n", Operations),
+            ("POST /metrics HTTP/1.1\r\n", Other),
+            ("POST /api/v1/writer HTTP/1.1\r\n", Other),
+            ("POST", Other),
+            ("", Other),
+        ] {
+            assert_eq!(RequestKind::of_unparsed(start.as_bytes()), kind, "{start:?}");
+        }
+    }
+}

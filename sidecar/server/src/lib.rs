@@ -1,0 +1,51 @@
+//! A durable per-tenant metrics store for Prometheus remote write and remote read.
+//!
+//! The modules form layers, and each imports only those below it:
+//!
+//! - `serve` runs the process: listeners, connections, reloading, start and stop. `commands` are the tools that work on
+//!   a stopped store's folder.
+//! - `http` turns requests into calls of the service, and its results into answers.
+//! - `service` ingests, queries and administers within the store's limits, whatever the protocol.
+//! - `store` is the state that those layers share.
+//! - `admission` has the budgets that bound what clients may hold, `memory` divides the memory limit, and `bucket`
+//!   uploads blocks.
+
+mod address;
+mod admission;
+// Tests of resident memory need the program's allocator.
+#[cfg(test)]
+mod allocator;
+mod bucket;
+mod cli;
+mod commands;
+mod config;
+mod exposure;
+mod http;
+mod logging;
+mod memory;
+mod remembered;
+mod serve;
+mod service;
+mod store;
+mod syntax;
+#[cfg(feature = "test-support")]
+pub mod test_support;
+#[cfg(test)]
+mod tests;
+mod text_file;
+mod tokens;
+
+use clap::Parser;
+use cli::{Cli, Command};
+use std::process::ExitCode;
+
+/// Runs the command that the process's arguments name.
+pub fn run() -> ExitCode {
+    match Cli::parse().command {
+        Command::Serve(options) => serve::run(options),
+        Command::Import(options) => commands::run(|| commands::import(&options)),
+        Command::Verify(options) => commands::run(|| commands::verify(&options)),
+        Command::Dump(options) => commands::run(|| commands::dump(options)),
+        Command::Completions { shell } => commands::run(|| commands::completions(shell)),
+    }
+}

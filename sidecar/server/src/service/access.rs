@@ -1,0 +1,57 @@
+//! Whether a request's token and tenant let it go on.
+
+use super::{Error, ErrorKind, Result, Service};
+use crate::exposure::UNGUARDED;
+use crate::tokens::{Denial, Role};
+
+/// Who is asking.
+pub(crate) struct Credentials<'r, T> {
+    /// A scheme and a token, as in `Bearer abc`.
+    pub(crate) authorization: Option<&'r [u8]>,
+    /// Every tenant that the request names.
+    pub(crate) tenants: T,
+}
+
+impl Service {
+    pub(crate) fn authorize<'r>(
+        &self,
+        role: Role,
+        credentials: Credentials<'r, impl Iterator<Item = &'r [u8]>>,
+    ) -> Result<()> {
+        let store = &*self.store;
+        if store.tokens.guard(role) {
+            store.tokens.check(role, credentials.authorization).map_err(|denial| explain(denial, role))?;
+        } else if store.exposure.must_stay_closed() {
+            // The manifest allowed requests without a token when the port was opened, and no longer does. Senders that
+            // are told to retry keep their samples.
+            return Err(Error::unavailable(UNGUARDED));
+        }
+        for named in credentials.tenants.filter(|named| !named.is_empty()) {
+            let config = store.config().ok_or_else(|| Error::not_ready(store))?;
+            let tenant = &config.manifest.tenant;
+            if named != tenant.as_bytes() {
+                let named = String::from_utf8_lossy(named);
+                let message = format!("X-Scope-OrgID names the tenant {named:?}, and this store holds {tenant:?}");
+                return Err(Error::forbidden(message));
+            }
+        }
+        Ok(())
+    }
+}
+
+fn explain(denial: Denial, role: Role) -> Error {
+    let role = role.name();
+    match denial {
+        Denial::NoToken => Error::new(
+            ErrorKind::Unauthenticated,
+            format!("this route needs the {role} token, as a bearer token or as the password of basic authentication"),
+        ),
+        Denial::WrongToken => Error::new(ErrorKind::Unauthenticated, "the token is not one of this store's"),
+        Denial::WrongRole => Error::forbidden(format!("this route needs the {role} token")),
+        // A sender that is told its token is wrong drops its samples, and this fault is ours.
+        Denial::CannotCheck => Error::unavailable(format!("the store's {role} token file is missing or empty")),
+        Denial::JustChanged => {
+            Error::unavailable(format!("the store's tokens have just changed, and this route needs its {role} token"))
+        }
+    }
+}

@@ -1,0 +1,77 @@
+//! The operations that change what is stored. Once begun, they go on even if the client leaves.
+
+use super::{Allowance, Reader, Result, Service, blocking};
+use std::net::SocketAddr;
+use tenantstore_engine::{Engine, Query, StorageError};
+
+const STILL_IN_BUCKET: &str = "if some of the deleted samples have been uploaded, the bucket's other readers still see \
+                               them; delete them there too";
+
+impl Service {
+    /// Admits an admin's request, if the store is serving.
+    pub(crate) fn admin(&self) -> Result<Admin> {
+        Ok(Admin { reader: Reader::new(&self.store)?, allowance: Allowance::new(&self.store.admission) })
+    }
+}
+
+/// An admitted request of an admin.
+pub(crate) struct Admin {
+    reader: Reader,
+    /// For the matchers of a deletion.
+    allowance: Allowance,
+}
+
+impl Admin {
+    pub(crate) async fn flush(self) -> Result<()> {
+        self.run(Engine::flush).await
+    }
+
+    /// Returns the snapshot's name.
+    pub(crate) async fn snapshot(self, skip_head: bool) -> Result<String> {
+        let name = self.run(move |engine| engine.snapshot(!skip_head)).await?;
+        tracing::info!(name, skip_head, "took a snapshot");
+        Ok(name)
+    }
+
+    /// Deletes the samples that the query from `select` matches. Returns a warning for the admin, if there is one.
+    pub(crate) async fn delete_series(
+        self,
+        peer: SocketAddr,
+        select: impl FnOnce(&Reader, &mut Allowance) -> Result<Query> + Send + 'static,
+    ) -> Result<Option<&'static str>> {
+        let Self { reader, mut allowance } = self;
+        let cancellation = reader.cancellation.clone();
+        let work = blocking(move || {
+            let query = select(&reader, &mut allowance)?;
+            let series = reader.engine.delete(&query)?;
+            // The selectors are left out, since they may hold the very text that is to be deleted.
+            tracing::info!(%peer, series, start_ms = query.range.min_ms, end_ms = query.range.max_ms, "deleted series");
+            let warning = reader.engine.has_had_destination().then_some(STILL_IN_BUCKET);
+            Ok(warning.inspect(|warning| tracing::warn!("{warning}")))
+        });
+        cancellation.cancel_if_dropped(work).await
+    }
+
+    pub(crate) async fn clean_tombstones(self) -> Result<()> {
+        self.run(Engine::clean_tombstones).await
+    }
+
+    pub(crate) async fn acknowledge_damage(self) -> Result<()> {
+        self.run(Engine::acknowledge_damage).await
+    }
+
+    /// Ends a hold on retention.
+    pub(crate) async fn apply_retention(self) -> Result<()> {
+        let was_held = self.reader.engine.retention().held_for.is_some();
+        self.run(Engine::apply_retention).await?;
+        tracing::warn!(was_held, "applied retention at an admin's request");
+        Ok(())
+    }
+
+    async fn run<T: Send + 'static>(
+        self,
+        work: impl FnOnce(&Engine) -> Result<T, StorageError> + Send + 'static,
+    ) -> Result<T> {
+        blocking(move || Ok(work(&self.reader.engine)?)).await
+    }
+}

@@ -1,0 +1,58 @@
+//! Runs blocking work off the async threads, and tells it when its client has left.
+
+use crate::service::{Error, Result};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+/// Runs `work` on a thread that may block. The work goes on to its end even if the future is dropped.
+pub(crate) async fn blocking<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {
+    tokio::task::spawn_blocking(work).await.map_err(Error::internal)?
+}
+
+/// One flag for all the work of a request, which long work polls. Clones share the flag.
+#[derive(Clone, Default)]
+pub(in crate::service) struct CancellationToken(Arc<AtomicBool>);
+
+impl CancellationToken {
+    pub(in crate::service) fn is_cancelled(&self) -> bool {
+        self.0.load(Ordering::Relaxed)
+    }
+
+    pub(in crate::service) fn check(&self) -> Result<()> {
+        if self.is_cancelled() { Err(Error::unavailable("the client has left")) } else { Ok(()) }
+    }
+
+    /// Awaits `work`, and cancels the token if it is dropped before the end. That happens when the client leaves.
+    pub(in crate::service) async fn cancel_if_dropped<T>(&self, work: impl Future<Output = T>) -> T {
+        let mut guard = CancelOnDrop(Some(self));
+        let output = work.await;
+        guard.0 = None;
+        output
+    }
+}
+
+struct CancelOnDrop<'a>(Option<&'a CancellationToken>);
+
+impl Drop for CancelOnDrop<'_> {
+    fn drop(&mut self) {
+        if let Some(token) = self.0 {
+            token.0.store(true, Ordering::Relaxed);
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use futures::FutureExt;
+    use std::future::{pending, ready};
+
+    #[test]
+    fn only_abandoned_work_cancels_the_token() {
+        let token = CancellationToken::default();
+        assert_eq!(token.cancel_if_dropped(ready(1)).now_or_never(), Some(1));
+        assert!(!token.is_cancelled());
+        assert_eq!(token.cancel_if_dropped(pending::<u8>()).now_or_never(), None);
+        assert!(token.clone().is_cancelled());
+    }
+}

@@ -1,0 +1,126 @@
+//! Runs a read: in a slot, on a thread that may block, within its memory, and until its client leaves.
+//!
+//! The protocol supplies the work, which gets a [`Reader`] and an [`Allowance`] and encodes the answer. Work that fails
+//! because other reads hold the memory is run again later, so it must have no other effect.
+
+mod reader;
+mod stream;
+
+use super::limits::{Semaphore, WaitQueue};
+use super::{Allowance, Result, Service};
+use crate::store::RunningStore;
+use bytes::Bytes;
+use std::sync::Arc;
+use std::time::Duration;
+use stream::Streams;
+use tokio::sync::OwnedSemaphorePermit;
+
+pub(crate) use reader::Reader;
+pub(crate) use stream::{BatchSource, Batches, Rest};
+
+/// How many streamed answers may be under way, if memory allows. Prometheus opens one for every selector of a query
+/// before it consumes any, so there must be far more of them than reads that work at once.
+const MAX_OPEN_STREAMS: usize = 512;
+
+/// What all reads share.
+pub(super) struct ReadSlots {
+    /// `limits.maxConcurrentReads`.
+    working: Semaphore,
+    /// See [`PendingRead::run_copying`].
+    copying: Semaphore,
+    waiting: WaitQueue,
+    streams: Streams,
+}
+
+impl ReadSlots {
+    pub(super) fn new(store: Arc<RunningStore>, max_wait: Duration) -> Self {
+        let working = Semaphore::new(move || store.admission.max_concurrent_reads());
+        let streams = Streams::new(working.clone(), MAX_OPEN_STREAMS);
+        Self { working, copying: Semaphore::new(|| 1), waiting: WaitQueue::new(max_wait), streams }
+    }
+}
+
+/// How a read that may be streamed goes on.
+pub(crate) enum ReadPlan {
+    /// The answer is complete.
+    Whole(Bytes),
+    Stream(Box<dyn BatchSource>, Allowance),
+}
+
+/// The answer of a read that may be streamed.
+pub(crate) enum ReadOutput {
+    /// From [`ReadPlan::Whole`].
+    Whole(Bytes),
+    /// A stream that ended within its first batch.
+    OneBatch(Bytes),
+    Batches(Batches),
+}
+
+impl Service {
+    /// Admits a read, if the store is serving.
+    pub(crate) fn query(&self) -> Result<PendingRead<'_>> {
+        Ok(PendingRead { service: self, reader: Reader::new(&self.store)? })
+    }
+
+    #[cfg(test)]
+    pub(crate) fn set_max_open_streams(&mut self, max_open: usize) {
+        self.reads.streams = Streams::new(self.reads.working.clone(), max_open);
+    }
+}
+
+/// An admitted read that has yet to run.
+pub(crate) struct PendingRead<'s> {
+    service: &'s Service,
+    reader: Reader,
+}
+
+/// The work of a read, which may be run more than once.
+pub(crate) trait ReadWork<T>: Fn(&Reader, Allowance) -> Result<T> + Send + Sync + 'static {}
+
+impl<T, F: Fn(&Reader, Allowance) -> Result<T> + Send + Sync + 'static> ReadWork<T> for F {}
+
+impl PendingRead<'_> {
+    pub(crate) async fn run<T: Send + 'static>(self, work: impl ReadWork<T>) -> Result<T> {
+        let work = Arc::new(work);
+        self.retry(|| self.attempt(work.clone(), None)).await
+    }
+
+    /// As [`Self::run`], for work that has the engine copy a part of the head. No budget counts such a copy, so there
+    /// is only one at a time.
+    pub(crate) async fn run_copying<T: Send + 'static>(self, work: impl ReadWork<T>) -> Result<T> {
+        let (work, copying) = (Arc::new(work), &self.service.reads.copying);
+        self.retry(|| async { self.attempt(work.clone(), Some(copying.acquire().await?)).await }).await
+    }
+
+    /// As [`Self::run`], for work that may begin a stream. It returns once the first batch is written.
+    pub(crate) async fn run_streaming(self, work: impl ReadWork<ReadPlan>) -> Result<ReadOutput> {
+        let (work, streams) = (Arc::new(work), &self.service.reads.streams);
+        let attempt = || async {
+            match self.attempt(work.clone(), None).await? {
+                ReadPlan::Whole(answer) => Ok(ReadOutput::Whole(answer)),
+                ReadPlan::Stream(source, allowance) => streams.open(source, allowance, &self.reader.cancellation).await,
+            }
+        };
+        self.retry(attempt).await
+    }
+
+    async fn retry<T, F: Future<Output = Result<T>>>(&self, attempt: impl Fn() -> F) -> Result<T> {
+        let attempts = self.service.reads.waiting.retry(&self.service.store.admission.refusals, attempt);
+        self.reader.cancellation.cancel_if_dropped(attempts).await
+    }
+
+    /// Runs `work` once. It holds `copy_slot` to its end, even if the client leaves.
+    async fn attempt<T: Send + 'static>(
+        &self,
+        work: Arc<impl ReadWork<T>>,
+        copy_slot: Option<OwnedSemaphorePermit>,
+    ) -> Result<T> {
+        self.service.check_pressure()?;
+        let (reader, allowance) = (self.reader.clone(), Allowance::new(&self.service.store.admission));
+        let running = self.service.reads.working.run(move || {
+            let _slot = copy_slot;
+            work(&reader, allowance)
+        });
+        running.await
+    }
+}
