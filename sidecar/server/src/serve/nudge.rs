@@ -4,6 +4,9 @@
 //! of tokio's threads waits for sockets and timers, and the others sleep until they are given a task. If that one
 //! thread takes a push and the disk stalls, nothing is served, not even a health check. An empty task wakes a sleeping
 //! thread, which then takes over the watch.
+//!
+//! Without this, health checks and timeouts can wait for as long as the disk stalls, and the test
+//! `a_push_that_a_stalled_disk_holds_up_is_told_to_retry` fails.
 
 use anyhow::Result;
 use std::sync::mpsc::{self, RecvTimeoutError};
