@@ -7,6 +7,7 @@ mod config;
 mod definition;
 mod limits;
 mod manifest;
+mod quantity;
 mod report;
 mod rules;
 mod shape;
@@ -18,6 +19,7 @@ pub use config::{BucketSettings, ChunkSettings, CoalescingSettings, LiveSettings
 pub use definition::definition;
 pub use limits::Limits;
 pub use manifest::{ManifestError, UnknownFields, parse_manifest, settings_of_manifest};
+pub use quantity::Amount;
 pub use report::{BucketStatus, MemoryPressure, MemoryStatus, StoreState, StoreStatus};
 pub use spec::{
     Auth, AuthMode, Bucket, BucketLayout, Chunks, ClaimPolicy, Coalescing, Durability, FloatEncoding, Mode, PodOptions,

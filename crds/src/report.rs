@@ -91,7 +91,7 @@ pub struct BucketStatus {
 /// Where a store is in its life.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub enum StoreState {
-    /// Waiting for its settings, or replaying its log.
+    /// Waiting for its settings, or replaying its WAL.
     #[default]
     Starting,
     /// Serving.

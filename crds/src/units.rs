@@ -8,6 +8,8 @@ use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de::Error as _};
 use serde_json::{Value, json};
 
+use crate::quantity::{Amount, MULTIPLES};
+
 /// A value that its field does not accept. The text says what would be accepted.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 #[error("{0}")]
@@ -181,20 +183,6 @@ textual!(Period, {
 pub struct Size(pub(crate) u64);
 
 const EXBIBYTE: u64 = 1 << 60;
-const SIZE_UNITS: [(&str, u64); 12] = [
-    ("Ei", EXBIBYTE),
-    ("E", 10u64.pow(18)),
-    ("Pi", 1 << 50),
-    ("P", 10u64.pow(15)),
-    ("Ti", 1 << 40),
-    ("T", 10u64.pow(12)),
-    ("Gi", 1 << 30),
-    ("G", 10u64.pow(9)),
-    ("Mi", 1 << 20),
-    ("M", 10u64.pow(6)),
-    ("Ki", 1 << 10),
-    ("k", 1000),
-];
 const SIZE_HELP: &str = "must be a size such as 512Mi, 10Gi or 1000000, of at least one byte and under 1Ei";
 const SIZE_IF_INT: &str = "self >= 1 && self < 1152921504606846976";
 const SIZE_IF_STRING: &str = "self.matches('^[0-9]{1,19}([.][0-9]{1,6})?([KMGTPE]i|[mkMGTPE]|[eE][0-9]{1,2})?$') \
@@ -206,27 +194,14 @@ impl Size {
         self.0
     }
 
-    fn parse_bytes(text: &str) -> Option<u128> {
-        let (whole, mut suffix) = leading_digits(text, 19)?;
-        let (mut numerator, mut denominator) = (u128::from(whole), 1);
+    /// Accepts the spellings that [`SIZE_IF_STRING`] does, which are fewer than a quantity's.
+    fn parse_bytes(text: &str) -> Option<u64> {
+        let (_, mut suffix) = leading_digits(text, 19)?;
         if let Some(decimals) = suffix.strip_prefix('.') {
-            let (fraction, rest) = leading_digits(decimals, 6)?;
-            denominator = 10u128.pow((decimals.len() - rest.len()) as u32);
-            numerator = numerator * denominator + u128::from(fraction);
-            suffix = rest;
+            suffix = leading_digits(decimals, 6)?.1;
         }
-        let factor = match suffix {
-            "" => 1,
-            "m" => return Some(numerator / denominator / 1000),
-            _ => match SIZE_UNITS.iter().find(|(unit, _)| *unit == suffix) {
-                Some(&(_, factor)) => factor.into(),
-                None => match leading_digits(suffix.strip_prefix(['e', 'E'])?, 2)? {
-                    (exponent, "") => 10u128.checked_pow(exponent as u32)?,
-                    _ => return None,
-                },
-            },
-        };
-        Some(numerator.checked_mul(factor)? / denominator)
+        let is_allowed = suffix.len() <= 3 && !suffix.contains(['+', '-', 'u', 'n']);
+        Amount::parse(text).filter(|_| is_allowed).map(Amount::whole)
     }
 }
 
@@ -234,14 +209,14 @@ impl FromStr for Size {
     type Err = InvalidValue;
 
     fn from_str(text: &str) -> Result<Self, InvalidValue> {
-        let bytes = Self::parse_bytes(text).filter(|bytes| (1..EXBIBYTE.into()).contains(bytes));
-        bytes.map(|bytes| Self(bytes as u64)).ok_or_else(|| InvalidValue(SIZE_HELP.into()))
+        let bytes = Self::parse_bytes(text).filter(|bytes| (1..EXBIBYTE).contains(bytes));
+        bytes.map(Self).ok_or_else(|| InvalidValue(SIZE_HELP.into()))
     }
 }
 
 impl fmt::Display for Size {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match SIZE_UNITS.iter().find(|(_, factor)| self.0 >= *factor && self.0.is_multiple_of(*factor)) {
+        match MULTIPLES.iter().find(|(_, factor)| self.0 >= *factor && self.0.is_multiple_of(*factor)) {
             Some((unit, factor)) => write!(f, "{}{unit}", self.0 / factor),
             None => write!(f, "{}", self.0),
         }
@@ -281,8 +256,8 @@ impl FromStr for LargeSize {
     type Err = InvalidValue;
 
     fn from_str(text: &str) -> Result<Self, InvalidValue> {
-        let has_unit = SIZE_UNITS.iter().any(|(unit, _)| text.ends_with(unit));
-        if !has_unit && Size::parse_bytes(text).is_some_and(|bytes| bytes < LEAST_WITHOUT_UNIT.into()) {
+        let has_unit = MULTIPLES.iter().any(|(unit, _)| text.ends_with(unit));
+        if !has_unit && Size::parse_bytes(text).is_some_and(|bytes| bytes < LEAST_WITHOUT_UNIT) {
             return Err(InvalidValue(UNIT_HELP.into()));
         }
         text.parse().map(|Size(bytes)| Self(bytes))

@@ -1,43 +1,62 @@
-//! What the leader knows of the cluster: the stores, and only those other objects that carry one of our labels.
+//! The leader's cache of the objects that carry one of the operator's labels. Nothing else is watched but the stores.
 
-use std::sync::Arc;
+use std::{any::Any, sync::Arc};
 
-use futures::StreamExt;
+use futures::{
+    FutureExt, StreamExt,
+    future::{BoxFuture, join_all},
+};
+use k8s_openapi::{
+    NamespaceResourceScope,
+    api::{
+        apps::v1::StatefulSet,
+        core::v1::{ConfigMap, PersistentVolumeClaim, Secret, Service},
+        policy::v1::PodDisruptionBudget,
+    },
+};
 use kube::{
-    ResourceExt,
+    Api, ResourceExt,
     runtime::{
         WatchStreamExt,
-        reflector::{self, ObjectRef, store::Writer},
+        reflector::{self, ObjectRef},
         watcher::{self, Event},
     },
 };
 use tokio::{sync::mpsc::UnboundedSender, task::JoinSet};
 
 use crate::{
-    api::{Cluster, Kind, Object},
+    api::{Cluster, Object},
     names::{INJECT_LABEL, STORE_LABEL},
-    reconcile::pods,
-    store::Store,
+    reconcile::pods::CachedPod,
+    store::{ParsedStore, RawStore},
 };
-
-/// The kinds that a store owns. Claims are not among them: they may outlive it.
-pub const CHILD_KINDS: [Kind; 5] =
-    [Kind::ConfigMap, Kind::Secret, Kind::Service, Kind::StatefulSet, Kind::DisruptionBudget];
 
 /// Small pages bound the memory that listing takes.
 pub const PAGE_SIZE: u32 = 100;
 
+/// A kind that [`Cache::start`] watches.
+pub trait Cached: Object<Scope = NamespaceResourceScope> {}
+
+impl Cached for ConfigMap {}
+impl Cached for Secret {}
+impl Cached for Service {}
+impl Cached for StatefulSet {}
+impl Cached for PodDisruptionBudget {}
+impl Cached for PersistentVolumeClaim {}
+impl Cached for CachedPod {}
+
 pub struct Cache {
-    watches: Vec<Watch>,
-    /// Dropping them ends the watches.
-    _tasks: JoinSet<()>,
+    /// Each is a [`Watch`] of some kind.
+    watches: Vec<Box<dyn Any + Send + Sync>>,
+    changes: UnboundedSender<ObjectRef<RawStore>>,
+    /// Dropping the tasks ends the watches.
+    tasks: JoinSet<()>,
 }
 
-struct Watch {
-    kind: Kind,
+struct Watch<K: Cached> {
     /// The label that names an object's store.
     label: &'static str,
-    objects: reflector::Store<Object>,
+    objects: reflector::Store<K>,
 }
 
 impl Cache {
@@ -45,63 +64,65 @@ impl Cache {
     pub async fn start(
         cluster: &Cluster,
         namespace: Option<&str>,
-        changes: UnboundedSender<ObjectRef<Object>>,
+        changes: UnboundedSender<ObjectRef<RawStore>>,
     ) -> Self {
-        let labelled = CHILD_KINDS
-            .into_iter()
-            .chain([Kind::Claim, Kind::Pod])
-            .map(|kind| (kind, STORE_LABEL, STORE_LABEL.to_owned()));
-        let missing_sidecar = (Kind::Pod, INJECT_LABEL, format!("{INJECT_LABEL},!{STORE_LABEL}"));
-        let (mut watches, mut tasks) = (Vec::new(), JoinSet::new());
-        for (kind, label, selector) in labelled.chain([missing_sidecar]) {
-            let writer = Writer::new(kind.resource());
-            watches.push(Watch { kind, label, objects: writer.as_reader() });
-            let config = watcher::Config::default().labels(&selector).page_size(PAGE_SIZE);
-            let events = watcher::watcher(cluster.objects(kind, namespace).api, config).default_backoff();
-            let mut events = events.modify(move |object| slim(kind, object)).reflect(writer).boxed();
-            let changes = changes.clone();
-            tasks.spawn(async move {
-                while let Some(event) = events.next().await {
-                    match event {
-                        Ok(Event::Apply(object) | Event::Delete(object)) => {
-                            if let (Some(name), Some(namespace)) = (object.labels().get(label), object.namespace()) {
-                                // The receiver goes only when this task is about to be ended.
-                                let _ = changes
-                                    .send(ObjectRef::new_with(name, Kind::TenantStore.resource()).within(&namespace));
-                            }
-                        }
-                        // What a new listing brings is seen at each store's next periodic look.
-                        Ok(_) => {}
-                        Err(error) => tracing::warn!(kind = kind.name(), %error, "a watch failed and will be retried"),
-                    }
-                }
-            });
-        }
-        for watch in &watches {
-            watch.objects.wait_until_ready().await.expect("the writer lives as long as its task");
-        }
-        Self { watches, _tasks: tasks }
+        let mut cache = Self { watches: Vec::new(), changes, tasks: JoinSet::new() };
+        let missing_sidecar = format!("{INJECT_LABEL},!{STORE_LABEL}");
+        let listings = [
+            cache.watch::<ConfigMap>(cluster.scope(namespace), STORE_LABEL, STORE_LABEL),
+            cache.watch::<Secret>(cluster.scope(namespace), STORE_LABEL, STORE_LABEL),
+            cache.watch::<Service>(cluster.scope(namespace), STORE_LABEL, STORE_LABEL),
+            cache.watch::<StatefulSet>(cluster.scope(namespace), STORE_LABEL, STORE_LABEL),
+            cache.watch::<PodDisruptionBudget>(cluster.scope(namespace), STORE_LABEL, STORE_LABEL),
+            cache.watch::<PersistentVolumeClaim>(cluster.scope(namespace), STORE_LABEL, STORE_LABEL),
+            cache.watch::<CachedPod>(cluster.scope(namespace), STORE_LABEL, STORE_LABEL),
+            cache.watch::<CachedPod>(cluster.scope(namespace), INJECT_LABEL, &missing_sidecar),
+        ];
+        join_all(listings).await;
+        cache
     }
 
-    /// The objects of one kind that are labelled for `store`, by name.
-    pub fn of(&self, store: &Store, kind: Kind) -> Vec<Arc<Object>> {
-        let in_namespace = |object: &Object| object.metadata.namespace.as_ref() == Some(&store.namespace);
-        let mut found: Vec<_> = (self.watches.iter().filter(|watch| watch.kind == kind))
-            .flat_map(|watch| {
-                watch.objects.state_filter(|object| {
-                    in_namespace(object) && object.labels().get(watch.label) == Some(&store.name)
-                })
-            })
-            .collect();
-        found.sort_by(|a, b| a.metadata.name.cmp(&b.metadata.name));
+    /// Starts to watch the objects that match `selector`. The future ends once they have been listed.
+    fn watch<K: Cached>(&mut self, api: Api<K>, label: &'static str, selector: &str) -> BoxFuture<'static, ()> {
+        let (objects, writer) = reflector::store();
+        self.watches.push(Box::new(Watch::<K> { label, objects: objects.clone() }));
+        let config = watcher::Config::default().labels(selector).page_size(PAGE_SIZE);
+        let events = watcher::watcher(api, config).default_backoff();
+        let mut events = events.modify(drop_managed_fields).reflect(writer).boxed();
+        let changes = self.changes.clone();
+        self.tasks.spawn(async move {
+            while let Some(event) = events.next().await {
+                match event {
+                    Ok(Event::Apply(object) | Event::Delete(object)) => {
+                        if let (Some(name), Some(namespace)) = (object.labels().get(label), object.namespace()) {
+                            // The receiver is dropped only when this task is about to be aborted.
+                            let _ = changes.send(ObjectRef::new(name).within(&namespace));
+                        }
+                    }
+                    // Changes found by a relist are picked up by each store's next periodic reconcile.
+                    Ok(_) => {}
+                    Err(error) => tracing::warn!(kind = &*K::kind_name(), %error, "a watch failed and will be retried"),
+                }
+            }
+        });
+        async move { objects.wait_until_ready().await.expect("the writer lives as long as its task") }.boxed()
+    }
+
+    /// The objects of one kind that are labelled for `store`, sorted by name.
+    pub fn of<K: Cached>(&self, store: &ParsedStore) -> Vec<Arc<K>> {
+        let mut found = Vec::new();
+        for Watch { label, objects } in self.watches.iter().filter_map(|watch| watch.downcast_ref::<Watch<K>>()) {
+            found.extend(objects.state_filter(|object| {
+                object.meta().namespace.as_ref() == Some(&store.namespace)
+                    && object.labels().get(*label) == Some(&store.name)
+            }));
+        }
+        found.sort_by(|a, b| a.meta().name.cmp(&b.meta().name));
         found
     }
 }
 
-/// Drops what the operator never reads.
-pub fn slim(kind: Kind, object: &mut Object) {
-    object.metadata.managed_fields = None;
-    if kind == Kind::Pod {
-        pods::slim(object);
-    }
+/// The operator never reads them, and they are often most of an object.
+pub fn drop_managed_fields(object: &mut impl Object) {
+    object.meta_mut().managed_fields = None;
 }

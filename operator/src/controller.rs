@@ -6,29 +6,32 @@ use std::{
     time::{Duration, Instant},
 };
 
+use backon::{BackoffBuilder, ExponentialBackoff, ExponentialBuilder};
 use futures::{StreamExt, TryStreamExt, future::join_all, stream};
 use kube::{
     ResourceExt,
     runtime::{
         Controller, WatchStreamExt,
         controller::{Action, Config, Error},
-        reflector::{ObjectRef, store::Writer},
-        watcher,
+        reflector, watcher,
     },
 };
 use parking_lot::Mutex;
 use tracing::Instrument;
 
 use crate::{
-    api::{ApiError, Cluster, Kind, Object},
+    api::{ApiError, Cluster},
     cache::{self, Cache},
     options::Options,
-    reconcile::{Context, Memory, reconcile, upgrade::Upgrades},
+    reconcile::{Context, ObjectState, pods::StatusClient, reconcile, upgrade::Upgrades},
+    store::{RawStore, StoreKey},
 };
 
 const CONCURRENCY: u16 = 16;
 /// Lets the events of one change arrive together.
 const DEBOUNCE: Duration = Duration::from_millis(100);
+const MIN_RETRY_DELAY: Duration = Duration::from_millis(250);
+const MAX_RETRY_DELAY: Duration = Duration::from_mins(2);
 
 pub async fn run(cluster: Cluster, options: Arc<Options>) {
     let mut scopes: Vec<Option<&str>> =
@@ -42,7 +45,7 @@ pub async fn run(cluster: Cluster, options: Arc<Options>) {
 
 struct Shared {
     context: Context,
-    memories: Mutex<HashMap<ObjectRef<Object>, Memory>>,
+    states: Mutex<HashMap<StoreKey, ObjectState>>,
 }
 
 async fn run_in(cluster: &Cluster, options: &Options, upgrades: &Arc<Upgrades>, namespace: Option<&str>) {
@@ -51,37 +54,38 @@ async fn run_in(cluster: &Cluster, options: &Options, upgrades: &Arc<Upgrades>, 
     let context = Context {
         cluster: cluster.clone(),
         cache,
+        status_client: StatusClient::new(),
         defaults: options.stores.clone(),
         identity: options.identity.clone(),
         upgrades: upgrades.clone(),
     };
-    let shared = Arc::new(Shared { context, memories: Mutex::default() });
+    let shared = Arc::new(Shared { context, states: Mutex::default() });
 
-    let writer = Writer::new(Kind::TenantStore.resource());
-    let reader = writer.as_reader();
+    let (reader, writer) = reflector::store();
     let config = watcher::Config::default().page_size(cache::PAGE_SIZE);
     let (upgrades, scope) = (upgrades.clone(), namespace.map(str::to_owned));
-    let stores = watcher::watcher(cluster.objects(Kind::TenantStore, namespace).api, config)
+    let stores = watcher::watcher(cluster.scope::<RawStore>(namespace), config)
         .default_backoff()
-        .modify(|object| cache::slim(Kind::TenantStore, object))
+        .modify(cache::drop_managed_fields)
         .inspect_ok(move |event| match event {
-            watcher::Event::InitApply(store) => upgrades.recall(store),
-            watcher::Event::InitDone => upgrades.note_listed(scope.as_deref()),
+            watcher::Event::InitApply(store) => upgrades.restore_permit(store),
+            watcher::Event::InitDone => upgrades.mark_listed(scope.as_deref()),
             _ => {}
         })
         .reflect(writer)
         .applied_objects();
-    let mut results = Controller::for_stream_with(stores, reader, Kind::TenantStore.resource())
+    let mut results = Controller::for_stream(stores, reader)
         .with_config(Config::default().concurrency(CONCURRENCY).debounce(DEBOUNCE))
         .reconcile_on(stream::poll_fn(move |context| changes.poll_recv(context)))
-        .run(reconcile_and_measure, back_off, shared.clone())
+        .run(reconcile_and_measure, schedule_retry, shared.clone())
         .boxed();
     while let Some(result) = results.next().await {
         match result {
-            // Every store has a next look scheduled, so a deleted one always ends here.
+            // Every store has a next reconcile scheduled, so a deleted one always ends here.
             Err(Error::ObjectNotFound(store)) => {
-                shared.memories.lock().retain(|key, _| (&key.name, &key.namespace) != (&store.name, &store.namespace));
-                shared.context.forget(store.namespace.as_deref().unwrap_or_default(), &store.name);
+                let key = StoreKey { namespace: store.namespace.clone().unwrap_or_default(), name: store.name.clone() };
+                shared.states.lock().remove(&key);
+                shared.context.forget(&key);
             }
             Err(Error::QueueError(error)) => tracing::warn!(%error, "the watch of stores failed and will be retried"),
             _ => {}
@@ -89,18 +93,14 @@ async fn run_in(cluster: &Cluster, options: &Options, upgrades: &Arc<Upgrades>, 
     }
 }
 
-fn key(object: &Object) -> ObjectRef<Object> {
-    ObjectRef::from_obj_with(object, Kind::TenantStore.resource())
-}
-
-async fn reconcile_and_measure(object: Arc<Object>, shared: Arc<Shared>) -> Result<Action, ApiError> {
-    let started = Instant::now();
-    // The controller never runs one store twice at once, so its memory can be taken out meanwhile.
-    let mut memory = shared.memories.lock().remove(&key(&object)).unwrap_or_default();
-    let span = tracing::info_span!("reconcile", namespace = object.namespace(), store = object.name_any());
-    let result = reconcile(&shared.context, &object, &mut memory).instrument(span).await;
-    memory.failures = if result.is_ok() { 0 } else { memory.failures.saturating_add(1) };
-    shared.memories.lock().insert(key(&object), memory);
+async fn reconcile_and_measure(object: Arc<RawStore>, shared: Arc<Shared>) -> Result<Action, ApiError> {
+    let (started, key) = (Instant::now(), StoreKey::of(&object));
+    // The controller never reconciles one store twice at once, so its state can leave the map meanwhile.
+    let mut state = shared.states.lock().remove(&key).unwrap_or_default();
+    let span = tracing::info_span!("reconcile", namespace = key.namespace, store = key.name);
+    let result = reconcile(&shared.context, &object, &mut state).instrument(span).await;
+    state.backoff.take_if(|_| result.is_ok());
+    shared.states.lock().insert(key, state);
 
     let metrics = &shared.context.cluster.metrics;
     let outcome = result.as_ref().map_or_else(|error| if error.is_stale() { "stale" } else { "error" }, |_| "ok");
@@ -109,16 +109,17 @@ async fn reconcile_and_measure(object: Arc<Object>, shared: Arc<Shared>) -> Resu
     result.map(Action::requeue)
 }
 
-fn back_off(object: Arc<Object>, error: &ApiError, shared: Arc<Shared>) -> Action {
-    let failures = shared.memories.lock().get(&key(&object)).map_or(1, |memory| memory.failures);
+fn schedule_retry(object: Arc<RawStore>, error: &ApiError, shared: Arc<Shared>) -> Action {
+    let delay = retry_delay(&mut shared.states.lock().entry(StoreKey::of(&object)).or_default().backoff);
     if !error.is_stale() {
-        tracing::warn!(namespace = object.namespace(), store = object.name_any(), failures, %error, "reconciling failed");
+        tracing::warn!(namespace = object.namespace(), store = object.name_any(), ?delay, %error, "reconciling failed");
     }
-    Action::requeue(retry_delay(failures))
+    Action::requeue(delay)
 }
 
-fn retry_delay(failures: u32) -> Duration {
-    Duration::from_millis(125).saturating_mul(2u32.saturating_pow(failures)).min(Duration::from_mins(2))
+fn retry_delay(backoff: &mut Option<ExponentialBackoff>) -> Duration {
+    let policy = ExponentialBuilder::new().with_min_delay(MIN_RETRY_DELAY).with_max_delay(MAX_RETRY_DELAY);
+    backoff.get_or_insert_with(|| policy.without_max_times().build()).next().unwrap_or(MAX_RETRY_DELAY)
 }
 
 #[cfg(test)]
@@ -127,9 +128,8 @@ mod tests {
 
     #[test]
     fn retries_double_up_to_two_minutes() {
-        assert_eq!(
-            [1, 2, 3, 9, 10, u32::MAX].map(|failures| retry_delay(failures).as_millis()),
-            [250, 500, 1000, 64_000, 120_000, 120_000]
-        );
+        let mut backoff = None;
+        let delays_ms: Vec<_> = (0..1000).map(|_| retry_delay(&mut backoff).as_millis()).collect();
+        assert_eq!([0, 1, 2, 8, 9, 999].map(|at| delays_ms[at]), [250, 500, 1000, 64_000, 120_000, 120_000]);
     }
 }

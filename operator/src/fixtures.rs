@@ -1,32 +1,28 @@
 //! Inputs for unit tests.
 
+use k8s_openapi::{ByteString, api::core::v1::Secret};
 use serde::{Serialize, de::DeserializeOwned};
 use serde_json::{Value, json};
 
-use crate::{
-    api::{Object, encode_bytes},
-    options::StoreDefaults,
-    store::Store,
-    topology::Shard,
-};
+use crate::{options::StoreDefaults, store::ParsedStore, topology::Shard};
 
 pub const LONE_SHARD: Shard = Shard { number: 0, pods: 1 };
 
-pub fn object(value: Value) -> Object {
+pub fn object<T: DeserializeOwned>(value: Value) -> T {
     serde_json::from_value(value).unwrap()
 }
 
 /// The store `a` in the namespace `team`, as a deploy tool would have labelled it.
-pub fn store(spec: Value) -> Store {
+pub fn store(spec: Value) -> ParsedStore {
     let metadata = json!({
         "name": "a", "namespace": "team", "uid": "1234",
         "labels": {"app.kubernetes.io/instance": "tracked"},
         "annotations": {"argocd.argoproj.io/tracking-id": "tracked"},
     });
-    Store::parse(&object(json!({"metadata": metadata, "spec": spec}))).unwrap()
+    ParsedStore::parse(&object(json!({"metadata": metadata, "spec": spec}))).unwrap()
 }
 
-pub fn sidecar_store() -> Store {
+pub fn sidecar_store() -> ParsedStore {
     store(json!({"mode": "Sidecar", "storage": {"volumeName": "db"}}))
 }
 
@@ -41,8 +37,8 @@ pub fn defaults() -> StoreDefaults {
     }
 }
 
-pub fn secret(entries: &[(&str, &str)]) -> Object {
-    let data: Value = entries.iter().map(|(key, text)| (*key, encode_bytes(text))).collect();
+pub fn secret(entries: &[(&str, &str)]) -> Secret {
+    let data: Value = entries.iter().map(|(key, text)| (*key, json!(ByteString(text.as_bytes().into())))).collect();
     object(json!({"metadata": {"name": "mine"}, "data": data}))
 }
 

@@ -3,12 +3,10 @@
 use std::{pin::pin, time::Duration};
 
 use anyhow::Context as _;
+use k8s_openapi::api::coordination::v1::Lease;
 use kube_lease_manager::{LeaseManager, LeaseManagerBuilder};
 
-use crate::{
-    api::{Cluster, Kind},
-    options::Options,
-};
+use crate::{api::Cluster, options::Options};
 
 /// A killed leader is replaced this long after its last renewal.
 const LEASE_SECONDS: u64 = 15;
@@ -71,15 +69,16 @@ async fn term<W: Future<Output = ()>>(
 
 /// Returns once the lease shows no recent renewal by this replica. The manager does not notice a renewal that hangs.
 async fn overdue(cluster: &Cluster, options: &Options) -> anyhow::Error {
-    let leases = cluster.objects(Kind::Lease, Some(&options.namespace));
+    let leases = cluster.namespaced::<Lease>(&options.namespace);
     let half_a_lease = Duration::from_secs(LEASE_SECONDS) / 2;
     let mut last_renewal = None;
     loop {
         tokio::time::sleep(half_a_lease + RETRY).await;
         match tokio::time::timeout(half_a_lease - RETRY, leases.get(&options.name)).await {
-            Ok(Ok(Some(mut lease))) if lease.data["spec"]["holderIdentity"] == *options.identity => {
-                let renewal = Some(lease.data["spec"]["renewTime"].take());
-                if std::mem::replace(&mut last_renewal, renewal) != last_renewal {
+            Ok(Ok(Some(Lease { spec: Some(lease), .. })))
+                if lease.holder_identity.as_ref() == Some(&options.identity) =>
+            {
+                if last_renewal.replace(lease.renew_time) != last_renewal {
                     continue;
                 }
             }

@@ -8,11 +8,11 @@ mod children;
 mod controller;
 #[cfg(test)]
 mod fixtures;
+mod json;
 mod leader;
 mod metrics;
 mod names;
 mod options;
-mod quantity;
 mod reconcile;
 mod store;
 mod topology;
@@ -49,7 +49,7 @@ async fn main() -> anyhow::Result<()> {
 
     let client = kube::Client::try_default().await.context("cannot set up a Kubernetes client")?;
     let metrics = Arc::new(Metrics::new());
-    let cluster = Cluster::new(client, metrics.clone());
+    let cluster = Cluster { client, metrics: metrics.clone() };
     let bind = async |port| {
         let listener = TcpListener::bind((options.stores.bind_address, port)).await;
         listener.with_context(|| format!("cannot listen on port {port}"))
@@ -72,7 +72,7 @@ async fn main() -> anyhow::Result<()> {
     Ok(())
 }
 
-fn ops_routes(metrics: Arc<Metrics>, certificate: webhook::Certificate) -> Router {
+fn ops_routes(metrics: Arc<Metrics>, certificate: webhook::ServingConfig) -> Router {
     let ready = async move || match *certificate.borrow() {
         Some(_) => (StatusCode::OK, "ready\n"),
         None => (StatusCode::SERVICE_UNAVAILABLE, "the webhook has no certificate yet\n"),

@@ -11,6 +11,8 @@ use prometheus_client::{
     registry::Registry,
 };
 
+use crate::store::StoreKey;
+
 pub const CONTENT_TYPE: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 
 type Counters = Family<[(&'static str, &'static str); 1], Counter>;
@@ -18,8 +20,8 @@ type Counters = Family<[(&'static str, &'static str); 1], Counter>;
 /// The labels are not called `namespace` and `name`, which a scrape would rename.
 type StoreLabels = [(&'static str, String); 2];
 
-fn store_labels(namespace: &str, name: &str) -> StoreLabels {
-    [("store_namespace", namespace.to_owned()), ("store", name.to_owned())]
+fn store_labels(store: &StoreKey) -> StoreLabels {
+    [("store_namespace", store.namespace.clone()), ("store", store.name.clone())]
 }
 
 pub struct Metrics {
@@ -27,7 +29,7 @@ pub struct Metrics {
     pub leader: Gauge,
     pub reconciles: Counters,
     pub reconcile_duration: Histogram,
-    pub api_writes: Counters,
+    pub api_writes: Family<[(&'static str, String); 1], Counter>,
     pub injections: Counters,
     absent_pods: Family<StoreLabels, Gauge>,
     degraded: Family<StoreLabels, Gauge>,
@@ -40,7 +42,7 @@ impl Metrics {
             leader: Gauge::default(),
             reconciles: Counters::default(),
             reconcile_duration: Histogram::new(exponential_buckets(0.001, 4.0, 8)),
-            api_writes: Counters::default(),
+            api_writes: Family::default(),
             injections: Counters::default(),
             absent_pods: Family::default(),
             degraded: Family::default(),
@@ -56,19 +58,19 @@ impl Metrics {
         metrics
     }
 
-    pub fn note_store(&self, namespace: &str, name: &str, absent_pods: usize, degraded: bool) {
-        let labels = store_labels(namespace, name);
+    pub fn record_store(&self, store: &StoreKey, absent_pods: usize, degraded: bool) {
+        let labels = store_labels(store);
         self.absent_pods.get_or_create(&labels).set(absent_pods as i64);
         self.degraded.get_or_create(&labels).set(degraded.into());
     }
 
-    pub fn forget_store(&self, namespace: &str, name: &str) {
-        let labels = store_labels(namespace, name);
+    pub fn forget_store(&self, store: &StoreKey) {
+        let labels = store_labels(store);
         self.absent_pods.remove(&labels);
         self.degraded.remove(&labels);
     }
 
-    /// Only the leader knows how the stores are.
+    /// Also drops the stores' gauges, which only the leader can keep current.
     pub fn stop_leading(&self) {
         self.leader.set(0);
         self.absent_pods.clear();

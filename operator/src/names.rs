@@ -1,5 +1,9 @@
 //! Labels, annotations and names that users and running pods rely on.
 
+use serde::Serialize;
+
+use crate::json::to_json;
+
 /// On children and injected pods: the store that they belong to.
 pub const STORE_LABEL: &str = "tenantstore.dev/store";
 /// On a Standalone store's StatefulSets, pods and claims: the shard's number.
@@ -29,7 +33,13 @@ pub const OPS_PORT: &str = "tenantstore-ops";
 /// The operator's name as a field manager and as a source of events.
 pub const MANAGER: &str = "tenantstore-operator";
 
-/// A short name for some content, the same in every process.
-pub fn digest(content: impl ToString) -> String {
-    hex::encode(&aws_lc_rs::digest::digest(&aws_lc_rs::digest::SHA256, content.to_string().as_bytes()).as_ref()[..8])
+/// A short hash of `content` as JSON with sorted keys. Running pods carry such hashes, so a change to what is hashed
+/// makes every pod outdated.
+pub fn digest(content: &impl Serialize) -> String {
+    digest_text(&to_json(content).to_string())
+}
+
+/// A short hash of `text`, the same in every process.
+pub fn digest_text(text: &str) -> String {
+    hex::encode(&aws_lc_rs::digest::digest(&aws_lc_rs::digest::SHA256, text.as_bytes()).as_ref()[..8])
 }

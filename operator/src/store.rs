@@ -1,21 +1,67 @@
 //! One `TenantStore` as read from the cluster, and the names that follow from it.
 
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
-use kube::ResourceExt;
-use serde::Deserialize;
-use serde_json::{Map, Value, json};
-use tenantstore_crds::{ACKNOWLEDGE_DAMAGE_ANNOTATION, Mode, TenantStoreSpec, UnknownFields, parse_manifest};
+use k8s_openapi::{
+    api::core::v1::Secret,
+    apimachinery::pkg::apis::meta::v1::{OwnerReference, Time},
+};
+use kube::{
+    Resource, ResourceExt,
+    api::{ObjectMeta, TypeMeta},
+};
+use serde::{Deserialize, Deserializer, Serialize};
+use serde_json::Value;
+use tenantstore_crds::{
+    ACKNOWLEDGE_DAMAGE_ANNOTATION, ClaimPolicy, Mode, TenantStore, TenantStoreSpec, TenantStoreStatus, UnknownFields,
+    parse_manifest,
+};
 
 use crate::{
-    api::{Kind, Object},
+    json::to_json,
     names::{HOLD_ROLLOUT_ANNOTATION, digest},
 };
 
-/// How the names of the variables end by which object_store gets into Azure without an identity.
+/// Suffixes of the variables that give object_store a key for Azure, as opposed to a workload identity.
 const AZURE_KEY_SUFFIXES: [&str; 6] = ["ACCOUNT_KEY", "ACCESS_KEY", "MASTER_KEY", "SAS_KEY", "_TOKEN", "CLIENT_SECRET"];
 
+/// A `TenantStore` with its spec unparsed. A spec that was admitted under another version's definition may not parse,
+/// and must not stop the watch of all the others.
+#[derive(Debug, Clone, Serialize, Deserialize, Resource)]
+#[resource(inherit = TenantStore)]
+pub struct RawStore {
+    #[serde(flatten)]
+    types: Option<TypeMeta>,
+    pub metadata: ObjectMeta,
+    #[serde(default, skip_serializing_if = "Value::is_null")]
+    spec: Value,
+    #[serde(default, deserialize_with = "status_if_readable", skip_serializing_if = "Option::is_none")]
+    pub status: Option<TenantStoreStatus>,
+}
+
+impl RawStore {
+    pub fn new(metadata: ObjectMeta, spec: Value, status: Option<TenantStoreStatus>) -> Self {
+        Self { types: Some(TypeMeta::resource::<Self>()), metadata, spec, status }
+    }
+}
+
+fn status_if_readable<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<TenantStoreStatus>, D::Error> {
+    Ok(serde_json::from_value(Value::deserialize(deserializer)?).ok())
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+pub struct StoreKey {
+    pub namespace: String,
+    pub name: String,
+}
+
+impl StoreKey {
+    pub fn of(object: &RawStore) -> Self {
+        Self { namespace: object.namespace().unwrap_or_default(), name: object.name_any() }
+    }
+}
+
+/// A `TenantStore` with its spec parsed, and the facts from other objects that its children depend on.
 #[derive(Debug, Clone)]
-pub struct Store {
+pub struct ParsedStore {
     pub name: String,
     pub namespace: String,
     pub uid: String,
@@ -33,38 +79,57 @@ pub struct Store {
     pub holds_rollout: bool,
 }
 
-impl Store {
+impl ParsedStore {
     /// Fails for a spec that was admitted under another version's definition.
-    pub fn parse(object: &Object) -> Result<Self, anyhow::Error> {
+    pub fn parse(object: &RawStore) -> anyhow::Result<Self> {
+        Ok(Self::with_spec(object, read_spec(&object.spec)?))
+    }
+
+    fn with_spec(object: &RawStore, spec: TenantStoreSpec) -> Self {
         let annotations = object.annotations();
-        Ok(Self {
+        Self {
             name: object.name_any(),
             namespace: object.namespace().unwrap_or_default(),
             uid: object.uid().unwrap_or_default(),
             created: object.creation_timestamp(),
-            spec: read_spec(&object.data["spec"])?,
+            spec,
             bucket_credentials: None,
             has_azure_key: false,
             volume_bytes: None,
             damage_acknowledgement: annotations.get(ACKNOWLEDGE_DAMAGE_ANNOTATION).cloned(),
             holds_rollout: annotations.get(HOLD_ROLLOUT_ANNOTATION).is_some_and(|value| value == "true"),
-        })
+        }
     }
 
     /// Stands in for a store whose spec cannot be read, so that `whenDeleted: Retain` still saves its claims.
-    pub fn paused_stand_in(object: &Object) -> Option<Self> {
-        let policy = &object.data["spec"]["storage"]["whenDeleted"];
-        Self::parse(&object.clone().data(json!({"spec": {"paused": true, "storage": {"whenDeleted": policy}}}))).ok()
+    pub fn paused_stand_in(object: &RawStore) -> Option<Self> {
+        #[derive(Deserialize)]
+        struct PartialSpec {
+            storage: PartialStorage,
+        }
+        #[derive(Deserialize)]
+        #[serde(rename_all = "camelCase")]
+        struct PartialStorage {
+            when_deleted: ClaimPolicy,
+        }
+        let mut spec = TenantStoreSpec::default();
+        spec.storage.when_deleted = PartialSpec::deserialize(&object.spec).ok()?.storage.when_deleted;
+        spec.paused = true;
+        Some(Self::with_spec(object, spec))
     }
 
-    /// The digest ends up on pods. The Secret's UID keeps those who cannot read it from testing guesses at its values.
-    pub fn note_bucket_secret(&mut self, secret: Option<&Object>) {
-        self.bucket_credentials = secret.map(|secret| digest(json!([secret.uid(), secret.data["data"]])));
-        let mut names = secret.and_then(|secret| secret.data["data"].as_object()).into_iter().flat_map(Map::keys);
-        self.has_azure_key = names.any(|name| is_azure_key(name));
+    pub fn key(&self) -> StoreKey {
+        StoreKey { namespace: self.namespace.clone(), name: self.name.clone() }
     }
 
-    /// Whether the store is to reach its bucket as its service account. An identity would take the place of some keys.
+    pub fn set_bucket_secret(&mut self, secret: Option<&Secret>) {
+        // The digest ends up on pods. It is salted with the Secret's UID, so that it cannot confirm a guess at a key.
+        self.bucket_credentials = secret.map(|secret| digest(&(secret.uid(), &secret.data)));
+        let mut entries = secret.and_then(|secret| secret.data.as_ref()).into_iter().flatten();
+        self.has_azure_key = entries.any(|(name, _)| is_azure_key(name));
+    }
+
+    /// Whether the store reaches its Azure bucket by workload identity. Not if it has a key, which that would override.
     pub fn uses_azure_identity(&self) -> bool {
         let pod = &self.spec.pod;
         self.spec.bucket.url.as_ref().is_some_and(|url| url.starts_with("az://"))
@@ -73,13 +138,13 @@ impl Store {
             && !pod.env.iter().flatten().any(|variable| is_azure_key(&variable.name))
     }
 
-    /// What a store reads only when it starts, and that does not show in its container.
-    pub fn start_up_settings(&self) -> Value {
+    /// The settings that a store reads only at start-up and that are not part of its container, for hashing.
+    pub fn start_up_settings(&self) -> impl Serialize {
         let bucket = &self.spec.bucket;
         // Replacing an ephemeral pod for new keys would destroy the blocks that wait for them.
         let loses_data = self.spec.mode == Mode::Standalone && self.spec.storage.ephemeral;
         let credentials = self.bucket_credentials.as_ref().filter(|_| !loses_data);
-        json!(bucket.url.as_ref().map(|url| json!([url, bucket.layout, credentials])))
+        bucket.url.as_ref().map(|url| (url, bucket.layout, credentials))
     }
 
     pub fn config_map_name(&self) -> String {
@@ -117,25 +182,23 @@ impl Store {
     }
 
     /// An owner reference to the store. It does not block deletion, so nothing ever waits for it.
-    pub fn owner_reference(&self, controller: bool) -> Value {
-        let resource = Kind::TenantStore.resource();
-        json!({
-            "apiVersion": resource.api_version,
-            "kind": resource.kind,
-            "name": self.name,
-            "uid": self.uid,
-            "controller": controller,
-        })
+    pub fn owner_reference(&self, controller: bool) -> OwnerReference {
+        OwnerReference {
+            api_version: TenantStore::api_version(&()).into(),
+            kind: TenantStore::kind(&()).into(),
+            name: self.name.clone(),
+            uid: self.uid.clone(),
+            controller: Some(controller),
+            block_owner_deletion: None,
+        }
     }
 }
 
 fn read_spec(spec: &Value) -> anyhow::Result<TenantStoreSpec> {
     TenantStoreSpec::deserialize(spec).or_else(|error| {
-        // This error names each bad field, which serde's does not.
-        let resource = Kind::TenantStore.resource();
-        let manifest =
-            json!({"apiVersion": resource.api_version, "kind": resource.kind, "metadata": {"name": "a"}, "spec": spec});
-        parse_manifest(&manifest.to_string(), UnknownFields::Ignore)?;
+        // The manifest parser's error names each bad field, which serde's does not.
+        let manifest = RawStore::new(ObjectMeta { name: Some("a".into()), ..Default::default() }, spec.clone(), None);
+        parse_manifest(&to_json(&manifest).to_string(), UnknownFields::Ignore)?;
         Err(error.into())
     })
 }
@@ -146,7 +209,7 @@ fn is_azure_key(variable: &str) -> bool {
 
 #[cfg(test)]
 mod tests {
-    use tenantstore_crds::ClaimPolicy;
+    use serde_json::json;
 
     use super::*;
     use crate::fixtures::object;
@@ -156,7 +219,7 @@ mod tests {
         let error = read_spec(&json!({"storage": {"size": 20}})).unwrap_err().to_string();
         assert!(error.starts_with("spec.storage.size: needs a unit"), "{error}");
         let spec = json!({"storage": {"size": 20, "whenDeleted": "Retain"}});
-        let stand_in = Store::paused_stand_in(&object(json!({"metadata": {"name": "a"}, "spec": spec}))).unwrap();
+        let stand_in = ParsedStore::paused_stand_in(&object(json!({"metadata": {"name": "a"}, "spec": spec}))).unwrap();
         assert!(stand_in.spec.paused && stand_in.spec.storage.when_deleted == ClaimPolicy::Retain);
     }
 }

@@ -5,9 +5,9 @@
 
 use tenantstore_crds::{Endpoint, Mode};
 
-use crate::{options::StoreDefaults, store::Store};
+use crate::{options::StoreDefaults, store::ParsedStore};
 
-/// The place of one pod.
+/// The position of one pod in a store.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Slot {
     pub shard: u32,
@@ -16,23 +16,23 @@ pub struct Slot {
 
 impl Slot {
     /// The slot of a pod of one of the store's StatefulSets.
-    pub fn of_pod(store: &Store, pod: &str) -> Option<Self> {
+    pub fn of_pod(store: &ParsedStore, pod: &str) -> Option<Self> {
         let (set, replica) = pod.rsplit_once('-')?;
         let slot = Self { shard: store.shard_of(set)?, replica: replica.parse().ok()? };
         (slot.pod_name(store) == pod).then_some(slot)
     }
 
-    pub fn pod_name(self, store: &Store) -> String {
+    pub fn pod_name(self, store: &ParsedStore) -> String {
         format!("{}-{}", store.stateful_set_name(self.shard), self.replica)
     }
 
-    /// Whether the spec asks for it.
-    pub fn takes_writes(self, store: &Store) -> bool {
+    /// Whether the spec asks for this slot.
+    pub fn takes_writes(self, store: &ParsedStore) -> bool {
         self.shard < store.spec.shards.get() && self.replica < store.spec.replicas.get()
     }
 
     /// A Standalone store's URLs name a pod, so that no Service ever balances writes.
-    pub fn endpoint(self, store: &Store, defaults: &StoreDefaults) -> Endpoint {
+    pub fn endpoint(self, store: &ParsedStore, defaults: &StoreDefaults) -> Endpoint {
         let scheme = if store.spec.tls.secret_name.is_some() { "https" } else { "http" };
         let host = match store.spec.mode {
             Mode::Sidecar => "127.0.0.1".to_owned(),
@@ -69,7 +69,7 @@ pub struct Topology(Vec<Shard>);
 
 impl Topology {
     /// What the spec asks for, and enough more to include the slots in `kept`.
-    pub fn new(store: &Store, kept: impl IntoIterator<Item = Slot>) -> Self {
+    pub fn new(store: &ParsedStore, kept: impl IntoIterator<Item = Slot>) -> Self {
         let asked_for = |number| Shard { number, pods: store.spec.replicas.get() };
         let mut shards: Vec<Shard> = (0..store.spec.shards.get()).map(asked_for).collect();
         for Slot { shard: number, replica } in kept {
@@ -89,7 +89,7 @@ impl Topology {
         self.shards().flat_map(Shard::slots)
     }
 
-    pub fn endpoints(&self, store: &Store, defaults: &StoreDefaults) -> Vec<Endpoint> {
+    pub fn endpoints(&self, store: &ParsedStore, defaults: &StoreDefaults) -> Vec<Endpoint> {
         self.slots().map(|slot| slot.endpoint(store, defaults)).collect()
     }
 }

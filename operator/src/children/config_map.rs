@@ -1,52 +1,61 @@
 //! The ConfigMap that carries a store's live settings to its pods.
 
-use serde_json::{Value, json};
+use std::collections::BTreeMap;
+
+use k8s_openapi::api::core::v1::ConfigMap;
+use kube::{ResourceExt, api::ObjectMeta};
+use serde_json::Value;
 use tenantstore_crds::{
     ACKNOWLEDGE_DAMAGE_ANNOTATION, CONFIG_REVISION_ANNOTATION, TenantStoreSpec, VOLUME_BYTES_ANNOTATION,
 };
 
-use super::{Child, drop_nulls, to_yaml};
-use crate::{api::Kind, names::digest, store::Store};
+use super::{child, string_map};
+use crate::{
+    json::{to_json, to_yaml},
+    names::digest,
+    store::{ParsedStore, RawStore},
+};
 
 pub const FILE_NAME: &str = "store.yaml";
 
-pub fn build(store: &Store) -> Child {
-    let resource = Kind::TenantStore.resource();
-    let mut annotations = annotations_for_pods(store);
-    annotations[CONFIG_REVISION_ANNOTATION] = revision(store).into();
-    let manifest = json!({
-        "apiVersion": resource.api_version,
-        "kind": resource.kind,
-        "metadata": {"name": store.name, "namespace": store.namespace, "annotations": annotations},
-        "spec": spec_for_pods(store),
-    });
-    Child::new(store, Kind::ConfigMap, store.config_map_name(), json!({"data": {FILE_NAME: to_yaml(&manifest)}}))
+pub fn build(store: &ParsedStore) -> ConfigMap {
+    let metadata = ObjectMeta {
+        name: Some(store.name.clone()),
+        namespace: Some(store.namespace.clone()),
+        annotations: Some(annotations_for_pods(store)),
+        ..Default::default()
+    };
+    let mut manifest = RawStore::new(metadata, spec_for_pods(store), None);
+    manifest.annotations_mut().insert(CONFIG_REVISION_ANNOTATION.into(), revision(store));
+    let data = Some(string_map([(FILE_NAME, &to_yaml(&manifest))]));
+    child(store, store.config_map_name(), ConfigMap { data, ..Default::default() })
 }
 
-/// What a pod reports once it runs the store's present settings.
-pub fn revision(store: &Store) -> String {
-    digest(json!([spec_for_pods(store), annotations_for_pods(store)]))
+/// The revision that a pod reports once it runs the store's current settings.
+pub fn revision(store: &ParsedStore) -> String {
+    digest(&(spec_for_pods(store), annotations_for_pods(store)))
 }
 
-fn annotations_for_pods(store: &Store) -> Value {
-    let mut annotations = json!({
-        VOLUME_BYTES_ANNOTATION: store.volume_bytes.map(|bytes| bytes.to_string()),
-        ACKNOWLEDGE_DAMAGE_ANNOTATION: store.damage_acknowledgement,
-    });
-    drop_nulls(&mut annotations);
-    annotations
+fn annotations_for_pods(store: &ParsedStore) -> BTreeMap<String, String> {
+    let annotations = [
+        (VOLUME_BYTES_ANNOTATION, store.volume_bytes.map(|bytes| bytes.to_string())),
+        (ACKNOWLEDGE_DAMAGE_ANNOTATION, store.damage_acknowledgement.clone()),
+    ];
+    annotations.into_iter().filter_map(|(key, value)| Some((key.to_owned(), value?))).collect()
 }
 
-/// The fields that a pod needs, less those at their default. So a store from an older image meets a field that it does
-/// not know only when someone has set it.
-fn spec_for_pods(store: &Store) -> Value {
-    let mut spec = json!(store.spec);
-    spec["storage"] = json!({"ephemeral": store.spec.storage.ephemeral, "volumeName": store.spec.storage.volume_name});
-    if let Value::Object(fields) = &mut spec {
-        fields
-            .retain(|name, _| !["shards", "replicas", "auth", "tls", "port", "pod", "paused"].contains(&name.as_str()));
-    }
-    drop_defaults(&mut spec, &json!(TenantStoreSpec::default()));
+/// The fields that a pod needs, less those at their default. So a store on an older image meets an unknown field only
+/// when someone has set it.
+fn spec_for_pods(store: &ParsedStore) -> Value {
+    let (mut spec, default) = (store.spec.clone(), TenantStoreSpec::default());
+    let all_defaults = to_json(&default);
+    // These fields concern only the operator.
+    (spec.shards, spec.replicas, spec.port, spec.paused) = (default.shards, default.replicas, default.port, false);
+    (spec.auth, spec.tls, spec.pod, spec.storage) = (default.auth, default.tls, default.pod, default.storage);
+    spec.storage.ephemeral = store.spec.storage.ephemeral;
+    spec.storage.volume_name.clone_from(&store.spec.storage.volume_name);
+    let mut spec = to_json(&spec);
+    drop_defaults(&mut spec, &all_defaults);
     spec
 }
 
@@ -60,6 +69,7 @@ fn drop_defaults(value: &mut Value, default: &Value) {
 
 #[cfg(test)]
 mod tests {
+    use serde_json::json;
     use tenantstore_crds::{LiveSettings, UnknownFields, parse_manifest};
 
     use super::*;
@@ -79,8 +89,8 @@ mod tests {
             }),
         ] {
             let store = store(spec);
-            let text = build(&store).object["data"][FILE_NAME].take();
-            let config = parse_manifest(text.as_str().unwrap(), UnknownFields::Refuse).unwrap();
+            let text = build(&store).data.unwrap().remove(FILE_NAME).unwrap();
+            let config = parse_manifest(&text, UnknownFields::Refuse).unwrap();
             assert_eq!(config.live, LiveSettings::from(&store.spec));
             assert_eq!(config.tenant, store.spec.tenant.as_deref().unwrap_or("a"));
             assert_eq!(config.revision, Some(revision(&store)));
@@ -92,8 +102,8 @@ mod tests {
         let mut store = store(json!({}));
         let plain = revision(&store);
         (store.volume_bytes, store.damage_acknowledgement) = (Some(20 << 30), Some("2030-01-01".into()));
-        let text = build(&store).object["data"][FILE_NAME].take();
-        let config = parse_manifest(text.as_str().unwrap(), UnknownFields::Refuse).unwrap();
+        let text = build(&store).data.unwrap().remove(FILE_NAME).unwrap();
+        let config = parse_manifest(&text, UnknownFields::Refuse).unwrap();
         assert_eq!((config.namespace.as_deref(), config.volume_bytes), (Some("team"), Some(20 << 30)));
         assert_eq!(config.damage_acknowledgement, store.damage_acknowledgement);
         assert_ne!(config.revision, Some(plain));

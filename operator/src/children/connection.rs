@@ -1,27 +1,26 @@
 //! Prometheus configuration for a store, ready to append.
 //!
-//! It is all the distribution that there is. Each pod has a write queue of its own, which keeps its shard's series.
-//! Every pod is read, and Prometheus merges the answers, dropping the samples that replicas repeat.
+//! This configuration is the only thing that spreads data over shards and replicas. Each pod has a write queue of its
+//! own, which keeps its shard's series. Every pod is read, and Prometheus merges the answers, dropping the samples that
+//! replicas repeat.
 
 use serde_json::{Value, json};
 use tenantstore_crds::{Mode, TenantStoreSpec};
 
-use super::{
-    credentials::{CA_CERTIFICATE, CERTIFICATE, Credentials, PRIVATE_KEY, READ_TOKEN, WRITE_TOKEN},
-    drop_nulls, overlay, to_yaml,
-};
+use super::credentials::{CA_CERTIFICATE, CERTIFICATE, Credentials, PRIVATE_KEY, READ_TOKEN, WRITE_TOKEN};
 use crate::{
+    json::{to_yaml, without_nulls},
     names::{INJECT_LABEL, digest},
     options::StoreDefaults,
-    store::Store,
+    store::ParsedStore,
     topology::{Slot, Topology},
 };
 
 /// The labels whose values choose a series' shard.
 const HASHED_LABELS: [&str; 3] = ["__name__", "job", "instance"];
 const TEMPORARY_LABEL: &str = "__tmp_tenantstore_shard";
-/// How long a pod that hangs holds up a Prometheus that has rules to evaluate. One that only queries keeps the default of
-/// a minute, since it would answer without the series of a pod where its read has to wait its turn.
+/// The read timeout of a Prometheus that evaluates rules, which a hanging pod holds up for this long. A Prometheus that
+/// only queries keeps the default of a minute: a timeout would drop the series of a pod where the read is queued.
 const SHORT_TIMEOUT: &str = "10s";
 /// The one metric that a queue for metadata repeats. Prometheus's own alerts take a queue that never sends a sample for
 /// one that has fallen behind.
@@ -29,7 +28,7 @@ const HEARTBEAT_METRIC: &str = "scrape_series_added";
 
 /// What a Prometheus reads from the store.
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Reading {
+enum ReadScope {
     /// What it has written, and no longer holds. Its rules thus need no store, and go on while one is away.
     ///
     /// It must filter by its external labels, or it would see each series twice: once as it holds it, and once with
@@ -48,7 +47,7 @@ enum Dialect {
 }
 
 impl Dialect {
-    /// Respells the names of the fields in `value`, which are Prometheus's.
+    /// Converts the field names in `value` from Prometheus's spelling to this dialect's.
     fn spell(self, value: Value) -> Value {
         let camel_case = |name: &str| -> String {
             let capitalised = |word: &str| word[..1].to_uppercase() + &word[1..];
@@ -67,19 +66,19 @@ impl Dialect {
     }
 }
 
-pub struct Connection<'a> {
-    pub store: &'a Store,
+pub struct ClientConfig<'a> {
+    pub store: &'a ParsedStore,
     pub topology: &'a Topology,
     pub defaults: &'a StoreDefaults,
     pub credentials: &'a Credentials,
 }
 
-impl Connection<'_> {
+impl ClientConfig<'_> {
     /// For a Prometheus that writes, and reads its own history back.
     pub fn prometheus(&self) -> String {
         let dialect = Dialect::Prometheus;
         render(
-            json!({"remote_write": self.remote_write(dialect), "remote_read": self.remote_read(dialect, Reading::OwnHistory)}),
+            json!({"remote_write": self.remote_write(dialect), "remote_read": self.remote_read(dialect, ReadScope::OwnHistory)}),
         )
     }
 
@@ -91,7 +90,7 @@ impl Connection<'_> {
     /// For a Prometheus that only queries.
     pub fn reader(&self) -> Option<String> {
         let standalone = self.store.spec.mode == Mode::Standalone;
-        standalone.then(|| render(json!({"remote_read": self.remote_read(Dialect::Prometheus, Reading::Everything)})))
+        standalone.then(|| render(json!({"remote_read": self.remote_read(Dialect::Prometheus, ReadScope::Everything)})))
     }
 
     /// The same as [`Self::prometheus`], as fields of the `spec` of prometheus-operator's `Prometheus` resource.
@@ -100,33 +99,34 @@ impl Connection<'_> {
         render(json!({
             "podMetadata": sidecar.then(|| json!({"labels": {INJECT_LABEL: self.store.name}})),
             "remoteWrite": self.remote_write(Dialect::Resource),
-            "remoteRead": self.remote_read(Dialect::Resource, Reading::OwnHistory),
+            "remoteRead": self.remote_read(Dialect::Resource, ReadScope::OwnHistory),
         }))
     }
 
     /// Samples go by remote write 2.0, since 1.0 loses histograms with custom buckets. By default Prometheus sends no
     /// metadata that way, so a second queue sends it by 1.0. Metadata is not split, and each queue reads the sender's
-    /// whole log, so only the first shard gets it.
+    /// whole WAL, so only the first shard gets it.
     fn remote_write(&self, dialect: Dialect) -> Value {
-        let entry = |slot: Slot, name: String, mut settings: Value| {
-            settings["url"] = slot.endpoint(self.store, self.defaults).write?.into();
-            Some(self.entry(dialect, name, settings, (WRITE_TOKEN, &self.credentials.write_token)))
+        let entry = |slot: Slot, name: String, settings: Value| {
+            let url = slot.endpoint(self.store, self.defaults).write?;
+            Some(self.entry(dialect, WRITE_TOKEN, name, url, settings))
         };
         let metadata = |slot: Slot| {
             let mut rules = vec![json!({"action": "keep", "source_labels": ["__name__"], "regex": HEARTBEAT_METRIC})];
             rules.extend(self.split(slot).into_iter().flatten());
             entry(slot, format!("{}.metadata", self.queue_name(slot)), json!({"write_relabel_configs": rules}))
         };
+        let (version_field, version) = match dialect {
+            Dialect::Prometheus => ("protobuf_message", "io.prometheus.write.v2.Request"),
+            Dialect::Resource => ("message_version", "V2.0"),
+        };
         let samples = |slot: Slot| {
-            let mut settings = json!({
+            let settings = json!({
+                version_field: version,
                 "send_exemplars": true,
                 "send_native_histograms": true,
                 "write_relabel_configs": self.split(slot),
             });
-            match dialect {
-                Dialect::Prometheus => settings["protobuf_message"] = "io.prometheus.write.v2.Request".into(),
-                Dialect::Resource => settings["message_version"] = "V2.0".into(),
-            }
             entry(slot, self.queue_name(slot), settings)
         };
         let first_shard = self.topology.slots().filter(|slot| slot.shard == 0);
@@ -145,9 +145,10 @@ impl Connection<'_> {
         })
     }
 
-    fn remote_read(&self, dialect: Dialect, reading: Reading) -> Value {
-        let reads_back = reading == Reading::OwnHistory;
-        // While Prometheus waits for a replica that hangs, the streams of all other pods expire. Samples do not.
+    fn remote_read(&self, dialect: Dialect, scope: ReadScope) -> Value {
+        let reads_back = scope == ReadScope::OwnHistory;
+        // While Prometheus waits for a replica that hangs, the other pods' streamed responses time out. Sampled
+        // responses do not, so a replicated store asks for those.
         let is_replicated = self.topology.shards().any(|shard| shard.pods > 1);
         let parameters = match (is_replicated, reads_back) {
             (false, true) => "",
@@ -157,12 +158,12 @@ impl Connection<'_> {
         };
         let entry = |slot: Slot| {
             let settings = json!({
-                "url": slot.endpoint(self.store, self.defaults).read + parameters,
                 "read_recent": !reads_back,
                 "filter_external_labels": reads_back,
                 "remote_timeout": reads_back.then_some(SHORT_TIMEOUT),
             });
-            self.entry(dialect, self.entry_name(slot), settings, (READ_TOKEN, &self.credentials.read_token))
+            let url = slot.endpoint(self.store, self.defaults).read + parameters;
+            self.entry(dialect, READ_TOKEN, self.entry_name(slot), url, settings)
         };
         self.topology.slots().map(entry).collect()
     }
@@ -175,24 +176,25 @@ impl Connection<'_> {
     /// changes with them, so that a sender can run the old queue and the new one side by side.
     fn queue_name(&self, slot: Slot) -> String {
         let of = |spec: &TenantStoreSpec| {
-            json!([spec.port, spec.shards, spec.tls.secret_name.is_some(), spec.tls.require_client_cert])
+            (spec.port, spec.shards, spec.tls.secret_name.is_some(), spec.tls.require_client_cert)
         };
         let (name, settings) = (self.entry_name(slot), of(&self.store.spec));
         if settings == of(&TenantStoreSpec::default()) {
             return name;
         }
-        format!("{name}.{}", &digest(json!([settings, self.credentials.authority]))[..6])
+        format!("{name}.{}", &digest(&(settings, &self.credentials.authority))[..6])
     }
 
-    /// Adds a name and credentials to `settings`. The token comes with its key in the Secret.
-    fn entry(&self, dialect: Dialect, name: String, settings: Value, (key, token): (&str, &Option<String>)) -> Value {
-        let mut entry = json!({"name": name});
-        overlay(&mut entry, &dialect.spell(settings));
+    /// An item of `remote_write` or `remote_read`, with the credentials of the role that `token_key` names.
+    fn entry(&self, dialect: Dialect, token_key: &str, name: String, url: String, settings: Value) -> Value {
         let access = match dialect {
-            Dialect::Prometheus => self.access(token.as_deref()),
-            Dialect::Resource => self.access_by_reference(key),
+            Dialect::Prometheus if token_key == WRITE_TOKEN => self.access(self.credentials.write_token.as_deref()),
+            Dialect::Prometheus => self.access(self.credentials.read_token.as_deref()),
+            Dialect::Resource => self.access_by_reference(token_key),
         };
-        overlay(&mut entry, &access);
+        let mut entry = json!({"name": name, "url": url});
+        json_patch::merge(&mut entry, &dialect.spell(settings));
+        json_patch::merge(&mut entry, &access);
         entry
     }
 
@@ -225,9 +227,8 @@ impl Connection<'_> {
     }
 }
 
-fn render(mut configuration: Value) -> String {
-    drop_nulls(&mut configuration);
-    to_yaml(&configuration)
+fn render(configuration: Value) -> String {
+    to_yaml(&without_nulls(configuration))
 }
 
 #[cfg(test)]
@@ -239,9 +240,9 @@ mod tests {
     use crate::fixtures::{defaults, sidecar_store, store};
 
     /// `prometheus.yaml`, `prometheus-operator.yaml`, `writer.yaml` and `reader.yaml`, parsed.
-    fn generated(store: &Store, kept: &[Slot], credentials: &Credentials) -> [Value; 4] {
+    fn generated(store: &ParsedStore, kept: &[Slot], credentials: &Credentials) -> [Value; 4] {
         let topology = Topology::new(store, kept.iter().copied());
-        let connection = Connection { store, topology: &topology, defaults: &defaults(), credentials };
+        let connection = ClientConfig { store, topology: &topology, defaults: &defaults(), credentials };
         [
             Some(connection.prometheus()),
             Some(connection.prometheus_operator()),
@@ -336,7 +337,7 @@ mod tests {
             let token = Some("t".repeat(64));
             let credentials = Credentials { write_token: token.clone(), read_token: token, authority, ..credentials() };
             let (topology, defaults) = (&Topology::new(&store, []), &defaults());
-            let it = Connection { store: &store, topology, defaults, credentials: &credentials };
+            let it = ClientConfig { store: &store, topology, defaults, credentials: &credentials };
             let bytes = [it.prometheus(), it.prometheus_operator(), it.writer(), it.reader().unwrap()].concat().len();
             assert!(bytes < 1_000_000, "{shards} shards take {bytes} bytes");
         }

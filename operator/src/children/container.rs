@@ -1,8 +1,11 @@
-//! The store's container and its volumes, as far as the two modes share them.
+//! The parts of the store's container and its volumes that are common to both modes.
 
 use std::net::{Ipv4Addr, SocketAddr};
 
-use serde_json::{Value, json};
+use k8s_openapi::api::core::v1::{
+    Capabilities, ConfigMapVolumeSource, Container, ContainerPort, EnvFromSource, EnvVar, EnvVarSource,
+    ObjectFieldSelector, SeccompProfile, SecretEnvSource, SecretVolumeSource, SecurityContext, Volume, VolumeMount,
+};
 use tenantstore_crds::Mode;
 
 use super::{
@@ -11,23 +14,22 @@ use super::{
     resources, sidecar_env, token_files,
 };
 use crate::{
-    api::items,
     names::{CONTAINER, DATA_PORT, OPS_PORT, SHARD_LABEL},
     options::StoreDefaults,
-    store::Store,
+    store::ParsedStore,
 };
 
 const FILES: &str = "/etc/tenantstore";
-/// Kubernetes puts it on the pods of a StatefulSet.
+/// Kubernetes puts this label on the pods of a StatefulSet.
 const ORDINAL_LABEL: &str = "apps.kubernetes.io/pod-index";
 
 pub struct StoreContainer {
-    pub container: Value,
-    /// The volumes that it mounts, other than the data volume.
-    pub volumes: Vec<Value>,
+    pub container: Container,
+    /// The volumes that the container mounts, other than the data volume.
+    pub volumes: Vec<Volume>,
 }
 
-pub fn build(store: &Store, defaults: &StoreDefaults, data_volume: &str) -> StoreContainer {
+pub fn build(store: &ParsedStore, defaults: &StoreDefaults, data_volume: &str) -> StoreContainer {
     let (spec, sidecar) = (&store.spec, store.spec.mode == Mode::Sidecar);
     let data_address = if sidecar { Ipv4Addr::LOCALHOST.into() } else { defaults.bind_address };
     let mut args = vec![
@@ -40,24 +42,26 @@ pub fn build(store: &Store, defaults: &StoreDefaults, data_volume: &str) -> Stor
         "--log-format=json".to_owned(),
     ];
     // The whole volume is mounted. The kubelet would have to create a subPath, and on a full disk that stops the pod.
-    let mut mounts = vec![json!({"name": data_volume, "mountPath": "/data"})];
+    let mut mounts = vec![VolumeMount { name: data_volume.into(), mount_path: "/data".into(), ..Default::default() }];
     let mut volumes = Vec::new();
-    let mut mount = |folder: &str, mut volume: Value| {
-        volume["name"] = format!("tenantstore-{folder}").into();
-        mounts.push(json!({"name": volume["name"], "mountPath": format!("{FILES}/{folder}"), "readOnly": true}));
-        volumes.push(volume);
+    let mut mount = |folder: &str, config_map, secret_name: Option<String>| {
+        let (name, mount_path) = (format!("tenantstore-{folder}"), format!("{FILES}/{folder}"));
+        let secret = secret_name.map(|name| SecretVolumeSource { secret_name: Some(name), ..Default::default() });
+        mounts.push(VolumeMount { name: name.clone(), mount_path, read_only: Some(true), ..Default::default() });
+        volumes.push(Volume { name, config_map, secret, ..Default::default() });
     };
 
-    mount("config", json!({"configMap": {"name": store.config_map_name(), "optional": sidecar}}));
+    let config = ConfigMapVolumeSource { name: store.config_map_name(), optional: Some(sidecar), ..Default::default() };
+    mount("config", Some(config), None);
     if sidecar {
         args.push("--stay-up".to_owned());
     } else {
         let keys: &[&str] = if spec.needs_tokens() { &[ADMIN_TOKEN, WRITE_TOKEN, READ_TOKEN] } else { &[ADMIN_TOKEN] };
         args.extend(keys.iter().map(|key| format!("--{key}-file={FILES}/tokens/{}", token_files::key_of(key))));
-        mount("tokens", json!({"secret": {"secretName": store.admin_secret_name()}}));
+        mount("tokens", None, Some(store.admin_secret_name()));
     }
     if let Some(name) = &spec.tls.secret_name {
-        mount("tls", json!({"secret": {"secretName": name}}));
+        mount("tls", None, Some(name.clone()));
         args.push(format!("--tls-cert-file={FILES}/tls/{CERTIFICATE}"));
         args.push(format!("--tls-key-file={FILES}/tls/{PRIVATE_KEY}"));
         if spec.tls.require_client_cert {
@@ -65,71 +69,88 @@ pub fn build(store: &Store, defaults: &StoreDefaults, data_volume: &str) -> Stor
         }
     }
 
-    let container = json!({
-        "name": CONTAINER,
-        "image": spec.pod.image.as_ref().unwrap_or(&defaults.image),
-        "imagePullPolicy": spec.pod.image_pull_policy.map_or(json!(defaults.image_pull_policy), |policy| json!(policy)),
-        "command": ["/usr/local/bin/tenantstore"],
-        "args": args,
-        "env": environment(store),
-        // Without its Secret a store cannot upload. It must still start, and take writes.
-        "envFrom": spec.bucket.secret_name.as_ref().map(|name| json!([{"secretRef": {"name": name, "optional": true}}])),
-        "ports": [
-            {"name": DATA_PORT, "containerPort": store.data_port(), "protocol": "TCP"},
-            {"name": OPS_PORT, "containerPort": store.ops_port(), "protocol": "TCP"},
-        ],
-        "resources": resources::with_defaults(store),
-        "securityContext": {
-            "allowPrivilegeEscalation": false,
-            "capabilities": {"drop": ["ALL"]},
-            "readOnlyRootFilesystem": true,
-        },
-        "terminationMessagePolicy": "FallbackToLogsOnError",
-        "volumeMounts": mounts,
-    });
+    let port = |name: &str, port: u16| ContainerPort {
+        name: Some(name.into()),
+        container_port: port.into(),
+        protocol: Some("TCP".into()),
+        ..Default::default()
+    };
+    // The Secret is optional: without it a store cannot upload, but it must still start and take writes.
+    let bucket_secret = spec.bucket.secret_name.clone().map(|name| SecretEnvSource { name, optional: Some(true) });
+    let pull_policy = spec.pod.image_pull_policy.map(|policy| format!("{policy:?}"));
+    let container = Container {
+        name: CONTAINER.into(),
+        image: Some(spec.pod.image.as_ref().unwrap_or(&defaults.image).clone()),
+        image_pull_policy: pull_policy.or_else(|| Some(defaults.image_pull_policy.clone())),
+        command: Some(vec!["/usr/local/bin/tenantstore".into()]),
+        args: Some(args),
+        env: Some(environment(store)),
+        env_from: bucket_secret.map(|secret| vec![EnvFromSource { secret_ref: Some(secret), ..Default::default() }]),
+        ports: Some(vec![port(DATA_PORT, store.data_port()), port(OPS_PORT, store.ops_port())]),
+        resources: Some(resources::with_defaults(store)),
+        security_context: Some(SecurityContext {
+            allow_privilege_escalation: Some(false),
+            capabilities: Some(Capabilities { add: None, drop: Some(vec!["ALL".into()]) }),
+            read_only_root_filesystem: Some(true),
+            ..Default::default()
+        }),
+        termination_message_policy: Some("FallbackToLogsOnError".into()),
+        volume_mounts: Some(mounts),
+        ..Default::default()
+    };
     StoreContainer { container, volumes }
 }
 
-/// The arguments of a store's container that decide who can reach its data, and how.
-pub fn access_flags(container: &Value) -> Vec<String> {
-    let concerns_access = |arg: &&str| ["--listen", "--tls-", "--write-token"].iter().any(|flag| arg.starts_with(flag));
-    items(&container["args"]).iter().filter_map(Value::as_str).filter(concerns_access).map(str::to_owned).collect()
+/// The data volume of an ephemeral store.
+pub fn empty_dir(name: &str) -> Volume {
+    Volume { name: name.into(), empty_dir: Some(Default::default()), ..Default::default() }
 }
 
-/// The pod's identity, which labels its blocks in a bucket, and the user's variables. An older image would refuse
-/// flags that it does not know, and ignores variables.
-fn environment(store: &Store) -> Value {
-    let label = |name| format!("metadata.labels['{name}']");
-    let identity = match store.spec.mode {
-        Mode::Standalone => {
-            vec![("TENANTSTORE_SHARD", label(SHARD_LABEL)), ("TENANTSTORE_REPLICA", label(ORDINAL_LABEL))]
-        }
-        Mode::Sidecar => vec![("TENANTSTORE_REPLICA", "metadata.name".to_owned())],
+pub fn default_seccomp_profile() -> SeccompProfile {
+    SeccompProfile { type_: "RuntimeDefault".into(), localhost_profile: None }
+}
+
+/// The arguments of a store's container that decide who can reach its data, and how.
+pub fn access_flags(container: &Container) -> Vec<String> {
+    let concerns_access = |arg: &str| ["--listen", "--tls-", "--write-token"].iter().any(|flag| arg.starts_with(flag));
+    container.args.iter().flatten().filter(|arg| concerns_access(arg)).cloned().collect()
+}
+
+/// The operator's variables, and then the user's, which override them. These settings are not flags because an older
+/// image refuses an unknown flag but ignores an unknown variable.
+fn environment(store: &ParsedStore) -> Vec<EnvVar> {
+    let from_field = |name: &str, field_path: String| {
+        let field_ref = Some(ObjectFieldSelector { api_version: Some("v1".into()), field_path });
+        EnvVar { name: name.into(), value: None, value_from: Some(EnvVarSource { field_ref, ..Default::default() }) }
     };
-    let from_field =
-        |(name, path)| json!({"name": name, "valueFrom": {"fieldRef": {"apiVersion": "v1", "fieldPath": path}}});
+    let from_label = |name, label| from_field(name, format!("metadata.labels['{label}']"));
+    let switch = |name: &str| EnvVar { name: name.into(), value: Some("true".into()), value_from: None };
+    let standalone = store.spec.mode == Mode::Standalone;
+
+    // The pod's identity, which labels its blocks in a bucket.
+    let mut variables = match standalone {
+        true => vec![from_label("TENANTSTORE_SHARD", SHARD_LABEL), from_label("TENANTSTORE_REPLICA", ORDINAL_LABEL)],
+        false => vec![from_field("TENANTSTORE_REPLICA", "metadata.name".into())],
+    };
     // A store whose Secret is missing must not fall back to the node's identity and the provider's own endpoint.
-    let needs_secret = store.spec.bucket.secret_name.is_some().then_some("TENANTSTORE_BUCKET_NEEDS_SECRET");
-    let is_open = store.spec.mode == Mode::Standalone && !store.spec.needs_tokens();
-    let switches = needs_secret.into_iter().chain(is_open.then_some("TENANTSTORE_NO_AUTH"));
-    let own = store.spec.pod.env.as_deref().unwrap_or_default();
-    let given = match store.spec.mode {
-        Mode::Standalone => own.iter().map(|variable| json!(variable)).collect(),
-        Mode::Sidecar => sidecar_env::conceal(store).variables,
-    };
-    (identity.into_iter().map(from_field).chain(switches.map(|name| json!({"name": name, "value": "true"}))))
-        .filter(|ours| own.iter().all(|variable| ours["name"] != variable.name))
-        .chain(given)
-        .collect()
+    variables.extend(store.spec.bucket.secret_name.as_ref().map(|_| switch("TENANTSTORE_BUCKET_NEEDS_SECRET")));
+    variables.extend((standalone && !store.spec.needs_tokens()).then(|| switch("TENANTSTORE_NO_AUTH")));
+
+    let given = store.spec.pod.env.clone().unwrap_or_default();
+    variables.retain(|ours| given.iter().all(|variable| variable.name != ours.name));
+    variables.extend(if standalone { given } else { sidecar_env::split_off_values(store).variables });
+    variables
 }
 
 #[cfg(test)]
 mod tests {
+    use serde_json::{Value, json};
+
     use super::*;
     use crate::fixtures::{defaults, sidecar_store, store};
 
-    fn flags(store: &Store, defaults: &StoreDefaults) -> String {
-        build(store, defaults, "data").container["args"].to_string()
+    fn flags(store: &ParsedStore, defaults: &StoreDefaults) -> String {
+        json!(build(store, defaults, "data").container.args).to_string()
     }
 
     #[test]
@@ -142,7 +163,7 @@ mod tests {
 
     #[test]
     fn only_a_store_whose_tokens_are_turned_off_is_told_to_serve_without_them() {
-        let is_told = |store: &Store| environment(store).to_string().contains("TENANTSTORE_NO_AUTH");
+        let is_told = |store: &ParsedStore| json!(environment(store)).to_string().contains("TENANTSTORE_NO_AUTH");
         assert!(is_told(&store(json!({"auth": {"mode": "None"}}))));
         assert!(!is_told(&store(json!({}))) && !is_told(&sidecar_store()));
     }
@@ -156,12 +177,12 @@ mod tests {
 
     #[test]
     fn a_pod_is_told_its_identity_unless_the_user_sets_it() {
-        let sources = |store: &Store| -> Vec<String> {
+        let sources = |store: &ParsedStore| -> Vec<String> {
             let source = |variable: &Value| {
                 let value = variable.pointer("/valueFrom/fieldRef/fieldPath").unwrap_or(&variable["value"]);
                 format!("{}={value}", variable["name"]).replace('"', "")
             };
-            environment(store).as_array().unwrap().iter().map(source).collect()
+            json!(environment(store)).as_array().unwrap().iter().map(source).collect()
         };
         assert_eq!(sources(&sidecar_store()), ["TENANTSTORE_REPLICA=metadata.name"]);
         assert_eq!(
@@ -174,7 +195,7 @@ mod tests {
     fn a_store_is_told_when_its_bucket_is_to_be_reached_with_a_secret() {
         let with_secret = store(json!({"bucket": {"url": "s3://b", "secretName": "keys"}}));
         let told = json!({"name": "TENANTSTORE_BUCKET_NEEDS_SECRET", "value": "true"});
-        assert_eq!(environment(&with_secret)[2], told);
+        assert_eq!(json!(environment(&with_secret)[2]), told);
         assert_eq!(environment(&store(json!({"bucket": {"url": "s3://b"}}))), environment(&store(json!({}))));
     }
 

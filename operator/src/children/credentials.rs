@@ -1,4 +1,4 @@
-//! Works out a store's tokens and trust from the Secrets that exist.
+//! Works out a store's tokens and trusted CA from the Secrets that exist.
 //!
 //! A generated token lives only in the store's own Secrets. Whatever is found there is kept, so editing or removing a
 //! key is how a token is rotated. A second token under `extra-KEY` is accepted too, so that senders can move over
@@ -6,12 +6,12 @@
 //!
 //! Nothing here implements `Debug`, which keeps tokens out of logs.
 
+use std::collections::BTreeMap;
+
+use k8s_openapi::api::core::v1::Secret;
 use tenantstore_crds::Mode;
 
-use crate::{
-    api::{Object, secret_text},
-    store::Store,
-};
+use crate::{api::secret_text, store::ParsedStore};
 
 pub const WRITE_TOKEN: &str = "write-token";
 pub const READ_TOKEN: &str = "read-token";
@@ -28,12 +28,12 @@ pub fn next_key(token_key: &str) -> String {
 /// The Secrets that credentials come from, where they exist.
 #[derive(Default)]
 pub struct Sources<'a> {
-    pub connection: Option<&'a Object>,
-    pub admin: Option<&'a Object>,
+    pub connection: Option<&'a Secret>,
+    pub admin: Option<&'a Secret>,
     /// Named by `auth.secretName`.
-    pub auth: Option<&'a Object>,
+    pub auth: Option<&'a Secret>,
     /// Named by `tls.secretName`.
-    pub tls: Option<&'a Object>,
+    pub tls: Option<&'a Secret>,
 }
 
 #[derive(Default)]
@@ -41,10 +41,10 @@ pub struct Credentials {
     pub write_token: Option<String>,
     pub read_token: Option<String>,
     pub admin_token: Option<String>,
-    /// By the key of its token, all tokens that a role accepts.
-    pub accepted: Vec<(&'static str, Vec<String>)>,
-    /// By their keys, the generated tokens that have not been handed out yet.
-    pub generated: Vec<(&'static str, String)>,
+    /// Every token that a role accepts, by the role's key, such as [`WRITE_TOKEN`].
+    pub accepted: BTreeMap<&'static str, Vec<String>>,
+    /// The generated tokens that have not been published yet, by the role's key.
+    pub generated: BTreeMap<&'static str, String>,
     /// What clients should trust, in PEM. `None` leaves them to their system's roots.
     pub authority: Option<String>,
 }
@@ -58,13 +58,14 @@ pub struct UnusableSecret {
 }
 
 impl Credentials {
-    pub fn resolve(store: &Store, sources: &Sources) -> Result<Self, UnusableSecret> {
+    pub fn resolve(store: &ParsedStore, sources: &Sources) -> Result<Self, UnusableSecret> {
         let mut credentials = Self::default();
         if store.spec.mode == Mode::Sidecar {
             return Ok(credentials);
         }
-        let given = store.spec.auth.secret_name.as_deref().map(|name| Given::new(name, sources.auth)).transpose()?;
-        let mut token = |key, own: Option<&Object>| {
+        let given =
+            store.spec.auth.secret_name.as_deref().map(|name| UserSecret::new(name, sources.auth)).transpose()?;
+        let mut token = |key, own: Option<&Secret>| {
             let in_own = |key: &str| as_token(&secret_text(own?, key)?);
             let extra_key = format!("extra-{key}");
             let (token, extra) = match given.as_ref().filter(|given| key != ADMIN_TOKEN || given.text(key).is_ok()) {
@@ -75,13 +76,13 @@ impl Credentials {
                     let token = in_own(key).unwrap_or_else(|| {
                         let waiting = sources.admin.and_then(|admin| as_token(&secret_text(admin, &next_key(key))?));
                         let token = waiting.unwrap_or_else(new_token);
-                        credentials.generated.push((key, token.clone()));
+                        credentials.generated.insert(key, token.clone());
                         token
                     });
                     (token, in_own(&extra_key))
                 }
             };
-            credentials.accepted.push((key, std::iter::once(token.clone()).chain(extra).collect()));
+            credentials.accepted.insert(key, std::iter::once(token.clone()).chain(extra).collect());
             Ok(Some(token))
         };
         credentials.write_token = token(WRITE_TOKEN, sources.connection)?;
@@ -89,7 +90,7 @@ impl Credentials {
         credentials.admin_token = token(ADMIN_TOKEN, sources.admin)?;
 
         if let Some(name) = &store.spec.tls.secret_name {
-            let tls = Given::new(name, sources.tls)?;
+            let tls = UserSecret::new(name, sources.tls)?;
             let certificate = tls.text(CERTIFICATE)?;
             tls.text(PRIVATE_KEY)?;
             credentials.authority = match tls.text(CA_CERTIFICATE) {
@@ -104,13 +105,13 @@ impl Credentials {
 }
 
 /// A Secret that the user made.
-struct Given<'a> {
+struct UserSecret<'a> {
     name: &'a str,
-    secret: &'a Object,
+    secret: &'a Secret,
 }
 
-impl<'a> Given<'a> {
-    fn new(name: &'a str, secret: Option<&'a Object>) -> Result<Self, UnusableSecret> {
+impl<'a> UserSecret<'a> {
+    fn new(name: &'a str, secret: Option<&'a Secret>) -> Result<Self, UnusableSecret> {
         let missing = || UnusableSecret { secret: name.to_owned(), problem: "does not exist".to_owned() };
         Ok(Self { name, secret: secret.ok_or_else(missing)? })
     }
@@ -129,7 +130,7 @@ impl<'a> Given<'a> {
     }
 }
 
-/// The text without the newline that `echo` leaves, if it can travel in a header and is no comment in a token file.
+/// The text without the newline that `echo` leaves, if it is valid in a header and not a comment in a token file.
 fn as_token(text: &str) -> Option<String> {
     Some(text.trim())
         .filter(|token| token.bytes().all(|byte| byte.is_ascii_graphic()) && !token.starts_with('#'))
@@ -170,7 +171,7 @@ mod tests {
         let sources = Sources { connection: Some(&connection), admin: Some(&admin), ..Sources::default() };
         let credentials = Credentials::resolve(&store(json!({})), &sources).unwrap();
         assert_eq!(credentials.write_token.as_deref(), Some("waiting"));
-        assert_eq!(credentials.generated, [(WRITE_TOKEN, "waiting".into())]);
+        assert_eq!(Vec::from_iter(credentials.generated), [(WRITE_TOKEN, "waiting".into())]);
     }
 
     #[test]
@@ -182,8 +183,8 @@ mod tests {
         ] {
             let credentials = Credentials::resolve(&store(spec), &sources).unwrap();
             assert_eq!(credentials.write_token.as_deref(), Some("new"));
-            assert_eq!(credentials.accepted[0], (WRITE_TOKEN, vec!["new".into(), "old".into()]));
-            assert_eq!(credentials.accepted[1], (READ_TOKEN, vec!["r".into()]));
+            assert_eq!(credentials.accepted[WRITE_TOKEN], ["new", "old"]);
+            assert_eq!(credentials.accepted[READ_TOKEN], ["r"]);
         }
     }
 

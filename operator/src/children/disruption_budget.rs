@@ -1,18 +1,22 @@
-//! The PodDisruptionBudget that keeps drains, and the operator itself, to one replica of a shard at a time.
+//! The PodDisruptionBudget that lets drains, and the operator itself, evict only one replica of a shard at a time.
 
-use serde_json::json;
+use k8s_openapi::{
+    api::policy::v1::{PodDisruptionBudget, PodDisruptionBudgetSpec},
+    apimachinery::pkg::util::intstr::IntOrString,
+};
 
-use super::{Child, stateful_set};
-use crate::{api::Kind, store::Store, topology::Shard};
+use super::{child, stateful_set};
+use crate::{store::ParsedStore, topology::Shard};
 
-/// A lone pod has none: it would protect nothing, or block every drain.
-pub fn build(store: &Store, shard: Shard) -> Option<Child> {
-    let spec = json!({
-        "maxUnavailable": 1,
-        // A pod that serves nothing must stay replaceable, also while the others are down too.
-        "unhealthyPodEvictionPolicy": "AlwaysAllow",
-        "selector": {"matchLabels": stateful_set::selector(store, shard.number)},
-    });
-    let name = store.stateful_set_name(shard.number);
-    (shard.pods > 1).then(|| Child::new(store, Kind::DisruptionBudget, name, json!({"spec": spec})))
+/// A shard with one pod gets no budget: it would either protect nothing or block every drain.
+pub fn build(store: &ParsedStore, shard: Shard) -> Option<PodDisruptionBudget> {
+    let spec = PodDisruptionBudgetSpec {
+        max_unavailable: Some(IntOrString::Int(1)),
+        min_available: None,
+        // An unready pod must stay replaceable, even while the other replicas are down too.
+        unhealthy_pod_eviction_policy: Some("AlwaysAllow".into()),
+        selector: Some(stateful_set::selector(store, shard.number)),
+    };
+    let budget = PodDisruptionBudget { spec: Some(spec), ..Default::default() };
+    (shard.pods > 1).then(|| child(store, store.stateful_set_name(shard.number), budget))
 }

@@ -1,59 +1,72 @@
 //! The requests and limits of the store's container.
 
-use serde_json::{Value, json};
+use std::collections::BTreeMap;
 
-use crate::{api::items, quantity::amount, store::Store};
+use k8s_openapi::{
+    api::core::v1::{Container, PodSpec, ResourceRequirements},
+    apimachinery::pkg::api::resource::Quantity,
+};
+use tenantstore_crds::Amount;
 
-const DEFAULT_REQUESTS: [(&str, &str); 2] = [("cpu", "50m"), ("memory", "128Mi")];
+use crate::store::ParsedStore;
+
+pub const CPU: &str = "cpu";
+pub const MEMORY: &str = "memory";
+pub const STORAGE: &str = "storage";
+pub const EPHEMERAL_STORAGE: &str = "ephemeral-storage";
+
+const DEFAULT_REQUESTS: [(&str, &str); 2] = [(CPU, "50m"), (MEMORY, "128Mi")];
 const DEFAULT_MEMORY_LIMIT: &str = "2Gi";
 /// Only a sidecar in a Guaranteed pod needs a limit on CPU.
 const GUARANTEED_CPU: &str = "500m";
 
+pub fn limit<'a>(resources: Option<&'a ResourceRequirements>, name: &str) -> Option<&'a Quantity> {
+    resources?.limits.as_ref()?.get(name)
+}
+
 /// The user's resources, with defaults for what they leave out.
-pub fn with_defaults(store: &Store) -> Value {
-    let mut resources = json!(store.spec.pod.resources);
+pub fn with_defaults(store: &ParsedStore) -> ResourceRequirements {
+    let mut resources = store.spec.pod.resources.clone().unwrap_or_default();
+    let (requests, limits) = (resources.requests.get_or_insert_default(), resources.limits.get_or_insert_default());
     for (name, default) in DEFAULT_REQUESTS {
-        // Kubernetes takes a limit without a request for both.
-        if resources["requests"][name].is_null() {
-            let limit = resources.pointer(&format!("/limits/{name}")).cloned();
-            resources["requests"][name] = limit.unwrap_or(default.into());
-        }
+        // As in Kubernetes, a limit without a request is also the request.
+        requests.entry(name.into()).or_insert(limits.get(name).cloned().unwrap_or(Quantity(default.into())));
     }
-    fill_limit(&mut resources, "memory", DEFAULT_MEMORY_LIMIT);
+    fill_limit(limits, MEMORY, &requests[MEMORY], DEFAULT_MEMORY_LIMIT);
     resources
 }
 
-/// Keeps a Guaranteed pod so: the sidecar then requests all that it may use.
-pub fn match_quality_of_service(resources: &mut Value, pod_spec: &Value) {
-    let is_guaranteed = |container: &Value| {
-        ["cpu", "memory"].iter().all(|name| {
-            let [request, limit] = ["requests", "limits"].map(|list| amount(&container["resources"][list][name]));
-            limit > Some(0.0) && request.or(limit) == limit
+/// Keeps a pod's QoS class Guaranteed, by having the sidecar request its limits. `resources` have their defaults.
+pub fn match_quality_of_service(resources: &mut ResourceRequirements, pod: &PodSpec) {
+    let is_guaranteed = |container: &Container| {
+        let Some(ResourceRequirements { requests, limits, .. }) = &container.resources else { return false };
+        [CPU, MEMORY].into_iter().all(|name| {
+            let [request, limit] = [requests, limits].map(|list| Amount::of(list.as_ref()?.get(name)?));
+            limit > Some(Amount::ZERO) && request.or(limit) == limit
         })
     };
-    if ["initContainers", "containers"].iter().flat_map(|list| items(&pod_spec[list])).all(is_guaranteed) {
-        fill_limit(resources, "cpu", GUARANTEED_CPU);
-        for name in ["cpu", "memory"] {
-            resources["requests"][name] = resources["limits"][name].clone();
-        }
+    if pod.init_containers.iter().flatten().chain(&pod.containers).all(is_guaranteed) {
+        let (requests, limits) = (resources.requests.get_or_insert_default(), resources.limits.get_or_insert_default());
+        fill_limit(limits, CPU, &requests[CPU], GUARANTEED_CPU);
+        requests.extend([CPU, MEMORY].map(|name| (name.to_owned(), limits[name].clone())));
     }
 }
 
 /// Sets a missing limit to `default`, or to the request if that is more.
-fn fill_limit(resources: &mut Value, name: &str, default: &str) {
-    if resources["limits"][name].is_null() {
-        let (request, default) = (resources["requests"][name].clone(), json!(default));
-        resources["limits"][name] = if amount(&request) > amount(&default) { request } else { default };
-    }
+fn fill_limit(limits: &mut BTreeMap<String, Quantity>, name: &str, request: &Quantity, default: &str) {
+    let larger = if Amount::of(request) > Amount::parse(default) { request.clone() } else { Quantity(default.into()) };
+    limits.entry(name.into()).or_insert(larger);
 }
 
 #[cfg(test)]
 mod tests {
+    use serde_json::{Value, json};
+
     use super::*;
-    use crate::fixtures::store;
+    use crate::fixtures::{object, store};
 
     fn filled(resources: Value) -> Value {
-        with_defaults(&store(json!({"pod": {"resources": resources}})))
+        json!(with_defaults(&store(json!({"pod": {"resources": resources}}))))
     }
 
     #[test]
@@ -75,9 +88,9 @@ mod tests {
     #[test]
     fn a_sidecar_is_guaranteed_exactly_where_its_pod_is() {
         let beside = |own: Value, pod_spec: Value| {
-            let mut resources = filled(own);
-            match_quality_of_service(&mut resources, &pod_spec);
-            resources
+            let mut resources = object(filled(own));
+            match_quality_of_service(&mut resources, &object(pod_spec));
+            json!(resources)
         };
         let both = |amounts: Value| json!({"requests": amounts, "limits": amounts});
         let guaranteed = json!([{"resources": both(json!({"cpu": "1", "memory": "1Gi"}))}]);

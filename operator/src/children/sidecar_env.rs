@@ -3,51 +3,48 @@
 //! The webhook cannot tell the API server from any other pod that posts a review. So its patch holds no value, only
 //! references to this Secret, which nothing outside the store's namespace can follow.
 
-use k8s_openapi::api::core::v1::EnvVar;
-use serde_json::{Map, Value, json};
+use std::collections::BTreeMap;
+
+use k8s_openapi::api::core::v1::{EnvVar, EnvVarSource, Secret, SecretKeySelector};
 use tenantstore_crds::Mode;
 
-use super::Child;
-use crate::{
-    api::{Kind, encode_bytes},
-    names::digest,
-    store::Store,
-};
+use super::secrets;
+use crate::{names::digest_text, store::ParsedStore};
 
-/// A Sidecar store's variables, apart from their values.
+/// A Sidecar store's variables, with their values moved to the Secret.
 #[derive(Default)]
-pub struct Concealed {
-    /// What the container gets.
-    pub variables: Vec<Value>,
-    /// The Secret's `data`.
-    pub data: Map<String, Value>,
+pub struct SplitEnv {
+    /// The container's variables, which refer to the Secret.
+    pub variables: Vec<EnvVar>,
+    /// The Secret's entries.
+    values: BTreeMap<String, String>,
 }
 
-/// `None` if no variable has a value of its own.
-pub fn build(store: &Store) -> Option<Child> {
-    let data = conceal(store).data;
-    (store.spec.mode == Mode::Sidecar && !data.is_empty()).then(|| {
-        Child::new(store, Kind::Secret, store.sidecar_env_secret_name(), json!({"type": "Opaque", "data": data}))
-    })
+/// `None` if no variable has a literal value.
+pub fn build(store: &ParsedStore) -> Option<Secret> {
+    let values = split_off_values(store).values;
+    (store.spec.mode == Mode::Sidecar && !values.is_empty())
+        .then(|| secrets::opaque(store, store.sidecar_env_secret_name(), values))
 }
 
-pub fn conceal(store: &Store) -> Concealed {
-    let mut concealed = Concealed::default();
+pub fn split_off_values(store: &ParsedStore) -> SplitEnv {
+    let mut env = SplitEnv::default();
     for variable in store.spec.pod.env.iter().flatten() {
-        concealed.add(store, variable);
+        env.add(store, variable);
     }
-    concealed
+    env
 }
 
-impl Concealed {
-    fn add(&mut self, store: &Store, variable: &EnvVar) {
+impl SplitEnv {
+    fn add(&mut self, store: &ParsedStore, variable: &EnvVar) {
         let name = &variable.name;
         // A variable's name need not be valid as a key.
-        let key = |position: usize| format!("TENANTSTORE_ENV_{}_{position}", digest(name));
+        let key = |position: usize| format!("TENANTSTORE_ENV_{}_{position}", digest_text(name));
         match split(variable.value.as_deref().unwrap_or_default()).as_slice() {
-            [] => self.variables.push(json!(variable)),
+            [] => self.variables.push(variable.clone()),
             [Part::Text(text)] => self.add_text(store, name, key(0), text),
-            // The kubelet expands no reference in a Secret's value, so each text between two becomes a variable.
+            // The kubelet expands no reference in a Secret's value, so the text between references
+            // goes into variables of its own.
             parts => {
                 let mut value = String::new();
                 for (position, part) in parts.iter().enumerate() {
@@ -60,15 +57,17 @@ impl Concealed {
                     };
                     value.extend(["$(", &referred, ")"]);
                 }
-                self.variables.push(json!({"name": name, "value": value}));
+                self.variables.push(EnvVar { name: name.clone(), value: Some(value), value_from: None });
             }
         }
     }
 
-    fn add_text(&mut self, store: &Store, name: &str, key: String, text: &str) {
-        let reference = json!({"name": store.sidecar_env_secret_name(), "key": key});
-        self.variables.push(json!({"name": name, "valueFrom": {"secretKeyRef": reference}}));
-        self.data.insert(key, encode_bytes(text));
+    fn add_text(&mut self, store: &ParsedStore, name: &str, key: String, text: &str) {
+        let secret_key_ref =
+            Some(SecretKeySelector { name: store.sidecar_env_secret_name(), key: key.clone(), optional: None });
+        let value_from = Some(EnvVarSource { secret_key_ref, ..Default::default() });
+        self.variables.push(EnvVar { name: name.into(), value: None, value_from });
+        self.values.insert(key, text.into());
     }
 }
 
@@ -99,6 +98,8 @@ fn split(value: &str) -> Vec<Part<'_>> {
 
 #[cfg(test)]
 mod tests {
+    use serde_json::json;
+
     use super::*;
     use crate::fixtures::{sidecar_store, store};
 
@@ -114,6 +115,6 @@ mod tests {
         let pod = json!({"env": [{"name": "A", "value": "private"}]});
         assert!(build(&sidecar_store()).is_none() && build(&store(json!({"pod": pod}))).is_none());
         let secret = build(&store(json!({"mode": "Sidecar", "storage": {"ephemeral": true}, "pod": pod}))).unwrap();
-        assert_eq!(Vec::from_iter(secret.object["data"].as_object().unwrap().values()), [&encode_bytes("private")]);
+        assert_eq!(Vec::from_iter(secret.data.unwrap().into_values().map(|bytes| bytes.0)), [b"private"]);
     }
 }

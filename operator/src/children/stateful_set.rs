@@ -1,66 +1,90 @@
 //! The StatefulSet of a Standalone store's shard.
 
-use serde_json::{Value, json};
+use std::collections::BTreeMap;
 
-use super::{Child, container, container::StoreContainer, drop_nulls, labels, overlay};
+use k8s_openapi::{
+    api::{
+        apps::v1::{
+            StatefulSet, StatefulSetPersistentVolumeClaimRetentionPolicy, StatefulSetSpec, StatefulSetUpdateStrategy,
+        },
+        core::v1::{
+            Affinity, HTTPGetAction, PersistentVolumeClaim, PersistentVolumeClaimSpec, PodAffinityTerm,
+            PodAntiAffinity, PodSecurityContext, PodSpec, PodTemplateSpec, Probe, VolumeResourceRequirements,
+            WeightedPodAffinityTerm,
+        },
+    },
+    apimachinery::pkg::{api::resource::Quantity, apis::meta::v1::LabelSelector, util::intstr::IntOrString},
+};
+use kube::api::ObjectMeta;
+use tenantstore_crds::LargeSize;
+
+use super::{child, container, container::StoreContainer, labels, resources::STORAGE, string_map};
 use crate::{
-    api::Kind,
+    json::{to_json, without_nulls},
     names::{OPS_PORT, POD_REVISION_ANNOTATION, SHARD_LABEL, SPEC_REVISION_ANNOTATION, STORE_LABEL, digest},
     options::StoreDefaults,
-    store::Store,
+    store::ParsedStore,
     topology::{Shard, Slot},
 };
 
 const DATA_VOLUME: &str = "data";
 /// Time to answer the queued pushes and write a checkpoint, on a slow disk.
-const GRACE_SECONDS: u32 = 120;
+const GRACE_SECONDS: i64 = 120;
 /// Azure gives a workload identity only to pods with this label.
 const AZURE_IDENTITY_LABEL: &str = "azure.workload.identity/use";
 
-pub fn build(store: &Store, shard: Shard, defaults: &StoreDefaults) -> Child {
+pub fn build(store: &ParsedStore, shard: Shard, defaults: &StoreDefaults) -> StatefulSet {
     let mut template = pod_template(store, shard.number, defaults);
-    template["metadata"]["annotations"][POD_REVISION_ANNOTATION] = pod_revision(store, defaults).into();
-    template["metadata"]["annotations"][SPEC_REVISION_ANNOTATION] = spec_revision(store).into();
-    let claims = store.spec.claim_size().map(|size| {
-        json!([{
-            "apiVersion": "v1",
-            "kind": "PersistentVolumeClaim",
-            "metadata": {"name": DATA_VOLUME},
-            "spec": {
-                "accessModes": ["ReadWriteOnce"],
-                "storageClassName": store.spec.storage.storage_class_name,
-                "resources": {"requests": {"storage": size}},
-            },
-        }])
-    });
-    let spec = json!({
-        "replicas": shard.pods,
-        "serviceName": store.name,
+    let annotations = template.metadata.get_or_insert_default().annotations.get_or_insert_default();
+    annotations.insert(POD_REVISION_ANNOTATION.into(), pod_revision(store, defaults));
+    annotations.insert(SPEC_REVISION_ANNOTATION.into(), spec_revision(store));
+    let claim_template = |size| PersistentVolumeClaim {
+        metadata: ObjectMeta { name: Some(DATA_VOLUME.into()), ..Default::default() },
+        spec: Some(PersistentVolumeClaimSpec {
+            access_modes: Some(vec!["ReadWriteOnce".into()]),
+            storage_class_name: store.spec.storage.storage_class_name.clone(),
+            ..claim_requesting(size)
+        }),
+        status: None,
+    };
+    let spec = StatefulSetSpec {
+        replicas: Some(shard.pods.cast_signed()),
+        service_name: Some(store.name.clone()),
         // Under the default policy, one replica that is not ready keeps the next from being created.
-        "podManagementPolicy": "Parallel",
+        pod_management_policy: Some("Parallel".into()),
         // The operator replaces the pods: see `reconcile::rollout`.
-        "updateStrategy": {"type": "OnDelete"},
-        // Claims that are to go with the store are owned by the store, so that deleting this object loses nothing.
-        "persistentVolumeClaimRetentionPolicy": {"whenDeleted": "Retain", "whenScaled": "Retain"},
-        "selector": {"matchLabels": selector(store, shard.number)},
-        "template": template,
-        "volumeClaimTemplates": claims,
-    });
-    let body = json!({"metadata": {"labels": selector(store, shard.number)}, "spec": spec});
-    Child::new(store, Kind::StatefulSet, store.stateful_set_name(shard.number), body)
+        update_strategy: Some(StatefulSetUpdateStrategy { type_: Some("OnDelete".into()), rolling_update: None }),
+        // Deleting a StatefulSet must lose nothing. Under `whenDeleted: Delete`, the store owns the claims.
+        persistent_volume_claim_retention_policy: Some(StatefulSetPersistentVolumeClaimRetentionPolicy {
+            when_deleted: Some("Retain".into()),
+            when_scaled: Some("Retain".into()),
+        }),
+        selector: selector(store, shard.number),
+        template,
+        volume_claim_templates: store.spec.claim_size().map(|size| vec![claim_template(size)]),
+        ..Default::default()
+    };
+    let metadata = ObjectMeta { labels: Some(shard_labels(store, shard.number)), ..Default::default() };
+    child(store, store.stateful_set_name(shard.number), StatefulSet { metadata, spec: Some(spec), status: None })
 }
 
-/// What an up-to-date pod of any shard is annotated with.
-pub fn pod_revision(store: &Store, defaults: &StoreDefaults) -> String {
-    digest(json!([pod_template(store, 0, defaults), store.start_up_settings()]))
+/// The revision that an up-to-date pod of any shard is annotated with.
+pub fn pod_revision(store: &ParsedStore, defaults: &StoreDefaults) -> String {
+    digest(&(pod_template(store, 0, defaults), store.start_up_settings()))
 }
 
-/// Changes when the user asks for something that takes a new pod, and not when the operator or its defaults change.
-pub fn spec_revision(store: &Store) -> String {
+/// Changes when the user asks for something that needs a new pod, and not when the operator or its defaults change.
+pub fn spec_revision(store: &ParsedStore) -> String {
     let spec = &store.spec;
-    let mut given = json!([spec.pod, spec.port, spec.tls, spec.needs_tokens(), store.start_up_settings()]);
-    drop_nulls(&mut given);
-    digest(given)
+    let given = (&spec.pod, spec.port, &spec.tls, spec.needs_tokens(), store.start_up_settings());
+    digest(&without_nulls(to_json(&given)))
+}
+
+/// A claim's spec that holds nothing but a request for `size`.
+pub fn claim_requesting(size: LargeSize) -> PersistentVolumeClaimSpec {
+    let requests = Some([(STORAGE.to_owned(), Quantity(size.to_string()))].into());
+    let resources = Some(VolumeResourceRequirements { requests, limits: None });
+    PersistentVolumeClaimSpec { resources, ..Default::default() }
 }
 
 /// The name of a pod's claim.
@@ -68,95 +92,108 @@ pub fn claim_of(pod: &str) -> String {
     format!("{DATA_VOLUME}-{pod}")
 }
 
-/// The slot of a claim that was made from the store's claim template, and is not just labelled like one that was. A
-/// store without a template has none, although an earlier store of its name may have left some.
-pub fn slot_of_claim(store: &Store, claim: &str) -> Option<Slot> {
+/// The slot of a claim, if its name is one that the store's claim template gives. A store without a template has no
+/// claims, although an earlier store of its name may have left some.
+pub fn slot_of_claim(store: &ParsedStore, claim: &str) -> Option<Slot> {
     store.spec.claim_size().and(Slot::of_pod(store, claim.strip_prefix(&claim_of(""))?))
 }
 
 /// Kubernetes also puts these labels on the claims.
-pub(super) fn selector(store: &Store, shard: u32) -> Value {
-    json!({STORE_LABEL: store.name, SHARD_LABEL: shard.to_string()})
+fn shard_labels(store: &ParsedStore, shard: u32) -> BTreeMap<String, String> {
+    string_map([(STORE_LABEL, &store.name), (SHARD_LABEL, &shard.to_string())])
 }
 
-/// The user's affinity. Unless that says whom to avoid, a shard's replicas avoid each other's node, and then zone.
+pub(super) fn selector(store: &ParsedStore, shard: u32) -> LabelSelector {
+    LabelSelector { match_labels: Some(shard_labels(store, shard)), match_expressions: None }
+}
+
+/// The user's affinity. Unless it has an anti-affinity, a shard's replicas avoid each other's node, and then zone.
 ///
 /// A lone pod has the rule too, so that adding a replica restarts nothing. A topology spread constraint would not do:
 /// it is ignored on nodes that have no zone.
-fn affinity(store: &Store, shard: u32) -> Value {
-    let apart = |weight: u32, topology_key: &str| {
-        let replicas = json!({"matchLabels": selector(store, shard)});
-        json!({"weight": weight, "podAffinityTerm": {"labelSelector": replicas, "topologyKey": topology_key}})
+fn affinity(store: &ParsedStore, shard: u32) -> Affinity {
+    let apart = |weight, key: &str| {
+        let label_selector = Some(selector(store, shard));
+        let pod_affinity_term = PodAffinityTerm { label_selector, topology_key: key.into(), ..Default::default() };
+        WeightedPodAffinityTerm { weight, pod_affinity_term }
     };
-    let terms = [apart(100, "kubernetes.io/hostname"), apart(50, "topology.kubernetes.io/zone")];
-    let mut affinity = json!({"podAntiAffinity": {"preferredDuringSchedulingIgnoredDuringExecution": terms}});
-    overlay(&mut affinity, &json!(store.spec.pod.affinity));
+    let terms = vec![apart(100, "kubernetes.io/hostname"), apart(50, "topology.kubernetes.io/zone")];
+    let mut affinity = store.spec.pod.affinity.clone().unwrap_or_default();
+    affinity.pod_anti_affinity.get_or_insert(PodAntiAffinity {
+        preferred_during_scheduling_ignored_during_execution: Some(terms),
+        required_during_scheduling_ignored_during_execution: None,
+    });
     affinity
 }
 
-/// Nothing in it depends on the number of shards or replicas.
-fn pod_template(store: &Store, shard: u32, defaults: &StoreDefaults) -> Value {
-    let pod = &store.spec.pod;
-    let StoreContainer { mut container, mut volumes } = container::build(store, defaults, DATA_VOLUME);
-    if store.spec.storage.ephemeral {
-        volumes.push(json!({"name": DATA_VOLUME, "emptyDir": {}}));
+fn security_context(store: &ParsedStore, defaults: &StoreDefaults) -> PodSecurityContext {
+    let mut security = store.spec.pod.security_context.clone().unwrap_or_else(|| PodSecurityContext {
+        run_as_user: defaults.run_as_user.map(i64::from),
+        run_as_group: defaults.fs_group.map(i64::from),
+        fs_group: defaults.fs_group.map(i64::from),
+        fs_group_change_policy: Some("OnRootMismatch".into()),
+        ..Default::default()
+    });
+    security.run_as_non_root.get_or_insert(true);
+    security.seccomp_profile.get_or_insert_with(container::default_seccomp_profile);
+    security
+}
+
+fn probe(path: &str, period_seconds: i32) -> Probe {
+    let port = IntOrString::String(OPS_PORT.into());
+    Probe {
+        http_get: Some(HTTPGetAction { path: Some(path.into()), port, ..Default::default() }),
+        period_seconds: Some(period_seconds),
+        timeout_seconds: Some(5),
+        failure_threshold: Some(6),
+        ..Default::default()
     }
-    // A store is healthy while it replays, so no replay is too long for the liveness probe.
-    let probe = |path: &str, period_seconds: u32| {
-        let request = json!({"path": path, "port": OPS_PORT});
-        json!({"httpGet": request, "periodSeconds": period_seconds, "timeoutSeconds": 5, "failureThreshold": 6})
+}
+
+/// Nothing in the template depends on the number of shards or replicas, so scaling restarts no pod.
+fn pod_template(store: &ParsedStore, shard: u32, defaults: &StoreDefaults) -> PodTemplateSpec {
+    let options = store.spec.pod.clone();
+    let StoreContainer { mut container, mut volumes } = container::build(store, defaults, DATA_VOLUME);
+    volumes.extend(store.spec.storage.ephemeral.then(|| container::empty_dir(DATA_VOLUME)));
+    // A store is healthy while it replays its WAL, so no replay is too long for the liveness probe. The grace period is
+    // short because a store that hangs cannot stop by itself, and holds up every query until it is killed.
+    container.liveness_probe = Some(Probe { termination_grace_period_seconds: Some(5), ..probe("/-/healthy", 10) });
+    container.readiness_probe = Some(probe("/-/ready", 2));
+
+    let mut pod_labels = options.labels.unwrap_or_default();
+    if store.uses_azure_identity() {
+        pod_labels.entry(AZURE_IDENTITY_LABEL.into()).or_insert("true".into());
+    }
+    pod_labels.extend(labels(store).into_iter().chain(shard_labels(store, shard)));
+    let metadata = ObjectMeta { labels: Some(pod_labels), annotations: options.annotations, ..Default::default() };
+    let spec = PodSpec {
+        containers: vec![container],
+        volumes: Some(volumes),
+        security_context: Some(security_context(store, defaults)),
+        termination_grace_period_seconds: Some(GRACE_SECONDS),
+        automount_service_account_token: Some(false),
+        enable_service_links: Some(false),
+        image_pull_secrets: options.image_pull_secrets,
+        node_selector: options.node_selector,
+        tolerations: options.tolerations,
+        affinity: Some(affinity(store, shard)),
+        topology_spread_constraints: options.topology_spread_constraints,
+        priority_class_name: options.priority_class_name,
+        service_account_name: options.service_account_name,
+        ..Default::default()
     };
-    container["livenessProbe"] = probe("/-/healthy", 10);
-    // A store that hangs cannot stop by itself, and holds up every query until it is killed.
-    container["livenessProbe"]["terminationGracePeriodSeconds"] = 5.into();
-    container["readinessProbe"] = probe("/-/ready", 2);
-
-    let mut security = json!({"runAsNonRoot": true, "seccompProfile": {"type": "RuntimeDefault"}});
-    let identity = json!({
-        "runAsUser": defaults.run_as_user,
-        "runAsGroup": defaults.fs_group,
-        "fsGroup": defaults.fs_group,
-        "fsGroupChangePolicy": "OnRootMismatch",
-    });
-    overlay(&mut security, &pod.security_context.as_ref().map_or(identity, |own| json!(own)));
-
-    let mut pod_labels = json!({AZURE_IDENTITY_LABEL: store.uses_azure_identity().then_some("true")});
-    overlay(&mut pod_labels, &json!(pod.labels));
-    overlay(&mut pod_labels, &labels(store));
-    overlay(&mut pod_labels, &selector(store, shard));
-    let mut template = json!({
-        "metadata": {"labels": pod_labels, "annotations": pod.annotations},
-        "spec": {
-            "containers": [container],
-            "volumes": volumes,
-            "securityContext": security,
-            "terminationGracePeriodSeconds": GRACE_SECONDS,
-            "automountServiceAccountToken": false,
-            "enableServiceLinks": false,
-            "imagePullSecrets": pod.image_pull_secrets,
-            "nodeSelector": pod.node_selector,
-            "tolerations": pod.tolerations,
-            "affinity": affinity(store, shard),
-            "topologySpreadConstraints": pod.topology_spread_constraints,
-            "priorityClassName": pod.priority_class_name,
-            "serviceAccountName": pod.service_account_name,
-        },
-    });
-    drop_nulls(&mut template);
-    template
+    PodTemplateSpec { metadata: Some(metadata), spec: Some(spec) }
 }
 
 #[cfg(test)]
 mod tests {
-    use k8s_openapi::api::apps::v1::StatefulSet;
+    use serde_json::{Value, json};
 
     use super::*;
-    use crate::fixtures::{LONE_SHARD, assert_is, defaults, secret, store};
+    use crate::fixtures::{LONE_SHARD, defaults, secret, store};
 
     fn spec_of(spec: Value) -> Value {
-        let object = build(&store(spec), LONE_SHARD, &defaults()).object;
-        assert_is::<StatefulSet>(&object);
-        object["spec"].clone()
+        json!(build(&store(spec), LONE_SHARD, &defaults()).spec)
     }
 
     #[test]
@@ -179,11 +216,18 @@ mod tests {
         assert_ne!(revision(json!({"pod": {"image": "other:2"}})), revision(json!({})));
     }
 
+    /// If this fails, upgrading the operator replaces every Standalone pod.
+    #[test]
+    fn the_revisions_of_a_plain_store_are_stable() {
+        let (store, defaults) = (store(json!({})), StoreDefaults { bind_address: [127, 0, 0, 1].into(), ..defaults() });
+        assert_eq!([pod_revision(&store, &defaults), spec_revision(&store)], ["64aa8e465dbdc47c", "71086614830c10b0"]);
+    }
+
     #[test]
     fn any_change_to_the_bucket_or_its_secret_changes_the_revision() {
         let revision = |url: &str, layout: &str, key: &str| {
             let mut store = store(json!({"bucket": {"url": url, "layout": layout, "secretName": "mine"}}));
-            store.note_bucket_secret(Some(&secret(&[("AWS_SECRET_ACCESS_KEY", key)])));
+            store.set_bucket_secret(Some(&secret(&[("AWS_SECRET_ACCESS_KEY", key)])));
             pod_revision(&store, &defaults())
         };
         let first = revision("s3://a", "Thanos", "k");
@@ -198,14 +242,14 @@ mod tests {
         let mut store =
             store(json!({"storage": {"ephemeral": true}, "bucket": {"url": "s3://a", "secretName": "mine"}}));
         let before = pod_revision(&store, &defaults());
-        store.note_bucket_secret(Some(&secret(&[("AWS_SECRET_ACCESS_KEY", "k")])));
+        store.set_bucket_secret(Some(&secret(&[("AWS_SECRET_ACCESS_KEY", "k")])));
         assert_eq!(pod_revision(&store, &defaults()), before);
     }
 
     #[test]
     fn replicas_avoid_their_own_shards_nodes_and_zones_beside_the_users_node_affinity() {
         let store = store(json!({"pod": {"affinity": {"nodeAffinity": {}}}}));
-        let spec = build(&store, Shard { number: 3, pods: 2 }, &defaults()).object["spec"].take();
+        let spec = json!(build(&store, Shard { number: 3, pods: 2 }, &defaults()).spec);
         let affinity = &spec["template"]["spec"]["affinity"];
         assert_eq!(affinity["nodeAffinity"], json!({}));
         for (at, key) in ["kubernetes.io/hostname", "topology.kubernetes.io/zone"].into_iter().enumerate() {
@@ -217,7 +261,7 @@ mod tests {
     #[test]
     fn the_user_and_group_can_be_left_to_the_platform() {
         let assigned = StoreDefaults { run_as_user: None, fs_group: None, ..defaults() };
-        let by_chart = build(&store(json!({})), LONE_SHARD, &assigned).object["spec"].take();
+        let by_chart = json!(build(&store(json!({})), LONE_SHARD, &assigned).spec);
         for spec in [by_chart, spec_of(json!({"pod": {"securityContext": {}}}))] {
             assert_eq!(spec["template"]["spec"]["securityContext"]["runAsNonRoot"], true);
             assert!(
@@ -240,11 +284,11 @@ mod tests {
             "resources": {"requests": {"cpu": "1", "memory": "512Mi"}, "limits": {"memory": "1Gi"}},
         });
         let mut pod = json!({"labels": {"x": "y", STORE_LABEL: "other"}, "annotations": {"p": "q"}});
-        overlay(&mut pod, &scheduling);
-        overlay(&mut pod, &of_container);
+        json_patch::merge(&mut pod, &scheduling);
+        json_patch::merge(&mut pod, &of_container);
         let template = spec_of(json!({"pod": pod}))["template"].take();
-        for (given, place) in [(scheduling, &template["spec"]), (of_container, &template["spec"]["containers"][0])] {
-            given.as_object().unwrap().iter().for_each(|(name, value)| assert_eq!(&place[name], value, "{name}"));
+        for (given, part) in [(scheduling, &template["spec"]), (of_container, &template["spec"]["containers"][0])] {
+            given.as_object().unwrap().iter().for_each(|(name, value)| assert_eq!(&part[name], value, "{name}"));
         }
         let metadata = &template["metadata"];
         assert_eq!(
@@ -258,8 +302,8 @@ mod tests {
         let label = |url: &str, account: Option<&str>, key: &str| {
             let bucket = json!({"url": url, "secretName": "mine"});
             let mut store = store(json!({"bucket": bucket, "pod": {"serviceAccountName": account}}));
-            store.note_bucket_secret(Some(&secret(&[(key, "x")])));
-            pod_template(&store, 0, &defaults())["metadata"]["labels"][AZURE_IDENTITY_LABEL].take()
+            store.set_bucket_secret(Some(&secret(&[(key, "x")])));
+            json!(pod_template(&store, 0, &defaults()))["metadata"]["labels"][AZURE_IDENTITY_LABEL].take()
         };
         assert_eq!(label("az://c", Some("s"), "AZURE_STORAGE_ACCOUNT_NAME"), "true");
         assert_eq!(label("az://c", Some("s"), "AZURE_STORAGE_SAS_KEY"), Value::Null);

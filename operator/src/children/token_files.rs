@@ -1,15 +1,15 @@
 //! The token files that a Standalone store's pods mount, one for each role.
 //!
-//! Their comments carry what a pod cannot know by itself, and the operator reads them back at its next look, so it
-//! needs no memory of a change.
+//! Comment lines in the files tell a pod when the tokens changed. The operator reads those lines back in the next
+//! reconcile, so it keeps no state about a change.
+
+use std::collections::BTreeMap;
 
 use jiff::{SignedDuration, Timestamp};
+use k8s_openapi::api::core::v1::Secret;
 
 use super::credentials::{ADMIN_TOKEN, Credentials, WRITE_TOKEN};
-use crate::{
-    api::{Object, secret_text},
-    store::Store,
-};
+use crate::{api::secret_text, store::ParsedStore};
 
 /// A pod reports this value once it accepts the file's tokens. It is the time of the last change to any of the files.
 const REVISION: &str = "# revision: ";
@@ -24,7 +24,7 @@ pub struct TokenFiles {
     /// When a token, or whether it is required, last changed.
     pub revision: Timestamp,
     /// The text of each file, by its key in the Secret.
-    pub files: Vec<(String, String)>,
+    pub files: BTreeMap<String, String>,
 }
 
 /// The key, in `NAME-admin`, of the file that holds the token under `token_key`.
@@ -33,7 +33,7 @@ pub fn key_of(token_key: &str) -> String {
 }
 
 /// `admin` is the Secret that holds the files at present.
-pub fn build(store: &Store, credentials: &Credentials, admin: Option<&Object>, now: Timestamp) -> TokenFiles {
+pub fn build(store: &ParsedStore, credentials: &Credentials, admin: Option<&Secret>, now: Timestamp) -> TokenFiles {
     let before = |token_key: &str| admin.and_then(|admin| secret_text(admin, &key_of(token_key))).unwrap_or_default();
     let write_file = before(WRITE_TOKEN);
     let was_required = !write_file.is_empty() && !write_file.contains(NOT_REQUIRED);
@@ -41,7 +41,7 @@ pub fn build(store: &Store, credentials: &Credentials, admin: Option<&Object>, n
         && credentials.accepted.iter().all(|(key, tokens)| tokens_in(&before(key)).eq(tokens));
     let revision = time_after(REVISION, &before(ADMIN_TOKEN)).filter(|_| unchanged).unwrap_or(now);
 
-    let file = |(key, tokens): &(&str, Vec<String>)| {
+    let file = |(key, tokens): (&&str, &Vec<String>)| {
         let mut lines = tokens.clone();
         lines.push(format!("{REVISION}{revision}"));
         if *key == WRITE_TOKEN && !store.spec.needs_tokens() {
@@ -78,12 +78,15 @@ mod tests {
         let mut admin = None;
         let step = |(hour, (mode, write_tokens)): (i64, &(&str, &[&str]))| {
             let write_tokens = write_tokens.iter().map(|token| (*token).to_owned()).collect();
-            let accepted = vec![(WRITE_TOKEN, write_tokens), (ADMIN_TOKEN, vec!["admin".to_owned()])];
+            let accepted = [(WRITE_TOKEN, write_tokens), (ADMIN_TOKEN, vec!["admin".to_owned()])].into();
             let credentials = Credentials { accepted, ..Credentials::default() };
             let (store, now) = (store(json!({"auth": {"mode": mode}})), Timestamp::from_second(hour * 3600).unwrap());
             let TokenFiles { revision, files } = build(&store, &credentials, admin.as_ref(), now);
             admin = Some(secret(&Vec::from_iter(files.iter().map(|(key, text)| (key.as_str(), text.as_str())))));
-            (revision.as_second() / 3600, time_after(RETRY_UNTIL, &files[0].1).map(|time| time.as_second() / 3600))
+            (
+                revision.as_second() / 3600,
+                time_after(RETRY_UNTIL, &files[&key_of(WRITE_TOKEN)]).map(|time| time.as_second() / 3600),
+            )
         };
         (0..).zip(states).map(step).collect()
     }

@@ -1,72 +1,97 @@
-//! Decides what to change on a Standalone store's claims: their size, whether they go with the store, and whether one
-//! must be made anew.
+//! Decides what to change on a Standalone store's claims: their size, whether they are deleted with the store, and
+//! whether one must be recreated.
 
-use kube::ResourceExt;
-use serde_json::{Value, json};
-use tenantstore_crds::ClaimPolicy;
+use k8s_openapi::api::{apps::v1::StatefulSet, core::v1::PersistentVolumeClaim, storage::v1::StorageClass};
+use kube::{ResourceExt, api::ObjectMeta};
+use tenantstore_crds::{Amount, ClaimPolicy, TenantStore};
 
 use super::status::{Finding, Reason};
 use crate::{
-    api::{Kind, Object, items},
+    api::Object,
+    children::{resources::STORAGE, stateful_set},
     names::USED_BY_ANNOTATION,
-    quantity::amount,
-    store::Store,
+    store::ParsedStore,
 };
 
-fn requested(claim: &Value) -> Option<f64> {
-    amount(&claim["spec"]["resources"]["requests"]["storage"])
+pub fn requested(claim: &PersistentVolumeClaim) -> Option<Amount> {
+    Amount::of(claim.spec.as_ref()?.resources.as_ref()?.requests.as_ref()?.get(STORAGE)?)
 }
 
-/// Whether two StatefulSets would make different claims.
-pub fn template_differs(live: &Value, wanted: &Value) -> bool {
-    let [live, wanted] = [live, wanted].map(|set| &set["spec"]["volumeClaimTemplates"][0]);
-    requested(live) != requested(wanted) || live["spec"]["storageClassName"] != wanted["spec"]["storageClassName"]
+pub fn class_name(claim: &PersistentVolumeClaim) -> Option<&str> {
+    claim.spec.as_ref()?.storage_class_name.as_deref()
+}
+
+fn phase(claim: &PersistentVolumeClaim) -> Option<&str> {
+    claim.status.as_ref()?.phase.as_deref()
+}
+
+pub fn is_bound(claim: &PersistentVolumeClaim) -> bool {
+    phase(claim) == Some("Bound")
+}
+
+pub fn is_pending(claim: &PersistentVolumeClaim) -> bool {
+    phase(claim) == Some("Pending")
+}
+
+/// Whether two StatefulSets would create different claims.
+pub fn template_differs(live: &StatefulSet, wanted: &StatefulSet) -> bool {
+    let [live, wanted] = [live, wanted].map(|set| set.spec.as_ref()?.volume_claim_templates.as_ref()?.first());
+    live.and_then(requested) != wanted.and_then(requested) || live.and_then(class_name) != wanted.and_then(class_name)
+}
+
+/// Gives `set` the claim template of `live`. The API server refuses any change to it.
+pub fn keep_template(set: &mut StatefulSet, live: &StatefulSet) {
+    let templates = live.spec.as_ref().and_then(|spec| spec.volume_claim_templates.clone());
+    set.spec.get_or_insert_default().volume_claim_templates = templates;
 }
 
 /// The UID of the last store that has run a pod for the claim.
-pub fn last_user(claim: &Object) -> Option<&String> {
+pub fn last_user(claim: &PersistentVolumeClaim) -> Option<&String> {
     claim.annotations().get(USED_BY_ANNOTATION)
 }
 
-/// Whether the claim has never had a volume, and was made for other settings, such as a misspelt class. One that names
-/// its volume or its source was made by hand, and is left alone.
-pub fn needs_replacing(store: &Store, claim: &Object) -> bool {
-    let spec = &claim.data["spec"];
-    let is_blank = claim.data["status"]["phase"] == "Pending"
-        && ["volumeName", "selector", "dataSource", "dataSourceRef"].iter().all(|field| spec[field].is_null());
-    let class = &store.spec.storage.storage_class_name;
-    is_blank
-        && match last_user(claim) {
-            Some(uid) => *uid != store.uid,
-            None => class.as_ref().is_some_and(|class| spec["storageClassName"] != *class),
-        }
+/// Whether the claim has never had a volume, and was made for other settings, such as a misspelt class. A claim that
+/// names its volume or its source was made by hand, and is left alone.
+pub fn needs_replacing(store: &ParsedStore, claim: &PersistentVolumeClaim) -> bool {
+    let is_blank = claim.spec.as_ref().is_none_or(|spec| {
+        spec.volume_name.is_none()
+            && spec.selector.is_none()
+            && spec.data_source.is_none()
+            && spec.data_source_ref.is_none()
+    });
+    let has_other_settings = match last_user(claim) {
+        Some(uid) => *uid != store.uid,
+        None => store.spec.storage.storage_class_name.as_deref().is_some_and(|class| class_name(claim) != Some(class)),
+    };
+    is_pending(claim) && is_blank && has_other_settings
 }
 
-/// Makes the store an owner of the claim exactly when the claim is to be deleted with it. A paused store takes no
-/// claim, but still lets one go: that can only save data.
-pub fn ownership_patch(store: &Store, claim: &Object) -> Option<Value> {
-    let (stores, others): (Vec<_>, Vec<_>) =
-        claim.owner_references().iter().partition(|owner| owner.kind == Kind::TenantStore.name());
+/// Makes the store an owner of the claim exactly when the claim is to be deleted with it. A paused store never becomes
+/// an owner, but still stops being one, since that can only save data.
+pub fn ownership_patch(store: &ParsedStore, claim: &PersistentVolumeClaim) -> Option<PersistentVolumeClaim> {
+    let (stores, mut owners): (Vec<_>, Vec<_>) =
+        claim.owner_references().iter().cloned().partition(|owner| owner.kind == TenantStore::kind_name());
     let wanted = (store.spec.storage.when_deleted == ClaimPolicy::Delete).then_some(&store.uid);
     if stores.iter().map(|owner| &owner.uid).eq(wanted) || (store.spec.paused && wanted.is_some()) {
         return None;
     }
-    let owners: Value =
-        others.iter().map(|owner| json!(owner)).chain(wanted.map(|_| store.owner_reference(false))).collect();
-    Some(json!({"metadata": {"resourceVersion": claim.resource_version(), "ownerReferences": owners}}))
+    owners.extend(wanted.map(|_| store.owner_reference(false)));
+    let metadata =
+        ObjectMeta { resource_version: claim.resource_version(), owner_references: Some(owners), ..Default::default() };
+    Some(PersistentVolumeClaim { metadata, ..Default::default() })
 }
 
 /// Raises the claim to the store's size. A larger claim is left as it is, and only a bound one can be changed.
-pub fn growth_patch(store: &Store, claim: &Object) -> Option<Value> {
+pub fn growth_patch(store: &ParsedStore, claim: &PersistentVolumeClaim) -> Option<PersistentVolumeClaim> {
     let size = store.spec.claim_size()?;
-    (claim.data["status"]["phase"] == "Bound" && requested(&claim.data)? < size.bytes() as f64)
-        .then(|| json!({"spec": {"resources": {"requests": {"storage": size}}}}))
+    (is_bound(claim) && requested(claim)? < size.bytes().into())
+        .then(|| PersistentVolumeClaim { spec: Some(stateful_set::claim_requesting(size)), ..Default::default() })
 }
 
-/// Asking the class first spares the API server a write that it would refuse at every look.
-pub fn refused_expansion(claim: &Object, class: Option<&Object>) -> Option<Finding> {
+/// Checking the class first spares the API server a write that it would refuse in every reconcile.
+pub fn refused_expansion(claim: &PersistentVolumeClaim, class: Option<&StorageClass>) -> Option<Finding> {
     let cause = match class {
-        Some(class) if class.data["allowVolumeExpansion"] == true => return None,
+        Some(class) if class.allow_volume_expansion == Some(true) => return None,
         Some(class) => format!("the StorageClass {} does not set allowVolumeExpansion", class.name_any()),
         None => "it has no StorageClass".to_owned(),
     };
@@ -74,23 +99,21 @@ pub fn refused_expansion(claim: &Object, class: Option<&Object>) -> Option<Findi
 }
 
 /// What the storage driver says about an expansion that it could not carry out.
-pub fn failed_expansion(claim: &Object) -> Option<Finding> {
-    let failure = items(&claim.data["status"]["conditions"])
-        .iter()
-        .find(|condition| condition["type"] == "ControllerResizeError" || condition["type"] == "NodeResizeError")?;
-    let cause = failure["message"].as_str().unwrap_or_default();
+pub fn failed_expansion(claim: &PersistentVolumeClaim) -> Option<Finding> {
+    let conditions = claim.status.as_ref()?.conditions.as_ref()?;
+    let failure = conditions.iter().find(|it| it.type_ == "ControllerResizeError" || it.type_ == "NodeResizeError")?;
+    let cause = failure.message.as_deref().unwrap_or_default();
     Some(Finding::new(Reason::VolumeNotExpandable, format!("the claim {} failed to grow: {cause}", claim.name_any())))
 }
 
 #[cfg(test)]
 mod tests {
-    use super::*;
-    use crate::{
-        children::stateful_set,
-        fixtures::{LONE_SHARD, defaults, object, store},
-    };
+    use serde_json::{Value, json};
 
-    fn claim(size: &str, status: Value, owners: Value) -> Object {
+    use super::*;
+    use crate::fixtures::{LONE_SHARD, defaults, object, store};
+
+    fn claim(size: &str, status: Value, owners: Value) -> PersistentVolumeClaim {
         let metadata = json!({"name": "data-a-s0-0", "resourceVersion": "5", "ownerReferences": owners});
         object(json!({"metadata": metadata, "spec": {"resources": {"requests": {"storage": size}}}, "status": status}))
     }
@@ -99,13 +122,16 @@ mod tests {
     fn a_claim_grows_once_bound_and_never_shrinks() {
         let store = store(json!({"storage": {"size": "2Gi"}}));
         let patch = |size, phase| growth_patch(&store, &claim(size, json!({"phase": phase}), json!([])));
-        assert_eq!(patch("1Gi", "Bound"), Some(json!({"spec": {"resources": {"requests": {"storage": "2Gi"}}}})));
+        assert_eq!(
+            patch("1Gi", "Bound"),
+            Some(object(json!({"spec": {"resources": {"requests": {"storage": "2Gi"}}}})))
+        );
         assert_eq!([patch("1Gi", "Pending"), patch("2048Mi", "Bound"), patch("3G", "Bound")], [None, None, None]);
     }
 
     #[test]
     fn only_a_change_to_the_claim_template_replaces_the_stateful_set() {
-        let set = |spec| stateful_set::build(&store(spec), LONE_SHARD, &defaults()).object;
+        let set = |spec| stateful_set::build(&store(spec), LONE_SHARD, &defaults());
         assert!(template_differs(&set(json!({})), &set(json!({"storage": {"size": "11Gi"}}))));
         assert!(!template_differs(&set(json!({})), &set(json!({"storage": {"size": "10240Mi"}, "port": 2000}))));
     }
@@ -117,30 +143,37 @@ mod tests {
         let owned_by = json!([other, deleting.owner_reference(false)]);
         let (free, owned) = (claim("1Gi", json!({}), json!([other])), claim("1Gi", json!({}), owned_by.clone()));
         assert_eq!([ownership_patch(&keeping, &free), ownership_patch(&deleting, &owned)], [None, None]);
-        assert_eq!(ownership_patch(&deleting, &free).unwrap()["metadata"]["ownerReferences"], owned_by);
-        assert_eq!(ownership_patch(&keeping, &owned).unwrap()["metadata"]["ownerReferences"], json!([other]));
+        assert_eq!(json!(ownership_patch(&deleting, &free).unwrap())["metadata"]["ownerReferences"], owned_by);
+        assert_eq!(json!(ownership_patch(&keeping, &owned).unwrap())["metadata"]["ownerReferences"], json!([other]));
     }
 
     #[test]
     fn a_paused_store_lets_a_claim_go_but_takes_none() {
         let paused = |policy| store(json!({"paused": true, "storage": {"whenDeleted": policy}}));
         let owned = claim("1Gi", json!({}), json!([paused("Retain").owner_reference(false)]));
-        assert_eq!(ownership_patch(&paused("Retain"), &owned).unwrap()["metadata"]["ownerReferences"], json!([]));
+        assert_eq!(
+            json!(ownership_patch(&paused("Retain"), &owned).unwrap())["metadata"]["ownerReferences"],
+            json!([])
+        );
         assert_eq!(ownership_patch(&paused("Delete"), &claim("1Gi", json!({}), json!([]))), None);
     }
 
     #[test]
     fn only_an_unbound_claim_that_was_made_for_other_settings_is_replaced() {
         let store = store(json!({"storage": {"storageClassName": "right"}}));
-        let verdict = |phase: &str, user: Option<&str>, spec: Value| {
+        let is_replaced = |phase: &str, user: Option<&str>, spec: Value| {
             let metadata = json!({"annotations": user.map(|uid| json!({USED_BY_ANNOTATION: uid}))});
             needs_replacing(&store, &object(json!({"metadata": metadata, "spec": spec, "status": {"phase": phase}})))
         };
         let class = |name: &str| json!({"storageClassName": name});
-        assert!(verdict("Pending", Some("earlier"), class("right")) && verdict("Pending", None, class("wrong")));
-        assert!(!verdict("Pending", None, class("right")) && !verdict("Pending", Some(&store.uid), class("wrong")));
-        assert!(!verdict("Bound", Some("earlier"), class("wrong")));
-        assert!(!verdict("Pending", Some("earlier"), json!({"dataSource": {"name": "snapshot"}})));
+        assert!(
+            is_replaced("Pending", Some("earlier"), class("right")) && is_replaced("Pending", None, class("wrong"))
+        );
+        assert!(
+            !is_replaced("Pending", None, class("right")) && !is_replaced("Pending", Some(&store.uid), class("wrong"))
+        );
+        assert!(!is_replaced("Bound", Some("earlier"), class("wrong")));
+        assert!(!is_replaced("Pending", Some("earlier"), json!({"dataSource": {"name": "snapshot"}})));
     }
 
     #[test]

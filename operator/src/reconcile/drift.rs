@@ -1,24 +1,22 @@
-//! Tells whether a live object still says what the operator wants it to say.
+//! Detects drift: a field that the operator sets, and that has another value in the live object.
 //!
 //! What others add is not drift: the API server's defaults, a restart annotation, a policy's extra container. A field
 //! that the operator stops wanting is caught by the digest that every child is annotated with.
 
-use serde_json::{Value, json};
+use serde::Serialize;
+use serde_json::Value;
+use tenantstore_crds::Amount;
 
-use crate::{api::Object, quantity::amount};
+use crate::json::to_json;
 
 /// Maps in which an extra entry changes the meaning of the rest.
 const EXACT_MAPS: [&str; 2] = ["selector", "nodeSelector"];
 /// Maps of quantities, which the API server respells.
 const QUANTITY_MAPS: [&str; 2] = ["requests", "limits"];
 
-pub fn is_as_wanted(live: &Object, wanted: &Value) -> bool {
-    let mut live = json!(live);
-    // An object that came in a list, as all do after a restart, does not state its type.
-    for field in ["apiVersion", "kind"] {
-        live[field] = wanted[field].clone();
-    }
-    satisfies(&live, wanted)
+/// Compares the objects as JSON, so that every field that a builder sets is covered.
+pub fn is_as_wanted<K: Serialize>(live: &K, wanted: &K) -> bool {
+    satisfies(&to_json(live), &to_json(wanted))
 }
 
 fn satisfies(live: &Value, wanted: &Value) -> bool {
@@ -46,11 +44,15 @@ fn satisfies(live: &Value, wanted: &Value) -> bool {
 }
 
 fn same_quantity(live: &Value, wanted: &Value) -> bool {
-    live == wanted || matches!((amount(live), amount(wanted)), (Some(a), Some(b)) if (a - b).abs() <= b * 1e-12)
+    let [live_amount, wanted_amount] = [live, wanted].map(|quantity| Amount::parse(quantity.as_str()?));
+    live == wanted || (live_amount.is_some() && live_amount == wanted_amount)
 }
 
 #[cfg(test)]
 mod tests {
+    use k8s_openapi::api::core::v1::ConfigMap;
+    use serde_json::json;
+
     use super::*;
     use crate::fixtures::object;
 
@@ -85,7 +87,10 @@ mod tests {
     #[test]
     fn a_listed_object_that_lacks_its_type_is_not_drift() {
         let wanted = json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "a"}, "data": {"k": "v"}});
-        assert!(is_as_wanted(&object(json!({"metadata": {"name": "a"}, "data": {"k": "v"}})), &wanted));
+        assert!(is_as_wanted::<ConfigMap>(
+            &object(json!({"metadata": {"name": "a"}, "data": {"k": "v"}})),
+            &object(wanted)
+        ));
     }
 
     #[test]

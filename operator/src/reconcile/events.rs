@@ -1,52 +1,51 @@
 //! The Events that tell of a change in a store's conditions.
 
 use jiff::Timestamp;
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, MicroTime};
-use kube::{Resource, ResourceExt};
-use serde_json::json;
+use k8s_openapi::{
+    api::events::v1::Event,
+    apimachinery::pkg::apis::meta::v1::{Condition, MicroTime},
+};
+use kube::{Resource, ResourceExt, api::ObjectMeta};
 use tenantstore_crds::TenantStoreStatus;
 
 use super::status::{DEGRADED, is_good};
-use crate::{
-    api::{Kind, Object},
-    names::MANAGER,
-};
+use crate::{names::MANAGER, store::RawStore};
 
 /// One Event for each condition that has a new reason, and for each new cause of degradation.
 ///
 /// kube's recorder is not used: it folds Events of one reason into the first, and would drop the names of later pods.
 pub fn for_changes(
-    store: &Object,
+    store: &RawStore,
     before: &TenantStoreStatus,
     after: &TenantStoreStatus,
     identity: &str,
     now: Timestamp,
-) -> Vec<Object> {
+) -> Vec<Event> {
     let is_news = |condition: &&Condition| match before.conditions.iter().find(|old| old.type_ == condition.type_) {
         Some(old) => {
             old.reason != condition.reason || (condition.type_ == DEGRADED && old.message != condition.message)
         }
         None => condition.type_ != DEGRADED || !is_good(condition),
     };
-    let event = |condition: &Condition| {
-        let mut event = Object::new("", &Kind::Event.resource()).data(json!({
-            "type": if condition.type_ == DEGRADED && !is_good(condition) { "Warning" } else { "Normal" },
-            "action": "Reconcile",
-            "reason": condition.reason,
-            "note": condition.message,
-            "eventTime": MicroTime(now),
-            "regarding": store.object_ref(&Kind::TenantStore.resource()),
-            "reportingController": MANAGER,
-            "reportingInstance": identity,
-        }));
-        (event.metadata.name, event.metadata.generate_name) = (None, Some(format!("{}-", store.name_any())));
-        event
+    let event = |condition: &Condition| Event {
+        metadata: ObjectMeta { generate_name: Some(format!("{}-", store.name_any())), ..Default::default() },
+        type_: Some(if condition.type_ == DEGRADED && !is_good(condition) { "Warning" } else { "Normal" }.into()),
+        action: Some("Reconcile".into()),
+        reason: Some(condition.reason.clone()),
+        note: Some(condition.message.clone()),
+        event_time: Some(MicroTime(now)),
+        regarding: Some(store.object_ref(&())),
+        reporting_controller: Some(MANAGER.into()),
+        reporting_instance: Some(identity.into()),
+        ..Default::default()
     };
     after.conditions.iter().filter(is_news).map(event).collect()
 }
 
 #[cfg(test)]
 mod tests {
+    use serde_json::json;
+
     use super::*;
     use crate::fixtures::object;
 
@@ -61,10 +60,7 @@ mod tests {
         let store = object(json!({"metadata": {"name": "a"}}));
         let events = |before, after| -> Vec<String> {
             let events = for_changes(&store, before, after, "me", Timestamp::UNIX_EPOCH);
-            events
-                .iter()
-                .map(|event| format!("{} {}", event.data["type"], event.data["note"]).replace('"', ""))
-                .collect()
+            events.into_iter().map(|event| format!("{} {}", event.type_.unwrap(), event.note.unwrap())).collect()
         };
         let (none, healthy) = (TenantStoreStatus::default(), degraded("False", "Healthy", "well"));
         let (one, two) = (degraded("True", "SidecarMissing", "p"), degraded("True", "SidecarMissing", "p, q"));

@@ -1,54 +1,53 @@
-//! What Kubernetes says about a store's pods, and what the pods say about themselves.
+//! What Kubernetes says about a store's pods, and what the pods report about themselves.
 
-use std::{net::SocketAddr, time::Duration};
+use std::{
+    net::{IpAddr, SocketAddr},
+    time::Duration,
+};
 
-use anyhow::{anyhow, ensure};
-use http_body_util::{BodyExt, Empty, Limited};
-use hyper::{Request, body::Bytes, client::conn::http1, header};
-use hyper_util::rt::TokioIo;
+use anyhow::ensure;
 use jiff::{SignedDuration, Timestamp};
-use kube::ResourceExt;
+use k8s_openapi::api::core::v1::{ContainerStatus, Pod};
+use kube::{Resource, ResourceExt, api::ObjectMeta};
 use serde::Deserialize;
-use serde_json::{Value, json};
 use tenantstore_crds::{Mode, StoreStatus};
-use tokio::net::TcpStream;
 
 use super::volume::DataVolume;
 use crate::{
-    api::{Object, items, named},
+    api::Object,
     children::container,
     names::{
         CONTAINER, INJECT_LABEL, OPS_PORT, POD_REVISION_ANNOTATION, REFRESH_ANNOTATION, SHARD_LABEL,
         SPEC_REVISION_ANNOTATION,
     },
-    store::Store,
+    store::ParsedStore,
     topology::Slot,
 };
 
 const REPORT_TIMEOUT: Duration = Duration::from_secs(3);
 const MAX_REPORT_BYTES: usize = 1 << 20;
 /// Longer than it takes to attach a volume and pull an image.
-const LONGEST_START: SignedDuration = SignedDuration::from_mins(5);
-/// Kubernetes puts it on the pods of a StatefulSet.
+const START_TIMEOUT: SignedDuration = SignedDuration::from_mins(5);
+/// Kubernetes puts this label on the pods of a StatefulSet.
 const TEMPLATE_REVISION_LABEL: &str = "controller-revision-hash";
 
 #[derive(Debug, Clone, Default)]
 pub struct StorePod {
     pub name: String,
     pub uid: Option<String>,
-    /// Its place in a Standalone store.
+    /// Only a Standalone store's pod has a slot.
     pub slot: Option<Slot>,
-    /// Whether no StatefulSet owns it.
+    /// Whether no StatefulSet owns the pod.
     pub orphaned: bool,
-    /// Whether it has got as far as running a container.
+    /// Whether the pod has left the phase Pending.
     pub started: bool,
     /// Since when Kubernetes has counted the whole pod as ready.
     pub ready_since: Option<Timestamp>,
-    /// The revision of its StatefulSet that it was made from.
+    /// The revision of its StatefulSet that the pod was created from.
     pub template_revision: Option<String>,
     /// False for a labelled pod that was created without the sidecar.
     pub has_store: bool,
-    /// The kubelet's verdict on the store's container.
+    /// Whether the kubelet counts the store's container as ready.
     pub container_ready: bool,
     /// Why the container does not run, if waiting will not help.
     pub failure: Option<&'static str>,
@@ -56,6 +55,7 @@ pub struct StorePod {
     pub spec_revision: Option<String>,
     /// See [`container::access_flags`].
     pub access_flags: Vec<String>,
+    /// The value of [`REFRESH_ANNOTATION`].
     pub refresh: Option<String>,
     pub data_volume: DataVolume,
     /// The operations port, while the container runs.
@@ -68,118 +68,145 @@ pub fn in_slot(pods: &[StorePod], slot: Slot) -> Option<&StorePod> {
     pods.iter().find(|pod| pod.slot == Some(slot))
 }
 
-/// Reduces a pod to the parts that [`StorePod::new`] reads. The rest, its environment included, is not ours to hold.
-pub fn slim(pod: &mut Object) {
-    pod.annotations_mut().retain(|name, _| {
-        [POD_REVISION_ANNOTATION, SPEC_REVISION_ANNOTATION, REFRESH_ANNOTATION].contains(&name.as_str())
-    });
-    let (spec, status) = (&pod.data["spec"], &pod.data["status"]);
-    let (containers, statuses) = match pod.labels().contains_key(SHARD_LABEL) {
-        true => ("containers", "containerStatuses"),
-        false => ("initContainers", "initContainerStatuses"),
-    };
-    let container = named(&spec[containers], CONTAINER);
-    let container_status = named(&status[statuses], CONTAINER).unwrap_or(&Value::Null);
-    let ready = items(&status["conditions"]).iter().find(|it| it["type"] == "Ready" && it["status"] == "True");
-    // The store's container mounts its data first.
-    let data_volume =
-        container.and_then(|container| named(&spec["volumes"], container["volumeMounts"][0]["name"].as_str()?));
-    pod.data = json!({
-        "dataVolume": data_volume,
-        "accessFlags": container.map(container::access_flags),
-        "readySince": ready.map(|condition| &condition["lastTransitionTime"]),
-        "phase": status["phase"],
-        "ip": status["podIP"],
-        "unschedulable": items(&status["conditions"]).iter().any(|condition| condition["reason"] == "Unschedulable"),
-        "opsPort": container.and_then(|container| named(&container["ports"], OPS_PORT)).map(|port| &port["containerPort"]),
-        "ready": container_status["ready"],
-        "running": container_status["state"]["running"].is_object(),
-        "waiting": container_status["state"]["waiting"]["reason"],
-        "lastExit": container_status["lastState"]["terminated"]["reason"],
-    });
+/// A pod reduced to what the operator reads. The rest, which may hold secrets in its environment, is never cached.
+#[derive(Debug, Clone, Deserialize, Resource)]
+#[resource(inherit = Pod)]
+#[serde(from = "Pod")]
+pub struct CachedPod {
+    metadata: ObjectMeta,
+    pub phase: String,
+    container_running: bool,
+    /// The fields that depend on neither the store nor the time.
+    summary: StorePod,
+}
+
+impl From<Pod> for CachedPod {
+    fn from(pod: Pod) -> Self {
+        let (name, is_standalone) = (pod.name_any(), pod.labels().contains_key(SHARD_LABEL));
+        let (mut metadata, spec, status) = (pod.metadata, pod.spec.unwrap_or_default(), pod.status.unwrap_or_default());
+        let mut annotations = metadata.annotations.take().unwrap_or_default();
+        let (containers, statuses) = match is_standalone {
+            true => (spec.containers, status.container_statuses),
+            false => (spec.init_containers.unwrap_or_default(), status.init_container_statuses),
+        };
+        let container = containers.iter().find(|container| container.name == CONTAINER);
+        let container_status = statuses.into_iter().flatten().find(|it| it.name == CONTAINER).unwrap_or_default();
+        let container_running = container_status.state.as_ref().is_some_and(|state| state.running.is_some());
+
+        let (phase, conditions) = (status.phase.unwrap_or_default(), status.conditions.unwrap_or_default());
+        let ready = conditions.iter().find(|condition| condition.type_ == "Ready" && condition.status == "True");
+        let unschedulable = conditions.iter().any(|condition| condition.reason.as_deref() == Some("Unschedulable"));
+        let ops_port = container.and_then(|container| {
+            let port = container.ports.iter().flatten().find(|port| port.name.as_deref() == Some(OPS_PORT))?;
+            u16::try_from(port.container_port).ok()
+        });
+        let ip: Option<IpAddr> = status.pod_ip.and_then(|ip| ip.parse().ok()).filter(|_| container_running);
+        // The store's container mounts its data first.
+        let data_mount = container.and_then(|container| container.volume_mounts.as_ref()?.first());
+        let data_volume = data_mount.and_then(|mount| spec.volumes.iter().flatten().find(|it| it.name == mount.name));
+
+        let summary = StorePod {
+            uid: metadata.uid.clone(),
+            slot: None,
+            orphaned: metadata.owner_references.as_ref().is_none_or(Vec::is_empty),
+            started: phase != "Pending",
+            ready_since: ready.and_then(|condition| condition.last_transition_time.as_ref()).map(|time| time.0),
+            template_revision: metadata.labels.as_ref().and_then(|labels| labels.get(TEMPLATE_REVISION_LABEL)).cloned(),
+            has_store: ops_port.is_some(),
+            container_ready: container_status.ready,
+            failure: failure(&container_status).or(unschedulable.then_some("cannot be scheduled; see its events")),
+            pod_revision: annotations.remove(POD_REVISION_ANNOTATION),
+            spec_revision: annotations.remove(SPEC_REVISION_ANNOTATION),
+            access_flags: container.map(container::access_flags).unwrap_or_default(),
+            refresh: annotations.remove(REFRESH_ANNOTATION),
+            data_volume: data_volume.map(|volume| DataVolume::new(&name, volume)).unwrap_or_default(),
+            address: ip.zip(ops_port).map(SocketAddr::from),
+            report: None,
+            name,
+        };
+        Self { metadata, phase, container_running, summary }
+    }
+}
+
+/// The kubelet alternates between several reasons for one failure. They share a text, so the status does not flap.
+fn failure(status: &ContainerStatus) -> Option<&'static str> {
+    let last_exit = status.last_state.as_ref().and_then(|state| state.terminated.as_ref()?.reason.as_deref());
+    match status.state.as_ref()?.waiting.as_ref()?.reason.as_deref()? {
+        "ErrImagePull" | "ImagePullBackOff" | "ErrImageNeverPull" | "InvalidImageName" => Some("cannot pull its image"),
+        "CrashLoopBackOff" if last_exit == Some("OOMKilled") => Some("runs out of memory; raise pod.resources"),
+        "CrashLoopBackOff" => Some("keeps exiting; see its log"),
+        "CreateContainerConfigError" | "CreateContainerError" | "RunContainerError" => {
+            Some("cannot start its container; see its events")
+        }
+        _ => None,
+    }
 }
 
 impl StorePod {
-    /// Takes a slimmed pod. Returns `None` for one that has ended, is ending, or merely shares the store's label.
-    pub fn new(store: &Store, pod: &Object) -> Option<Self> {
-        let facts = &pod.data;
-        let ops_port = facts["opsPort"].as_u64().and_then(|port| u16::try_from(port).ok());
+    /// Returns `None` for a pod that has ended, is terminating, or merely shares the store's label.
+    pub fn new(store: &ParsedStore, pod: &CachedPod) -> Option<Self> {
         let belongs = match store.spec.mode {
             Mode::Standalone => pod.labels().contains_key(SHARD_LABEL),
-            Mode::Sidecar => ops_port.is_some() || pod.labels().contains_key(INJECT_LABEL),
+            Mode::Sidecar => pod.summary.has_store || pod.labels().contains_key(INJECT_LABEL),
         };
-        let ended =
-            pod.metadata.deletion_timestamp.is_some() || facts["phase"] == "Succeeded" || facts["phase"] == "Failed";
-        let is_overdue =
-            pod.creation_timestamp().is_some_and(|created| Timestamp::now().duration_since(created.0) > LONGEST_START);
-        // A failure goes by one text while the kubelet alternates between its reasons, so the status stays still.
-        let failure = match facts["waiting"].as_str() {
-            Some("ErrImagePull" | "ImagePullBackOff" | "ErrImageNeverPull" | "InvalidImageName") => {
-                Some("cannot pull its image")
-            }
-            Some("CrashLoopBackOff") if facts["lastExit"] == "OOMKilled" => {
-                Some("runs out of memory; raise pod.resources")
-            }
-            Some("CrashLoopBackOff") => Some("keeps exiting; see its log"),
-            Some("CreateContainerConfigError" | "CreateContainerError" | "RunContainerError") => {
-                Some("cannot start its container; see its events")
-            }
-            _ if facts["unschedulable"] == true => Some("cannot be scheduled; see its events"),
-            _ => (facts["phase"] == "Pending" && facts["running"] != true && is_overdue)
-                .then_some("does not start; see its events"),
-        };
-        let ip = facts["ip"].as_str().and_then(|ip| ip.parse().ok()).filter(|_| facts["running"] == true);
+        let ended = pod.is_terminating() || pod.phase == "Succeeded" || pod.phase == "Failed";
+        let is_stuck = !pod.summary.started
+            && !pod.container_running
+            && pod
+                .creation_timestamp()
+                .is_some_and(|created| Timestamp::now().duration_since(created.0) > START_TIMEOUT);
         (belongs && !ended).then(|| Self {
-            name: pod.name_any(),
-            uid: pod.uid(),
-            slot: Slot::of_pod(store, &pod.name_any()).filter(|_| store.spec.mode == Mode::Standalone),
-            orphaned: pod.owner_references().is_empty(),
-            started: facts["phase"] != "Pending",
-            ready_since: facts["readySince"].as_str().and_then(|time| time.parse().ok()),
-            template_revision: pod.labels().get(TEMPLATE_REVISION_LABEL).cloned(),
-            has_store: ops_port.is_some(),
-            container_ready: facts["ready"] == true,
-            failure,
-            pod_revision: pod.annotations().get(POD_REVISION_ANNOTATION).cloned(),
-            spec_revision: pod.annotations().get(SPEC_REVISION_ANNOTATION).cloned(),
-            data_volume: DataVolume::new(&pod.name_any(), &facts["dataVolume"]),
-            access_flags: Vec::deserialize(&facts["accessFlags"]).unwrap_or_default(),
-            refresh: pod.annotations().get(REFRESH_ANNOTATION).cloned(),
-            address: ip.zip(ops_port).map(|(ip, port)| SocketAddr::new(ip, port)),
-            report: None,
+            slot: Slot::of_pod(store, &pod.summary.name).filter(|_| store.spec.mode == Mode::Standalone),
+            failure: pod.summary.failure.or(is_stuck.then_some("does not start; see its events")),
+            ..pod.summary.clone()
         })
-    }
-
-    pub async fn with_report(mut self) -> Self {
-        if let Some(address) = self.address {
-            match tokio::time::timeout(REPORT_TIMEOUT, fetch_report(address))
-                .await
-                .unwrap_or_else(|late| Err(late.into()))
-            {
-                Ok(report) => self.report = Some(report),
-                Err(error) => tracing::debug!(pod = self.name, %error, "no report"),
-            }
-        }
-        self
     }
 }
 
-async fn fetch_report(address: SocketAddr) -> anyhow::Result<StoreStatus> {
-    let (mut sender, connection) = http1::handshake(TokioIo::new(TcpStream::connect(address).await?)).await?;
-    let exchange = async move {
-        let request = Request::get("/-/status").header(header::HOST, address.to_string()).body(Empty::<Bytes>::new())?;
-        let response = sender.send_request(request).await?;
+/// Asks pods for `/-/status`.
+pub struct StatusClient(reqwest::Client);
+
+impl StatusClient {
+    pub fn new() -> Self {
+        let builder = reqwest::Client::builder()
+            // A request goes to the pod's own address and nowhere else, whatever the environment or the pod says.
+            .no_proxy()
+            .redirect(reqwest::redirect::Policy::none())
+            // The port is plain HTTP, so the system's root certificates need not exist.
+            .tls_certs_only([])
+            // An idle connection to every pod would cost memory, and could outlive its pod.
+            .pool_max_idle_per_host(0)
+            .timeout(REPORT_TIMEOUT);
+        Self(builder.build().expect("these settings read nothing from the system"))
+    }
+
+    /// Fills in [`StorePod::report`], if the pod answers.
+    pub async fn add_report(&self, mut pod: StorePod) -> StorePod {
+        if let Some(address) = pod.address {
+            match self.fetch(address).await {
+                Ok(report) => pod.report = Some(report),
+                Err(error) => tracing::debug!(pod = pod.name, error = format!("{error:#}"), "no report"),
+            }
+        }
+        pod
+    }
+
+    async fn fetch(&self, address: SocketAddr) -> anyhow::Result<StoreStatus> {
+        let mut response = self.0.get(format!("http://{address}/-/status")).send().await?;
         ensure!(response.status().is_success(), "the answer was {}", response.status());
-        let body =
-            Limited::new(response.into_body(), MAX_REPORT_BYTES).collect().await.map_err(|error| anyhow!(error))?;
-        Ok(serde_json::from_slice(&body.to_bytes())?)
-    };
-    // The connection ends when `exchange` drops the sender.
-    tokio::join!(exchange, connection).0
+        let mut body = Vec::new();
+        while let Some(chunk) = response.chunk().await? {
+            ensure!(body.len() + chunk.len() <= MAX_REPORT_BYTES, "the answer is too long");
+            body.extend_from_slice(&chunk);
+        }
+        Ok(serde_json::from_slice(&body)?)
+    }
 }
 
 #[cfg(test)]
 mod tests {
+    use serde_json::{Value, json};
+
     use super::*;
     use crate::fixtures::{object, sidecar_store};
 
@@ -195,9 +222,8 @@ mod tests {
     }
 
     fn read(pod: Value) -> Option<StorePod> {
-        let mut pod = object(pod);
-        slim(&mut pod);
-        assert!(!json!(pod).to_string().contains("private"));
+        let pod: CachedPod = object(pod);
+        assert!(!format!("{pod:?}").contains("private"));
         StorePod::new(&sidecar_store(), &pod)
     }
 

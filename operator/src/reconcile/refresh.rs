@@ -1,18 +1,18 @@
 //! Makes the kubelet deliver a changed ConfigMap or Secret now, instead of in a minute or so.
 //!
 //! The kubelet rewrites a pod's files whenever the pod changes, so the pod is annotated. It may see the annotation
-//! before it sees the new content, so that is done twice, and a few more times while the pod reports old settings.
+//! before it sees the new content, so the pod is annotated twice, and a few more times while it reports old settings.
 
 use jiff::Timestamp;
 
 use super::pods::StorePod;
 
 const PAUSE_MS: u64 = 2000;
-const FEWEST_ATTEMPTS: u32 = 2;
-const MOST_ATTEMPTS: u32 = 5;
+const MIN_ATTEMPTS: u32 = 2;
+const MAX_ATTEMPTS: u32 = 5;
 
 #[derive(Debug, PartialEq)]
-pub enum Step {
+pub enum RefreshStep {
     /// Set the refresh annotation to this: the files' revision, the attempt and the time.
     Annotate(String),
     Wait,
@@ -20,21 +20,21 @@ pub enum Step {
 }
 
 /// `behind` says whether the pod reports older settings or tokens.
-pub fn next_step(pod: &StorePod, files_revision: &str, behind: bool, now: Timestamp) -> Step {
+pub fn next_step(pod: &StorePod, files_revision: &str, behind: bool, now: Timestamp) -> RefreshStep {
     if pod.address.is_none() {
-        return Step::Done;
+        return RefreshStep::Done;
     }
     let earlier = pod.refresh.as_deref().and_then(|value| {
         let (attempts, time_ms) = value.strip_prefix(files_revision)?.strip_prefix('/')?.split_once('/')?;
         Some((attempts.parse().ok()?, time_ms.parse().ok()?))
     });
     let (attempts, last_ms): (u32, i64) = earlier.unwrap_or_default();
-    if attempts >= if behind { MOST_ATTEMPTS } else { FEWEST_ATTEMPTS } {
-        Step::Done
+    if attempts >= if behind { MAX_ATTEMPTS } else { MIN_ATTEMPTS } {
+        RefreshStep::Done
     } else if now.as_millisecond().abs_diff(last_ms) < PAUSE_MS {
-        Step::Wait
+        RefreshStep::Wait
     } else {
-        Step::Annotate(format!("{files_revision}/{}/{}", attempts + 1, now.as_millisecond()))
+        RefreshStep::Annotate(format!("{files_revision}/{}/{}", attempts + 1, now.as_millisecond()))
     }
 }
 
@@ -51,7 +51,7 @@ mod tests {
         };
         let annotated =
             |second: &i64| match next_step(&pod, "files", behind, Timestamp::from_second(1000 + second).unwrap()) {
-                Step::Annotate(value) => {
+                RefreshStep::Annotate(value) => {
                     pod.refresh = Some(value);
                     true
                 }

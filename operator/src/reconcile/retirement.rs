@@ -1,14 +1,15 @@
 //! Decides which of the pods that the spec no longer asks for must stay.
 //!
-//! One stays until it says itself that it holds nothing. Retention empties it, and waits for uploads, so no timer is
-//! kept here, and a sender that still writes to it loses nothing. The only record of such a pod is its StatefulSet's
-//! count of replicas: whoever lowers that count or deletes the StatefulSet ends the pod at once. Its claim stays.
+//! Such a pod stays until it reports that it is empty. Retention empties it, and waits for uploads, so no timer is kept
+//! here, and a sender that still writes to it loses nothing. The only record of such a pod is its StatefulSet's count
+//! of replicas: whoever lowers that count or deletes the StatefulSet ends the pod at once. Its claim stays.
 //!
-//! A store that is created again has no StatefulSets to go by. So it also runs a pod for each claim that it has not
-//! used yet, which then goes by the same rule.
+//! A store that is deleted and created again has no StatefulSets to count from. So it also runs a pod for each claim
+//! that it has not used yet, and retires that pod by the same rule.
 
 use std::sync::Arc;
 
+use k8s_openapi::api::{apps::v1::StatefulSet, core::v1::PersistentVolumeClaim};
 use kube::ResourceExt;
 
 use super::{
@@ -16,27 +17,27 @@ use super::{
     pods::{self, StorePod},
 };
 use crate::{
-    api::{ApiError, Kind, Object},
-    children::{Child, drop_nulls, stateful_set},
-    store::Store,
+    api::{ApiError, Object},
+    children::stateful_set,
+    store::ParsedStore,
     topology::{Shard, Slot, Topology},
 };
 
-/// More replicas than this on a StatefulSet are someone's slip, and are not looked into one by one.
-const MOST_REPLICAS: u64 = 64;
+/// A StatefulSet with more replicas than this was scaled by mistake, and the pods beyond it are not checked for data.
+const MAX_REPLICAS: u32 = 64;
 
 pub async fn topology(
     context: &Context,
-    store: &Store,
-    sets: &[Arc<Object>],
+    store: &ParsedStore,
+    sets: &[Arc<StatefulSet>],
     pods: &[StorePod],
 ) -> Result<Topology, ApiError> {
-    let mut kept = inherited(store, &context.cache.of(store, Kind::Claim));
+    let mut kept = inherited(store, &context.cache.of(store));
     for slot in surplus(store, sets, pods) {
         let pod = pods::in_slot(pods, slot);
         let claim = match store.spec.claim_size() {
             Some(_) if pod.is_none_or(|pod| pod.report.is_none()) => {
-                context.find(store, Kind::Claim, &stateful_set::claim_of(&slot.pod_name(store))).await?
+                context.find(store, &stateful_set::claim_of(&slot.pod_name(store))).await?
             }
             _ => None,
         };
@@ -47,49 +48,48 @@ pub async fn topology(
     Ok(Topology::new(store, kept))
 }
 
-/// Fits a StatefulSet with removed pods to `live`, from which those were counted.
+/// Ties a StatefulSet that has retiring pods to `live`, the version from which those pods were counted.
 ///
-/// It then applies to that very version only, or it would bring back pods that someone has just dropped. And it keeps
-/// its claim template, since to change that, the record of those pods would have to be deleted.
-pub fn pin(set: &mut Child, live: &Object) {
-    set.object["metadata"]["uid"] = live.uid().into();
-    set.object["metadata"]["resourceVersion"] = live.resource_version().into();
-    set.object["spec"]["volumeClaimTemplates"] = live.data["spec"]["volumeClaimTemplates"].clone();
-    drop_nulls(&mut set.object);
+/// The apply then fails on any other version, so it cannot bring back pods that someone has just removed. The claim
+/// template is kept, since changing it means deleting the StatefulSet, which is the only record of those pods.
+pub fn pin(set: &mut StatefulSet, live: &StatefulSet) {
+    set.metadata.uid = live.uid();
+    set.metadata.resource_version = live.resource_version();
+    claims::keep_template(set, live);
+}
+
+pub fn replicas(set: &StatefulSet) -> u32 {
+    set.spec.as_ref().and_then(|spec| spec.replicas?.try_into().ok()).unwrap_or_default()
 }
 
 /// The slots of the claims that an earlier store of this name may have left data on.
-fn inherited(store: &Store, claims: &[Arc<Object>]) -> Vec<Slot> {
-    let is_inherited = |claim: &&Arc<Object>| {
-        claim.metadata.deletion_timestamp.is_none()
-            && claim.data["status"]["phase"] == "Bound"
+fn inherited(store: &ParsedStore, claims: &[Arc<PersistentVolumeClaim>]) -> Vec<Slot> {
+    let is_inherited = |claim: &&Arc<PersistentVolumeClaim>| {
+        !claim.is_terminating()
+            && claims::is_bound(claim)
             && claims::last_user(claim).map_or(claim.creation_timestamp() < store.created, |user| *user != store.uid)
     };
     let slots =
         claims.iter().filter(is_inherited).filter_map(|claim| stateful_set::slot_of_claim(store, &claim.name_any()));
-    slots.filter(|slot| u64::from(slot.replica) < MOST_REPLICAS).collect()
+    slots.filter(|slot| slot.replica < MAX_REPLICAS).collect()
 }
 
 /// The slots that exist and that the spec does not ask for.
-fn surplus(store: &Store, sets: &[Arc<Object>], pods: &[StorePod]) -> Vec<Slot> {
-    let shard = |set: &Arc<Object>| {
-        let pods = set.data["spec"]["replicas"].as_u64()?.min(MOST_REPLICAS) as u32;
-        Some(Shard { number: store.shard_of(&set.name_any())?, pods })
+fn surplus(store: &ParsedStore, sets: &[Arc<StatefulSet>], pods: &[StorePod]) -> Vec<Slot> {
+    let shard = |set: &Arc<StatefulSet>| {
+        Some(Shard { number: store.shard_of(&set.name_any())?, pods: replicas(set).min(MAX_REPLICAS) })
     };
-    let counted =
-        sets.iter().filter(|set| set.metadata.deletion_timestamp.is_none()).filter_map(shard).flat_map(Shard::slots);
-    // These run on while their StatefulSet is replaced.
+    let counted = sets.iter().filter(|set| !set.is_terminating()).filter_map(shard).flat_map(Shard::slots);
+    // Pods keep running without an owner while their StatefulSet is being recreated.
     let orphaned = pods.iter().filter(|pod| pod.orphaned).filter_map(|pod| pod.slot);
     counted.chain(orphaned).filter(|slot| !slot.takes_writes(store)).collect()
 }
 
-/// Where the store cannot be asked, only the lack of a volume shows that there is nothing to keep.
-pub fn may_hold_data(pod: Option<&StorePod>, claim: Option<&Object>) -> bool {
+/// A pod that does not answer counts as empty only if it never started and never had a volume.
+pub fn may_hold_data(pod: Option<&StorePod>, claim: Option<&PersistentVolumeClaim>) -> bool {
     match pod.and_then(|pod| pod.report.as_ref()) {
         Some(report) => !report.empty,
-        None => {
-            pod.is_some_and(|pod| pod.started) || claim.is_some_and(|claim| claim.data["status"]["phase"] != "Pending")
-        }
+        None => pod.is_some_and(|pod| pod.started) || claim.is_some_and(|claim| !claims::is_pending(claim)),
     }
 }
 
@@ -131,7 +131,7 @@ mod tests {
     fn a_claim_that_names_no_user_is_inherited_only_if_it_is_older_than_the_store() {
         let claim = |shard: u32, created: &str| {
             let metadata = json!({"name": format!("data-a-s{shard}-0"), "creationTimestamp": created});
-            Arc::new(object(json!({"metadata": metadata, "status": {"phase": "Bound"}})))
+            Arc::new(object::<PersistentVolumeClaim>(json!({"metadata": metadata, "status": {"phase": "Bound"}})))
         };
         let mut store = store(json!({}));
         store.created = claim(0, "2026-02-01T00:00:00Z").creation_timestamp();
@@ -142,17 +142,17 @@ mod tests {
     #[test]
     fn a_stateful_set_with_removed_pods_is_written_only_over_the_version_that_counted_them() {
         let build = |spec| stateful_set::build(&store(spec), LONE_SHARD, &defaults());
-        let mut live = build(json!({})).object;
+        let mut live = json!(build(json!({})));
         (live["metadata"]["uid"], live["metadata"]["resourceVersion"]) = ("u".into(), "7".into());
         live["spec"]["volumeClaimTemplates"][0]["metadata"]["creationTimestamp"] = json!(null);
         let live = object(live);
         let pinned = |spec| {
             let mut set = build(spec);
             pin(&mut set, &live);
-            set.object
+            set
         };
         assert!(drift::is_as_wanted(&live, &pinned(json!({}))));
-        let grown = pinned(json!({"storage": {"size": "1Ti"}}));
+        let grown = json!(pinned(json!({"storage": {"size": "1Ti"}})));
         assert_eq!([&grown["metadata"]["uid"], &grown["metadata"]["resourceVersion"]], ["u", "7"]);
         assert_eq!(grown["spec"]["volumeClaimTemplates"][0]["spec"]["resources"]["requests"]["storage"], "10Gi");
     }

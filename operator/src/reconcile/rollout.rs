@@ -2,13 +2,14 @@
 //!
 //! A StatefulSet's own rolling update goes by ordinal, so it would stop a shard's last working replica to get to a
 //! broken one, and it cannot tell when senders have caught up. Pods are evicted, not deleted, so the disruption budget
-//! also holds against a drain at the same moment and against a stale view here.
+//! still protects the shard if a node is drained at the same moment or the cache is stale.
 //!
-//! Two kinds of outdated pod stay: an ephemeral one that holds data, and one that waits for its store's turn in an
-//! [upgrade](super::upgrade).
+//! Two kinds of outdated pod are not replaced: an ephemeral one that holds data, and one whose store waits for an
+//! [upgrade](super::upgrade) permit.
 
 use futures::future::join_all;
 use jiff::{SignedDuration, Timestamp};
+use k8s_openapi::api::{apps::v1::StatefulSet, core::v1::Pod};
 use kube::ResourceExt;
 
 use super::{
@@ -16,48 +17,48 @@ use super::{
     pods::{self, StorePod},
     retirement,
     status::{Finding, Reason, listed},
-    upgrade::{self, Refusal, Turn},
+    upgrade::{self, Permit, PermitDenied},
 };
 use crate::{
-    api::{Kind, Object},
+    api::Object,
     children::{container, stateful_set},
     names::HOLD_ROLLOUT_ANNOTATION,
-    store::Store,
+    store::ParsedStore,
     topology::{Shard, Topology},
 };
 
-/// How long a replica is ready before the next one goes. Prometheus retries every 5 s at most, once it has resolved
-/// the pod's new address.
+/// How long a replica must be ready before the next is evicted. Prometheus retries every 5 s at most, once it has
+/// resolved the pod's new address.
 const PAUSE: SignedDuration = SignedDuration::from_secs(30);
-/// How far a replica's newest sample may trail, and it counts as having caught up. Prometheus holds a batch for 5 s.
-const MOST_LAG_MS: i64 = 10_000;
-/// A replica that has not caught up by now may be missing from the senders' configuration.
-const LONGEST_PAUSE: SignedDuration = SignedDuration::from_mins(10);
+/// A replica whose newest sample trails by no more than this has caught up. Prometheus holds a batch for 5 s.
+const MAX_LAG_MS: i64 = 10_000;
+/// A replica that has not caught up after this long may be missing from the senders' configuration.
+const MAX_PAUSE: SignedDuration = SignedDuration::from_mins(10);
 
-enum Step<'a> {
+enum RolloutStep<'a> {
     Done,
     Replace(&'a StorePod),
-    /// With what is waited for.
+    /// Holds a description of what is awaited.
     Wait(String),
 }
 
-/// How the replacing of a store's pods stands.
+/// The progress of replacing a store's pods.
 #[derive(Debug, Default)]
 pub struct Rollout {
-    /// What an unfinished one is doing.
-    pub doing: Option<Finding>,
-    /// Why outdated pods wait for an upgrade's turn.
+    /// The current step, while the rollout is unfinished.
+    pub in_progress: Option<Finding>,
+    /// Why outdated pods wait for an upgrade permit.
     pub postponed: Option<&'static str>,
     /// Names the outdated pods that only their user may delete.
     pub needs_user: Option<Finding>,
-    /// Whether one of those differs from the spec in its port, TLS or tokens.
+    /// Whether one of those pods differs from the spec in its port, TLS or tokens.
     pub has_other_access: bool,
 }
 
 /// Takes the next step in each shard.
 pub async fn advance(
     context: &Context,
-    store: &Store,
+    store: &ParsedStore,
     topology: &Topology,
     pods: &[StorePod],
     pod_revision: &str,
@@ -73,54 +74,56 @@ pub async fn advance(
     }
     if store.holds_rollout {
         let message = format!("held by the annotation {HOLD_ROLLOUT_ANNOTATION}");
-        rollout.doing = (!due.is_empty()).then(|| Finding::new(Reason::RollingOut, message));
+        rollout.in_progress = (!due.is_empty()).then(|| Finding::new(Reason::RollingOut, message));
         return rollout;
     }
 
     let spec_revision = stateful_set::spec_revision(store);
-    // A pod that is empty and ephemeral, has never served or cannot serve has nothing to lose by a bad upgrade.
-    let needs_turn = |pod: &StorePod| {
+    // A pod needs no permit if a bad upgrade costs it nothing: it is empty and ephemeral, never served, or is broken.
+    let needs_permit = |pod: &StorePod| {
         let differs = pod.pod_revision.as_deref() != Some(pod_revision);
         let is_upgrade = pod.spec_revision.as_ref().is_none_or(|revision| differs && *revision == spec_revision);
         is_upgrade && !store.spec.storage.ephemeral && pod.started && !upgrade::is_broken(pod)
     };
-    if due.iter().any(|pod| needs_turn(pod)) && context.upgrades.turn_of(store).is_none() {
-        // A store that is unwell already would halt the upgrade of all the others.
+    if due.iter().any(|pod| needs_permit(pod)) && context.upgrades.permit_of(store).is_none() {
+        // A store that is already unhealthy would halt the upgrade of all the others.
         let serves =
             topology.slots().all(|slot| pods::in_slot(pods, slot).is_some_and(|pod| pod.ready_since.is_some()));
-        rollout.postponed = match serves.then(|| context.upgrades.take_turn(store)) {
+        rollout.postponed = match serves.then(|| context.upgrades.try_acquire(store)) {
             Some(Ok(())) => None,
-            Some(Err(Refusal::OthersFirst)) => Some("the upgrade waits for other stores"),
-            Some(Err(Refusal::Halted)) => Some("the upgrade has halted, since it failed in another store"),
+            Some(Err(PermitDenied::OthersFirst)) => Some("the upgrade waits for other stores"),
+            Some(Err(PermitDenied::Halted)) => Some("the upgrade has halted, since it failed in another store"),
             None => Some("the upgrade waits until every pod is ready"),
         };
-        due.retain(|pod| rollout.postponed.is_none() || !needs_turn(pod));
+        due.retain(|pod| rollout.postponed.is_none() || !needs_permit(pod));
     }
 
     let advance_shard = async |shard: Shard| match next_step(store, shard, &due, pods, Timestamp::now()) {
-        Step::Done => None,
-        Step::Wait(what) => Some(format!("waiting for {what}")),
-        Step::Replace(StorePod { name, uid, .. }) => {
-            match context.cluster.objects(Kind::Pod, Some(&store.namespace)).evict(name, uid.as_deref()).await {
+        RolloutStep::Done => None,
+        RolloutStep::Wait(what) => Some(format!("waiting for {what}")),
+        RolloutStep::Replace(StorePod { name, uid, .. }) => {
+            match context.cluster.namespaced::<Pod>(&store.namespace).evict(name, uid.clone()).await {
                 Err(error) if !error.is_stale() => Some(error.to_string()),
                 _ => Some(format!("replacing {name}")),
             }
         }
     };
     let step = join_all(topology.shards().map(advance_shard)).await.into_iter().flatten().next();
-    rollout.doing = match context.upgrades.turn_of(store) {
-        Some(Turn::Failing) => {
+    rollout.in_progress = match context.upgrades.permit_of(store) {
+        Some(Permit::Failing) => {
             Some(Finding::new(Reason::UpgradeFailed, "a new pod failed, so no further store is upgraded"))
         }
-        Some(Turn::Running) => Some(Finding::new(Reason::Upgrading, step.as_deref().unwrap_or("trying the new pods"))),
+        Some(Permit::Running) => {
+            Some(Finding::new(Reason::Upgrading, step.as_deref().unwrap_or("trying the new pods")))
+        }
         None => step.map(|step| Finding::new(Reason::RollingOut, step)),
     };
     rollout
 }
 
-/// The pods that their StatefulSet would make differently.
-fn outdated<'a>(context: &Context, store: &Store, pods: &'a [StorePod]) -> Vec<&'a StorePod> {
-    let sets = context.cache.of(store, Kind::StatefulSet);
+/// The pods that were created from an older template of their StatefulSet.
+fn outdated<'a>(context: &Context, store: &ParsedStore, pods: &'a [StorePod]) -> Vec<&'a StorePod> {
+    let sets = context.cache.of::<StatefulSet>(store);
     let wanted = |pod: &StorePod| {
         let name = store.stateful_set_name(pod.slot?.shard);
         wanted_revision(sets.iter().find(|set| set.name_any() == name)?)
@@ -131,38 +134,43 @@ fn outdated<'a>(context: &Context, store: &Store, pods: &'a [StorePod]) -> Vec<&
 }
 
 /// The revision that the StatefulSet would give a new pod, once its controller has seen its template.
-fn wanted_revision(set: &Object) -> Option<&str> {
-    let status = &set.data["status"];
-    let current =
-        set.metadata.deletion_timestamp.is_none() && status["observedGeneration"].as_i64() == set.metadata.generation;
-    status["updateRevision"].as_str().filter(|_| current)
+fn wanted_revision(set: &StatefulSet) -> Option<&str> {
+    let status = set.status.as_ref()?;
+    let is_current = !set.is_terminating() && status.observed_generation == set.metadata.generation;
+    status.update_revision.as_deref().filter(|_| is_current)
 }
 
 /// `due` are the pods, of any shard, that are to be replaced.
-fn next_step<'a>(store: &Store, shard: Shard, due: &[&StorePod], pods: &'a [StorePod], now: Timestamp) -> Step<'a> {
+fn next_step<'a>(
+    store: &ParsedStore,
+    shard: Shard,
+    due: &[&StorePod],
+    pods: &'a [StorePod],
+    now: Timestamp,
+) -> RolloutStep<'a> {
     let outdated = (shard.slots().rev().filter_map(|slot| pods::in_slot(pods, slot)))
         .filter(|pod| due.iter().any(|other| other.slot == pod.slot));
-    // One that serves nothing goes first, and at once: the change may be its cure.
-    let Some(next) = outdated.min_by_key(|pod| pod.ready_since.is_some()) else { return Step::Done };
+    // An unready pod is replaced first and without waiting, since the change may be what fixes it.
+    let Some(next) = outdated.min_by_key(|pod| pod.ready_since.is_some()) else { return RolloutStep::Done };
     if next.ready_since.is_none() {
-        return Step::Replace(next);
+        return RolloutStep::Replace(next);
     }
     let newest_ms = |pod: &StorePod| pod.report.as_ref()?.newest_sample_ms;
     for slot in shard.slots().filter(|slot| next.slot != Some(*slot)) {
         let name = slot.pod_name(store);
         let Some((other, since)) = pods::in_slot(pods, slot).and_then(|pod| Some((pod, pod.ready_since?))) else {
-            return Step::Wait(format!("{name} to be ready"));
+            return RolloutStep::Wait(format!("{name} to be ready"));
         };
         // The kubelet takes a while to notice a pod that hangs.
         if other.report.is_none() && next.report.is_some() {
-            return Step::Wait(format!("{name} to answer"));
+            return RolloutStep::Wait(format!("{name} to answer"));
         }
-        let trails = newest_ms(other) < newest_ms(next).map(|time_ms| time_ms.saturating_sub(MOST_LAG_MS));
-        if now.duration_since(since) < if trails && slot.takes_writes(store) { LONGEST_PAUSE } else { PAUSE } {
-            return Step::Wait(format!("senders to catch up with {name}"));
+        let trails = newest_ms(other) < newest_ms(next).map(|time_ms| time_ms.saturating_sub(MAX_LAG_MS));
+        if now.duration_since(since) < if trails && slot.takes_writes(store) { MAX_PAUSE } else { PAUSE } {
+            return RolloutStep::Wait(format!("senders to catch up with {name}"));
         }
     }
-    Step::Replace(next)
+    RolloutStep::Replace(next)
 }
 
 #[cfg(test)]
@@ -202,9 +210,9 @@ mod tests {
         let (store, now) = (store(json!({"replicas": replicas})), Timestamp::from_second(NOW_SECONDS).unwrap());
         let due: Vec<_> = pods.iter().filter(|pod| pod.template_revision.as_deref() != Some("new")).collect();
         match next_step(&store, Shard { number: 0, pods: running }, &due, pods, now) {
-            Step::Done => "done".into(),
-            Step::Replace(pod) => format!("replace {}", pod.name),
-            Step::Wait(what) => what,
+            RolloutStep::Done => "done".into(),
+            RolloutStep::Replace(pod) => format!("replace {}", pod.name),
+            RolloutStep::Wait(what) => what,
         }
     }
 

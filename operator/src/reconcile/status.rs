@@ -11,7 +11,7 @@ use super::{
     rollout::Rollout,
 };
 use crate::{
-    store::Store,
+    store::ParsedStore,
     topology::{Slot, Topology},
 };
 
@@ -19,9 +19,9 @@ pub const READY: &str = "Ready";
 const CONFIG_APPLIED: &str = "ConfigApplied";
 pub const DEGRADED: &str = "Degraded";
 
-/// What an Event's note may hold.
+/// The limit on an Event's note.
 const MAX_MESSAGE_BYTES: usize = 1024;
-const MOST_PODS_NAMED: usize = 10;
+const MAX_PODS_NAMED: usize = 10;
 
 /// The reasons of conditions and Events. The names are public: `docs/resource.md` lists them.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -58,6 +58,7 @@ impl Reason {
     }
 }
 
+/// The reason and message of a condition.
 #[derive(Debug, Clone)]
 pub struct Finding {
     pub reason: Reason,
@@ -73,15 +74,16 @@ impl Finding {
 }
 
 /// `Ok` when a condition is as the user wants it.
-type Verdict = Result<Finding, Finding>;
+type ConditionResult = Result<Finding, Finding>;
 
+/// Everything that one reconcile has learnt about a store.
 pub struct Observation<'a> {
-    pub store: &'a Store,
+    pub store: &'a ParsedStore,
     pub topology: &'a Topology,
     pub pods: &'a [StorePod],
     pub rollout: &'a Rollout,
     pub pods_awaiting_tokens: &'a [String],
-    pub obstacles: &'a [Finding],
+    pub blockers: &'a [Finding],
     pub config_revision: &'a str,
     pub pod_revision: &'a str,
 }
@@ -119,7 +121,7 @@ impl Observation<'_> {
         self.store.spec.mode == Mode::Standalone
     }
 
-    /// A sidecar has no readiness probe, so only its own word counts.
+    /// A sidecar has no readiness probe, so only its own report counts.
     fn is_ready(&self, pod: &StorePod) -> bool {
         let says_ready = pod.report.as_ref().map(|report| report.state == StoreState::Ready);
         if self.standalone() { pod.container_ready && says_ready != Some(false) } else { says_ready == Some(true) }
@@ -147,7 +149,7 @@ impl Observation<'_> {
         listed(text, &missing).map_or(Ok(()), |message| Err(Finding::new(reason, message)))
     }
 
-    /// Fails with the first thing that `complaint` finds to say about a pod.
+    /// Fails with the message of the first pod for which `complaint` returns one.
     fn no_complaint(&self, reason: Reason, complaint: impl Fn(&StorePod) -> Option<String>) -> Result<(), Finding> {
         let first = self.pods.iter().find_map(|pod| Some(format!("the pod {} {}", pod.name, complaint(pod)?)));
         first.map_or(Ok(()), |message| Err(Finding::new(reason, message)))
@@ -167,19 +169,19 @@ impl Observation<'_> {
         })
     }
 
-    /// With no pod, a store is as good as its children. A Standalone one is still waiting for its pods.
-    fn without_pods(&self, reason: Reason) -> Verdict {
-        if let Some(obstacle) = self.obstacles.first() {
-            return Err(obstacle.clone());
+    /// A Sidecar store without pods is fine unless a child cannot be applied. A Standalone one is waiting for its pods.
+    fn without_pods(&self, reason: Reason) -> ConditionResult {
+        if let Some(blocker) = self.blockers.first() {
+            return Err(blocker.clone());
         }
         self.no_missing_pod(reason)?;
         Ok(Finding::new(Reason::NoPods, "no pod asks for this store yet"))
     }
 
-    fn ready(&self) -> Verdict {
-        // A turn in an upgrade is recorded here, so it must show also between two pods.
-        if let Some(doing) = &self.rollout.doing {
-            return Err(doing.clone());
+    fn ready(&self) -> ConditionResult {
+        // An upgrade permit is recorded only in this condition, so it must show even while every pod is ready.
+        if let Some(step) = &self.rollout.in_progress {
+            return Err(step.clone());
         }
         if self.pods.is_empty() {
             return self.without_pods(Reason::PodsNotReady);
@@ -190,7 +192,7 @@ impl Observation<'_> {
             return Err(finding.clone());
         }
         let pods_stay =
-            self.store.spec.paused || !self.obstacles.is_empty() || postponed.is_some() || needs_user.is_some();
+            self.store.spec.paused || !self.blockers.is_empty() || postponed.is_some() || needs_user.is_some();
         if self.standalone() && !pods_stay {
             self.no_pod(Reason::RollingOut, "about to be replaced", |pod| self.is_outdated(pod))?;
         }
@@ -202,7 +204,7 @@ impl Observation<'_> {
         Ok(Finding::new(Reason::PodsReady, Vec::from_iter(notes.into_iter().flatten()).join("; ")))
     }
 
-    fn config_applied(&self) -> Verdict {
+    fn config_applied(&self) -> ConditionResult {
         let is_current = |report: &StoreStatus| report.revision.as_deref() == Some(self.config_revision);
         let is_behind = |pod: &StorePod| pod.has_store && !pod.report.as_ref().is_some_and(is_current);
         if self.store.spec.paused && (self.pods.is_empty() || self.pods.iter().any(is_behind)) {
@@ -229,8 +231,8 @@ impl Observation<'_> {
         Ok(Finding::new(Reason::Applied, "every pod runs these settings"))
     }
 
-    /// The first cause gives the reason. The message has them all, so that a lasting one hides no other.
-    fn health(&self) -> Verdict {
+    /// The first cause gives the reason. The message lists every cause, so that a lasting one hides no other.
+    fn health(&self) -> ConditionResult {
         let of_pods = [
             self.no_missing_sidecar(),
             self.no_complaint(Reason::PodFailing, |pod| pod.failure.map(str::to_owned)),
@@ -240,9 +242,9 @@ impl Observation<'_> {
                 (!problems.is_empty()).then(|| format!("reports: {}", problems.join("; ")))
             }),
         ];
-        let causes: Vec<&Finding> = (self.obstacles.first().into_iter())
+        let causes: Vec<&Finding> = (self.blockers.first().into_iter())
             .chain(&self.rollout.needs_user)
-            .chain(of_pods.iter().filter_map(|verdict| verdict.as_ref().err()))
+            .chain(of_pods.iter().filter_map(|result| result.as_ref().err()))
             .collect();
         let Some(first) = causes.first() else { return Ok(Finding::new(Reason::Healthy, "nothing is wrong")) };
         let messages: Vec<&str> = causes.iter().map(|cause| cause.message.as_str()).collect();
@@ -252,7 +254,7 @@ impl Observation<'_> {
 
 /// `text` and the first few names, if there are any.
 pub fn listed(text: &str, names: &[impl Borrow<str>]) -> Option<String> {
-    let (named, rest) = names.split_at(names.len().min(MOST_PODS_NAMED));
+    let (named, rest) = names.split_at(names.len().min(MAX_PODS_NAMED));
     let more = if rest.is_empty() { String::new() } else { format!(" and {} more", rest.len()) };
     (!names.is_empty()).then(|| format!("{text}: {}{more}", named.join(", ")))
 }
@@ -271,16 +273,16 @@ pub fn unreadable(
 }
 
 fn conditions(
-    verdicts: [Verdict; 3],
+    results: [ConditionResult; 3],
     previous: &TenantStoreStatus,
     generation: Option<i64>,
     now: Timestamp,
 ) -> Vec<Condition> {
     // The API keeps whole seconds.
     let now = Time(Timestamp::from_second(now.as_second()).unwrap_or(now));
-    let condition = |(kind, verdict): (&str, Verdict)| {
-        let status = if verdict.is_ok() != (kind == DEGRADED) { "True" } else { "False" };
-        let (Ok(finding) | Err(finding)) = verdict;
+    let condition = |(kind, result): (&str, ConditionResult)| {
+        let status = if result.is_ok() != (kind == DEGRADED) { "True" } else { "False" };
+        let (Ok(finding) | Err(finding)) = result;
         let unchanged = previous.conditions.iter().find(|old| old.type_ == kind && old.status == status);
         Condition {
             type_: kind.to_owned(),
@@ -291,7 +293,7 @@ fn conditions(
             last_transition_time: unchanged.map_or(&now, |old| &old.last_transition_time).clone(),
         }
     };
-    [READY, CONFIG_APPLIED, DEGRADED].into_iter().zip(verdicts).map(condition).collect()
+    [READY, CONFIG_APPLIED, DEGRADED].into_iter().zip(results).map(condition).collect()
 }
 
 pub fn is_good(condition: &Condition) -> bool {

@@ -1,10 +1,10 @@
-//! Tells when new tokens may be handed out. A sender that got one before its pod did would lose its samples to a 401.
+//! Tells when new tokens may be published. A sender that got one before its pod did would lose its samples to a 401.
 
 use jiff::{SignedDuration, Timestamp};
 
 use super::pods::StorePod;
 
-/// By this time the kubelet has delivered a changed Secret unasked, also to a pod that cannot confirm it.
+/// The kubelet's periodic sync delivers a changed Secret within this time, even to a pod that cannot confirm it.
 const DELIVERY_TIME: SignedDuration = SignedDuration::from_mins(2);
 
 /// Whether a running pod may lack the token files of `revision`.

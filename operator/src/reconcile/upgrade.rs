@@ -1,13 +1,12 @@
-//! Lets an upgrade of the operator, which outdates every store's pods at once, replace them a few stores at a time.
+//! Limits how many stores replace their pods at once after an upgrade of the operator, which outdates them all.
 //!
-//! A store takes a turn before its first pod goes, and gives it back once its new pods have served for a while. The
-//! first store goes alone, and no turn is given while a store that has one is failing. A turn shows as the reason of
-//! the store's `Ready` condition, from which a new leader learns of it.
+//! A store acquires a permit before its first pod is replaced, and releases it once its new pods have served for a
+//! while. The first store is a canary and goes alone. No permit is given while a store that holds one is failing. A
+//! permit shows as the reason of the store's `Ready` condition, from which a new leader restores it.
 
 use std::collections::{HashMap, HashSet};
 
 use jiff::{SignedDuration, Timestamp};
-use kube::ResourceExt;
 use parking_lot::Mutex;
 use tenantstore_crds::StoreState;
 
@@ -16,105 +15,103 @@ use super::{
     status::{READY, Reason},
 };
 use crate::{
-    api::{Object, items},
-    store::Store,
+    store::{ParsedStore, RawStore, StoreKey},
     topology::Topology,
 };
 
-/// How long a store's new pods are ready before its upgrade counts as a success.
-const TRIAL_TIME: SignedDuration = SignedDuration::from_secs(10);
+/// How long a store's new pods must be ready before its upgrade counts as a success.
+const SOAK_TIME: SignedDuration = SignedDuration::from_secs(10);
 
+/// How the upgrade of a store that holds a permit is going.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Turn {
+pub enum Permit {
     Running,
     Failing,
 }
 
-/// Why a store gets no turn yet.
+/// Why a store gets no permit yet.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Refusal {
+pub enum PermitDenied {
     OthersFirst,
     Halted,
 }
 
-/// A store's namespace and name.
-type Key = (String, String);
-
-fn key(store: &Store) -> Key {
-    (store.namespace.clone(), store.name.clone())
-}
-
-/// The turns of all stores, in all watched namespaces.
+/// The permits of all stores, in all watched namespaces.
 pub struct Upgrades {
-    most_at_once: usize,
-    state: Mutex<State>,
+    max_concurrent: usize,
+    state: Mutex<UpgradeState>,
 }
 
 #[derive(Default)]
-struct State {
-    /// The watches whose stores have not been listed yet, and may have turns. `None` watches every namespace.
+struct UpgradeState {
+    /// The namespaces whose stores have not been listed yet, and may hold permits. `None` stands for all namespaces.
     unlisted: HashSet<Option<String>>,
-    turns: HashMap<Key, Turn>,
-    has_succeeded: bool,
+    permits: HashMap<StoreKey, Permit>,
+    canary_succeeded: bool,
 }
 
 impl Upgrades {
-    pub fn new(most_at_once: usize, scopes: &[Option<&str>]) -> Self {
+    pub fn new(max_concurrent: usize, scopes: &[Option<&str>]) -> Self {
         let unlisted = scopes.iter().map(|scope| scope.map(str::to_owned)).collect();
-        Self { most_at_once, state: Mutex::new(State { unlisted, ..State::default() }) }
+        Self { max_concurrent, state: Mutex::new(UpgradeState { unlisted, ..UpgradeState::default() }) }
     }
 
-    /// Takes note of a turn that a listed store's status shows.
-    pub fn recall(&self, object: &Object) {
-        let ready = items(&object.data["status"]["conditions"]).iter().find(|condition| condition["type"] == READY);
-        let has_reason = |reason: Reason| ready.is_some_and(|ready| ready["reason"] == reason.name());
-        for (reason, turn) in [(Reason::Upgrading, Turn::Running), (Reason::UpgradeFailed, Turn::Failing)] {
-            if has_reason(reason) {
-                self.state.lock().turns.insert((object.namespace().unwrap_or_default(), object.name_any()), turn);
+    /// Restores the permit that a listed store's status shows, if any.
+    pub fn restore_permit(&self, object: &RawStore) {
+        let ready = object.status.iter().flat_map(|status| &status.conditions).find(|it| it.type_ == READY);
+        for (reason, permit) in [(Reason::Upgrading, Permit::Running), (Reason::UpgradeFailed, Permit::Failing)] {
+            if ready.is_some_and(|ready| ready.reason == reason.name()) {
+                self.state.lock().permits.insert(StoreKey::of(object), permit);
             }
         }
     }
 
-    pub fn note_listed(&self, scope: Option<&str>) {
+    pub fn mark_listed(&self, scope: Option<&str>) {
         self.state.lock().unlisted.remove(&scope.map(str::to_owned));
     }
 
-    /// Ends the turn of a store that is gone, or is no longer looked after.
-    pub fn forget(&self, namespace: &str, name: &str) {
-        self.state.lock().turns.remove(&(namespace.to_owned(), name.to_owned()));
+    /// Releases the permit of a store that is gone, or whose pods are not being replaced.
+    pub fn release(&self, store: &StoreKey) {
+        self.state.lock().permits.remove(store);
     }
 
-    pub fn turn_of(&self, store: &Store) -> Option<Turn> {
-        self.state.lock().turns.get(&key(store)).copied()
+    pub fn permit_of(&self, store: &ParsedStore) -> Option<Permit> {
+        self.state.lock().permits.get(&store.key()).copied()
     }
 
-    pub fn take_turn(&self, store: &Store) -> Result<(), Refusal> {
+    pub fn try_acquire(&self, store: &ParsedStore) -> Result<(), PermitDenied> {
         let mut state = self.state.lock();
-        if state.turns.values().any(|turn| *turn == Turn::Failing) {
-            return Err(Refusal::Halted);
+        if state.permits.values().any(|permit| *permit == Permit::Failing) {
+            return Err(PermitDenied::Halted);
         }
-        let most = if state.has_succeeded { self.most_at_once } else { 1 };
-        if !state.unlisted.is_empty() || state.turns.len() >= most {
-            return Err(Refusal::OthersFirst);
+        let limit = if state.canary_succeeded { self.max_concurrent } else { 1 };
+        if !state.unlisted.is_empty() || state.permits.len() >= limit {
+            return Err(PermitDenied::OthersFirst);
         }
-        state.turns.insert(key(store), Turn::Running);
+        state.permits.insert(store.key(), Permit::Running);
         Ok(())
     }
 
-    /// Judges the turn that a store has, if any, by its pods.
-    pub fn review(&self, store: &Store, topology: &Topology, pods: &[StorePod], pod_revision: &str, now: Timestamp) {
+    /// Releases the store's permit if all its new pods have soaked, and marks it as failing if one is broken.
+    pub fn update(
+        &self,
+        store: &ParsedStore,
+        topology: &Topology,
+        pods: &[StorePod],
+        pod_revision: &str,
+        now: Timestamp,
+    ) {
         let mut state = self.state.lock();
-        let Some(turn) = state.turns.get_mut(&key(store)) else { return };
+        let Some(permit) = state.permits.get_mut(&store.key()) else { return };
         let is_new = |pod: &StorePod| pod.pod_revision.as_deref() == Some(pod_revision);
-        let has_proved_itself = |pod: &StorePod| {
-            is_new(pod) && pod.ready_since.is_some_and(|since| now.duration_since(since) >= TRIAL_TIME)
-        };
-        if topology.slots().all(|slot| pods::in_slot(pods, slot).is_some_and(has_proved_itself)) {
+        let has_soaked =
+            |pod: &StorePod| is_new(pod) && pod.ready_since.is_some_and(|since| now.duration_since(since) >= SOAK_TIME);
+        if topology.slots().all(|slot| pods::in_slot(pods, slot).is_some_and(has_soaked)) {
             // The success of a rollback says nothing about the next upgrade.
-            state.has_succeeded = *turn == Turn::Running;
-            state.turns.remove(&key(store));
+            state.canary_succeeded = *permit == Permit::Running;
+            state.permits.remove(&store.key());
         } else if pods.iter().any(|pod| is_new(pod) && is_broken(pod)) {
-            *turn = Turn::Failing;
+            *permit = Permit::Failing;
         }
     }
 }
@@ -134,13 +131,13 @@ mod tests {
         topology::Slot,
     };
 
-    fn named(name: &str) -> Store {
+    fn named(name: &str) -> ParsedStore {
         let mut store = store(json!({}));
         store.name = name.to_owned();
         store
     }
 
-    fn review(upgrades: &Upgrades, name: &str, ready_seconds: Option<i64>, failure: Option<&'static str>) {
+    fn update(upgrades: &Upgrades, name: &str, ready_seconds: Option<i64>, failure: Option<&'static str>) {
         let (store, now) = (named(name), Timestamp::from_second(1000).unwrap());
         let pod = StorePod {
             slot: Some(Slot { shard: 0, replica: 0 }),
@@ -149,43 +146,43 @@ mod tests {
             failure,
             ..StorePod::default()
         };
-        upgrades.review(&store, &Topology::new(&store, []), &[pod], "new", now);
+        upgrades.update(&store, &Topology::new(&store, []), &[pod], "new", now);
     }
 
     #[test]
     fn one_store_goes_first_and_then_a_few_until_one_fails() {
         let upgrades = Upgrades::new(2, &[]);
-        let take = |name| upgrades.take_turn(&named(name));
-        assert_eq!(["a", "b"].map(take), [Ok(()), Err(Refusal::OthersFirst)]);
-        review(&upgrades, "a", Some(9), None);
-        assert_eq!(take("b"), Err(Refusal::OthersFirst));
-        review(&upgrades, "a", Some(10), None);
-        assert_eq!(["b", "c", "d"].map(take), [Ok(()), Ok(()), Err(Refusal::OthersFirst)]);
+        let take = |name| upgrades.try_acquire(&named(name));
+        assert_eq!(["a", "b"].map(take), [Ok(()), Err(PermitDenied::OthersFirst)]);
+        update(&upgrades, "a", Some(9), None);
+        assert_eq!(take("b"), Err(PermitDenied::OthersFirst));
+        update(&upgrades, "a", Some(10), None);
+        assert_eq!(["b", "c", "d"].map(take), [Ok(()), Ok(()), Err(PermitDenied::OthersFirst)]);
 
-        review(&upgrades, "b", None, Some("keeps exiting"));
-        review(&upgrades, "c", Some(10), None);
+        update(&upgrades, "b", None, Some("keeps exiting"));
+        update(&upgrades, "c", Some(10), None);
         // A container that keeps exiting also runs at times.
-        review(&upgrades, "b", None, None);
-        assert_eq!(take("d"), Err(Refusal::Halted));
-        upgrades.forget("team", "b");
+        update(&upgrades, "b", None, None);
+        assert_eq!(take("d"), Err(PermitDenied::Halted));
+        upgrades.release(&named("b").key());
         assert_eq!(take("d"), Ok(()));
     }
 
     #[test]
-    fn a_store_that_fails_without_a_turn_halts_nothing() {
+    fn a_store_that_fails_without_a_permit_halts_nothing() {
         let upgrades = Upgrades::new(2, &[]);
-        review(&upgrades, "a", None, Some("keeps exiting"));
-        assert_eq!(upgrades.take_turn(&named("b")), Ok(()));
+        update(&upgrades, "a", None, Some("keeps exiting"));
+        assert_eq!(upgrades.try_acquire(&named("b")), Ok(()));
     }
 
     #[test]
-    fn a_new_leader_gives_no_turn_before_it_knows_those_of_every_namespace() {
+    fn a_new_leader_gives_no_permit_before_it_knows_those_of_every_namespace() {
         let upgrades = Upgrades::new(2, &[Some("team"), Some("other")]);
-        upgrades.note_listed(Some("team"));
-        assert_eq!(upgrades.take_turn(&named("a")), Err(Refusal::OthersFirst));
-        let status = json!({"conditions": [{"type": "Ready", "reason": "UpgradeFailed"}]});
-        upgrades.recall(&object(json!({"metadata": {"name": "a", "namespace": "other"}, "status": status})));
-        upgrades.note_listed(Some("other"));
-        assert_eq!(upgrades.take_turn(&named("a")), Err(Refusal::Halted));
+        upgrades.mark_listed(Some("team"));
+        assert_eq!(upgrades.try_acquire(&named("a")), Err(PermitDenied::OthersFirst));
+        let status = json!({"conditions": [{"type": "Ready", "reason": "UpgradeFailed", "lastTransitionTime": "2030-01-01T00:00:00Z"}]});
+        upgrades.restore_permit(&object(json!({"metadata": {"name": "a", "namespace": "other"}, "status": status})));
+        upgrades.mark_listed(Some("other"));
+        assert_eq!(upgrades.try_acquire(&named("a")), Err(PermitDenied::Halted));
     }
 }

@@ -8,23 +8,26 @@ use std::{sync::Arc, time::Duration};
 
 use anyhow::Context as _;
 use jiff::{SignedDuration, Timestamp, tz::TimeZone};
-use kube::ResourceExt;
+use k8s_openapi::{
+    ByteString,
+    api::{admissionregistration::v1::MutatingWebhookConfiguration, core::v1::Secret},
+};
+use kube::{Resource, ResourceExt, api::ObjectMeta};
 use rustls::{
     ServerConfig,
     pki_types::{CertificateDer, PrivateKeyDer, pem::PemObject},
 };
-use serde_json::json;
 use tokio::sync::watch;
 use x509_parser::{extensions::GeneralName, parse_x509_certificate};
 
 use crate::{
-    api::{Cluster, Kind, Object, decode_bytes, encode_bytes, secret_text},
+    api::{Cluster, as_text, secret_text},
     children::credentials::{CERTIFICATE, PRIVATE_KEY},
     options::Options,
 };
 
 /// The TLS settings to serve with, once there are any.
-pub type Certificate = watch::Receiver<Option<Arc<ServerConfig>>>;
+pub type ServingConfig = watch::Receiver<Option<Arc<ServerConfig>>>;
 
 const CHECK_INTERVAL: Duration = Duration::from_secs(5);
 const DAY: SignedDuration = SignedDuration::from_hours(24);
@@ -58,58 +61,56 @@ fn secret_name(options: &Options) -> String {
     format!("{}-webhook", options.name)
 }
 
-async fn read(cluster: &Cluster, options: &Options) -> anyhow::Result<Option<KeyPair>> {
+async fn read(cluster: &Cluster, options: &Options) -> anyhow::Result<Option<PemPair>> {
     let name = secret_name(options);
-    let secret = cluster.objects(Kind::Secret, Some(&options.namespace)).get(&name).await?;
+    let secret = cluster.namespaced::<Secret>(&options.namespace).get(&name).await?;
     Ok(Some(
-        secret.as_ref().and_then(KeyPair::from_secret).with_context(|| format!("{name} holds no certificate yet"))?,
+        secret.as_ref().and_then(PemPair::from_secret).with_context(|| format!("{name} holds no certificate yet"))?,
     ))
 }
 
 /// Takes one step towards a fresh, published certificate, and returns it if no step was left.
-async fn renew(cluster: &Cluster, options: &Options) -> anyhow::Result<Option<KeyPair>> {
-    let configurations = cluster.objects(Kind::WebhookConfiguration, None);
+async fn renew(cluster: &Cluster, options: &Options) -> anyhow::Result<Option<PemPair>> {
+    let configurations = cluster.all::<MutatingWebhookConfiguration>();
     let mut configuration = configurations.get(&options.name).await?.context("the webhook is not registered")?;
-    let (secrets, name) = (cluster.objects(Kind::Secret, Some(&options.namespace)), secret_name(options));
+    let (secrets, name) = (cluster.namespaced::<Secret>(&options.namespace), secret_name(options));
     let secret = secrets.get(&name).await?;
     let (host, now) = (format!("{}.{}.svc", options.name, options.namespace), Timestamp::now());
 
-    let pair = match secret.as_ref().and_then(KeyPair::from_secret) {
+    let pair = match secret.as_ref().and_then(PemPair::from_secret) {
         Some(pair) if pair.is_good_for(&host, now) => pair,
         _ => {
-            let pair = KeyPair::generate(&host, now)?;
-            // With this owner, the Secret goes when the chart is uninstalled.
-            let resource = Kind::WebhookConfiguration.resource();
-            let owner = json!({"apiVersion": resource.api_version, "kind": resource.kind, "name": options.name, "uid": configuration.uid()});
-            let version = secret.as_ref().and_then(Object::resource_version);
-            let body = json!({
-                "apiVersion": "v1",
-                "kind": "Secret",
-                "metadata": {"name": name, "ownerReferences": [owner], "resourceVersion": version},
-                "type": "kubernetes.io/tls",
-                "data": {CERTIFICATE: encode_bytes(&pair.certificate), PRIVATE_KEY: encode_bytes(&pair.key)},
-            });
-            match secret {
-                Some(_) => secrets.merge(&name, &body).await?,
-                None => secrets.create(&serde_json::from_value(body)?).await?,
+            let pair = PemPair::generate(&host, now)?;
+            let metadata = ObjectMeta {
+                name: Some(name.clone()),
+                // With this owner, the Secret is deleted when the chart is uninstalled.
+                owner_references: configuration.owner_ref(&()).map(|owner| vec![owner]),
+                resource_version: secret.as_ref().and_then(Secret::resource_version),
+                ..Default::default()
             };
+            let entries = [(CERTIFICATE, &pair.certificate), (PRIVATE_KEY, &pair.key)];
+            let data = Some(entries.map(|(key, pem)| (key.to_owned(), ByteString(pem.clone().into_bytes()))).into());
+            let renewed = Secret { metadata, type_: Some("kubernetes.io/tls".into()), data, ..Default::default() };
+            match secret {
+                Some(_) => secrets.merge(&name, &renewed).await?,
+                None => secrets.create(&renewed).await?,
+            }
             pair
         }
     };
 
     let mut published = true;
-    for webhook in configuration.data["webhooks"].as_array_mut().into_iter().flatten() {
-        let field = &mut webhook["clientConfig"]["caBundle"];
-        if let Some(bundle) = extend_bundle(&decode_bytes(field).unwrap_or_default(), &pair.certificate) {
-            *field = encode_bytes(&bundle);
+    for webhook in configuration.webhooks.iter_mut().flatten() {
+        let field = &mut webhook.client_config.ca_bundle;
+        if let Some(bundle) = extend_bundle(&field.as_ref().and_then(as_text).unwrap_or_default(), &pair.certificate) {
+            *field = Some(ByteString(bundle.into_bytes()));
             published = false;
         }
     }
     if !published {
-        let metadata = json!({"resourceVersion": configuration.resource_version()});
-        configurations
-            .merge(&options.name, &json!({"metadata": metadata, "webhooks": configuration.data["webhooks"]}))
-            .await?;
+        configuration.metadata =
+            ObjectMeta { resource_version: configuration.resource_version(), ..Default::default() };
+        configurations.merge(&options.name, &configuration).await?;
     }
     Ok(published.then_some(pair))
 }
@@ -122,12 +123,12 @@ fn extend_bundle(bundle: &str, certificate: &str) -> Option<String> {
 }
 
 /// A certificate and its key, in PEM.
-struct KeyPair {
+struct PemPair {
     certificate: String,
     key: String,
 }
 
-impl KeyPair {
+impl PemPair {
     fn generate(host: &str, now: Timestamp) -> Result<Self, rcgen::Error> {
         let in_days = |days: i32| {
             let date = (now + DAY * days).to_zoned(TimeZone::UTC).date();
@@ -142,7 +143,7 @@ impl KeyPair {
         Ok(Self { certificate: params.self_signed(&key)?.pem(), key: key.serialize_pem() })
     }
 
-    fn from_secret(secret: &Object) -> Option<Self> {
+    fn from_secret(secret: &Secret) -> Option<Self> {
         Some(Self { certificate: secret_text(secret, CERTIFICATE)?, key: secret_text(secret, PRIVATE_KEY)? })
     }
 
@@ -172,7 +173,7 @@ mod tests {
     #[test]
     fn a_certificate_is_replaced_well_before_it_expires() {
         let now: Timestamp = "2030-02-28T12:00:00Z".parse().unwrap();
-        let pair = KeyPair::generate(HOST, now).unwrap();
+        let pair = PemPair::generate(HOST, now).unwrap();
         assert!(pair.is_good_for(HOST, now + DAY * 240));
         assert!(!pair.is_good_for(HOST, now + DAY * 250));
     }
@@ -180,16 +181,16 @@ mod tests {
     #[test]
     fn a_certificate_for_another_name_or_key_is_replaced() {
         let now = Timestamp::now();
-        let (pair, other) = (KeyPair::generate(HOST, now).unwrap(), KeyPair::generate(HOST, now).unwrap());
+        let (pair, other) = (PemPair::generate(HOST, now).unwrap(), PemPair::generate(HOST, now).unwrap());
         assert!(!pair.is_good_for("other.system.svc", now));
-        assert!(!KeyPair { key: other.key, ..pair }.is_good_for(HOST, now));
-        assert!(!KeyPair { certificate: "damaged".into(), key: String::new() }.is_good_for(HOST, now));
+        assert!(!PemPair { key: other.key, ..pair }.is_good_for(HOST, now));
+        assert!(!PemPair { certificate: "damaged".into(), key: String::new() }.is_good_for(HOST, now));
     }
 
     #[test]
     fn the_bundle_keeps_trusting_what_other_replicas_may_still_serve() {
         let certificates: Vec<String> =
-            (0..4).map(|_| KeyPair::generate(HOST, Timestamp::now()).unwrap().certificate).collect();
+            (0..4).map(|_| PemPair::generate(HOST, Timestamp::now()).unwrap().certificate).collect();
         let bundle = certificates.iter().fold(String::new(), |bundle, next| extend_bundle(&bundle, next).unwrap());
         assert_eq!(bundle, [3, 2, 1].map(|index| certificates[index].as_str()).concat());
         assert_eq!(extend_bundle(&bundle, &certificates[3]), None);

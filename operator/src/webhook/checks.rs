@@ -3,13 +3,12 @@
 //! The API server validates a pod after the webhook has answered. A bad value that was patched in would get the user's
 //! pod refused, whatever the webhook's failure policy.
 
-use serde_json::json;
-use tenantstore_crds::PodOptions;
+use tenantstore_crds::{Amount, PodOptions};
 
-use crate::quantity::amount;
+use crate::children::resources::{CPU, EPHEMERAL_STORAGE, MEMORY, limit};
 
 /// Under a lower limit, no container starts.
-const LEAST_LIMIT_BYTES: f64 = (16 << 20) as f64;
+const MIN_LIMIT_BYTES: u64 = 16 << 20;
 
 /// An option that Kubernetes would refuse in a pod, or with which the pod would not run.
 #[derive(Debug, PartialEq, thiserror::Error)]
@@ -20,16 +19,17 @@ fn require(holds: bool, message: impl FnOnce() -> String) -> Result<(), BadPodOp
     if holds { Ok(()) } else { Err(BadPodOption(message())) }
 }
 
-/// What the API server lets pass, such as `512m` for `512Mi`. It is all that a Standalone store needs checked.
+/// Finds limits that the API server accepts but that no pod runs under, such as `512m` for `512Mi`. A Standalone store
+/// needs no other check, since the API server validates its StatefulSet.
 pub fn check_limits(pod: &PodOptions) -> Result<(), BadPodOption> {
-    let limits = &json!(pod.resources)["limits"];
-    ["memory", "ephemeral-storage"].into_iter().try_for_each(|name| {
-        let limit = &limits[name];
+    for name in [MEMORY, EPHEMERAL_STORAGE] {
+        let Some(limit) = limit(pod.resources.as_ref(), name) else { continue };
         // Kubernetes takes 0 for no limit.
-        require(amount(limit).is_none_or(|bytes| bytes == 0.0 || bytes >= LEAST_LIMIT_BYTES), || {
-            format!("resources.limits.{name}: {limit} is under 16Mi; write a size such as 512Mi, since m means thousandths of a byte")
-        })
-    })
+        let valid = Amount::of(limit).is_none_or(|bytes| bytes == Amount::ZERO || bytes.whole() >= MIN_LIMIT_BYTES);
+        let hint = "write a size such as 512Mi, since m means thousandths of a byte";
+        require(valid, || format!("resources.limits.{name}: {:?} is under 16Mi; {hint}", limit.0))?;
+    }
+    Ok(())
 }
 
 pub fn check(pod: &PodOptions) -> Result<(), BadPodOption> {
@@ -45,14 +45,15 @@ pub fn check(pod: &PodOptions) -> Result<(), BadPodOption> {
         "image: must hold no space".into()
     })?;
 
-    let resources = json!(pod.resources);
-    for list in ["requests", "limits"] {
-        for (name, quantity) in resources[list].as_object().into_iter().flatten() {
-            let known = ["cpu", "memory", "ephemeral-storage"].contains(&name.as_str());
+    let resources = pod.resources.clone().unwrap_or_default();
+    for (list, quantities) in [("requests", &resources.requests), ("limits", &resources.limits)] {
+        for (name, quantity) in quantities.iter().flatten() {
+            let known = [CPU, MEMORY, EPHEMERAL_STORAGE].contains(&name.as_str());
             require(known, || format!("resources.{list}: {name:?} is not one of cpu, memory, ephemeral-storage"))?;
-            let valid = amount(quantity).is_some_and(|amount| amount >= 0.0);
-            require(valid, || format!("resources.{list}.{name}: {quantity} is not a quantity such as 100m or 2Gi"))?;
-            let within_limit = amount(&resources["limits"][name]).is_none_or(|limit| amount(quantity) <= Some(limit));
+            let (amount, text) = (Amount::of(quantity), &quantity.0);
+            let valid = amount >= Some(Amount::ZERO);
+            require(valid, || format!("resources.{list}.{name}: {text:?} is not a quantity such as 100m or 2Gi"))?;
+            let within_limit = limit(Some(&resources), name).and_then(Amount::of).is_none_or(|max| amount <= Some(max));
             require(within_limit, || format!("resources.{list}.{name}: must not exceed its limit"))?;
         }
     }
@@ -65,12 +66,12 @@ pub fn check(pod: &PodOptions) -> Result<(), BadPodOption> {
         require(one_source, || format!("env: {name} has both value and valueFrom"))?;
     }
 
-    let security = json!(pod.security_context);
-    for field in ["runAsUser", "runAsGroup"] {
-        let valid = security[field].as_i64().is_none_or(|id| (0..=i32::MAX.into()).contains(&id));
+    let Some(security) = &pod.security_context else { return Ok(()) };
+    for (field, id) in [("runAsUser", security.run_as_user), ("runAsGroup", security.run_as_group)] {
+        let valid = id.is_none_or(|id| (0..=i32::MAX.into()).contains(&id));
         require(valid, || format!("securityContext.{field}: must be from 0 to {}", i32::MAX))?;
     }
-    let profile = security["seccompProfile"]["type"].as_str();
+    let profile = security.seccomp_profile.as_ref().map(|profile| profile.type_.as_str());
     require(profile.is_none_or(|profile| ["RuntimeDefault", "Localhost", "Unconfined"].contains(&profile)), || {
         "securityContext.seccompProfile.type: must be RuntimeDefault, Localhost or Unconfined".into()
     })
@@ -94,11 +95,11 @@ fn is_key(key: &str) -> bool {
 
 #[cfg(test)]
 mod tests {
-    use serde_json::Value;
+    use serde_json::{Value, json};
 
     use super::*;
 
-    fn verdict(options: Value) -> Result<(), BadPodOption> {
+    fn outcome(options: Value) -> Result<(), BadPodOption> {
         check(&serde_json::from_value(options).unwrap())
     }
 
@@ -111,7 +112,7 @@ mod tests {
             "env": [{"name": "A.b", "valueFrom": {"fieldRef": {"fieldPath": "metadata.name"}}}],
             "securityContext": {"runAsUser": 0, "seccompProfile": {"type": "RuntimeDefault"}},
         });
-        assert_eq!(verdict(options), Ok(()));
+        assert_eq!(outcome(options), Ok(()));
     }
 
     #[test]
@@ -134,7 +135,7 @@ mod tests {
             json!({"securityContext": {"seccompProfile": {"type": "Default"}}}),
         ] {
             let field = options.as_object().unwrap().keys().next().unwrap().clone();
-            let error = verdict(options).expect_err(&field).to_string();
+            let error = outcome(options).expect_err(&field).to_string();
             assert!(error.starts_with(&format!("spec.pod.{field}")), "{error}");
         }
     }

@@ -17,32 +17,33 @@ use axum::{
 };
 use hyper::server::conn::http1;
 use hyper_util::{rt::TokioIo, service::TowerToHyperService};
+use k8s_openapi::api::core::v1::{Pod, Secret};
 use kube::{
     ResourceExt,
+    api::DynamicObject,
     core::admission::{AdmissionRequest, AdmissionResponse, AdmissionReview},
 };
-use serde_json::json;
 use tokio::{net::TcpListener, sync::Semaphore};
 use tokio_rustls::TlsAcceptor;
 
-pub use self::certificate::{Certificate, keep_certificate};
+pub use self::certificate::{ServingConfig, keep_certificate};
 use crate::{
-    api::{Cluster, Kind, Object},
+    api::Cluster,
     children::sidecar_env,
     names::INJECT_LABEL,
     options::Options,
-    store::Store,
+    store::{ParsedStore, RawStore},
 };
 
 const MAX_CONNECTIONS: usize = 256;
-/// The API server's limit on an object, with room for the review around it.
+/// The API server's limit on an object, plus the review around it.
 const MAX_REVIEW_BYTES: usize = 4 << 20;
 const CONNECTION_TIMEOUT: Duration = Duration::from_secs(30);
-/// The leader gets this many pauses to write a Secret. Together they stay well within the webhook's timeout.
+/// How often to check whether the leader has written a Secret. The total wait is well within the webhook's timeout.
 const SECRET_ATTEMPTS: u32 = 20;
 const SECRET_PAUSE: Duration = Duration::from_millis(250);
 
-pub async fn serve(listener: TcpListener, certificate: Certificate, cluster: Cluster, options: Arc<Options>) {
+pub async fn serve(listener: TcpListener, certificate: ServingConfig, cluster: Cluster, options: Arc<Options>) {
     let routes = Router::new()
         .route("/inject", post(review))
         .layer(DefaultBodyLimit::max(MAX_REVIEW_BYTES))
@@ -76,9 +77,9 @@ pub async fn serve(listener: TcpListener, certificate: Certificate, cluster: Clu
 
 async fn review(
     State((cluster, options)): State<(Cluster, Arc<Options>)>,
-    Json(review): Json<AdmissionReview<Object>>,
-) -> Json<AdmissionReview<Object>> {
-    let request: AdmissionRequest<Object> = match review.try_into() {
+    Json(review): Json<AdmissionReview<Pod>>,
+) -> Json<AdmissionReview<DynamicObject>> {
+    let request: AdmissionRequest<Pod> = match review.try_into() {
         Ok(request) => request,
         Err(error) => return Json(AdmissionResponse::invalid(error).into_review()),
     };
@@ -103,7 +104,7 @@ async fn review(
 async fn inject(
     cluster: &Cluster,
     options: &Options,
-    request: &AdmissionRequest<Object>,
+    request: &AdmissionRequest<Pod>,
 ) -> anyhow::Result<AdmissionResponse> {
     let pod = request.object.as_ref().context("the request holds no pod")?;
     let name = pod.labels().get(INJECT_LABEL).with_context(|| format!("the pod has no label {INJECT_LABEL}"))?;
@@ -113,14 +114,14 @@ async fn inject(
         |text: &str| !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'-');
     ensure!(is_name(name) && is_name(namespace), "the label {INJECT_LABEL} must be the name of a TenantStore");
 
-    let found = cluster.objects(Kind::TenantStore, Some(namespace)).get(name).await?;
-    let mut store = Store::parse(&found.with_context(|| format!("the namespace has no TenantStore {name}"))?)?;
+    let found = cluster.namespaced::<RawStore>(namespace).get(name).await?;
+    let mut store = ParsedStore::parse(&found.with_context(|| format!("the namespace has no TenantStore {name}"))?)?;
     if let Some(name) = &store.spec.bucket.secret_name {
-        // If it cannot be read now, the pod only counts as outdated.
-        let secret = cluster.objects(Kind::Secret, Some(namespace)).get(name).await.ok().flatten();
-        store.note_bucket_secret(secret.as_ref());
+        // If the Secret cannot be read now, the pod still gets its sidecar and merely counts as outdated.
+        let secret = cluster.namespaced::<Secret>(namespace).get(name).await.ok().flatten();
+        store.set_bucket_secret(secret.as_ref());
     }
-    let patch = sidecar::patch(&store, &options.stores, &json!(pod))?;
+    let patch = sidecar::patch(&store, &options.stores, pod)?;
     if !patch.is_empty() {
         await_env_secret(cluster, &store).await?;
     }
@@ -128,16 +129,15 @@ async fn inject(
 }
 
 /// A pod that is created right after its store, or after a change to `pod.env`, must not start with other values.
-async fn await_env_secret(cluster: &Cluster, store: &Store) -> anyhow::Result<()> {
+async fn await_env_secret(cluster: &Cluster, store: &ParsedStore) -> anyhow::Result<()> {
     let Some(wanted) = sidecar_env::build(store) else { return Ok(()) };
-    let secrets = cluster.objects(Kind::Secret, Some(&store.namespace));
+    let secrets = cluster.namespaced::<Secret>(&store.namespace);
     for _ in 0..SECRET_ATTEMPTS {
-        let live = secrets.get(&wanted.name).await?;
-        let mut entries = wanted.object["data"].as_object().into_iter().flatten();
-        if live.is_some_and(|live| entries.all(|(key, value)| live.data["data"][key] == *value)) {
+        let live = secrets.get(&wanted.name_any()).await?.and_then(|live| live.data).unwrap_or_default();
+        if wanted.data.iter().flatten().all(|(key, value)| live.get(key) == Some(value)) {
             return Ok(());
         }
         tokio::time::sleep(SECRET_PAUSE).await;
     }
-    bail!("the Secret {} does not hold the values of pod.env yet", wanted.name)
+    bail!("the Secret {} does not hold the values of pod.env yet", wanted.name_any())
 }

@@ -3,20 +3,24 @@
 //! The pod must not come to depend on the store. So the container has no probe, its ConfigMap is optional, and it runs
 //! with `--stay-up`.
 
+use std::collections::BTreeMap;
+
 use json_patch::{AddOperation, Patch, PatchOperation, jsonptr::PointerBuf};
-use serde_json::{Value, json};
+use k8s_openapi::api::core::v1::{Container, EnvFromSource, Pod, PodSpec, SecurityContext};
+use serde::Serialize;
+use serde_json::{Map, Value};
 use tenantstore_crds::Mode;
 
 use super::checks::{self, BadPodOption};
 use crate::{
-    api::{items, named},
     children::{
         container::{self, StoreContainer},
-        drop_nulls, resources,
+        resources,
     },
+    json::to_json,
     names::{CONTAINER, POD_REVISION_ANNOTATION, STORE_LABEL, digest},
     options::StoreDefaults,
-    store::Store,
+    store::ParsedStore,
 };
 
 const EPHEMERAL_VOLUME: &str = "tenantstore-data";
@@ -33,133 +37,146 @@ pub enum CannotInject {
     BadOption(BadPodOption),
 }
 
-/// What an up-to-date pod is annotated with.
-pub fn pod_revision(store: &Store, defaults: &StoreDefaults) -> String {
-    let StoreContainer { container, volumes } = container::build(store, defaults, data_volume(store));
-    // The digest travels in the patch. The store's UID does not, and keeps others from testing guesses at the values.
+/// The revision that an up-to-date pod is annotated with.
+pub fn pod_revision(store: &ParsedStore, defaults: &StoreDefaults) -> String {
+    /// The hashed form of the container has `envFrom` even when that is null.
+    #[derive(Serialize)]
+    #[serde(rename_all = "camelCase")]
+    struct HashedContainer {
+        env_from: Option<Vec<EnvFromSource>>,
+        #[serde(flatten)]
+        rest: Container,
+    }
+    let StoreContainer { mut container, volumes } = container::build(store, defaults, data_volume(store));
+    let container = HashedContainer { env_from: container.env_from.take(), rest: container };
+    // Anyone who posts a review sees this digest. The store's UID salts it, so it cannot confirm a guess at `pod.env`.
     let salt = store.spec.pod.env.as_ref().map(|_| &store.uid);
-    digest(json!([container, volumes, store.spec.pod, store.start_up_settings(), salt]))
+    digest(&(container, volumes, &store.spec.pod, store.start_up_settings(), salt))
 }
 
-/// Empty if the pod already has the sidecar.
-pub fn patch(store: &Store, defaults: &StoreDefaults, pod: &Value) -> Result<Patch, CannotInject> {
-    let spec = &pod["spec"];
-    if named(&spec["initContainers"], CONTAINER).is_some() {
+/// The patch is empty if the pod already has the sidecar.
+pub fn patch(store: &ParsedStore, defaults: &StoreDefaults, pod: &Pod) -> Result<Patch, CannotInject> {
+    let (spec, options) = (pod.spec.clone().unwrap_or_default(), &store.spec.pod);
+    if spec.init_containers.iter().flatten().any(|container| container.name == CONTAINER) {
         return Ok(Patch::default());
     }
     if store.spec.mode != Mode::Sidecar {
         return Err(CannotInject::NotASidecar);
     }
-    if named(&spec["containers"], CONTAINER).is_some() {
+    if spec.containers.iter().any(|container| container.name == CONTAINER) {
         return Err(CannotInject::NameTaken(CONTAINER.to_owned()));
     }
-    checks::check(&store.spec.pod).map_err(CannotInject::BadOption)?;
+    checks::check(options).map_err(CannotInject::BadOption)?;
     let data = data_volume(store);
+    let has_volume = |name: &str| spec.volumes.iter().flatten().any(|volume| volume.name == name);
     let StoreContainer { mut container, mut volumes } = container::build(store, defaults, data);
     if store.spec.storage.ephemeral {
-        volumes.push(json!({"name": data, "emptyDir": {}}));
-    } else if named(&spec["volumes"], data).is_none() {
+        volumes.push(container::empty_dir(data));
+    } else if !has_volume(data) {
         return Err(CannotInject::NoDataVolume(data.to_owned()));
     }
-    container["restartPolicy"] = "Always".into();
-    set_identity(&mut container["securityContext"], store, defaults, spec);
-    resources::match_quality_of_service(&mut container["resources"], spec);
-    drop_nulls(&mut container);
+    if let Some(taken) = volumes.iter().find(|volume| has_volume(&volume.name)) {
+        return Err(CannotInject::NameTaken(taken.name.clone()));
+    }
+    container.restart_policy = Some("Always".into());
+    set_identity(container.security_context.get_or_insert_default(), store, defaults, &spec);
+    resources::match_quality_of_service(container.resources.get_or_insert_default(), &spec);
     // A missing Secret or ConfigMap would keep the container from starting, and with it the pod.
-    for variable in container.get_mut("env").and_then(Value::as_array_mut).into_iter().flatten() {
-        for source in ["/valueFrom/secretKeyRef", "/valueFrom/configMapKeyRef"] {
-            if let Some(reference) = variable.pointer_mut(source) {
-                reference["optional"] = true.into();
-            }
-        }
+    for source in container.env.iter_mut().flatten().filter_map(|variable| variable.value_from.as_mut()) {
+        source.secret_key_ref.iter_mut().for_each(|reference| reference.optional = Some(true));
+        source.config_map_key_ref.iter_mut().for_each(|reference| reference.optional = Some(true));
     }
 
-    let mut additions = Additions { pod: pod.clone(), operations: Vec::new() };
-    // After the init containers that prepare the volume. Before other sidecars, so that it stops after them too.
-    let position = items(&spec["initContainers"]).iter().position(|other| other["restartPolicy"] == "Always");
-    additions.insert("initContainers", position, container);
-    for volume in volumes {
-        let name = volume["name"].as_str().unwrap_or_default();
-        if named(&spec["volumes"], name).is_some() {
-            return Err(CannotInject::NameTaken(name.to_owned()));
-        }
-        additions.insert("volumes", None, volume);
-    }
-    let options = &store.spec.pod;
-    for secret in options.image_pull_secrets.iter().flatten() {
-        if named(&spec["imagePullSecrets"], &secret.name).is_none() {
-            additions.insert("imagePullSecrets", None, json!(secret));
-        }
-    }
-    additions.set_if_absent("labels", STORE_LABEL, &store.name);
-    additions.set_if_absent("annotations", POD_REVISION_ANNOTATION, &pod_revision(store, defaults));
-    for (map, entries) in [("labels", &options.labels), ("annotations", &options.annotations)] {
-        entries.iter().flatten().for_each(|(key, value)| additions.set_if_absent(map, key, value));
-    }
-    Ok(Patch(additions.operations))
+    let mut patch = PatchBuilder::default();
+    // The sidecar starts after the init containers that prepare the volume. It goes before other sidecars, so that it
+    // stops after them.
+    let is_sidecar = |other: &Container| other.restart_policy.as_deref() == Some("Always");
+    let position = spec.init_containers.iter().flatten().position(is_sidecar);
+    patch.insert("initContainers", spec.init_containers.is_some(), position, &[container]);
+    patch.insert("volumes", spec.volumes.is_some(), None, &volumes);
+    let mut pull_secrets = options.image_pull_secrets.clone().unwrap_or_default();
+    pull_secrets.retain(|secret| spec.image_pull_secrets.iter().flatten().all(|present| present != secret));
+    patch.insert("imagePullSecrets", spec.image_pull_secrets.is_some(), None, &pull_secrets);
+
+    let mut labels = options.labels.clone().unwrap_or_default();
+    labels.insert(STORE_LABEL.into(), store.name.clone());
+    patch.add_missing("labels", pod.metadata.labels.as_ref(), &labels);
+    let mut annotations = options.annotations.clone().unwrap_or_default();
+    annotations.insert(POD_REVISION_ANNOTATION.into(), pod_revision(store, defaults));
+    patch.add_missing("annotations", pod.metadata.annotations.as_ref(), &annotations);
+    Ok(Patch(patch.0))
 }
 
-fn data_volume(store: &Store) -> &str {
+fn data_volume(store: &ParsedStore) -> &str {
     store.spec.storage.volume_name.as_deref().unwrap_or(EPHEMERAL_VOLUME)
 }
 
-/// Unless the store says otherwise, the sidecar runs as whoever already writes to the volume.
-fn set_identity(security: &mut Value, store: &Store, defaults: &StoreDefaults, pod_spec: &Value) {
-    let own = json!(store.spec.pod.security_context);
-    let mounts_data = |container: &&Value| named(&container["volumeMounts"], data_volume(store)).is_some();
-    let neighbour = items(&pod_spec["containers"]).iter().find(mounts_data).unwrap_or(&Value::Null);
-    let mut fallback = json!({"seccompProfile": {"type": "RuntimeDefault"}});
-    if own.is_null() {
-        fallback["runAsUser"] = defaults.run_as_user.into();
-    }
-    let sources = [&own, &neighbour["securityContext"], &pod_spec["securityContext"], &fallback];
-    for field in ["runAsUser", "runAsGroup", "seccompProfile"] {
-        security[field] = sources.iter().map(|source| &source[field]).find(|value| !value.is_null()).cloned().into();
-    }
-    // Claiming otherwise for root would make the kubelet refuse to start the container, and with it the pod.
-    security["runAsNonRoot"] = (security["runAsUser"] != 0).into();
+/// Runs the sidecar as whoever already writes to the volume. Each field comes from the first of these that sets it: the
+/// store's options, the container that mounts the volume, the pod, and the operator's defaults.
+fn set_identity(security: &mut SecurityContext, store: &ParsedStore, defaults: &StoreDefaults, pod: &PodSpec) {
+    let mounts_data = |it: &&Container| it.volume_mounts.iter().flatten().any(|mount| mount.name == data_volume(store));
+    let own = store.spec.pod.security_context.clone();
+    let default_user = defaults.run_as_user.map(i64::from).filter(|_| own.is_none());
+    let (own, of_pod) = (own.unwrap_or_default(), pod.security_context.clone().unwrap_or_default());
+    let writer = pod.containers.iter().find(mounts_data).and_then(|it| it.security_context.clone()).unwrap_or_default();
+    security.run_as_user = own.run_as_user.or(writer.run_as_user).or(of_pod.run_as_user).or(default_user);
+    security.run_as_group = own.run_as_group.or(writer.run_as_group).or(of_pod.run_as_group);
+    let profile = own.seccomp_profile.or(writer.seccomp_profile).or(of_pod.seccomp_profile);
+    security.seccomp_profile = Some(profile.unwrap_or_else(container::default_seccomp_profile));
+    // If this were true for root, the kubelet would refuse to start the container, and with it the pod.
+    security.run_as_non_root = Some(security.run_as_user != Some(0));
 }
 
-/// Collects `add` operations, and keeps the pod as they leave it.
-struct Additions {
-    pod: Value,
-    operations: Vec<PatchOperation>,
-}
+/// Collects `add` operations. Nothing that the pod has is replaced, so fields unknown to this version survive.
+#[derive(Default)]
+struct PatchBuilder(Vec<PatchOperation>);
 
-impl Additions {
+impl PatchBuilder {
     fn add(&mut self, path: &[&str], value: Value) {
         let path = PointerBuf::from_tokens(path.iter().copied());
-        self.operations.push(PatchOperation::Add(AddOperation { path, value }));
+        self.0.push(PatchOperation::Add(AddOperation { path, value }));
     }
 
-    fn ensure(&mut self, parent: &str, field: &str, empty: Value) {
-        if self.pod[parent][field].is_null() {
-            self.pod[parent][field] = empty.clone();
-            self.add(&[parent, field], empty);
+    /// Inserts into a list of the pod's spec, by default at its end. A list that does not exist is created.
+    fn insert(&mut self, list: &str, exists: bool, position: Option<usize>, items: &[impl Serialize]) {
+        if !exists && !items.is_empty() {
+            self.add(&["spec", list], Value::Array(Vec::new()));
         }
+        let position = position.map_or("-".to_owned(), |index| index.to_string());
+        items.iter().for_each(|item| self.add(&["spec", list, &position], to_json(item)));
     }
 
-    /// Inserts into a list of the spec, by default at its end.
-    fn insert(&mut self, list: &str, position: Option<usize>, item: Value) {
-        self.ensure("spec", list, json!([]));
-        self.add(&["spec", list, &position.map_or("-".to_owned(), |index| index.to_string())], item);
-    }
-
-    fn set_if_absent(&mut self, map: &str, key: &str, value: &str) {
-        self.ensure("metadata", map, json!({}));
-        if self.pod["metadata"][map][key].is_null() {
-            self.pod["metadata"][map][key] = value.into();
-            self.add(&["metadata", map, key], value.into());
+    /// Adds to a map of the pod's metadata those of `entries` that it lacks.
+    fn add_missing(
+        &mut self,
+        map: &str,
+        present: Option<&BTreeMap<String, String>>,
+        entries: &BTreeMap<String, String>,
+    ) {
+        if present.is_none() {
+            self.add(&["metadata", map], Value::Object(Map::new()));
+        }
+        for (key, value) in entries.iter().filter(|(key, _)| present.is_none_or(|present| !present.contains_key(*key)))
+        {
+            self.add(&["metadata", map, key], value.as_str().into());
         }
     }
 }
 
 #[cfg(test)]
 mod tests {
-    use k8s_openapi::api::core::v1::Pod;
+    use serde_json::json;
 
     use super::*;
-    use crate::fixtures::{assert_is, defaults, sidecar_store, store};
+    use crate::fixtures::{assert_is, defaults, object, sidecar_store, store};
+
+    fn items(list: &Value) -> &[Value] {
+        list.as_array().unwrap()
+    }
+
+    fn named<'a>(list: &'a Value, name: &str) -> Option<&'a Value> {
+        items(list).iter().find(|item| item["name"] == name)
+    }
 
     fn prometheus_pod() -> Value {
         json!({
@@ -172,8 +189,8 @@ mod tests {
         })
     }
 
-    fn injected(store: &Store, mut pod: Value) -> Value {
-        let patch = patch(store, &defaults(), &pod).unwrap();
+    fn injected(store: &ParsedStore, mut pod: Value) -> Value {
+        let patch = patch(store, &defaults(), &object(pod.clone())).unwrap();
         assert!(patch.iter().all(|operation| matches!(operation, PatchOperation::Add(_))));
         json_patch::patch(&mut pod, &patch).unwrap();
         assert_is::<Pod>(&pod);
@@ -208,7 +225,7 @@ mod tests {
         assert_eq!([&pod["metadata"]["labels"]["team"], &pod["metadata"]["labels"]["a/b"]], ["mine", "c"]);
         assert_eq!(pod["spec"]["imagePullSecrets"], json!([{"name": "y"}, {"name": "x"}]));
         assert_eq!(pod["spec"]["volumes"][2], json!({"name": "tenantstore-data", "emptyDir": {}}));
-        assert_eq!(patch(&store, &defaults(), &pod), Ok(Patch::default()));
+        assert_eq!(patch(&store, &defaults(), &object(pod)), Ok(Patch::default()));
     }
 
     #[test]
@@ -241,7 +258,7 @@ mod tests {
 
     #[test]
     fn a_pod_that_would_become_invalid_is_left_alone() {
-        let refusal = |store: &Store, pod: &Value| patch(store, &defaults(), pod).unwrap_err();
+        let refusal = |store: &ParsedStore, pod: &Value| patch(store, &defaults(), &object(pod.clone())).unwrap_err();
         let mut pod = prometheus_pod();
         assert_eq!(refusal(&store(json!({})), &pod), CannotInject::NotASidecar);
         pod["spec"]["volumes"] = json!([{"name": "db"}, {"name": "tenantstore-config"}]);
@@ -253,7 +270,7 @@ mod tests {
     #[test]
     fn a_mistake_in_the_stores_options_cannot_stop_the_pod() {
         let with = |options| store(json!({"mode": "Sidecar", "storage": {"volumeName": "db"}, "pod": options}));
-        let refused = patch(&with(json!({"labels": {"not a label": "x"}})), &defaults(), &prometheus_pod());
+        let refused = patch(&with(json!({"labels": {"not a label": "x"}})), &defaults(), &object(prometheus_pod()));
         assert!(matches!(refused, Err(CannotInject::BadOption(_))));
         for source in ["secretKeyRef", "configMapKeyRef"] {
             let env = json!([{"name": "A", "valueFrom": {source: {"name": "absent", "key": "k"}}}]);
@@ -271,6 +288,15 @@ mod tests {
         let variables = &pod["spec"]["initContainers"][0]["env"];
         assert_eq!(named(variables, "A").unwrap()["valueFrom"]["secretKeyRef"]["name"], "a-sidecar-env");
         assert!(named(variables, "B").unwrap()["value"].as_str().unwrap().contains(")$(A)$("));
+    }
+
+    /// If this fails, upgrading the operator makes every sidecar count as outdated.
+    #[test]
+    fn the_revision_of_a_plain_store_is_stable() {
+        let defaults = StoreDefaults { bind_address: [127, 0, 0, 1].into(), ..defaults() };
+        let mut store = sidecar_store();
+        store.name = "sc".into();
+        assert_eq!(pod_revision(&store, &defaults), "fa16338accc0d15d");
     }
 
     #[test]

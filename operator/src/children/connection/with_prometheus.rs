@@ -9,7 +9,7 @@ use tenantstore_e2e::{
     now_ms,
 };
 
-use super::{Connection, Credentials, Topology};
+use super::{ClientConfig, Credentials, Topology};
 use crate::fixtures::{defaults, store};
 
 const OPERATORS_LABELS: [(&str, &str); 2] = [("prometheus", "monitoring/main"), ("prometheus_replica", "main-0")];
@@ -25,7 +25,7 @@ impl Pods {
     fn start(shards: u32, replicas: u32, flags: &[&str]) -> Self {
         let store = store(json!({"shards": shards, "replicas": replicas, "auth": {"mode": "None"}}));
         let (topology, defaults) = (&Topology::new(&store, []), &defaults());
-        let connection = Connection { store: &store, topology, defaults, credentials: &Credentials::default() };
+        let connection = ClientConfig { store: &store, topology, defaults, credentials: &Credentials::default() };
         let stores: Vec<_> = topology.slots().map(|_| Store::with_flags(json!({}), flags, |_| {})).collect();
         let on_loopback = |text: String| {
             let text = topology.slots().zip(&stores).fold(text, |text, (slot, running)| {

@@ -1,12 +1,13 @@
 //! Applies a store's two Secrets, in the order that keeps a sender from getting a token that its pod lacks.
 
 use jiff::Timestamp;
+use k8s_openapi::api::core::v1::Secret;
 use kube::ResourceExt;
 use tenantstore_crds::Mode;
 
-use super::{Pass, own_claims};
+use super::{Applier, ChildId, own_claims};
 use crate::{
-    api::{ApiError, Kind, Object, secret_text},
+    api::{ApiError, secret_text},
     children::{
         credentials::{ADMIN_TOKEN, Credentials, Sources},
         secrets, token_files,
@@ -20,25 +21,25 @@ use crate::{
 
 #[derive(Default)]
 pub(super) struct SecretsState {
-    /// Of the token files and the certificate.
-    pub mounted_versions: [Option<String>; 2],
+    /// The revision of the token files that the pods mount.
+    pub tokens_revision: Option<String>,
+    /// The resource version of the TLS Secret that the pods mount.
+    pub tls_version: Option<String>,
     pub pods_awaiting_tokens: Vec<String>,
 }
 
-impl Pass<'_> {
-    /// New tokens go to the pods first, and are handed out once those accept them.
+impl Applier<'_> {
+    /// New tokens go to the pods first, and are published to senders once the pods accept them.
     pub(super) async fn ensure_secrets(&mut self, pods: &[StorePod]) -> Result<SecretsState, ApiError> {
         let (store, standalone) = (self.store, self.store.spec.mode == Mode::Standalone);
-        let connection = self.find(Kind::Secret, Some(&store.connection_secret_name())).await?;
-        let admin = self.find(Kind::Secret, standalone.then(|| store.admin_secret_name()).as_deref()).await?;
-        // Tokens are neither taken from a stranger's Secret nor made when they could not be kept.
-        if self.is_a_strangers(Kind::Secret, connection.as_deref())
-            || self.is_a_strangers(Kind::Secret, admin.as_deref())
-        {
+        let connection = self.find::<Secret>(Some(&store.connection_secret_name())).await?;
+        let admin = self.find::<Secret>(standalone.then(|| store.admin_secret_name()).as_deref()).await?;
+        // A foreign Secret's tokens must not be used, and new tokens could not be saved in it.
+        if self.has_name_conflict(connection.as_deref()) || self.has_name_conflict(admin.as_deref()) {
             return Ok(SecretsState::default());
         }
-        let auth = self.find(Kind::Secret, store.spec.auth.secret_name.as_deref()).await?;
-        let tls = self.find(Kind::Secret, store.spec.tls.secret_name.as_deref()).await?;
+        let auth = self.find::<Secret>(store.spec.auth.secret_name.as_deref()).await?;
+        let tls = self.find::<Secret>(store.spec.tls.secret_name.as_deref()).await?;
         let sources = Sources {
             connection: connection.as_deref(),
             admin: admin.as_deref(),
@@ -49,7 +50,7 @@ impl Pass<'_> {
         let credentials = match Credentials::resolve(store, &sources) {
             Ok(credentials) => credentials,
             Err(error) => {
-                self.obstacles.push(Finding::new(Reason::SecretUnusable, error));
+                self.blockers.push(Finding::new(Reason::SecretUnusable, error));
                 return Ok(SecretsState::default());
             }
         };
@@ -60,7 +61,8 @@ impl Pass<'_> {
             let files = token_files::build(store, &credentials, sources.admin, now);
             let behind = pods.iter().filter(|pod| tokens::is_behind(pod, files.revision, now));
             state.pods_awaiting_tokens = behind.map(|pod| pod.name.clone()).collect();
-            state.mounted_versions = [Some(files.revision.to_string()), sources.tls.and_then(Object::resource_version)];
+            state.tokens_revision = Some(files.revision.to_string());
+            state.tls_version = sources.tls.and_then(Secret::resource_version);
             let admin_token = match state.pods_awaiting_tokens.is_empty() {
                 true => credentials.admin_token.clone(),
                 false => sources.admin.and_then(|admin| secret_text(admin, ADMIN_TOKEN)),
@@ -74,7 +76,7 @@ impl Pass<'_> {
             secrets::share_with_claims(&mut secret, &claims);
             self.ensure_over(secret, sources.connection).await?;
         } else {
-            self.wanted.push((Kind::Secret, store.connection_secret_name()));
+            self.wanted.push(ChildId::new::<Secret>(store.connection_secret_name()));
         }
         Ok(state)
     }

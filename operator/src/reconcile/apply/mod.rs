@@ -3,130 +3,167 @@
 mod credentials;
 mod storage;
 
-use std::sync::Arc;
+use std::{borrow::Cow, sync::Arc};
 
+use k8s_openapi::api::{
+    apps::v1::StatefulSet,
+    core::v1::{ConfigMap, Secret, Service},
+    policy::v1::PodDisruptionBudget,
+};
 use kube::{ResourceExt, api::DeleteParams};
-use serde_json::json;
-use tenantstore_crds::Mode;
+use tenantstore_crds::{Mode, TenantStore};
 
 pub use self::storage::{own_claims, update_claim_owners};
 use super::{
-    Context, Memory, claims, drift,
+    Context, ObjectState, claims, drift,
     pods::StorePod,
     retirement,
     status::{Finding, Reason},
 };
 use crate::{
-    api::{ApiError, Kind, Object, Objects},
-    cache::CHILD_KINDS,
+    api::{ApiError, Object, Objects},
+    cache::Cached,
     children::{Child, config_map, disruption_budget, service, sidecar_env, stateful_set},
     names::{STORE_LABEL, digest},
-    store::Store,
+    store::ParsedStore,
     topology::Topology,
     webhook::checks,
 };
 
 #[derive(Default)]
 pub struct Applied {
-    /// What the user has to mend before the store can match its spec.
-    pub obstacles: Vec<Finding>,
+    /// What the user has to fix before the store can match its spec.
+    pub blockers: Vec<Finding>,
     /// Changes whenever a file that the pods mount does.
     pub files_revision: Option<String>,
-    /// The pods that have yet to take new tokens. Until they have, those are not handed out.
+    /// The pods that do not accept the new tokens yet. Until they do, the tokens are not published.
     pub pods_awaiting_tokens: Vec<String>,
     /// Whether the StatefulSets are as wanted, so that their pods may be replaced.
     pub pods_may_roll: bool,
 }
 
-/// `sets` are the StatefulSets as they were when `topology` was worked out.
+#[derive(PartialEq, Eq, Hash)]
+pub struct ChildId {
+    kind: Cow<'static, str>,
+    name: String,
+}
+
+impl ChildId {
+    fn new<K: Child>(name: String) -> Self {
+        Self { kind: K::kind_name(), name }
+    }
+}
+
+/// What the operator last applied to a child.
+pub struct LastApply {
+    digest: String,
+    resulting_version: Option<String>,
+}
+
+/// `sets` are the StatefulSets from which `topology` was computed.
 pub async fn children(
     context: &Context,
-    store: &Store,
+    store: &ParsedStore,
     topology: &Topology,
-    sets: &[Arc<Object>],
+    sets: &[Arc<StatefulSet>],
     pods: &[StorePod],
-    memory: &mut Memory,
+    state: &mut ObjectState,
 ) -> Result<Applied, ApiError> {
-    let mut pass = Pass { context, store, topology, memory, wanted: Vec::new(), obstacles: Vec::new() };
-    // First, so that no other failure can leave a claim to be deleted against the spec's word.
+    let mut applier = Applier { context, store, topology, state, wanted: Vec::new(), blockers: Vec::new() };
+    // This comes first, so that no other failure can leave a claim to be deleted under `whenDeleted: Retain`.
     update_claim_owners(context, store).await?;
-    // New pods get their sidecar also while the store is paused.
+    // New pods get their sidecar even while the store is paused, and it needs this Secret.
     if let Some(secret) = sidecar_env::build(store) {
-        pass.ensure(secret).await?;
+        applier.ensure(secret).await?;
     }
     if store.spec.paused {
         return Ok(Applied::default());
     }
-    pass.ensure(config_map::build(store)).await?;
-    let secrets = pass.ensure_secrets(pods).await?;
+    applier.ensure(config_map::build(store)).await?;
+    let secrets = applier.ensure_secrets(pods).await?;
     if store.spec.mode == Mode::Standalone {
-        pass.ensure(service::build(store)).await?;
+        applier.ensure(service::build(store)).await?;
         if let Err(error) = checks::check_limits(&store.spec.pod) {
-            pass.obstacles.push(Finding::new(Reason::PodOptionInvalid, error));
+            applier.blockers.push(Finding::new(Reason::PodOptionInvalid, error));
         }
         // Pods that could not start, or mount their files, must not replace ones that work.
-        if pass.obstacles.is_empty() {
-            pass.replace_unbound_claims().await?;
-            pass.ensure_shards(sets).await?;
-            pass.mark_used_claims(sets).await?;
+        if applier.blockers.is_empty() {
+            applier.replace_unbound_claims().await?;
+            applier.ensure_shards(sets).await?;
+            applier.mark_used_claims(sets).await?;
         }
     } else if let Err(error) = checks::check(&store.spec.pod) {
-        pass.obstacles.push(Finding::new(Reason::PodOptionInvalid, format!("new pods get no sidecar: {error}")));
+        applier.blockers.push(Finding::new(Reason::PodOptionInvalid, format!("new pods get no sidecar: {error}")));
     }
-    if pass.obstacles.is_empty() {
-        pass.remove_orphans().await?;
+    if applier.blockers.is_empty() {
+        applier.delete_orphans::<ConfigMap>().await?;
+        applier.delete_orphans::<Secret>().await?;
+        applier.delete_orphans::<Service>().await?;
+        applier.delete_orphans::<StatefulSet>().await?;
+        applier.delete_orphans::<PodDisruptionBudget>().await?;
     }
-    // Pods take writes without it, so they are made. Running ones are not replaced: they still have the keys.
+    // A pod takes writes without the bucket's Secret, so the StatefulSets were applied above. But running pods must not
+    // be replaced, since they still have the keys.
     if let Some(name) = store.spec.bucket.secret_name.as_ref().filter(|_| store.bucket_credentials.is_none()) {
-        pass.obstacles.push(Finding::new(Reason::SecretUnusable, format!("the Secret {name} does not exist")));
+        applier.blockers.push(Finding::new(Reason::SecretUnusable, format!("the Secret {name} does not exist")));
     }
-    let pods_may_roll = pass.obstacles.is_empty();
-    pass.grow_claims().await?;
-    let files_revision = digest(json!([config_map::revision(store), secrets.mounted_versions]));
+    let pods_may_roll = applier.blockers.is_empty();
+    applier.grow_claims().await?;
+    let files_revision = digest(&(config_map::revision(store), [secrets.tokens_revision, secrets.tls_version]));
     Ok(Applied {
-        obstacles: pass.obstacles,
+        blockers: applier.blockers,
         files_revision: Some(files_revision),
         pods_awaiting_tokens: secrets.pods_awaiting_tokens,
         pods_may_roll,
     })
 }
 
-struct Pass<'a> {
+/// Applies one store's children in one reconcile.
+struct Applier<'a> {
     context: &'a Context,
-    store: &'a Store,
+    store: &'a ParsedStore,
     topology: &'a Topology,
-    memory: &'a mut Memory,
-    wanted: Vec<(Kind, String)>,
-    obstacles: Vec<Finding>,
+    state: &'a mut ObjectState,
+    /// Any other child of the store is an orphan.
+    wanted: Vec<ChildId>,
+    blockers: Vec<Finding>,
 }
 
-impl<'a> Pass<'a> {
-    fn objects(&self, kind: Kind) -> Objects<'a> {
-        self.context.cluster.objects(kind, Some(&self.store.namespace))
+impl<'a> Applier<'a> {
+    fn objects<K: Cached>(&self) -> Objects<'a, K> {
+        self.context.cluster.namespaced(&self.store.namespace)
     }
 
-    async fn find(&self, kind: Kind, name: Option<&str>) -> Result<Option<Arc<Object>>, ApiError> {
+    async fn find<K: Cached>(&self, name: Option<&str>) -> Result<Option<Arc<K>>, ApiError> {
         let Some(name) = name else { return Ok(None) };
-        self.context.find(self.store, kind, name).await
+        self.context.find(self.store, name).await
     }
 
-    async fn ensure(&mut self, child: Child) -> Result<(), ApiError> {
-        let live = self.find(child.kind, Some(&child.name)).await?;
-        if self.is_a_strangers(child.kind, live.as_deref()) {
-            return Ok(());
-        }
-        self.ensure_over(child, live.as_deref()).await.map(drop)
+    async fn ensure<K: Child>(&mut self, child: K) -> Result<(), ApiError> {
+        let live = self.find(Some(&child.name_any())).await?;
+        self.ensure_over(child, live.as_deref()).await
     }
 
-    async fn ensure_shards(&mut self, sets: &[Arc<Object>]) -> Result<(), ApiError> {
+    /// Applies `child`, unless `live` already matches it or is not the store's.
+    async fn ensure_over<K: Child>(&mut self, child: K, live: Option<&K>) -> Result<(), ApiError> {
+        if self.register(&child, live) { self.apply(child, live).await } else { Ok(()) }
+    }
+
+    async fn ensure_shards(&mut self, sets: &[Arc<StatefulSet>]) -> Result<(), ApiError> {
         for shard in self.topology.shards() {
             let mut set = stateful_set::build(self.store, shard, &self.context.defaults);
-            match sets.iter().find(|live| live.name_any() == set.name) {
+            let live = match sets.iter().find(|live| live.metadata.name == set.metadata.name) {
                 Some(live) if !shard.slots().all(|slot| slot.takes_writes(self.store)) => {
                     retirement::pin(&mut set, live);
-                    self.ensure_over(set, Some(live)).await?;
+                    Some(live.clone())
                 }
-                _ => self.ensure(set).await?,
+                _ => self.find(Some(&set.name_any())).await?,
+            };
+            if self.register(&set, live.as_deref()) {
+                match live.as_deref() {
+                    Some(live) if claims::template_differs(live, &set) => self.delete_to_recreate(set, live).await?,
+                    live => self.apply(set, live).await?,
+                }
             }
             if let Some(budget) = disruption_budget::build(self.store, shard) {
                 self.ensure(budget).await?;
@@ -135,70 +172,68 @@ impl<'a> Pass<'a> {
         Ok(())
     }
 
-    /// Reports an object that has a child's name and is not the store's.
-    fn is_a_strangers(&mut self, kind: Kind, live: Option<&Object>) -> bool {
-        let Some(foreign) = live.filter(|live| !belongs_to(live, self.store)) else { return false };
-        let message =
-            format!("the {} {} exists and is not this store's; rename one of the two", kind.name(), foreign.name_any());
-        self.obstacles.push(Finding::new(Reason::NameConflict, message));
+    /// A claim template is immutable, so changing it takes a new StatefulSet, which the next reconcile creates. The
+    /// pods keep running. A dry run first proves that the rest of `set` is valid, so that they get an owner again.
+    async fn delete_to_recreate(&self, mut set: StatefulSet, live: &StatefulSet) -> Result<(), ApiError> {
+        claims::keep_template(&mut set, live);
+        self.objects().dry_run_apply(&set).await?;
+        self.objects().delete(live, DeleteParams::orphan()).await
+    }
+
+    /// Whether `live` has a child's name but is not the store's. That is recorded as a blocker.
+    fn has_name_conflict<K: Child>(&mut self, live: Option<&K>) -> bool {
+        let Some(foreign) = live.filter(|live| !belongs_to(*live, self.store)) else { return false };
+        let (kind, name) = (K::kind_name(), foreign.name_any());
+        let message = format!("the {kind} {name} exists and is not this store's; rename one of the two");
+        self.blockers.push(Finding::new(Reason::NameConflict, message));
         true
     }
 
-    /// Applies `child` unless `live` already matches it, and returns the object's version.
-    async fn ensure_over(&mut self, child: Child, live: Option<&Object>) -> Result<Option<String>, ApiError> {
-        let Child { kind, name, mut object } = child;
-        let (key, content) = ((kind, name.clone()), digest(&object));
-        self.wanted.push(key.clone());
-        if let Some(live) = live {
-            let version = live.resource_version();
-            // An admission policy may rewrite a field for good, and then applying again would change nothing.
-            let just_applied =
-                self.memory.applied.get(&key) == Some(&(content.clone(), version.clone().unwrap_or_default()));
-            if live.metadata.deletion_timestamp.is_some() || just_applied || drift::is_as_wanted(live, &object) {
-                return Ok(version);
-            }
-            if kind == Kind::StatefulSet && claims::template_differs(&live.data, &object) {
-                // The template is immutable. The pods keep running, and the next look creates their new owner,
-                // so the rest of that object must be known to be valid.
-                object["spec"]["volumeClaimTemplates"] = live.data["spec"]["volumeClaimTemplates"].clone();
-                self.objects(kind).rehearse(&name, &object).await?;
-                self.objects(kind).delete(live, DeleteParams::orphan()).await?;
-                return Ok(None);
-            }
-            if kind == Kind::Secret {
-                // Its tokens came from `live`. If that was stale, writing them would undo a rotation.
-                object["metadata"]["resourceVersion"] = version.into();
-            }
+    /// Records `child` as wanted, and returns whether it has to be written.
+    fn register<K: Child>(&mut self, child: &K, live: Option<&K>) -> bool {
+        if self.has_name_conflict(live) {
+            return false;
         }
-        let version = self.objects(kind).apply(&name, &object).await?.resource_version();
-        self.memory.applied.insert(key, (content, version.clone().unwrap_or_default()));
-        Ok(version)
+        let id = ChildId::new::<K>(child.name_any());
+        let is_current = live.is_some_and(|live| {
+            // An admission policy may rewrite a field on every apply. Applying the same again would change nothing.
+            let is_last_apply =
+                |last: &LastApply| last.resulting_version == live.resource_version() && last.digest == digest(child);
+            live.is_terminating()
+                || self.state.applied.get(&id).is_some_and(is_last_apply)
+                || drift::is_as_wanted(live, child)
+        });
+        self.wanted.push(id);
+        !is_current
     }
 
-    async fn remove_orphans(&self) -> Result<(), ApiError> {
-        for kind in CHILD_KINDS {
-            for object in self.context.cache.of(self.store, kind) {
-                if is_controlled_by(&object, self.store)
-                    && object.metadata.deletion_timestamp.is_none()
-                    && !self.wanted.contains(&(kind, object.name_any()))
-                {
-                    self.objects(kind).delete(&object, DeleteParams::background()).await?;
-                }
+    async fn apply<K: Child>(&mut self, mut child: K, live: Option<&K>) -> Result<(), ApiError> {
+        let digest = digest(&child);
+        if K::APPLY_IF_UNCHANGED {
+            child.meta_mut().resource_version = live.and_then(K::resource_version);
+        }
+        let resulting_version = self.objects().apply(&child).await?.resource_version();
+        self.state.applied.insert(ChildId::new::<K>(child.name_any()), LastApply { digest, resulting_version });
+        Ok(())
+    }
+
+    async fn delete_orphans<K: Child>(&self) -> Result<(), ApiError> {
+        for child in self.context.cache.of::<K>(self.store) {
+            let is_wanted = self.wanted.contains(&ChildId::new::<K>(child.name_any()));
+            if is_controlled_by(&*child, self.store) && !child.is_terminating() && !is_wanted {
+                self.objects().delete(&*child, DeleteParams::background()).await?;
             }
         }
         Ok(())
     }
 }
 
-fn is_controlled_by(object: &Object, store: &Store) -> bool {
+fn is_controlled_by(object: &impl Child, store: &ParsedStore) -> bool {
     object.owner_references().iter().any(|owner| owner.uid == store.uid && owner.controller == Some(true))
 }
 
-/// Either mark is enough: a restore from backup drops owner references, and an edit may drop the label.
-fn belongs_to(object: &Object, store: &Store) -> bool {
+/// The label or the owner reference is enough: a restore from backup drops owners, and an edit may drop the label.
+fn belongs_to(object: &impl Child, store: &ParsedStore) -> bool {
     object.labels().get(STORE_LABEL) == Some(&store.name)
-        || object
-            .owner_references()
-            .iter()
-            .any(|owner| owner.kind == Kind::TenantStore.name() && owner.name == store.name)
+        || object.owner_references().iter().any(|it| it.kind == TenantStore::kind_name() && it.name == store.name)
 }

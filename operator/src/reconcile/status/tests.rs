@@ -20,7 +20,7 @@ fn pod(change: impl FnOnce(&mut StorePod, &mut StoreStatus)) -> StorePod {
     pod
 }
 
-fn observe(store: &Store, pods: &[StorePod], previous: &TenantStoreStatus, second: i64) -> TenantStoreStatus {
+fn observe(store: &ParsedStore, pods: &[StorePod], previous: &TenantStoreStatus, second: i64) -> TenantStoreStatus {
     let topology = &Topology::new(store, pods.iter().filter_map(|pod| pod.slot));
     let observation = Observation {
         store,
@@ -28,7 +28,7 @@ fn observe(store: &Store, pods: &[StorePod], previous: &TenantStoreStatus, secon
         pods,
         rollout: &Rollout::default(),
         pods_awaiting_tokens: &[],
-        obstacles: &[],
+        blockers: &[],
         config_revision: "config",
         pod_revision: "pod",
     };
@@ -36,7 +36,7 @@ fn observe(store: &Store, pods: &[StorePod], previous: &TenantStoreStatus, secon
 }
 
 /// The reasons of Ready, ConfigApplied and Degraded, with a `!` on those that are not as wanted.
-fn reasons(store: &Store, pods: &[StorePod]) -> String {
+fn reasons(store: &ParsedStore, pods: &[StorePod]) -> String {
     let conditions = observe(store, pods, &TenantStoreStatus::default(), 0).conditions;
     conditions
         .iter()
@@ -63,8 +63,9 @@ fn only_a_sidecar_store_is_ready_without_pods() {
 
 #[test]
 fn a_missing_replica_and_a_removed_one_are_named() {
-    let ready =
-        |store: &Store, pods: &[StorePod]| observe(store, pods, &Default::default(), 0).conditions.remove(0).message;
+    let ready = |store: &ParsedStore, pods: &[StorePod]| {
+        observe(store, pods, &Default::default(), 0).conditions.remove(0).message
+    };
     let (replicated, pods) =
         (store(json!({"replicas": 2})), [pod(|_, _| {}), pod(|pod, _| pod.slot = Some(Slot { shard: 1, replica: 0 }))]);
     assert_eq!(reasons(&replicated, &pods[..1]), "!PodsNotReady !Propagating Healthy");
