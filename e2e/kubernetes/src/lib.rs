@@ -15,4 +15,4 @@ pub use commands::{helm, kubectl, repository_path, run, setting, try_run};
 pub use guide::Guide;
 pub use namespace::{Namespace, condition, items};
 pub use prometheus::Prometheus;
-pub use waiting::{PATIENCE, eventually, expect_eq, now_seconds, within};
+pub use waiting::{eventually, expect_eq, now_seconds, within};

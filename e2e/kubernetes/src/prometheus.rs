@@ -1,8 +1,10 @@
 //! A real Prometheus in a StatefulSet.
 
+use std::{fs, sync::LazyLock};
+
 use serde_json::{Value, json};
 
-use crate::{Namespace, eventually, expect_eq, items, metric, now_seconds, setting, try_run};
+use crate::{Namespace, eventually, expect_eq, items, metric, now_seconds, repository_path, setting, try_run};
 
 /// A running Prometheus with a claim named `db`. It empties its own TSDB whenever its pod is replaced.
 pub struct Prometheus<'a> {
@@ -13,7 +15,12 @@ pub struct Prometheus<'a> {
 
 impl<'a> Prometheus<'a> {
     /// Configuration with external labels, and a job that scrapes the Prometheus itself every second.
-    pub const SCRAPING: &'static str = include_str!("scrape-self.yml");
+    pub fn scraping() -> &'static str {
+        // Read at run time, since `cargo package` cannot build a crate that includes a file from outside its folder.
+        static TEXT: LazyLock<String> =
+            LazyLock::new(|| fs::read_to_string(repository_path("docs/examples/scrape-self.yml")).unwrap());
+        &TEXT
+    }
 
     /// The template of a pod that passes Pod Security `restricted`, and runs `script` in Prometheus's image.
     pub fn pod_template(labels: Value, script: &str) -> Value {

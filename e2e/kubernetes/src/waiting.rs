@@ -7,7 +7,7 @@ use std::{
 };
 
 /// How long to wait where the product promises no time. It is long, since the machine may be busy.
-pub const PATIENCE: Duration = Duration::from_mins(3);
+const PATIENCE: Duration = Duration::from_mins(3);
 
 /// Retries `attempt` until it succeeds, and fails the test with its last error after `limit`.
 #[track_caller]
@@ -23,7 +23,7 @@ pub fn within<T>(limit: Duration, what: &str, mut attempt: impl FnMut() -> Resul
     }
 }
 
-/// [`within`] the usual [`PATIENCE`].
+/// [`within`] the usual `PATIENCE`.
 #[track_caller]
 pub fn eventually<T>(what: &str, attempt: impl FnMut() -> Result<T, String>) -> T {
     within(PATIENCE, what, attempt)

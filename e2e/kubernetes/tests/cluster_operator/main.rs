@@ -1,4 +1,4 @@
-//! Tests that stop, change or time the operator. They take turns.
+//! Tests that stop, change or measure the operator. They take turns.
 
 mod availability;
 mod footprint;
@@ -16,7 +16,7 @@ use tenantstore_cluster_tests::{Namespace, Prometheus, expect_eq, release};
 fn take_turn() -> MutexGuard<'static, ()> {
     static TURN: Mutex<()> = Mutex::new(());
     let turn = TURN.lock().unwrap_or_else(PoisonError::into_inner);
-    release::install(&release::chart(), "");
+    release::reset();
     turn
 }
 

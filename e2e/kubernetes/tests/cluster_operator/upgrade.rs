@@ -34,7 +34,7 @@ fn an_upgrade_halts_at_the_first_store_that_fails_and_a_good_one_goes_a_few_at_a
         reasons().iter().position(|reason| reason == "UpgradeFailed").ok_or_else(|| format!("{:?}", reasons()))
     });
 
-    // A new leader knows of the failure too. The edit shows when it has looked.
+    // A new leader knows of the failure too. The edit shows when it has reconciled.
     release::namespace().run("delete pods --all");
     for (name, pod) in STORES.iter().zip(&old_pods).filter(|(name, _)| **name != STORES[failed]) {
         namespace.edit_store(name, json!({"limits": {"maxSeries": 1000}}));
@@ -45,7 +45,7 @@ fn an_upgrade_halts_at_the_first_store_that_fails_and_a_good_one_goes_a_few_at_a
     release::install(&release::chart(), "--set maxConcurrentUpgrades=1,fsGroup=2000");
     eventually("every store to be upgraded", || {
         let reasons = reasons();
-        // One that has just ended its turn may not have said so yet.
+        // One that has just released its permit may not have said so yet.
         assert!(reasons.iter().any(|reason| reason == "PodsReady"), "{reasons:?}");
         let pods = namespace.get("pods");
         let groups = items(&pods["items"]).iter().map(|pod| &pod["spec"]["securityContext"]["fsGroup"]);

@@ -45,7 +45,7 @@ impl<'a> Fleet<'a> {
                 None,
             )
         };
-        let writer = start("writer", Prometheus::SCRAPING, "writer.yaml");
+        let writer = start("writer", Prometheus::scraping(), "writer.yaml");
         let since = now_seconds();
         let (reader, written_with) =
             (start("reader", READER, "reader.yaml"), namespace.secret("a-connection", "writer.yaml"));
@@ -71,20 +71,20 @@ impl<'a> Fleet<'a> {
     pub fn add_new_entries(&self) {
         let present = self.namespace.secret("a-connection", "writer.yaml");
         let entries = present.strip_prefix("remote_write:\n").unwrap();
-        self.writer.reload(&[Prometheus::SCRAPING, &self.written_with, entries].concat());
+        self.writer.reload(&[Prometheus::scraping(), &self.written_with, entries].concat());
         self.await_scrapes();
     }
 
     /// Leaves the writer with only the present entries.
     pub fn drop_old_entries(&mut self) {
         self.written_with = self.namespace.secret("a-connection", "writer.yaml");
-        self.writer.reload(&[Prometheus::SCRAPING, &self.written_with].concat());
+        self.writer.reload(&[Prometheus::scraping(), &self.written_with].concat());
         self.since = now_seconds();
     }
 
     /// Makes the reader a copy of the writer that has lost its data, and reads its own history back.
     pub fn read_back(&self) {
-        let (global, _) = Prometheus::SCRAPING.split_once("scrape_configs:").unwrap();
+        let (global, _) = Prometheus::scraping().split_once("scrape_configs:").unwrap();
         self.reader.reload(&self.config(global, "prometheus.yaml"));
     }
 

@@ -141,7 +141,7 @@ fn prometheus_connects_with_a_client_certificate_and_certificates_rotate_without
     assert_eq!(connect(&first, &all).push(&token, "pushed", [0]), 204);
     assert_eq!(connect(&first, &["ca.crt"]).push(&token, "pushed", [0]), 0);
 
-    let config = format!("{}{}", Prometheus::SCRAPING, namespace.secret("a-connection", "prometheus.yaml"));
+    let config = format!("{}{}", Prometheus::scraping(), namespace.secret("a-connection", "prometheus.yaml"));
     let prometheus = Prometheus::start(&namespace, "main", &config, json!({}), Some("a-client"));
     prometheus.await_scrapes(); // A failed remote read would fail its queries.
     eventually("Prometheus's samples", || expect_eq(connect(&first, &all).read(&token, "up").len(), 1));

@@ -12,7 +12,8 @@ fn prometheus_with_sidecar<'a>(namespace: &'a Namespace, more: &str) -> Promethe
     namespace.create_store("history", on_the_claim());
     let fields: Value =
         serde_saphyr::from_str(&namespace.secret("history-connection", "prometheus-operator.yaml")).unwrap();
-    let config = format!("{}{}{more}", Prometheus::SCRAPING, namespace.secret("history-connection", "prometheus.yaml"));
+    let config =
+        format!("{}{}{more}", Prometheus::scraping(), namespace.secret("history-connection", "prometheus.yaml"));
     let prometheus = Prometheus::start(namespace, "main", &config, fields["podMetadata"]["labels"].clone(), None);
     namespace.await_reason("history", "Ready", "PodsReady");
     prometheus
@@ -153,7 +154,7 @@ fn a_mistake_in_the_stores_pod_options_is_reported_and_stops_no_pod() {
 fn prometheus_scrapes_while_its_store_is_not_ready_and_the_store_then_catches_up() {
     let namespace = Namespace::new("waiting");
     namespace.create_store("history", on_the_claim());
-    let config = format!("{}{}", Prometheus::SCRAPING, namespace.secret("history-connection", "writer.yaml"));
+    let config = format!("{}{}", Prometheus::scraping(), namespace.secret("history-connection", "writer.yaml"));
     // Without its settings the store stays in the state that it has during a replay, for as long as the test likes.
     namespace.edit_store("history", json!({"paused": true}));
     namespace.await_reason("history", "ConfigApplied", "Paused");
