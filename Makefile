@@ -12,7 +12,8 @@ ALL_PROGRAMS := --features tenantstore-cluster-tests/cluster,tenantstore-fuzz/li
 ## Runs every test that needs no cluster.
 test:
 	cargo build --locked --workspace --all-targets
-	cargo test --locked --workspace --no-fail-fast
+	.ci/tool cargo-nextest nextest run --locked --workspace
+	cargo test --locked --workspace --doc
 
 ## Runs a store, a Prometheus and a node exporter on loopback until Ctrl-C. See e2e/demo.
 ## This builds what `cargo run --release` does, unless TENANTSTORE names a program.

@@ -3,6 +3,7 @@
 use std::convert::Infallible;
 use std::path::Path;
 use std::sync::{Arc, LazyLock};
+use tenantstore_engine::ReadContext;
 
 use tenantstore_chunks::{
     Buckets, Count, CountKind, FloatEncoding, Histogram, ResetHint, Sample, Span, TimeRange, Value,
@@ -102,14 +103,14 @@ pub(crate) type Contents = Vec<(LabelSet, Vec<(i64, u64)>)>;
 
 /// Reads the answer to a query both as samples and as chunks. An error comes only after all series were tried.
 pub(crate) fn read(engine: &Engine, query: Query) -> Result<Contents, StorageError> {
-    let (mut selection, mut scratch) = (engine.select(query), ReadScratch::default());
+    let (mut selection, mut scratch) = (engine.select(query, &ReadContext::new(true)), ReadScratch::default());
     let (mut contents, mut outcome) = (Vec::new(), Ok(()));
     while let Some(mut series) = selection.next(&mut scratch)? {
         let mut samples = Vec::new();
-        outcome = outcome.and(series.for_each(|sample| samples.push(essence(sample))));
-        outcome = outcome.and(series.chunks(FloatEncoding::Xor).map(drop));
-        assert!(samples.is_sorted_by(|a, b| a.0 < b.0), "{}: {samples:?}", series.labels());
-        contents.push((series.labels().clone(), samples));
+        outcome = outcome.and(series.samples.for_each(|sample| samples.push(essence(sample))));
+        outcome = outcome.and(series.samples.chunks(FloatEncoding::Xor).map(drop));
+        assert!(samples.is_sorted_by(|a, b| a.0 < b.0), "{}: {samples:?}", series.labels);
+        contents.push((series.labels.clone(), samples));
     }
     outcome.map(|()| contents)
 }

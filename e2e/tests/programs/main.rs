@@ -6,6 +6,7 @@ mod demo;
 mod differential;
 mod fixtures;
 mod late_samples;
+mod layers;
 mod matchers;
 mod monitoring;
 mod moving;

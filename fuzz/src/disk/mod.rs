@@ -5,6 +5,7 @@ pub(crate) mod seal;
 use std::collections::BTreeMap;
 use std::convert::Infallible;
 use std::path::{Path, PathBuf};
+use tenantstore_engine::ReadContext;
 
 use tenantstore_chunks::{Sample, TimeRange};
 use tenantstore_engine::fs::FileSystem;
@@ -102,11 +103,12 @@ pub(crate) fn reads_cleanly(opened: Result<Engine, StorageError>) -> bool {
     narrow.unsorted_names = vec!["__name__".to_owned()];
     let mut clean = true;
     for query in [everything(), narrow] {
-        clean &= engine.label_names(&query).is_ok() & engine.label_values("job", &query).is_ok();
-        let _ = engine.exemplars(&query);
+        let snapshot = engine.snapshot(query.range, &ReadContext::new(true)).expect("a partial read meets no error");
+        clean &= snapshot.label_names(&query).is_ok() & snapshot.label_values("job", &query).is_ok();
+        let _ = engine.exemplars(&query, &Default::default());
         clean &= read(&engine, query).is_ok();
     }
-    let _ = (engine.metadata(None), engine.cardinality(3), engine.stats());
+    let _ = (engine.metadata(None), engine.cardinality(3, &Default::default()), engine.stats());
     clean && engine.problems().is_empty()
 }
 

@@ -1,10 +1,10 @@
 //! Encoded chunks and the names of their encodings.
 
 use crate::codec::histogram;
-use crate::error::Fault;
+use crate::error::ChunkFault;
 use crate::{DecodeError, TimeRange};
 
-/// How a chunk is encoded. The numbers are those of Prometheus's blocks and of remote read.
+/// How a stored chunk is encoded, with the byte that says so in a file. Remote read has a type of its own.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 #[repr(u8)]
 pub enum Encoding {
@@ -27,7 +27,7 @@ impl TryFrom<u8> for Encoding {
             2 => Ok(Self::Histogram),
             3 => Ok(Self::FloatHistogram),
             4 => Ok(Self::Xor2),
-            _ => Err(Fault::Encoding(number).into()),
+            _ => Err(ChunkFault::Encoding(number).into()),
         }
     }
 }
@@ -68,6 +68,9 @@ impl ChunkView<'_> {
 
     #[inline]
     pub(crate) fn holds_floats(&self) -> bool {
-        matches!(self.encoding, Encoding::Xor | Encoding::Xor2)
+        match self.encoding {
+            Encoding::Xor | Encoding::Xor2 => true,
+            Encoding::Histogram | Encoding::FloatHistogram => false,
+        }
     }
 }

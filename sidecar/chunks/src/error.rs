@@ -3,10 +3,10 @@
 /// Bytes that break their format. The text names the cause.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
 #[error(transparent)]
-pub struct DecodeError(#[from] Fault);
+pub struct DecodeError(#[from] ChunkFault);
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
-pub(crate) enum Fault {
+pub(crate) enum ChunkFault {
     #[error("chunk encoding {0} is not supported")]
     Encoding(u8),
     #[error("the sample data ends too early")]
@@ -22,7 +22,7 @@ pub(crate) enum Fault {
     #[error("a histogram follows a stale marker in the same chunk")]
     AfterStale,
     #[error("a value's changed bits do not fit in 64")]
-    Window,
+    BitWindow,
     #[error("the sample at {0} ms is not later than the one before it")]
     TimeOrder(i64),
     #[error("the sample at {0} ms lies outside its chunk's time range")]

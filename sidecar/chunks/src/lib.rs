@@ -7,6 +7,7 @@
 
 mod chunk;
 mod codec;
+mod columns;
 mod cutter;
 mod error;
 mod histogram;
@@ -14,11 +15,13 @@ mod list;
 mod merge;
 mod open;
 mod sample;
-mod varint;
+mod short_text;
+pub mod varint;
 #[cfg(test)]
 mod vectors;
 
 pub use chunk::{ChunkView, Encoding, FloatEncoding};
+pub use columns::Columns;
 pub use cutter::ChunkCutter;
 pub use error::DecodeError;
 pub use histogram::{Buckets, Count, CountKind, Histogram, InvalidHistogram, ResetHint, Span};
@@ -26,3 +29,4 @@ pub use list::ChunkList;
 pub use merge::{ChunkHandle, ChunkSource, MergeOptions, MergeSize, Merged, Merger, Undecodable};
 pub use open::OpenChunk;
 pub use sample::{STALE_NAN_BITS, Sample, TimeRange, Value};
+pub use short_text::append_short;

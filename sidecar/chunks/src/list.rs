@@ -48,7 +48,7 @@ impl ChunkList {
 
     /// Whether [`push`](Self::push) would take the chunk.
     #[inline]
-    pub fn has_room_for(&self, chunk: ChunkView<'_>) -> bool {
+    pub fn has_capacity_for(&self, chunk: ChunkView<'_>) -> bool {
         let fits = |max_bytes| self.bytes() + chunk.data.len() <= max_bytes && chunk.decoder_bytes() <= max_bytes;
         !self.has_overflowed && self.max_bytes.is_none_or(fits)
     }
@@ -86,7 +86,7 @@ impl ChunkList {
     /// Adds a copy of `chunk`.
     #[inline]
     pub fn push(&mut self, chunk: ChunkView<'_>) {
-        if self.has_room_for(chunk) {
+        if self.has_capacity_for(chunk) {
             self.push_with(chunk.encoding, chunk.range, |data| data.extend_from_slice(chunk.data));
         } else {
             self.has_overflowed = true;

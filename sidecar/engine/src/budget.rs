@@ -1,7 +1,5 @@
 //! How much memory the engine may take, and how the head's part is divided.
 
-use crate::head::Footprint;
-
 /// The memory for each of the engine's uses. By default none is limited.
 ///
 /// Flushes, checkpoints and compactions stream, and come on top: some tens of MiB, and about a tenth of the series.
@@ -60,9 +58,9 @@ impl MemoryBudget {
         self.thirty_seconds(1)
     }
 
-    /// Open chunks and late samples get what the others leave.
-    pub(crate) fn open_bytes(self, used: Footprint) -> usize {
-        self.head_bytes.saturating_sub(used.total() - used.open).max(self.thirty_seconds(5))
+    /// Open chunks and late samples get what the `other_bytes` of the head leave.
+    pub(crate) fn open_bytes(self, other_bytes: usize) -> usize {
+        self.head_bytes.saturating_sub(other_bytes).max(self.thirty_seconds(5))
     }
 
     /// The most chunks of one series in the head that a read or a flush sorts in memory. With what merging them holds,
@@ -71,7 +69,7 @@ impl MemoryBudget {
         (self.read_bytes / 1024).max(64)
     }
 
-    /// The unsynced records of the log, and likewise the unwritten full chunks, at which commits wait for the disk.
+    /// The unsynced records of the WAL, and likewise the unwritten full chunks, at which commits wait for the disk.
     pub(crate) fn backlog_bytes(self) -> usize {
         self.thirty_seconds(2).clamp(2 << 20, 256 << 20)
     }

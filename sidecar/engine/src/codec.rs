@@ -1,6 +1,6 @@
 //! The numbers and strings that the engine's own files are made of.
 
-use tenantstore_chunks::DecodeError;
+use tenantstore_chunks::{DecodeError, varint};
 
 /// A record whose checksum holds but whose contents break the format.
 #[derive(Debug, thiserror::Error)]
@@ -18,7 +18,7 @@ pub(crate) trait Put {
 
     #[inline]
     fn put_varint(&mut self, value: i64) {
-        self.put_uvarint((value << 1 ^ value >> 63) as u64);
+        self.put_uvarint(varint::zigzag(value));
     }
 
     fn put_count(&mut self, count: usize) {
@@ -28,12 +28,8 @@ pub(crate) trait Put {
 
 impl Put for Vec<u8> {
     #[inline]
-    fn put_uvarint(&mut self, mut value: u64) {
-        while value >= 0x80 {
-            self.push(value as u8 | 0x80);
-            value >>= 7;
-        }
-        self.push(value as u8);
+    fn put_uvarint(&mut self, value: u64) {
+        varint::put_unsigned(self, value);
     }
 
     fn put_bytes(&mut self, bytes: &[u8]) {
@@ -46,9 +42,9 @@ const ENDS_EARLY: Malformed = Malformed::Record("the record ends early");
 
 /// Takes values from the front of untrusted bytes.
 #[derive(Debug, Clone)]
-pub(crate) struct Cursor<'a>(pub(crate) &'a [u8]);
+pub(crate) struct RecordReader<'a>(pub(crate) &'a [u8]);
 
-impl<'a> Cursor<'a> {
+impl<'a> RecordReader<'a> {
     #[inline]
     pub(crate) fn take(&mut self, length: usize) -> Result<&'a [u8], Malformed> {
         self.0.split_off(..length).ok_or(ENDS_EARLY)
@@ -67,20 +63,12 @@ impl<'a> Cursor<'a> {
 
     #[inline]
     pub(crate) fn uvarint(&mut self) -> Result<u64, Malformed> {
-        let mut value = 0;
-        for shift in (0..64).step_by(7) {
-            let byte = self.byte()?;
-            value |= u64::from(byte & 0x7f) << shift;
-            if byte < 0x80 {
-                return Ok(value);
-            }
-        }
-        Err(Malformed::Record("a number has more than ten bytes"))
+        varint::take(&mut self.0).ok_or(Malformed::Record("a number ends early or has more than 64 bits"))
     }
 
     #[inline]
     pub(crate) fn varint(&mut self) -> Result<i64, Malformed> {
-        self.uvarint().map(|value| (value >> 1) as i64 ^ -((value & 1) as i64))
+        self.uvarint().map(varint::unzigzag)
     }
 
     pub(crate) fn u32(&mut self) -> Result<u32, Malformed> {
@@ -116,7 +104,7 @@ mod tests {
             let mut bytes = Vec::new();
             bytes.put_varint(value);
             bytes.put_uvarint(value as u64);
-            let mut cursor = Cursor(&bytes);
+            let mut cursor = RecordReader(&bytes);
             assert_eq!((cursor.varint().unwrap(), cursor.uvarint().unwrap()), (value, value as u64));
             cursor.finish().unwrap();
         }
@@ -124,7 +112,7 @@ mod tests {
 
     #[test]
     fn a_count_cannot_exceed_the_bytes_that_follow() {
-        assert!(Cursor(&[3, 0, 0]).count().is_err());
-        assert_eq!(Cursor(&[2, 0, 0]).count().unwrap(), 2);
+        assert!(RecordReader(&[3, 0, 0]).count().is_err());
+        assert_eq!(RecordReader(&[2, 0, 0]).count().unwrap(), 2);
     }
 }

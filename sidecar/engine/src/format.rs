@@ -1,6 +1,6 @@
 //! What the engine's own files share: their names, their header, and checksummed frames. See `docs/formats.md`.
 
-use crate::damage::{Damage, IoContext, StorageError};
+use crate::error::{Damage, IoContext, StorageError};
 use crate::fs::FileSystem;
 use std::io;
 use std::ops::Range;
@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 
 /// The format version that this program writes, and the newest that it reads.
 const VERSION: u32 = 2;
+pub(crate) const CHECKPOINT_FILE: &str = "checkpoint";
 pub(crate) const HEADER_BYTES: usize = 16;
 
 pub(crate) fn checksum(bytes: &[u8]) -> u32 {
@@ -17,7 +18,7 @@ pub(crate) fn checksum(bytes: &[u8]) -> u32 {
 /// One of the engine's own kinds of file.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum FileKind {
-    Log,
+    Wal,
     Chunks,
     Checkpoint,
     Uploads,
@@ -31,7 +32,7 @@ impl FileKind {
     pub(crate) fn header(self) -> [u8; HEADER_BYTES] {
         let mut header = [0; HEADER_BYTES];
         header[..8].copy_from_slice(match self {
-            Self::Log => b"TSTORLOG",
+            Self::Wal => b"TSTORLOG",
             Self::Chunks => b"TSTORCHK",
             Self::Checkpoint => b"TSTORCKP",
             Self::Uploads => b"TSTORUPL",
@@ -75,7 +76,7 @@ pub(crate) struct NumberedFiles {
 }
 
 impl NumberedFiles {
-    pub(crate) fn log(data_dir: &Path) -> Self {
+    pub(crate) fn wal(data_dir: &Path) -> Self {
         Self { dir: data_dir.join("log"), extension: ".log" }
     }
 
@@ -200,7 +201,7 @@ mod tests {
     use super::*;
 
     fn file_of(payloads: &[&[u8]]) -> Vec<u8> {
-        let mut file = FileKind::Log.header().to_vec();
+        let mut file = FileKind::Wal.header().to_vec();
         for payload in payloads {
             let offset = file.len() as u64;
             put_frame(&mut file, offset, |out| out.extend_from_slice(payload)).unwrap();
@@ -242,12 +243,12 @@ mod tests {
 
     #[test]
     fn a_newer_version_is_refused_and_a_flipped_version_is_damage() {
-        let mut header = FileKind::Log.header();
+        let mut header = FileKind::Wal.header();
         header[8] = 3;
-        assert!(matches!(FileKind::Log.check_header(Path::new("f"), &header), Ok(Some(_))));
+        assert!(matches!(FileKind::Wal.check_header(Path::new("f"), &header), Ok(Some(_))));
         let sum = checksum(&header[..12]);
         header[12..].copy_from_slice(&sum.to_le_bytes());
-        let refused = FileKind::Log.check_header(Path::new("f"), &header);
+        let refused = FileKind::Wal.check_header(Path::new("f"), &header);
         assert!(matches!(refused, Err(StorageError::NewerFormat { found: 3, known: 2, .. })));
     }
 }

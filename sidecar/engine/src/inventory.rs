@@ -4,7 +4,7 @@
 //! space. A thing is listed only once it is durable, and is durably taken off before it goes. After a crash the
 //! inventory may therefore say too little, but never too much.
 
-use crate::damage::{IoContext, StorageError};
+use crate::error::{IoContext, StorageError};
 use crate::fs::FileSystem;
 use parking_lot::Mutex;
 use std::collections::BTreeMap;
@@ -29,9 +29,9 @@ pub(crate) enum Item {
 /// What the inventory says about an item.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub(crate) struct Extent {
-    /// The synced bytes of a log file, or the number of a block's chunk segments.
+    /// The synced bytes of a WAL file, or the number of a block's chunk segments.
     pub(crate) size: u64,
-    /// The times of a block's samples. For a log file, those of the head's when the size was noted.
+    /// The times of a block's samples. For a WAL file, those of the head's when the size was noted.
     pub(crate) range: Option<TimeRange>,
     /// For a block, a digest of the level-1 blocks whose samples it holds.
     pub(crate) sources: u64,
@@ -108,7 +108,7 @@ impl Inventory {
         self.state.lock().items.get(&item).copied()
     }
 
-    pub(crate) fn log_files(&self) -> BTreeMap<u32, Extent> {
+    pub(crate) fn wal_files(&self) -> BTreeMap<u32, Extent> {
         self.select(|item| if let Item::Log(number) = item { Some(number) } else { None })
     }
 
@@ -126,7 +126,7 @@ impl Inventory {
         fs.sync_dir(&self.data_dir).context("sync", &self.data_dir)
     }
 
-    /// Says that this process has begun its log file, and that what it found at the start is on record. Until then
+    /// Says that this process has begun its WAL file, and that what it found at the start is on record. Until then
     /// nothing else is listed, because a release that keeps no inventory could still open the folder and change it.
     pub(crate) fn open(&self) {
         self.is_open.store(true, Ordering::SeqCst);

@@ -3,15 +3,16 @@
 //! An [`Engine`] owns one folder and holds one tenant's samples, exemplars and metadata. Writers
 //! [`prepare`](Engine::prepare) pushes in parallel and [`commit`](Engine::commit) them. Whichever way pushes are
 //! batched, their answers and the stored data are those of separate commits in order of arrival. Readers
-//! [`select`](Engine::select) series and take them one at a time.
+//! take a [`Snapshot`], select series in it, and decode the samples of each into columns.
 //!
 //! It keeps to a [`MemoryBudget`], by refusing new series before anything else.
 //!
 //! It knows no HTTP, no Kubernetes and no query language. Its file system and clock are parameters.
 //!
 //! ```
-//! use tenantstore_chunks::{Sample, TimeRange};
-//! use tenantstore_engine::{Clock, Engine, Environment, PushOptions, Query, ReadScratch, Settings, SystemClock};
+//! use tenantstore_chunks::{Columns, Sample, TimeRange};
+//! use tenantstore_engine::{Clock, Engine, Environment, PushOptions, Settings, SystemClock};
+//! use tenantstore_engine::{Query, ReadContext, ReadScratch};
 //!
 //! let dir = tempfile::tempdir()?;
 //! let engine = Engine::open(dir.path(), Settings::default(), Environment::default())?;
@@ -22,8 +23,12 @@
 //! })?;
 //! assert_eq!(engine.commit(push).wait()?.floats_written(), 1);
 //!
-//! let (mut all, mut scratch) = (engine.select(Query::new(vec![], TimeRange::ALL)), ReadScratch::default());
-//! assert_eq!(all.next(&mut scratch)?.unwrap().labels().get("job"), Some("api"));
+//! let snapshot = engine.snapshot(TimeRange::ALL, &ReadContext::default())?;
+//! let set = snapshot.select(&Query::new(vec![], TimeRange::ALL))?;
+//! set.for_each_labels(0..set.len(), |_, labels| assert_eq!(labels.get("job"), Some("api")))?;
+//! let mut columns = Columns::default();
+//! set.samples(0, &mut ReadScratch::default())?.decode_into(&mut columns)?;
+//! assert_eq!(columns.values, [1.0]);
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
@@ -35,56 +40,64 @@ mod checkpoint;
 mod clock;
 mod codec;
 mod commit;
-mod courtesy;
 mod damage;
-mod deletion;
 mod difference;
-mod disk;
 mod engine;
+mod environment;
+mod error;
 mod format;
 pub mod fs;
 mod head;
-mod health;
 mod import;
 mod inventory;
-mod label_set;
 mod labels;
-mod log;
+mod maintenance;
 mod matcher;
+mod memory_pool;
+mod merge;
+mod outcome;
 mod owner;
 mod postings;
 mod push;
 mod query;
+mod read;
 mod recovery;
+mod reserve;
+mod retention;
 mod settings;
+mod signal;
 #[cfg(feature = "sim")]
 pub mod sim;
 mod small_file;
 mod stall;
-mod stats;
 mod steady_clock;
 mod store;
-mod threads;
-mod upkeep;
 mod upload;
 mod verify;
+mod wal;
+mod window;
+mod yield_pacer;
 
 pub use budget::{MemoryBudget, MemoryShortage};
 pub use change::{FamilyMetadata, MetricKind};
 pub use clock::{Clock, SystemClock};
-pub use commit::Ticket;
-pub use damage::{Damage, StorageError};
-pub use disk::{BlockSummary, DiskUse};
-pub use engine::{Engine, Environment, Maintenance};
+pub use engine::{BlockSummary, DiskUse, Engine, Stats};
+pub use environment::{Environment, Maintenance};
+pub use error::{Damage, StorageError};
 pub use import::{ImportReport, Importer, LeftBehind, Progress, Refill, SourceBlock};
-pub use label_set::LabelSet;
+pub use labels::{Label, LabelSet, Labels};
 pub use matcher::{InvalidMatcher, MatchKind, Matcher};
+pub use memory_pool::{MemoryPool, Reservation};
+pub use outcome::{Outcome, Reason, Refusal, Ticket, Unavailable};
 pub use owner::Owner;
-pub use push::{Outcome, Push, PushBuilder, PushOptions, Reason, Refusal, Unavailable};
-pub use query::{Cardinality, Exemplar, Query, ReadScratch, Selection, Series, SeriesExemplars};
-pub use settings::{Coalescing, Durability, Retention, Settings, SizeLimit};
-pub use stats::Stats;
+pub use push::{Push, PushBuilder, PushOptions};
+pub use query::Query;
+pub use read::{
+    Cardinality, Exemplar, ReadContext, ReadScratch, Samples, Series, SeriesExemplars, SeriesSet, Snapshot,
+    SortedSeries,
+};
+pub use retention::RetentionStatus;
+pub use settings::{BlockSizes, Coalescing, Durability, Retention, Settings, SizeLimit};
 pub use ulid::Ulid;
-pub use upkeep::retention::RetentionStatus;
 pub use upload::{Backlog, DeletionName, Deletions, Export, LaterSamples, Upload, Uploads};
 pub use verify::{VerifyReport, verify};

@@ -1,8 +1,7 @@
 //! The file `tenant`: whose data a folder holds, and the settings that it last ran with. See `docs/formats.md`.
 
-use crate::Engine;
-use crate::codec::{Cursor, Put};
-use crate::damage::{Damage, StorageError};
+use crate::codec::{Put, RecordReader};
+use crate::error::{Damage, StorageError};
 use crate::format::FileKind;
 use crate::fs::FileSystem;
 use crate::small_file::SmallFile;
@@ -34,26 +33,11 @@ impl Owner {
         dir: &Path,
         damaged: &mut dyn FnMut(Damage),
     ) -> Result<Option<Self>, StorageError> {
-        let decode = |mut from: Cursor<'_>| {
+        let decode = |mut from: RecordReader<'_>| {
             let owner = Self { tenant: from.text()?.into(), settings: from.text()?.into() };
             from.finish().map(|()| Some(owner))
         };
         file(dir).load(fs, decode, damaged).map(Option::flatten)
-    }
-}
-
-impl Engine {
-    /// Has the folder remember `owner`, for [`Owner::of_folder`]. It is written in the background, so this is fit for
-    /// an async thread.
-    pub fn set_owner(&self, owner: Owner) {
-        *self.store.owner.wanted.lock() = Some(owner);
-    }
-
-    /// Writes the owner without waiting for the background. A failure is one of the [problems](Self::problems).
-    pub fn save_owner(&self) {
-        if self.store.check_running().is_ok() {
-            self.store.owner.save(&*self.store.fs, &self.store.dir);
-        }
     }
 }
 
@@ -72,6 +56,10 @@ impl OwnerRecord {
         let owner = Owner::load(fs, dir, &mut |found| damage.push(found))?;
         let saved = owner.clone().filter(|_| damage.len() == found_before);
         Ok(Self { wanted: Mutex::new(owner), saved: Mutex::new(saved), failure: Mutex::default() })
+    }
+
+    pub(crate) fn set(&self, owner: Owner) {
+        *self.wanted.lock() = Some(owner);
     }
 
     /// Writes the file if it is out of date. A failure is a problem until a later call succeeds.

@@ -1,6 +1,6 @@
 //! Turns selectors into series ids, for the head and for blocks alike.
 //!
-//! An index lists only the labels that series have. So each matcher is judged on the value of a series that lacks its
+//! An index lists only the labels that series have. So each matcher is tried on the value of a series that lacks its
 //! label, and the index is asked for the series on which the verdict differs. If the matcher refuses the absent value
 //! those are all that it accepts, and otherwise they are all that it refuses.
 

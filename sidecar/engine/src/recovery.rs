@@ -1,19 +1,18 @@
-//! Rebuilds the head from the checkpoint and the log. Nothing on disk changes meanwhile, except chunk files that the
+//! Rebuilds the head from the checkpoint and the WAL. Nothing on disk changes meanwhile, except chunk files that the
 //! checkpoint does not name.
 
 use crate::Clock;
 use crate::change::{Changes, SeriesId};
 use crate::checkpoint::{self, Loaded, Summary};
-use crate::codec::{Cursor, Malformed};
-use crate::damage::{Damage, IoContext, StorageError};
+use crate::codec::{Malformed, RecordReader};
+use crate::error::{Damage, IoContext, StorageError};
 use crate::format::{FileKind, NumberedFiles};
 use crate::fs::FileSystem;
-use crate::head::chunk_file::{self, MappedFile};
-use crate::head::{Data, Footprint, Head, Index, Spool};
+use crate::head::chunk_file::{self, ChunkFile};
+use crate::head::{Data, Footprint, Head, Index, WriteQueue};
 use crate::inventory::{self, Inventory};
-use crate::log::{self, LogFiles, LogPosition, Replayed};
 use crate::settings::Settings;
-use crate::store::Access;
+use crate::wal::{self, Replayed, WalFiles, WalPosition};
 use bytes::Bytes;
 use std::collections::BTreeMap;
 use std::io;
@@ -21,13 +20,20 @@ use std::path::Path;
 use std::sync::Arc;
 use tenantstore_chunks::TimeRange;
 
+/// Whether the folder may be changed.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Access {
+    ReadWrite,
+    ReadOnly,
+}
+
 /// What a data folder's own files hold.
 #[derive(Debug)]
 pub(crate) struct Recovered {
     pub(crate) head: Head,
     pub(crate) replayed: Replayed,
     pub(crate) checkpoint_bytes: u64,
-    pub(crate) chunk_files: Vec<MappedFile>,
+    pub(crate) chunk_files: Vec<ChunkFile>,
     pub(crate) damage: Vec<Damage>,
     pub(crate) first_segment: Option<u32>,
     pub(crate) inventory: Inventory,
@@ -57,7 +63,7 @@ fn map_if_present(fs: &dyn FileSystem, path: &Path) -> Result<Option<Bytes>, Sto
     }
 }
 
-/// Keeps a head that is being rebuilt within its budget, however long the log and whichever budget it was filled under.
+/// Keeps a head that is being rebuilt within its budget, however long the WAL and whichever budget it was filled under.
 struct Confinement<'a> {
     fs: &'a dyn FileSystem,
     dir: &'a Path,
@@ -72,13 +78,14 @@ impl Confinement<'_> {
         if used.series.max(used.vacant) > budget.start_bytes {
             return Err(StorageError::MemoryTooSmall { dir: self.dir.to_owned(), limit_bytes: budget.start_bytes });
         }
-        data.shed(budget.open_bytes(used));
+        data.shed(budget.open_bytes(used.total() - used.open));
         // A store on a full disk still serves reads, if its full chunks fit in memory.
         let spare_bytes = if self.disk_failed { budget.start_bytes.saturating_sub(used.total()) } else { 0 };
-        if self.access == Access::ReadWrite && data.spool.queued_bytes() > budget.backlog_bytes().max(spare_bytes) {
+        if self.access == Access::ReadWrite && data.write_queue.queued_bytes() > budget.backlog_bytes().max(spare_bytes)
+        {
             let folder = NumberedFiles::chunks(self.dir).dir;
             let written = self.fs.create_dir(&folder).context("create", &folder);
-            if let Err(error) = written.and_then(|()| data.spool.write_queued(self.fs)) {
+            if let Err(error) = written.and_then(|()| data.write_queue.write_queued(self.fs)) {
                 if std::mem::replace(&mut self.disk_failed, true) {
                     return Err(error);
                 }
@@ -97,14 +104,14 @@ pub(crate) fn recover(
     access: Access,
 ) -> Result<Recovered, StorageError> {
     let (path, mut damage) = (checkpoint::path(dir), Vec::new());
-    let (log_names, chunk_names) = (NumberedFiles::log(dir), NumberedFiles::chunks(dir));
+    let (log_names, chunk_names) = (NumberedFiles::wal(dir), NumberedFiles::chunks(dir));
     let (file, inventory) = (map_if_present(fs, &path)?, Inventory::load(fs, dir)?);
-    let listed = inventory.log_files();
+    let listed = inventory.wal_files();
     let checkpoint_version = file.as_deref().and_then(|file| FileKind::Checkpoint.version_of(file));
     let summary = file.as_deref().and_then(checkpoint::read_summary);
     let chunk_files = match (&file, &summary) {
         (None, _) => {
-            // Only a checkpoint lets the first log file go.
+            // Only a checkpoint lets the first WAL file go.
             if log_names.list(fs)?.iter().chain(listed.keys()).min().is_some_and(|&oldest| oldest > 1) {
                 damage.push(Damage::missing(&path));
             }
@@ -117,7 +124,7 @@ pub(crate) fn recover(
     };
     let after_last = chunk_files.last().map_or(1, |file| file.number + 1);
     let next_chunk_file = summary.as_ref().map_or(after_last, |summary| summary.next_chunk_file);
-    let head = Head::new(Spool::new(chunk_names, chunk_files.clone(), next_chunk_file), clock.clone());
+    let head = Head::new(WriteQueue::new(chunk_names, chunk_files.clone(), next_chunk_file), clock.clone());
     let damaged = &mut |found| damage.push(found);
     let mut confinement = Confinement { fs, dir, settings, access, disk_failed: false };
     let make_room = &mut |index: &Index, data: &mut Data| confinement.make_room(index, data);
@@ -131,7 +138,7 @@ pub(crate) fn recover(
     let (first_segment, mut changes, now_ms) =
         (summary.as_ref().map(|s| s.first_segment), Changes::default(), clock.now_ms());
     let mut fits = Ok(());
-    let apply = |end, contents: Cursor<'_>| {
+    let apply = |end, contents: RecordReader<'_>| {
         if fits.is_ok() {
             changes.decode(contents)?;
             replay.apply(&mut changes, end, now_ms)?;
@@ -139,9 +146,9 @@ pub(crate) fn recover(
         }
         Ok(())
     };
-    let mut replayed = log::replay(fs, &log_names, first_segment, &listed, apply, damaged)?;
+    let mut replayed = wal::replay(fs, &log_names, first_segment, &listed, apply, damaged)?;
     fits?;
-    // If log files are gone, a new record must still not look like one that the checkpoint has seen.
+    // If WAL files are gone, a new record must still not look like one that the checkpoint has seen.
     replayed.next_segment = replayed.next_segment.max(replay.loaded.furthest.segment + 1);
     // Nor may a new series inherit the checkpoint's exemplars of a lost one.
     if checkpoint::slots_are_plausible(replay.index, replay.loaded.exemplar_slots, settings).is_ok() {
@@ -176,7 +183,7 @@ fn map_chunk_files(
     names: &NumberedFiles,
     summary: Option<&Summary>,
     damage: &mut Vec<Damage>,
-) -> Result<Vec<MappedFile>, StorageError> {
+) -> Result<Vec<ChunkFile>, StorageError> {
     let wanted: Vec<_> = match summary {
         Some(summary) => summary.chunk_files.iter().map(|file| (file.number, Some(file))).collect(),
         None => names.list(fs)?.into_iter().map(|number| (number, None)).collect(),
@@ -196,7 +203,7 @@ fn map_chunk_files(
         } else {
             chunk_file::scan(&bytes).flatten().for_each(|window| *live.entry(window).or_default() += 1);
         }
-        let file = MappedFile { number, bytes, live };
+        let file = ChunkFile { number, bytes, live };
         damage.extend(flaw.map(|flaw| flaw.during(file.range())));
         files.push(file);
     }
@@ -213,7 +220,7 @@ struct Replay<'a> {
 
 impl Replay<'_> {
     /// Applies the part of a commit that the checkpoint has not seen.
-    fn apply(&mut self, changes: &mut Changes, end: LogPosition, now_ms: i64) -> Result<(), Malformed> {
+    fn apply(&mut self, changes: &mut Changes, end: WalPosition, now_ms: i64) -> Result<(), Malformed> {
         let Self { index, data, loaded, settings, orphans } = self;
         if let Some(highest) = changes.definitions.iter().map(|(id, _)| id.slot()).max() {
             checkpoint::slots_are_plausible(index, highest.saturating_sub(changes.definitions.len()), settings)?;
@@ -227,7 +234,7 @@ impl Replay<'_> {
             }
             exists && !(end <= loaded.furthest && loaded.covers(sample.series, end))
         });
-        let rules = settings.apply_rules(Footprint::of(index, data));
+        let rules = crate::head::ApplyRules::new(settings, Footprint::of(index, data));
         data.append(&changes.samples, rules.chunks);
         if end > loaded.exemplars {
             changes.exemplars.retain(|id| index.contains(id));
@@ -237,7 +244,7 @@ impl Replay<'_> {
         }
         changes.metadata.iter().for_each(|entry| index.metadata_mut().insert(entry, now_ms, rules.max_metadata_bytes));
         data.applied = end;
-        // No new series may get a number that the log still uses for a lost one.
+        // No new series may get a number that the WAL still uses for a lost one.
         if let Some(orphan) = highest_orphan {
             checkpoint::slots_are_plausible(index, orphan.slot(), settings)?;
             index.reserve(orphan.slot() + 1);
@@ -246,18 +253,18 @@ impl Replay<'_> {
     }
 }
 
-/// Makes what was read durable, and removes what nothing refers to. The log starts at `first_segment`.
+/// Makes what was read durable, and removes what nothing refers to. The WAL starts at `first_segment`.
 pub(crate) fn settle(
     fs: &dyn FileSystem,
     dir: &Path,
     head: &Head,
-    log: &LogFiles,
+    wal: &WalFiles,
     first_segment: Option<u32>,
 ) -> Result<(), StorageError> {
     let draft = checkpoint::draft_path(dir);
     fs.remove(&draft).context("remove", &draft)?;
-    log.settle()?;
-    first_segment.map_or(Ok(()), |first| log.remove_before(first))?;
+    wal.settle()?;
+    first_segment.map_or(Ok(()), |first| wal.remove_before(first))?;
     let data = head.data.read();
-    NumberedFiles::chunks(dir).remove(fs, |number| !data.spool.has_written(number))
+    NumberedFiles::chunks(dir).remove(fs, |number| !data.write_queue.has_written(number))
 }

@@ -1,17 +1,16 @@
-//! What the engine can be told. Every setting may change while it runs.
+//! What the engine can be told. Settings may change while it runs.
 
 use crate::MemoryBudget;
-use crate::head::{ApplyRules, Capacity, ChunkPolicy, Footprint};
 use std::time::Duration;
 use tenantstore_chunks::FloatEncoding;
 
 /// What an answered push has survived.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Default)]
 pub enum Durability {
-    /// The log is synced before the answer, so the push survives power loss.
+    /// The WAL is synced before the answer, so the push survives power loss.
     #[default]
     Fsync,
-    /// The log is written before the answer, so the push survives a killed process. It is synced within a second; if
+    /// The WAL is written before the answer, so the push survives a killed process. It is synced within a second; if
     /// the disk falls further behind, answers wait for it.
     Buffered,
 }
@@ -64,6 +63,26 @@ impl Default for Retention {
     }
 }
 
+/// The sizes at which the writer of a block goes on in another file or on disk. Tests make them small, so that small
+/// blocks take the paths of large ones.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct BlockSizes {
+    /// The size of a segment of chunks. The default is Prometheus's.
+    pub segment_bytes: u64,
+    /// About the most of one series' chunks that a merge holds at once.
+    pub part_bytes: usize,
+    /// The postings, of 12 bytes each, that are sorted in memory.
+    pub sorted_postings: usize,
+    /// The longest list of one series' chunks that is kept in memory.
+    pub chunk_list_bytes: usize,
+}
+
+impl Default for BlockSizes {
+    fn default() -> Self {
+        Self { segment_bytes: 512 << 20, part_bytes: 64 << 10, sorted_postings: 1 << 18, chunk_list_bytes: 256 << 10 }
+    }
+}
+
 /// All settings.
 #[derive(Debug, Clone, PartialEq, Eq)]
 #[non_exhaustive]
@@ -93,6 +112,8 @@ pub struct Settings {
     pub memory: MemoryBudget,
     /// When blocks are deleted.
     pub retention: Retention,
+    /// How blocks are written. Only the value at the start counts.
+    pub block_sizes: BlockSizes,
 }
 
 impl Default for Settings {
@@ -110,6 +131,7 @@ impl Default for Settings {
             max_label_bytes: 16 << 10,
             memory: MemoryBudget::default(),
             retention: Retention::default(),
+            block_sizes: BlockSizes::default(),
         }
     }
 }
@@ -117,20 +139,4 @@ impl Default for Settings {
 /// A duration in the unit of timestamps.
 pub(crate) fn millis(duration: Duration) -> i64 {
     i64::try_from(duration.as_millis()).unwrap_or(i64::MAX)
-}
-
-impl Settings {
-    /// The rules for a head that holds `used`.
-    pub(crate) fn apply_rules(&self, used: Footprint) -> ApplyRules {
-        let chunks = ChunkPolicy {
-            floats: self.float_encoding,
-            samples_per_chunk: self.samples_per_chunk,
-            max_open_bytes: self.memory.open_bytes(used),
-        };
-        ApplyRules { chunks, exemplars: self.exemplar_capacity(), max_metadata_bytes: self.memory.metadata_bytes() }
-    }
-
-    pub(crate) fn exemplar_capacity(&self) -> Capacity {
-        Capacity { count: self.max_exemplars, bytes: self.memory.exemplar_bytes() }
-    }
 }

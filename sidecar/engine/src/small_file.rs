@@ -1,7 +1,7 @@
 //! Small files that are replaced whole, and that hold their contents twice so that one damaged copy costs nothing.
 
-use crate::codec::{Cursor, Malformed};
-use crate::damage::{Damage, IoContext, StorageError};
+use crate::codec::{Malformed, RecordReader};
+use crate::error::{Damage, IoContext, StorageError};
 use crate::format::{FileKind, Frames, put_frame};
 use crate::fs::FileSystem;
 use std::io::ErrorKind;
@@ -32,7 +32,7 @@ impl SmallFile<'_> {
     pub(crate) fn load<T: Default>(
         &self,
         fs: &dyn FileSystem,
-        decode: impl Fn(Cursor<'_>) -> Result<T, Malformed>,
+        decode: impl Fn(RecordReader<'_>) -> Result<T, Malformed>,
         damaged: &mut dyn FnMut(Damage),
     ) -> Result<Option<T>, StorageError> {
         let path = self.path();
@@ -43,7 +43,12 @@ impl SmallFile<'_> {
         let mut found = Vec::from_iter(self.kind.check_header(&path, &file)?);
         let mut intact = None;
         for frame in Frames::new(&file) {
-            match frame.payload.map(Cursor).ok_or(Malformed::Record("the checksum does not match")).and_then(&decode) {
+            match frame
+                .payload
+                .map(RecordReader)
+                .ok_or(Malformed::Record("the checksum does not match"))
+                .and_then(&decode)
+            {
                 Ok(copy) => intact = Some(copy),
                 Err(problem) => found.push(Damage::new(&path, frame.extent.start as u64, problem)),
             }

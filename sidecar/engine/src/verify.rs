@@ -1,14 +1,16 @@
 //! Checks a data folder without changing it.
 
 use crate::catalog;
-use crate::damage::{Damage, DamageLog, IoContext, StorageError};
+use crate::damage::DamageLog;
+use crate::error::{Damage, IoContext, StorageError};
 use crate::format::NumberedFiles;
 use crate::fs::FileSystem;
 use crate::head::chunk_file::{self, BAD_CHUNK};
 use crate::import::Progress;
 use crate::owner::{self, Owner};
-use crate::store::{Access, lock_folder};
-use crate::upkeep::retention;
+use crate::recovery::Access;
+use crate::retention;
+use crate::store::lock_folder;
 use crate::{Clock, Settings, SystemClock, recovery};
 use std::collections::BTreeSet;
 use std::path::Path;
@@ -47,7 +49,7 @@ impl Tally {
     }
 }
 
-/// Checks every checksum and invariant of the checkpoint, the log, the head's chunk files and the blocks, and that
+/// Checks every checksum and invariant of the checkpoint, the WAL, the head's chunk files and the blocks, and that
 /// none of them is missing. The folder must not be in use.
 pub fn verify(
     dir: &Path,
@@ -55,7 +57,7 @@ pub fn verify(
     progress: &mut dyn FnMut(Progress),
 ) -> Result<VerifyReport, StorageError> {
     let _lock = lock_folder(fs, dir)?;
-    let (log, chunks) = (NumberedFiles::log(dir), NumberedFiles::chunks(dir));
+    let (wal, chunks) = (NumberedFiles::wal(dir), NumberedFiles::chunks(dir));
     let single_files = [
         crate::checkpoint::path(dir),
         catalog::Ledger::path(dir),
@@ -66,7 +68,7 @@ pub fn verify(
     let (mut own, mut blocks) = (Tally::default(), Tally::default());
     for entry in fs.list(dir).context("list", dir)? {
         let path = dir.join(&entry.name);
-        if entry.is_dir && (path == log.dir || path == chunks.dir) {
+        if entry.is_dir && (path == wal.dir || path == chunks.dir) {
             own.add_folder(fs, &path)?;
         } else if entry.is_dir && ulid::Ulid::from_string(&entry.name).is_ok() {
             blocks.add_folder(fs, &path)?;
@@ -94,7 +96,7 @@ pub fn verify(
         done_bytes = total_bytes.min(done_bytes + bytes);
         progress(Progress { done_bytes, total_bytes });
     };
-    crate::upload::verify_deletions(fs, dir, &mut found)?;
+    crate::upload::load_deletions(fs, dir, &mut |damage| found.push(damage))?;
     found.extend(catalog::verify(fs, dir, &recovered.inventory, &reports, &mut on_file)?);
 
     let (acknowledged, found): (Vec<_>, Vec<_>) = found.into_iter().partition(|damage| reports.is_acknowledged(damage));

@@ -14,9 +14,9 @@ fn open(dir: &Path) -> Engine {
     Engine::open_uploading(dir, Settings::default(), environment, Some("bucket")).unwrap()
 }
 
-/// Writes two blocks that overlap.
+/// Writes two blocks that overlap, in a range that is due for upload at any time of day.
 fn write_blocks(dir: &Path, series: usize) {
-    let (engine, start_ms) = (open(dir), (SystemClock.now_ms() / 7_200_000 - 2) * 7_200_000);
+    let (engine, start_ms) = (open(dir), (SystemClock.now_ms() / 7_200_000 - 3) * 7_200_000);
     let ids: Vec<String> = (0..series).map(|id| format!("{id:07}")).collect();
     for times in [[0, 2], [1, 3]] {
         for batch in ids.chunks(5000) {
@@ -60,8 +60,9 @@ fn importing_merging_uploading_and_reading_blocks_take_a_heap_that_does_not_foll
 
         let selector = vec![Matcher::new(MatchKind::Equal, "id", "0054321").unwrap()];
         let (_, kept_by_read) = in_process(|| {
-            let (mut selection, mut samples) = (engine.select(Query::new(vec![selector.clone()], TimeRange::ALL)), 0);
-            selection.next(&mut ReadScratch::default()).unwrap().unwrap().for_each(|_| samples += 1).unwrap();
+            let (mut selection, mut samples) =
+                (engine.select(Query::new(vec![selector.clone()], TimeRange::ALL), &Default::default()), 0);
+            selection.next(&mut ReadScratch::default()).unwrap().unwrap().samples.for_each(|_| samples += 1).unwrap();
             assert_eq!(samples, 4);
         });
         println!("{series} series: import {import_peak}, merge {merge_peak}, kept after a read {kept_by_read} bytes");

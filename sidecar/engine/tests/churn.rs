@@ -68,7 +68,8 @@ fn scrape(engine: &Engine, hour: i64, now_ms: i64) {
 }
 
 fn count_series(engine: &Engine, range: TimeRange) -> i64 {
-    let (mut selection, mut scratch) = (engine.select(Query::new(vec![], range)), ReadScratch::default());
+    let (mut selection, mut scratch) =
+        (engine.select(Query::new(vec![], range), &Default::default()), ReadScratch::default());
     std::iter::from_fn(|| selection.next(&mut scratch).unwrap().map(|_| 1)).sum()
 }
 

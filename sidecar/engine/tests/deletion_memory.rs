@@ -36,5 +36,7 @@ fn deleting_churned_series_takes_a_few_bytes_for_each() {
     let (peak, kept) = in_process(|| assert_eq!(engine.delete(&churn).unwrap(), SERIES as u64));
     println!("the deletion took {peak} bytes, and kept {kept}");
     assert!(peak < (2 << 20) && kept < SERIES as isize * 4);
-    assert!(engine.label_values("id", &churn).unwrap().is_empty());
+    assert!(
+        engine.snapshot(TimeRange::ALL, &Default::default()).unwrap().label_values("id", &churn).unwrap().is_empty()
+    );
 }

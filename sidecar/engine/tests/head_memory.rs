@@ -131,9 +131,9 @@ fn random_histogram(buckets: usize, rng: &mut fastrand::Rng) -> Histogram {
 
 fn count_samples(engine: &Engine) -> usize {
     let (mut all, mut scratch, mut count) =
-        (engine.select(Query::new(vec![], TimeRange::ALL)), ReadScratch::default(), 0);
+        (engine.select(Query::new(vec![], TimeRange::ALL), &Default::default()), ReadScratch::default(), 0);
     while let Some(mut series) = all.next(&mut scratch).unwrap() {
-        series.for_each(|_| count += 1).unwrap();
+        series.samples.for_each(|_| count += 1).unwrap();
     }
     count
 }

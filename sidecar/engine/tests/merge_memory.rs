@@ -102,7 +102,7 @@ impl Shape {
     /// Reads all series, and checks `m` as samples and as chunks.
     fn check(self, engine: &Engine) {
         let not_now = Matcher::new(MatchKind::NotEqual, "__name__", "now").unwrap();
-        let mut selection = engine.select(Query::new(vec![vec![not_now]], TimeRange::ALL));
+        let mut selection = engine.select(Query::new(vec![vec![not_now]], TimeRange::ALL), &Default::default());
         let (mut scratch, mut number, mut last_was_histogram) = (ReadScratch::default(), 0, false);
         let mut series = selection.next(&mut scratch).unwrap().unwrap();
         let visit = |sample: Sample<'_>| {
@@ -119,18 +119,18 @@ impl Shape {
             assert_eq!((sample.time_ms, value), (self.time_ms(number), number), "{}", self.name);
             (number, last_was_histogram) = (number + 1, matches!(sample.value, Value::Histogram(_)));
         };
-        series.for_each(visit).unwrap();
+        series.samples.for_each(visit).unwrap();
         let count = |chunks: &tenantstore_chunks::ChunkList| -> usize {
             chunks.iter().map(|chunk| usize::from(chunk.sample_count())).sum()
         };
         let mut in_chunks = 0;
-        if series.is_long() {
-            series.begin_parts(FloatEncoding::Xor);
-            while let Some(part) = series.next_part().unwrap() {
+        if series.samples.is_long() {
+            series.samples.begin_parts(FloatEncoding::Xor);
+            while let Some(part) = series.samples.next_part().unwrap() {
                 in_chunks += count(part);
             }
         } else {
-            in_chunks = count(series.chunks(FloatEncoding::Xor).unwrap().1);
+            in_chunks = count(series.samples.chunks(FloatEncoding::Xor).unwrap());
         }
         assert_eq!((number, in_chunks), (self.samples, self.samples), "{}", self.name);
         while selection.next(&mut scratch).unwrap().is_some() {}
@@ -159,7 +159,7 @@ impl Shape {
         measure("read", &|| self.check(&engine));
         engine.flush().unwrap();
         // Blocks that are being uploaded are not merged, so a copy goes up.
-        let copy = open(&dir.path().join("snapshots").join(engine.snapshot(false).unwrap()), Some("bucket"));
+        let copy = open(&dir.path().join("snapshots").join(engine.save_snapshot(false).unwrap()), Some("bucket"));
         measure("upload", &|| {
             let upload = copy.uploads().unwrap().begin().unwrap().unwrap();
             let in_range = (0..self.samples).filter(|&number| upload.range().contains(self.time_ms(number))).count();

@@ -19,7 +19,7 @@ pub use body::{BodyError, claimed_len, decompress};
 pub use headers::{Compression, STREAMED_CONTENT_TYPE, Unsupported, WriteVersion, reads_xor2};
 pub use malformed::Malformed;
 pub use read::{
-    FrameChanged, FrameSender, FrameSurvey, LabelMatcher, MatcherKind, ReadQuery, ReadRequest, ResponseTooLarge,
-    ResponseType, SampledResponse, append_frame,
+    FrameChanged, FrameSender, FrameSurvey, LabelMatcher, Labels, MatcherKind, ReadQuery, ReadRequest,
+    ResponseTooLarge, ResponseType, SampledResponse, WireEncoding, append_frame,
 };
 pub use write::{WriteScanner, WriteSink};

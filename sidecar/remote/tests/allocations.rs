@@ -74,7 +74,7 @@ fn appending_a_frame_allocates_nothing() {
     let mut out = Vec::new();
     let allocations = allocations_when_warm(|| {
         out.clear();
-        append_frame(&mut out, 0, b"\x0a\x06\x0a\x01a\x12\x01b", &ChunkList::default());
+        append_frame(&mut out, 0, [("a", "b")].into_iter(), &ChunkList::default());
     });
     assert_eq!(allocations, 0);
 }

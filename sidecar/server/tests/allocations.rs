@@ -6,7 +6,7 @@ use tenantstore::test_support::InlineServer;
 use tenantstore_chunks::{FloatEncoding, TimeRange};
 use tenantstore_engine::sim::{ManualClock, SimFs};
 use tenantstore_engine::{
-    Engine, Environment, Maintenance, MatchKind, Matcher, Query, ReadScratch, Selection, Settings,
+    Engine, Environment, Maintenance, MatchKind, Matcher, Query, ReadScratch, Settings, SortedSeries,
 };
 use tenantstore_heap::on_thread;
 use tenantstore_remote::messages::{BucketSpan, Histogram, HistogramCount, Label, TimeSeries};
@@ -98,23 +98,23 @@ fn everything() -> Query {
     Query::new(vec![vec![Matcher::new(MatchKind::Equal, "__name__", "m").unwrap()]], TimeRange::ALL)
 }
 
-fn read_streamed(mut selection: Selection) -> usize {
+fn read_streamed(mut selection: SortedSeries) -> usize {
     let (mut scratch, mut frame, mut count) = (ReadScratch::default(), Vec::new(), 0);
     while let Some(mut series) = selection.next(&mut scratch).unwrap() {
-        let (labels, chunks) = series.chunks(FloatEncoding::Xor).unwrap();
+        let (labels, chunks) = (series.labels, series.samples.chunks(FloatEncoding::Xor).unwrap());
         frame.clear();
-        append_frame(&mut frame, 0, labels.as_protobuf(), chunks);
+        append_frame(&mut frame, 0, labels.iter(), chunks);
         count += 1;
     }
     count
 }
 
-fn read_sampled(mut selection: Selection) -> usize {
+fn read_sampled(mut selection: SortedSeries) -> usize {
     let (mut scratch, mut response, mut count) = (ReadScratch::default(), SampledResponse::default(), 0);
     response.begin_query();
     while let Some(mut series) = selection.next(&mut scratch).unwrap() {
-        series.for_each(|sample| response.sample(sample)).unwrap();
-        response.end_series(series.labels().as_protobuf(), false);
+        series.samples.for_each(|sample| response.sample(sample)).unwrap();
+        response.end_series(series.labels.iter(), false);
         count += 1;
     }
     response.finish().unwrap();
@@ -135,7 +135,8 @@ fn a_read_allocates_nothing_per_label() {
         let mut calls = Vec::new();
         for query in [everything(), labelled] {
             for read in [read_streamed, read_sampled] {
-                let (count, usage) = on_thread(|| read(store.server.engine().select(query.clone())));
+                let (count, usage) =
+                    on_thread(|| read(store.server.engine().select(query.clone(), &Default::default())));
                 assert_eq!(count, SERIES);
                 calls.push(usage.calls);
             }
@@ -165,9 +166,9 @@ fn idle_selections_hold_no_merge_buffers() {
         let (_idle, usage) = on_thread(|| {
             let mut scratch = ReadScratch::default();
             let begin = |_| {
-                let mut selection = store.server.engine().select(everything());
+                let mut selection = store.server.engine().select(everything(), &Default::default());
                 let mut merged = 0;
-                selection.next(&mut scratch).unwrap().unwrap().for_each(|_| merged += 1).unwrap();
+                selection.next(&mut scratch).unwrap().unwrap().samples.for_each(|_| merged += 1).unwrap();
                 assert_eq!(merged, samples + 1);
                 selection
             };

@@ -43,7 +43,7 @@ impl Embedded {
 
     /// The number of stored samples, and the sum of their values.
     fn totals(&self) -> (u64, f64) {
-        let mut selection = self.engine.select(Query::new(Vec::new(), TimeRange::ALL));
+        let mut selection = self.engine.select(Query::new(Vec::new(), TimeRange::ALL), &Default::default());
         let (mut scratch, mut count, mut sum) = (ReadScratch::default(), 0, 0.0);
         while let Some(mut series) = selection.next(&mut scratch).expect("nothing is damaged") {
             let add = |sample: Sample<'_>| {
@@ -51,7 +51,7 @@ impl Embedded {
                     (count, sum) = (count + 1, sum + value);
                 }
             };
-            series.for_each(add).expect("samples");
+            series.samples.for_each(add).expect("samples");
         }
         (count, sum)
     }

@@ -49,7 +49,7 @@ fn median_ms(scale: Scale, mut work: impl FnMut()) -> f64 {
 
 /// The sum of what `visit` returns for each series.
 fn read(store: &Embedded, query: &Query, scratch: &mut ReadScratch, mut visit: impl FnMut(Series<'_>) -> u32) -> u32 {
-    let (mut selection, mut sum) = (store.engine.select(query.clone()), 0);
+    let (mut selection, mut sum) = (store.engine.select(query.clone(), &Default::default()), 0);
     while let Some(series) = selection.next(scratch).expect("nothing is damaged") {
         sum += visit(series);
     }
@@ -63,10 +63,10 @@ fn select(scale: Scale) -> Table {
     for wanted in [1, 100, 10_000].into_iter().filter(|&wanted| wanted < series).chain([series]) {
         let query = query("depot", "north", TimeRange::new(start_ms, start_ms + i64::from(wanted) - 1));
         let chunks =
-            |mut series: Series<'_>| u32::from(!series.chunks(FloatEncoding::Xor).expect("chunks").1.is_empty());
+            |mut series: Series<'_>| u32::from(!series.samples.chunks(FloatEncoding::Xor).expect("chunks").is_empty());
         let samples = |mut series: Series<'_>| {
             let mut count = 0;
-            series.for_each(|_| count += 1).expect("samples");
+            series.samples.for_each(|_| count += 1).expect("samples");
             count
         };
         let row = format!("{wanted} series");
@@ -90,9 +90,9 @@ fn sampled(scale: Scale) -> Table {
                 let mut answer = SampledResponse::default();
                 answer.begin_query();
                 let labels = read(&store, &query, scratch, |mut series| {
-                    series.for_each(|sample| answer.sample(sample)).expect("samples");
-                    answer.end_series(series.labels().as_protobuf(), false);
-                    series.labels().len() as u32
+                    series.samples.for_each(|sample| answer.sample(sample)).expect("samples");
+                    answer.end_series(series.labels.iter(), false);
+                    series.labels.len() as u32
                 });
                 assert_eq!(labels as usize, 100 * (24 + external.len()));
                 black_box(answer.finish().expect("a small answer"));

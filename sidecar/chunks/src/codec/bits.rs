@@ -1,6 +1,6 @@
 //! Writing and reading bits a word at a time, highest bit first.
 
-use crate::error::Fault;
+use crate::error::ChunkFault;
 use crate::varint;
 
 /// The lowest `width` bits of `value`, for a width from 1 to 64.
@@ -41,10 +41,10 @@ impl Bits {
     }
 
     /// The inverse of [`write_to`](Self::write_to). `stream` must have just the bytes that `len` bits need.
-    pub fn from_bytes(stream: &[u8], len: usize) -> Result<Self, Fault> {
+    pub fn from_bytes(stream: &[u8], len: usize) -> Result<Self, ChunkFault> {
         let pending = BitReader::new(stream, len / 64 * 64).peek();
         if pending << (len % 64) != 0 {
-            return Err(Fault::SavedState);
+            return Err(ChunkFault::SavedState);
         }
         Ok(Self { words: stream.as_chunks().0[..len / 64].into(), pending })
     }
@@ -150,7 +150,7 @@ impl<'a> BitReader<'a> {
     }
 
     #[inline(always)]
-    pub fn take_varint(&mut self) -> Result<u64, Fault> {
+    pub fn take_varint(&mut self) -> Result<u64, ChunkFault> {
         // The decoder gets a copy. Lending it `self` would keep the caller's reader out of registers.
         let (value, reader) = Self::new(self.data, self.position).into_varint()?;
         self.position = reader.position;
@@ -158,19 +158,19 @@ impl<'a> BitReader<'a> {
     }
 
     #[inline(never)]
-    fn into_varint(mut self) -> Result<(u64, Self), Fault> {
+    fn into_varint(mut self) -> Result<(u64, Self), ChunkFault> {
         Ok((varint::decode(|| Ok(self.take(8) as u8))?, self))
     }
 
     /// Fails unless `bits` more are left.
-    pub fn require(&self, bits: u64) -> Result<(), Fault> {
+    pub fn require(&self, bits: u64) -> Result<(), ChunkFault> {
         let end = bits.saturating_add(self.position as u64);
-        if end <= self.data.len() as u64 * 8 { Ok(()) } else { Err(Fault::Truncated) }
+        if end <= self.data.len() as u64 * 8 { Ok(()) } else { Err(ChunkFault::Truncated) }
     }
 
     /// The position reached, unless that is past the end.
     #[inline]
-    pub fn finish(self) -> Result<usize, Fault> {
+    pub fn finish(self) -> Result<usize, ChunkFault> {
         self.require(0).map(|()| self.position)
     }
 }
@@ -208,7 +208,7 @@ mod tests {
 
             let mut reader = BitReader::new(&bytes, 0);
             fields.iter().for_each(|(value, width)| assert_eq!(reader.take(*width), *value));
-            assert_eq!(reader.require(8), Err(Fault::Truncated));
+            assert_eq!(reader.require(8), Err(ChunkFault::Truncated));
             assert_eq!(reader.finish(), Ok(len));
         }
     }

@@ -1,7 +1,7 @@
 //! A float as the bits in which it differs from the one before.
 
 use super::bits::{BitReader, BitWriter};
-use crate::error::Fault;
+use crate::error::ChunkFault;
 
 /// Control bits and their number.
 pub(super) type Code = (u64, u32);
@@ -9,15 +9,15 @@ pub(super) type Code = (u64, u32);
 /// The zeros on each side of the bits that changed. A change that fits is written without naming them again.
 /// A chunk starts with no window.
 #[derive(Debug, Clone, Copy, Default)]
-pub(super) struct Window {
+pub(super) struct BitWindow {
     leading: u8,
     trailing: u8,
     is_set: bool,
 }
 
-impl Window {
-    fn new(leading: u32, width: u32) -> Result<Self, Fault> {
-        let trailing = 64_u32.checked_sub(leading + width).ok_or(Fault::Window)?;
+impl BitWindow {
+    fn new(leading: u32, width: u32) -> Result<Self, ChunkFault> {
+        let trailing = 64_u32.checked_sub(leading + width).ok_or(ChunkFault::BitWindow)?;
         Ok(Self { leading: leading as u8, trailing: trailing as u8, is_set: true })
     }
 
@@ -43,7 +43,7 @@ impl Window {
     /// Reads a change, after a new window if it has `moved`. With no window yet all 64 bits follow, which Prometheus
     /// writes when it resumes a chunk.
     #[inline(always)]
-    pub fn take_change(&mut self, reader: &mut BitReader<'_>, moved: bool) -> Result<u64, Fault> {
+    pub fn take_change(&mut self, reader: &mut BitReader<'_>, moved: bool) -> Result<u64, ChunkFault> {
         if moved {
             let fields = reader.take(11) as u32;
             *self = Self::new(fields >> 6, (fields + 63) % 64 + 1)?;
@@ -63,7 +63,7 @@ impl Window {
 
     /// Reads the change that [`put`](Self::put) wrote.
     #[inline(always)]
-    pub fn take(&mut self, reader: &mut BitReader<'_>) -> Result<u64, Fault> {
+    pub fn take(&mut self, reader: &mut BitReader<'_>) -> Result<u64, ChunkFault> {
         match reader.take_ones(2) {
             0 => Ok(0),
             ones => self.take_change(reader, ones == 2),
@@ -90,11 +90,11 @@ impl Window {
         if self.is_set { [self.leading, self.width() as u8] } else { [0, 0] }
     }
 
-    pub fn from_bytes(bytes: [u8; 2]) -> Result<Self, Fault> {
+    pub fn from_bytes(bytes: [u8; 2]) -> Result<Self, ChunkFault> {
         match bytes {
             [0, 0] => Ok(Self::default()),
             [leading @ 0..32, width @ 1..=64] => Self::new(leading.into(), width.into()),
-            _ => Err(Fault::Window),
+            _ => Err(ChunkFault::BitWindow),
         }
     }
 }

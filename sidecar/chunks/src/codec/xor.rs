@@ -2,10 +2,10 @@
 
 use super::bits::{BitReader, BitWriter, Bits, low_bits};
 use super::varbit::{signed_width, widen};
-use super::window::Window;
+use super::window::BitWindow;
 use super::{FULL_FLOAT_BYTES, Pace, Point};
 use crate::TimeRange;
-use crate::error::Fault;
+use crate::error::ChunkFault;
 use crate::varint::{self, narrow, take_array, take_unsigned};
 
 /// The field that follows one to four ones in a time code.
@@ -22,7 +22,7 @@ pub(crate) struct Encoder {
     /// The length of `stream`. A full chunk has about 8,200 bits.
     pub(super) len: u16,
     pub samples: u16,
-    pub(super) window: Window,
+    pub(super) window: BitWindow,
 }
 
 impl Encoder {
@@ -33,7 +33,7 @@ impl Encoder {
         writer.put(value, 64);
         self.len = writer.len as u16;
         (self.first_ms, self.pace, self.base) = (time_ms, Pace::at(time_ms), value);
-        (self.samples, self.window) = (1, Window::default());
+        (self.samples, self.window) = (1, BitWindow::default());
     }
 
     #[inline(always)]
@@ -95,22 +95,22 @@ impl Encoder {
         out.extend_from_slice(&self.window.to_bytes());
     }
 
-    pub fn restore(bytes: &mut &[u8]) -> Result<Self, Fault> {
+    pub fn restore(bytes: &mut &[u8]) -> Result<Self, ChunkFault> {
         let samples: u16 = narrow(take_unsigned(bytes)?)?;
         let len: u16 = narrow(take_unsigned(bytes)?)?;
-        let mut front = bytes.split_off(..usize::from(len).div_ceil(8)).ok_or(Fault::Truncated)?;
+        let mut front = bytes.split_off(..usize::from(len).div_ceil(8)).ok_or(ChunkFault::Truncated)?;
         let stream = Bits::from_bytes(front, len.into())?;
         // A sample takes at least a bit, so the size limit also keeps the count from overflowing.
         if samples == 0 || samples > len {
-            return Err(Fault::SavedState);
+            return Err(ChunkFault::SavedState);
         }
         let first_ms = varint::take_signed(&mut front)?;
         // The first value follows. Without it, the next sample would be written over the first time.
         take_array::<8>(&mut front)?;
-        let last_ms = first_ms.checked_add_unsigned(take_unsigned(bytes)?).ok_or(Fault::SavedState)?;
+        let last_ms = first_ms.checked_add_unsigned(take_unsigned(bytes)?).ok_or(ChunkFault::SavedState)?;
         let pace = Pace { last_ms, step_ms: take_unsigned(bytes)? as i64 };
         let base = u64::from_le_bytes(take_array(bytes)?);
-        let window = Window::from_bytes(take_array(bytes)?)?;
+        let window = BitWindow::from_bytes(take_array(bytes)?)?;
         Ok(Self { stream, first_ms, pace, base, len, samples, window })
     }
 }
@@ -139,13 +139,13 @@ pub(crate) struct Decoder {
     pub(super) decoded: usize,
     pub(super) pace: Pace,
     pub(super) base: u64,
-    pub(super) window: Window,
+    pub(super) window: BitWindow,
 }
 
 impl Decoder {
     /// Reads the first sample, which XOR2 writes the same way.
     #[inline(always)]
-    pub(super) fn take_first(&mut self, reader: &mut BitReader<'_>) -> Result<(), Fault> {
+    pub(super) fn take_first(&mut self, reader: &mut BitReader<'_>) -> Result<(), ChunkFault> {
         self.pace = Pace::at(varint::unzigzag(reader.take_varint()?));
         self.base = reader.take(64);
         Ok(())
@@ -153,10 +153,10 @@ impl Decoder {
 
     /// Fills `points` with the next samples of the chunk `data`.
     #[inline(never)]
-    pub fn read(&mut self, data: &[u8], points: &mut [Point]) -> Result<(), Fault> {
+    pub fn read(&mut self, data: &[u8], points: &mut [Point]) -> Result<(), ChunkFault> {
         // A copy lets the compiler keep the state in registers.
         let mut state = *self;
-        let mut reader = BitReader::new(data.get(2..).ok_or(Fault::Truncated)?, state.position);
+        let mut reader = BitReader::new(data.get(2..).ok_or(ChunkFault::Truncated)?, state.position);
         for point in points {
             if state.decoded == 0 {
                 state.take_first(&mut reader)?;

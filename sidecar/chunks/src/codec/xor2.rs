@@ -1,9 +1,9 @@
 //! XOR2 chunks: one control code for time and value together, a short code for the stale marker, and start timestamps.
 
 use super::bits::{BitReader, BitWriter, low_bits};
-use super::window::Window;
+use super::window::BitWindow;
 use super::{FULL_FLOAT_BYTES, Point, varbit, xor};
-use crate::error::Fault;
+use crate::error::ChunkFault;
 use crate::varint::{self, take_array, take_signed};
 use crate::{STALE_NAN_BITS, TimeRange};
 
@@ -127,7 +127,7 @@ impl Encoder {
         varint::put_signed(out, self.starts.lead_ms);
     }
 
-    pub fn restore(bytes: &mut &[u8]) -> Result<Self, Fault> {
+    pub fn restore(bytes: &mut &[u8]) -> Result<Self, ChunkFault> {
         let core = xor::Encoder::restore(bytes)?;
         let [flags, stale] = take_array(bytes)?;
         let fields_fit = match flags & FIELDS_FROM {
@@ -135,7 +135,7 @@ impl Encoder {
             from => core.samples > u16::from(from),
         };
         if stale > 1 || !fields_fit {
-            return Err(Fault::SavedState);
+            return Err(ChunkFault::SavedState);
         }
         let starts = Starts { last_ms: take_signed(bytes)?, lead_ms: take_signed(bytes)? };
         Ok(Self { core, starts, flags, last_is_stale: stale == 1 })
@@ -157,7 +157,7 @@ fn put_time(writer: &mut BitWriter<'_>, change: i64) {
 
 /// Writes the value that follows a time field. `None` is the stale marker.
 #[inline]
-fn put_value(writer: &mut BitWriter<'_>, window: &mut Window, change: Option<u64>) {
+fn put_value(writer: &mut BitWriter<'_>, window: &mut BitWindow, change: Option<u64>) {
     match change {
         Some(0) => writer.put(0, 1),
         Some(change) => window.put_change(writer, change, (0b10, 2), (0b110, 3)),
@@ -166,7 +166,7 @@ fn put_value(writer: &mut BitWriter<'_>, window: &mut Window, change: Option<u64
 }
 
 #[inline(always)]
-fn take_value(reader: &mut BitReader<'_>, window: &mut Window) -> Result<Option<u64>, Fault> {
+fn take_value(reader: &mut BitReader<'_>, window: &mut BitWindow) -> Result<Option<u64>, ChunkFault> {
     match reader.take_ones(3) {
         0 => Ok(Some(0)),
         3 => Ok(None),
@@ -176,7 +176,7 @@ fn take_value(reader: &mut BitReader<'_>, window: &mut Window) -> Result<Option<
 
 /// Reads a sample from the third on: the change of its step, and that of its value.
 #[inline(always)]
-fn take_joint(reader: &mut BitReader<'_>, window: &mut Window) -> Result<(i64, Option<u64>), Fault> {
+fn take_joint(reader: &mut BitReader<'_>, window: &mut BitWindow) -> Result<(i64, Option<u64>), ChunkFault> {
     let width = match reader.take_ones(5) {
         0 => return Ok((0, Some(0))),
         1 => {
@@ -201,8 +201,8 @@ pub(crate) struct Decoder {
 
 impl Decoder {
     /// Fills `points` with the next samples of the chunk `data`.
-    pub fn read(&mut self, data: &[u8], points: &mut [Point]) -> Result<(), Fault> {
-        let &[_, _, flags, ref stream @ ..] = data else { return Err(Fault::Truncated) };
+    pub fn read(&mut self, data: &[u8], points: &mut [Point]) -> Result<(), ChunkFault> {
+        let &[_, _, flags, ref stream @ ..] = data else { return Err(ChunkFault::Truncated) };
         let Self { mut core, mut starts } = *self;
         let mut reader = BitReader::new(stream, core.position);
         for point in points {

@@ -2,7 +2,7 @@
 
 use super::{Buckets, Count, CountKind, Histogram, ResetHint, Span};
 use crate::DecodeError;
-use crate::error::Fault;
+use crate::error::ChunkFault;
 use crate::varint::{narrow, put_signed, put_unsigned, take_array, take_byte, take_length, take_signed, take_unsigned};
 
 const FLOAT_FLAG: u8 = 0b100;
@@ -12,7 +12,7 @@ fn put_float(out: &mut Vec<u8>, value: f64) {
     put_unsigned(out, value.to_bits().swap_bytes());
 }
 
-fn take_float(bytes: &mut &[u8]) -> Result<f64, Fault> {
+fn take_float(bytes: &mut &[u8]) -> Result<f64, ChunkFault> {
     Ok(f64::from_bits(take_unsigned(bytes)?.swap_bytes()))
 }
 
@@ -23,7 +23,7 @@ fn put_count(out: &mut Vec<u8>, kind: CountKind, count: Count) {
     }
 }
 
-fn take_count(bytes: &mut &[u8], kind: CountKind) -> Result<Count, Fault> {
+fn take_count(bytes: &mut &[u8], kind: CountKind) -> Result<Count, ChunkFault> {
     match kind {
         CountKind::Integer => take_unsigned(bytes).map(Count),
         CountKind::Float => take_float(bytes).map(Count::float),
@@ -40,7 +40,7 @@ fn put_side(out: &mut Vec<u8>, kind: CountKind, side: &Buckets) {
     side.counts.iter().for_each(|count| put_count(out, kind, *count));
 }
 
-fn take_side(bytes: &mut &[u8], kind: CountKind, side: &mut Buckets) -> Result<(), Fault> {
+fn take_side(bytes: &mut &[u8], kind: CountKind, side: &mut Buckets) -> Result<(), ChunkFault> {
     for _ in 0..take_length(bytes)? {
         side.spans.push(Span { offset: narrow(take_signed(bytes)?)?, length: narrow(take_unsigned(bytes)?)? });
     }
@@ -50,7 +50,7 @@ fn take_side(bytes: &mut &[u8], kind: CountKind, side: &mut Buckets) -> Result<(
     if side.spanned() == side.counts.len() as u64 && side.backward_span().is_none() {
         Ok(())
     } else {
-        Err(Fault::Spans)
+        Err(ChunkFault::Spans)
     }
 }
 
@@ -86,7 +86,7 @@ impl Histogram {
             1 => ResetHint::Reset,
             2 => ResetHint::NoReset,
             3 => ResetHint::Gauge,
-            _ => return Err(Fault::Flags.into()),
+            _ => return Err(ChunkFault::Flags.into()),
         };
         self.schema = narrow(take_signed(bytes)?)?;
         self.zero_threshold = take_float(bytes)?;

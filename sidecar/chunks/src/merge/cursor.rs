@@ -1,8 +1,8 @@
 //! A place in one chunk, with the next few samples decoded.
 
 use crate::codec::{Point, histogram, xor, xor2};
-use crate::error::Fault;
-use crate::{ChunkView, CountKind, Encoding, Histogram};
+use crate::error::ChunkFault;
+use crate::{ChunkView, Columns, CountKind, Encoding, Histogram, Sample, Value};
 
 /// The floats decoded at a time: enough to spread the cost of a call, and few enough to stay in the first cache.
 const BATCH: usize = 32;
@@ -13,9 +13,35 @@ pub(super) enum Batch<'a> {
     Histogram(i64, &'a Histogram),
 }
 
+impl Batch<'_> {
+    #[inline(always)]
+    pub fn for_each(self, visit: &mut impl FnMut(Sample<'_>)) {
+        match self {
+            Self::Floats(points) => {
+                for point in points {
+                    visit(Sample {
+                        time_ms: point.time_ms,
+                        start_ms: point.start_ms,
+                        value: Value::Float(f64::from_bits(point.bits)),
+                    });
+                }
+            }
+            Self::Histogram(time_ms, histogram) => visit(Sample::histogram(time_ms, histogram)),
+        }
+    }
+
+    #[inline]
+    pub fn append_to(self, out: &mut Columns) {
+        match self {
+            Self::Floats(points) => out.push_floats(points),
+            Self::Histogram(time_ms, histogram) => out.push(Sample::histogram(time_ms, histogram)),
+        }
+    }
+}
+
 /// It borrows nothing and is handed its chunk on each call, so one cursor serves chunk after chunk.
 #[derive(Debug, Default)]
-pub(super) struct Cursor {
+pub(super) struct ChunkCursor {
     xor: xor::Decoder,
     xor2: xor2::Decoder,
     histogram: histogram::Decoder,
@@ -27,11 +53,11 @@ pub(super) struct Cursor {
     undecoded: usize,
 }
 
-impl Cursor {
+impl ChunkCursor {
     /// Goes to the front of `chunk`.
-    pub fn open(&mut self, chunk: ChunkView<'_>) -> Result<(), Fault> {
+    pub fn open(&mut self, chunk: ChunkView<'_>) -> Result<(), ChunkFault> {
         if chunk.data.len() < 2 {
-            return Err(Fault::Truncated);
+            return Err(ChunkFault::Truncated);
         }
         match chunk.encoding {
             Encoding::Xor => self.xor = Default::default(),
@@ -45,7 +71,7 @@ impl Cursor {
 
     /// The time of the next sample, if there is one.
     #[inline]
-    pub fn peek(&mut self, chunk: ChunkView<'_>) -> Result<Option<i64>, Fault> {
+    pub fn peek(&mut self, chunk: ChunkView<'_>) -> Result<Option<i64>, ChunkFault> {
         if self.next == self.end {
             if self.undecoded == 0 {
                 return Ok(None);
@@ -55,7 +81,7 @@ impl Cursor {
         Ok(Some(self.points[self.next].time_ms))
     }
 
-    fn decode(&mut self, chunk: ChunkView<'_>) -> Result<(), Fault> {
+    fn decode(&mut self, chunk: ChunkView<'_>) -> Result<(), ChunkFault> {
         let previous_ms = self.points[..self.end].last().map(|point| point.time_ms);
         let points = &mut self.points[..if chunk.holds_floats() { self.undecoded.min(BATCH) } else { 1 }];
         match chunk.encoding {
@@ -66,13 +92,13 @@ impl Cursor {
         // Merging and every reader rely on the order and on the stated range.
         let (first_ms, last_ms) = (points[0].time_ms, points[points.len() - 1].time_ms);
         if previous_ms >= Some(first_ms) {
-            return Err(Fault::TimeOrder(first_ms));
+            return Err(ChunkFault::TimeOrder(first_ms));
         }
         if let Some(pair) = points.windows(2).find(|pair| pair[0].time_ms >= pair[1].time_ms) {
-            return Err(Fault::TimeOrder(pair[1].time_ms));
+            return Err(ChunkFault::TimeOrder(pair[1].time_ms));
         }
         if let Some(outside) = [first_ms, last_ms].into_iter().find(|time_ms| !chunk.range.contains(*time_ms)) {
-            return Err(Fault::OutsideRange(outside));
+            return Err(ChunkFault::OutsideRange(outside));
         }
         (self.next, self.end) = (0, points.len());
         self.undecoded -= points.len();

@@ -5,46 +5,46 @@ use super::cursor::Batch;
 use super::pool::{CursorPool, Own};
 use super::source::{ChunkHandle, ChunkSource};
 use crate::TimeRange;
-use crate::error::Fault;
+use crate::error::ChunkFault;
 use std::cmp::Ordering;
 use std::collections::BinaryHeap;
 
 /// A chunk that time has reached. The greatest is the one with the earliest sample, and then with the lowest rank.
 #[derive(Debug, Clone, Copy)]
-pub(super) struct Head {
+pub(super) struct ActiveChunk {
     /// The chunk has no further sample before this time.
     time_ms: i64,
     chunk: ChunkHandle,
     cursor: Option<Own>,
 }
 
-impl Ord for Head {
+impl Ord for ActiveChunk {
     #[inline]
     fn cmp(&self, other: &Self) -> Ordering {
         (other.time_ms, other.chunk.rank).cmp(&(self.time_ms, self.chunk.rank))
     }
 }
 
-impl PartialOrd for Head {
+impl PartialOrd for ActiveChunk {
     #[inline]
     fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
         Some(self.cmp(other))
     }
 }
 
-impl PartialEq for Head {
+impl PartialEq for ActiveChunk {
     fn eq(&self, other: &Self) -> bool {
         self.cmp(other).is_eq()
     }
 }
 
-impl Eq for Head {}
+impl Eq for ActiveChunk {}
 
 /// Takes each chunk from its source only when time reaches it.
 #[derive(Debug, Default)]
 pub(super) struct Interleaver {
     pool: CursorPool,
-    heads: BinaryHeap<Head>,
+    heads: BinaryHeap<ActiveChunk>,
     /// The first chunk that time has not reached.
     upcoming: Option<ChunkHandle>,
     /// Every sample up to this time has been emitted or is not wanted.
@@ -106,7 +106,7 @@ impl Interleaver {
     /// Puts a chunk that was taken into the stream.
     #[inline]
     pub fn admit(&mut self, chunk: ChunkHandle) {
-        self.heads.push(Head { time_ms: chunk.range.min_ms, chunk, cursor: None });
+        self.heads.push(ActiveChunk { time_ms: chunk.range.min_ms, chunk, cursor: None });
     }
 
     /// Hands `emit` the next samples, as far as they come from one chunk. There may be none. After an error the stream
@@ -122,7 +122,7 @@ impl Interleaver {
         let Some(mut head) = self.heads.pop() else { return Ok(()) };
         let next_ms = self.drain(&mut head, source, emit);
         match next_ms {
-            Ok(Some(time_ms)) if time_ms <= self.last_wanted_ms => self.heads.push(Head { time_ms, ..head }),
+            Ok(Some(time_ms)) if time_ms <= self.last_wanted_ms => self.heads.push(ActiveChunk { time_ms, ..head }),
             _ => self.pool.release(head.cursor),
         }
         next_ms.map(drop).map_err(|fault| Undecodable { chunk: head.chunk, cause: fault.into() })
@@ -132,10 +132,10 @@ impl Interleaver {
     #[inline]
     fn drain(
         &mut self,
-        head: &mut Head,
+        head: &mut ActiveChunk,
         source: &impl ChunkSource,
         mut emit: impl FnMut(Batch<'_>),
-    ) -> Result<Option<i64>, Fault> {
+    ) -> Result<Option<i64>, ChunkFault> {
         let unopened_ms = self.upcoming.map(|chunk| chunk.range.min_ms);
         let rival_ms = self.heads.peek().map(|rival| rival.time_ms).into_iter().chain(unopened_ms).min();
         // It has already won a tie at its own time.

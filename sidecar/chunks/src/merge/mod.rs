@@ -10,9 +10,9 @@ mod pool;
 mod source;
 
 use crate::codec::histogram::{self, forget_predecessor};
-use crate::{ChunkCutter, ChunkList, ChunkView, DecodeError, Encoding, FloatEncoding, Sample, TimeRange, Value};
+use crate::{ChunkCutter, ChunkList, ChunkView, Columns, DecodeError, Encoding, FloatEncoding, Sample, TimeRange};
 use cursor::Batch;
-use interleave::{Head, Interleaver};
+use interleave::{ActiveChunk, Interleaver};
 use source::{Listed, Single};
 
 pub use source::{ChunkHandle, ChunkSource};
@@ -68,7 +68,7 @@ impl MergeSize {
         let decoders = pool::most_bytes(self.overlapping, self.largest_decoder_bytes) + self.largest_decoder_bytes;
         let encoder = histogram::Encoder::most_bytes(self.largest_decoder_bytes, self.largest_data_bytes);
         // Lists double as they grow.
-        decoders + encoder + 2 * (self.overlapping * size_of::<Head>() + part_bytes + self.largest_data_bytes)
+        decoders + encoder + 2 * (self.overlapping * size_of::<ActiveChunk>() + part_bytes + self.largest_data_bytes)
     }
 }
 
@@ -137,15 +137,15 @@ impl Merger {
     }
 
     /// Visits the samples of `input` within `range`, in time order. A histogram has the hint "no reset" only if the
-    /// sample visited before it is also the one before it in its chunk. An error may follow some visits.
+    /// sample visited before it is also the one before it in its chunk. A chunk that cannot be decoded gives an error after all other samples.
     pub fn for_each(
         &mut self,
         input: &ChunkList,
         range: TimeRange,
-        visit: impl FnMut(Sample<'_>),
+        mut visit: impl FnMut(Sample<'_>),
     ) -> Result<(), DecodeError> {
         let mut source = sorted(input, range, &mut self.order);
-        self.stream.for_each(&mut source, range, visit).map_err(|error| error.cause)
+        self.stream.for_each_batch(&mut source, range, |batch| batch.for_each(&mut visit)).map_err(|error| error.cause)
     }
 
     /// Like [`Self::for_each`], for chunks that lie elsewhere.
@@ -153,9 +153,25 @@ impl Merger {
         &mut self,
         source: &mut impl ChunkSource,
         range: TimeRange,
-        visit: impl FnMut(Sample<'_>),
+        mut visit: impl FnMut(Sample<'_>),
     ) -> Result<(), Undecodable> {
-        self.stream.for_each(source, range, visit)
+        self.stream.for_each_batch(source, range, |batch| batch.for_each(&mut visit))
+    }
+
+    /// Appends the samples that [`Self::for_each`] would visit to `out`.
+    pub fn decode(&mut self, input: &ChunkList, range: TimeRange, out: &mut Columns) -> Result<(), DecodeError> {
+        let mut source = sorted(input, range, &mut self.order);
+        self.stream.for_each_batch(&mut source, range, |batch| batch.append_to(out)).map_err(|error| error.cause)
+    }
+
+    /// Like [`Self::decode`], for chunks that lie elsewhere.
+    pub fn decode_from(
+        &mut self,
+        source: &mut impl ChunkSource,
+        range: TimeRange,
+        out: &mut Columns,
+    ) -> Result<(), Undecodable> {
+        self.stream.for_each_batch(source, range, |batch| batch.append_to(out))
     }
 
     /// Appends to `out` what is left of `chunk` without the `deleted` ranges, which may come in any order. It is copied
@@ -232,7 +248,10 @@ impl Stream {
         let is_whole =
             self.trimmed.is_none_or(|kept| kept.contains(chunk.range.min_ms) && kept.contains(chunk.range.max_ms))
                 && !source.deleted(handle).iter().any(|gap| gap.overlaps(chunk.range));
-        let is_readable = chunk.encoding != Encoding::Xor2 || self.cutter.floats == FloatEncoding::Xor2;
+        let is_readable = match chunk.encoding {
+            Encoding::Xor | Encoding::Histogram | Encoding::FloatHistogram => true,
+            Encoding::Xor2 => self.cutter.floats == FloatEncoding::Xor2,
+        };
         if !is_whole || !is_readable || chunk.sample_count() == 0 {
             return false;
         }
@@ -251,23 +270,21 @@ impl Stream {
         true
     }
 
+    /// A chunk that cannot be decoded costs only its own samples. The first such chunk is returned at the end.
     #[inline]
-    fn for_each(
+    fn for_each_batch(
         &mut self,
         source: &mut impl ChunkSource,
         range: TimeRange,
-        mut visit: impl FnMut(Sample<'_>),
+        mut visit: impl FnMut(Batch<'_>),
     ) -> Result<(), Undecodable> {
+        let mut outcome = Ok(());
         self.interleaver.begin(source, range);
         while !self.interleaver.is_done() {
-            self.interleaver.step(source, |batch| match batch {
-                Batch::Floats(points) => points.iter().for_each(|point| {
-                    let value = Value::Float(f64::from_bits(point.bits));
-                    visit(Sample { time_ms: point.time_ms, start_ms: point.start_ms, value });
-                }),
-                Batch::Histogram(time_ms, histogram) => visit(Sample::histogram(time_ms, histogram)),
-            })?;
+            #[expect(clippy::redundant_closure, reason = "a call through `&mut` is not inlined")]
+            let step = self.interleaver.step(source, |batch| visit(batch));
+            outcome = outcome.and(step);
         }
-        Ok(())
+        outcome
     }
 }

@@ -4,9 +4,9 @@
 //! again from their front whenever it comes back to them. That costs a constant factor, which is small where it
 //! matters: a chunk of large histograms has at most 11 samples, and a chunk of late samples at most 32.
 
-use super::cursor::Cursor;
+use super::cursor::ChunkCursor;
 use crate::ChunkView;
-use crate::error::Fault;
+use crate::error::ChunkFault;
 
 /// The memory of all cursors but the spare one. It is enough for some 200 chunks of floats.
 const POOL_BYTES: usize = 256 << 10;
@@ -22,7 +22,7 @@ pub(super) struct Own(u16);
 
 #[derive(Debug, Default)]
 struct Pooled {
-    cursor: Cursor,
+    cursor: ChunkCursor,
     /// The most that it has needed, since it keeps its buffers.
     bytes: usize,
 }
@@ -32,7 +32,7 @@ pub(super) struct CursorPool {
     cursors: Vec<Pooled>,
     idle: Vec<Own>,
     bytes: usize,
-    spare: Option<Box<Cursor>>,
+    spare: Option<Box<ChunkCursor>>,
     /// The rank of the chunk that the spare cursor is in.
     spare_rank: Option<u64>,
 }
@@ -52,7 +52,12 @@ impl CursorPool {
     /// A cursor in `chunk` that has passed no sample which the chunk's last one had not. `own` is that last one, if the
     /// chunk has it to itself, and is set if it gets one now.
     #[inline]
-    pub fn cursor(&mut self, chunk: ChunkView<'_>, rank: u64, own: &mut Option<Own>) -> Result<&mut Cursor, Fault> {
+    pub fn cursor(
+        &mut self,
+        chunk: ChunkView<'_>,
+        rank: u64,
+        own: &mut Option<Own>,
+    ) -> Result<&mut ChunkCursor, ChunkFault> {
         let is_open = own.is_some() || self.spare_rank == Some(rank);
         if !is_open {
             *own = self.acquire(size_of::<Pooled>() + chunk.decoder_bytes());

@@ -1,6 +1,6 @@
 //! Where chunks end.
 
-use crate::series::*;
+use crate::common::*;
 use tenantstore_chunks::*;
 
 fn cut<'a>(floats: FloatEncoding, samples: impl IntoIterator<Item = Sample<'a>>) -> ChunkList {

@@ -1,6 +1,6 @@
 //! Checking, reducing and comparing histograms.
 
-use crate::series::*;
+use crate::common::*;
 use std::collections::BTreeMap;
 use tenantstore_chunks::*;
 

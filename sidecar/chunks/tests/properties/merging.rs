@@ -1,6 +1,6 @@
 //! Merging and deleting, against a map in which the first sample at a time stays.
 
-use crate::series::*;
+use crate::common::*;
 use fastrand::Rng;
 use std::collections::BTreeMap;
 use tenantstore_chunks::*;

@@ -1,6 +1,6 @@
 //! What goes into a chunk or a record comes out again.
 
-use crate::series::*;
+use crate::common::*;
 use tenantstore_chunks::*;
 
 #[test]

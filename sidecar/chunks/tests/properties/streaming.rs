@@ -1,7 +1,7 @@
 //! Merging in parts from a source, with more overlap than the merger has cursors for.
 
-use crate::merging::assert_hints_are_true;
-use crate::series::*;
+use super::merging::assert_hints_are_true;
+use crate::common::*;
 use fastrand::Rng;
 use std::collections::BTreeMap;
 use tenantstore_chunks::*;

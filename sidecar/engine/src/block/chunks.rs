@@ -1,15 +1,14 @@
 //! Walks the chunks of one series of a block, in memory that does not depend on their number.
 
-use super::segments::ChunkPlace;
-use super::series::{self, ChunkMeta, ChunkMetas};
-use super::{Block, Files, tombstones};
+use super::reader::{BlockChunkRef, BlockReader, ChunkListPosition, ChunkMeta};
+use super::{Block, tombstones};
 use crate::Damage;
 use std::sync::Arc;
 use tenantstore_chunks::{ChunkHandle, TimeRange};
 
 /// The chunks that reach into a range and are not wholly deleted there. It keeps the block's files mapped.
 pub(crate) struct BlockChunks {
-    files: Arc<Files>,
+    reader: Arc<dyn BlockReader>,
     series: u32,
     range: TimeRange,
     deleted: Vec<TimeRange>,
@@ -19,22 +18,22 @@ pub(crate) struct BlockChunks {
 
 struct Walk {
     /// `None` before the series' entry is read.
-    metas: Option<ChunkMetas>,
-    unread: ChunkPlace,
+    metas: Option<ChunkListPosition>,
+    unread: BlockChunkRef,
     last_start_ms: i64,
     rank: u64,
 }
 
 impl Walk {
     fn new() -> Self {
-        Self { metas: None, unread: ChunkPlace::default(), last_start_ms: i64::MIN, rank: 0 }
+        Self { metas: None, unread: BlockChunkRef::default(), last_start_ms: i64::MIN, rank: 0 }
     }
 }
 
 impl BlockChunks {
     pub(crate) fn new(block: &Block, series: u32, range: TimeRange) -> Self {
         let deleted = block.tombstones.of(series);
-        Self { files: Arc::clone(&block.files), series, range, deleted, walk: Some(Walk::new()) }
+        Self { reader: Arc::clone(&block.reader), series, range, deleted, walk: Some(Walk::new()) }
     }
 
     /// Goes back to before the first chunk.
@@ -50,20 +49,19 @@ impl BlockChunks {
             return meta?.err().map(Err);
         };
         let walk = self.walk.as_mut()?;
-        let chunk = self.files.segments.chunk(meta, &mut walk.unread);
+        let chunk = self.reader.chunk(meta, &mut walk.unread);
         Some(chunk.map(|chunk| ChunkHandle::new(chunk, walk.rank, meta.place.0)))
     }
 
     fn next_wanted(&mut self) -> Result<Option<ChunkMeta>, Damage> {
-        let (Some(walk), index) = (&mut self.walk, &self.files.index) else { return Ok(None) };
+        let Some(walk) = &mut self.walk else { return Ok(None) };
         let metas = match &mut walk.metas {
             Some(metas) => metas,
-            none => none.insert(index.series(self.series)?.chunk_metas()?),
+            none => none.insert(self.reader.chunk_list(self.series)?),
         };
-        while let Some(meta) = metas.next(index.file())? {
+        while let Some(meta) = self.reader.next_chunk(metas)? {
             if meta.range.min_ms < std::mem::replace(&mut walk.last_start_ms, meta.range.min_ms) {
-                let offset = series::offset_of(self.series);
-                return Err(index.file().damage(offset, "the chunks of a series are out of order"));
+                return Err(self.reader.series_damage(self.series, "the chunks of a series are out of order".into()));
             }
             walk.rank += 1;
             if meta.range.min_ms > self.range.max_ms {
@@ -76,7 +74,7 @@ impl BlockChunks {
     }
 
     pub(crate) fn data(&self, chunk: &ChunkHandle) -> &[u8] {
-        self.files.segments.checked_data(ChunkPlace(chunk.place))
+        self.reader.checked_data(BlockChunkRef(chunk.place))
     }
 
     pub(crate) fn deleted(&self) -> &[TimeRange] {
@@ -85,6 +83,6 @@ impl BlockChunks {
 
     /// Damage in one of its chunks.
     pub(crate) fn damage(&self, chunk: &ChunkHandle, problem: impl ToString) -> Damage {
-        self.files.segments.damage(ChunkPlace(chunk.place), problem)
+        self.reader.chunk_damage(BlockChunkRef(chunk.place), problem.to_string())
     }
 }

@@ -1,11 +1,12 @@
 //! A mapped file of a block, and the numbers and strings that such files are made of.
 
-use crate::damage::IoContext;
+use crate::error::IoContext;
 use crate::fs::FileSystem;
 use crate::{Damage, StorageError};
 use bytes::Bytes;
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
+use tenantstore_chunks::varint;
 
 pub(super) use crc_fast::crc32_iscsi as checksum;
 
@@ -91,23 +92,12 @@ impl<'a> Reader<'a> {
 
     #[inline]
     pub(super) fn unsigned(&mut self) -> Option<u64> {
-        let (mut value, mut shift) = (0, 0);
-        loop {
-            let byte = u64::from(*self.0.split_off_first()?);
-            if shift == 63 && byte > 1 {
-                return None;
-            }
-            value |= (byte & 0x7f) << shift;
-            if byte < 0x80 {
-                return Some(value);
-            }
-            shift += 7;
-        }
+        varint::take(&mut self.0)
     }
 
     #[inline]
     pub(super) fn signed(&mut self) -> Option<i64> {
-        self.unsigned().map(|folded| if folded % 2 == 0 { folded / 2 } else { !(folded / 2) } as i64)
+        self.unsigned().map(varint::unzigzag)
     }
 
     /// Bytes that follow their length.

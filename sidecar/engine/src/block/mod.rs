@@ -1,71 +1,58 @@
-//! Prometheus blocks: folders that hold an index, chunk segments, tombstones and `meta.json`.
+//! Blocks: folders that hold the samples of a range of time, and never change but for their tombstones.
 //!
-//! Opening a block reads `meta.json`, the tombstones and the index's table of contents, and maps the rest. The two
-//! large tables of the index are checked when first used. No byte is trusted before its checksum has matched.
+//! A [`Block`] has `meta.json` and the tombstones itself, and reads the rest through the [`BlockReader`] of its format.
 
-mod check;
-mod chunk_table;
 mod chunks;
+mod copying;
 mod file;
-mod index;
-mod merger;
 mod meta;
 mod output;
-mod pairs;
+mod prometheus;
+mod reader;
 mod runs;
-mod segments;
-mod series;
-mod sorter;
 mod staging;
-mod symbols;
 #[cfg(test)]
 pub(crate) mod tests;
 mod tombstones;
-mod writer;
 
-pub(crate) use check::Flaw;
 pub(crate) use chunks::BlockChunks;
-pub(crate) use merger::{PART_BYTES, SeriesMerger};
 pub(crate) use meta::Meta;
+pub(crate) use prometheus::BlockWriter;
+pub(crate) use reader::Flaw;
 pub(crate) use runs::{Run, RunWriter};
 pub(crate) use staging::{Staging, Trash};
 pub(crate) use tombstones::{Tombstone, Tombstones};
-pub(crate) use writer::BlockWriter;
 
-use crate::damage::IoContext;
+use crate::damage::DamageSink;
+use crate::error::{Damage, IoContext, StorageError};
 use crate::fs::FileSystem;
-use crate::postings::PostingsIndex;
-use crate::{Damage, StorageError};
+use crate::labels::LabelSet;
+use crate::postings;
+use crate::query::{Query, Rename};
 use bytes::Bytes;
 use file::MappedFile;
-use index::Index;
-use output::write_file;
+use prometheus::PrometheusReader;
+use reader::{Admit, Advance, BlockChunkRef, BlockReader, Checked, ChunkMeta};
 use roaring::RoaringBitmap;
-use segments::Segments;
 use std::fmt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use tenantstore_chunks::{ChunkList, Merger, TimeRange};
 
 const META_FILE: &str = "meta.json";
-const INDEX_FILE: &str = "index";
 const TOMBSTONES_FILE: &str = "tombstones";
 const CHUNKS_DIR: &str = "chunks";
 
 /// A block with the tombstones that it had at one moment. It stays readable after its folder is removed. Series are
 /// named by ids that rise in the order of their labels.
 pub(crate) struct Block {
-    files: Arc<Files>,
-    tombstones: Tombstones,
-}
-
-/// The parts of a block that never change.
-struct Files {
     dir: PathBuf,
-    meta: Meta,
+    meta: Arc<Meta>,
     meta_bytes: u64,
-    index: Index,
-    segments: Segments,
+    reader: Arc<dyn BlockReader>,
+    /// The size of the reader's files.
+    data_bytes: u64,
+    tombstones: Tombstones,
 }
 
 impl Block {
@@ -73,21 +60,21 @@ impl Block {
     pub(crate) fn open(fs: &dyn FileSystem, dir: &Path) -> Result<Self, StorageError> {
         let meta_file = MappedFile::open(fs, dir.join(META_FILE))?;
         let meta = Meta::parse(&meta_file)?;
-        let index = Index::open(MappedFile::open(fs, dir.join(INDEX_FILE))?)?;
-        let segments = Segments::open(fs, dir.join(CHUNKS_DIR))?;
+        let reader = Arc::new(PrometheusReader::open(fs, dir)?);
         // Blocks that come from a bucket have no tombstones file.
         let tombstones = match MappedFile::open(fs, dir.join(TOMBSTONES_FILE)) {
             Err(StorageError::Damaged(_)) if !meta.is_ours() => Tombstones::default(),
             file => Tombstones::parse(&file?)?,
         };
-        let files = Files { dir: dir.to_owned(), meta, meta_bytes: meta_file.len(), index, segments };
-        Ok(Self { files: Arc::new(files), tombstones })
-    }
-
-    /// Creates the folder of a block that another system wrote, with `meta` and without its index and chunks.
-    pub(crate) fn create_foreign(fs: &dyn FileSystem, dir: &Path, meta: &Meta) -> Result<(), StorageError> {
-        [dir, &dir.join(CHUNKS_DIR)].into_iter().try_for_each(|dir| fs.create_dir(dir).context("create", dir))?;
-        write_file(fs, &Self::meta_path(dir), serde_json::Value::from(meta.prometheus_fields()).to_string().as_bytes())
+        let data_bytes = reader.files().iter().map(|(_, file)| file.len()).sum();
+        Ok(Self {
+            dir: dir.to_owned(),
+            meta: Arc::new(meta),
+            meta_bytes: meta_file.len(),
+            reader,
+            data_bytes,
+            tombstones,
+        })
     }
 
     /// The path of the file whose absence makes `dir` no block.
@@ -96,92 +83,95 @@ impl Block {
     }
 
     pub(crate) fn dir(&self) -> &Path {
-        &self.files.dir
+        &self.dir
     }
 
     pub(crate) fn meta(&self) -> &Meta {
-        &self.files.meta
+        &self.meta
     }
 
     /// The times that the block's samples lie in.
     pub(crate) fn range(&self) -> TimeRange {
-        self.files.meta.range()
+        self.meta.range()
     }
 
     pub(crate) fn file_lengths(&self) -> impl Iterator<Item = u64> {
-        let mapped = self.files.segments.files().iter().chain([self.files.index.file()]);
-        mapped.map(MappedFile::len).chain([self.files.meta_bytes, self.tombstones.file_bytes()])
+        self.reader
+            .files()
+            .into_iter()
+            .map(|(_, file)| file.len())
+            .chain([self.meta_bytes, self.tombstones.file_bytes()])
     }
 
-    /// The segments and then the index, each with its path in the block.
+    /// The files of chunks and then the index, each with its path in the block.
     pub(crate) fn large_files(&self) -> impl Iterator<Item = (String, Bytes)> {
-        let segments = self.files.segments.files().iter().enumerate();
-        let named = segments.map(|(number, file)| (format!("{CHUNKS_DIR}/{}", segments::file_name(number)), file));
-        named.chain([(INDEX_FILE.to_owned(), self.files.index.file())]).map(|(name, file)| (name, file.bytes().clone()))
+        self.reader.files().into_iter().map(|(name, file)| (name, file.bytes().clone()))
     }
 
     /// The size of all files.
     pub(crate) fn bytes(&self) -> u64 {
-        self.file_lengths().sum()
+        self.data_bytes + self.meta_bytes + self.tombstones.file_bytes()
     }
 
     /// The free space that rewriting the block may take. Sorting postings needs up to about the index's size again.
     pub(crate) fn rewrite_bytes(&self) -> u64 {
-        self.bytes() + self.files.index.file().len()
+        self.bytes() + self.reader.index_bytes()
     }
 
     pub(crate) fn tombstones(&self) -> &Tombstones {
         &self.tombstones
     }
 
-    pub(crate) fn postings(&self) -> impl PostingsIndex + '_ {
-        self.postings_within(|_| true)
-    }
-
-    /// Postings that ask `admit` for the memory of their bitmaps, and are incomplete once it refuses.
-    pub(crate) fn postings_within<F: FnMut(usize) -> bool>(&self, admit: F) -> impl PostingsIndex + use<'_, F> {
-        index::Postings::new(&self.files.index, admit)
+    /// The series that the query's selectors match, at any time. It fails if no series' labels could be read.
+    pub(crate) fn matching<'a>(&'a self, query: &Query, admit: &'a mut Admit<'a>) -> Result<RoaringBitmap, Damage> {
+        let matching = postings::resolve(&mut *self.reader.postings(admit), &query.selectors, &query.external_labels)?;
+        if !matching.is_empty() {
+            self.reader.load_symbols()?;
+        }
+        Ok(matching)
     }
 
     /// Whether the series has a chunk whose part in `range` is not wholly deleted.
     pub(crate) fn overlaps(&self, series: u32, range: TimeRange) -> Result<bool, Damage> {
-        let own = self.range();
-        let deleted = self.tombstones.of(series);
+        self.read_series(series, range, None)
+    }
+
+    /// Like [`Self::overlaps`], and replaces `labels` by the series'.
+    pub(crate) fn labels_if_in(&self, series: u32, range: TimeRange, labels: &mut LabelSet) -> Result<bool, Damage> {
+        labels.clear();
+        self.read_series(series, range, Some(&mut |name, value| labels.push(name, value)))
+    }
+
+    fn read_series<'b>(
+        &'b self,
+        series: u32,
+        range: TimeRange,
+        labels: Option<&mut dyn FnMut(&'b str, &'b str)>,
+    ) -> Result<bool, Damage> {
+        let (own, deleted) = (self.range(), self.tombstones.of(series));
         if deleted.is_empty() && range.contains(own.min_ms) && range.contains(own.max_ms) {
-            return Ok(true);
+            return labels.map_or(Ok(()), |labels| self.reader.read_series(series, Some(labels), None)).map(|()| true);
         }
         let mut found = false;
-        self.files
-            .index
-            .series(series)?
-            .chunks(|chunk| found |= tombstones::leaves_any(&deleted, chunk.range, range))?;
+        let mut note = |chunk: ChunkMeta| found |= tombstones::leaves_any(&deleted, chunk.range, range);
+        self.reader.read_series(series, labels, Some(&mut note))?;
         Ok(found)
     }
 
-    /// The times from the series' first sample to its last, deleted or not.
-    pub(crate) fn span(&self, series: u32) -> Result<Option<TimeRange>, Damage> {
-        let mut span = None::<TimeRange>;
-        let extend = |chunk: series::ChunkMeta| span.get_or_insert(chunk.range).max_ms = chunk.range.max_ms;
-        self.files.index.series(series)?.chunks(extend)?;
-        Ok(span)
-    }
-
-    /// The first time in `range` at which a chunk of the series starts, deleted or not.
-    pub(crate) fn first_chunk_start(&self, series: u32, range: TimeRange) -> Result<Option<i64>, Damage> {
-        let mut first = None;
-        let note =
-            |chunk: series::ChunkMeta| first = first.or(Some(chunk.range.min_ms).filter(|&ms| range.contains(ms)));
-        self.files.index.series(series)?.chunks(note)?;
-        Ok(first)
+    /// Visits the times that each chunk of the series covers, deleted or not.
+    pub(crate) fn chunk_ranges(&self, series: u32, mut visit: impl FnMut(TimeRange)) -> Result<(), Damage> {
+        self.reader.read_series(series, None, Some(&mut |chunk| visit(chunk.range)))
     }
 
     /// Visits the series' names and values, in order of name.
     pub(crate) fn labels<'b>(&'b self, series: u32, mut visit: impl FnMut(&'b str, &'b str)) -> Result<(), Damage> {
-        let symbols = self.files.index.symbols()?;
-        self.files.index.series(series)?.labels(|name, value| {
-            visit(symbols.get(name)?, symbols.get(value)?);
-            Some(())
-        })
+        self.reader.read_series(series, Some(&mut visit), None)
+    }
+
+    /// Replaces `labels` by the series'.
+    pub(crate) fn read_labels(&self, series: u32, labels: &mut LabelSet) -> Result<(), Damage> {
+        labels.clear();
+        self.labels(series, |name, value| labels.push(name, value))
     }
 
     /// Appends the series' chunks that reach into `range`, without deleted samples, until `out` overflows. A damaged
@@ -192,107 +182,97 @@ impl Block {
         range: TimeRange,
         merger: &mut Merger,
         out: &mut ChunkList,
-        damaged: &mut dyn FnMut(Damage),
+        sink: &dyn DamageSink,
     ) {
-        let (segments, deleted) = (&self.files.segments, self.tombstones.of(series));
-        let mut unread = segments::ChunkPlace::default();
-        let listed = self.files.index.series(series).and_then(|entry| {
-            entry.chunks(|meta| {
-                if out.has_overflowed() || !tombstones::leaves_any(&deleted, meta.range, range) {
-                    return;
-                }
-                match segments.chunk(meta, &mut unread) {
-                    Ok(chunk) if deleted.is_empty() || !out.has_room_for(chunk) => out.push(chunk),
-                    Ok(chunk) => merger
-                        .push_without(chunk, &deleted, out)
-                        .unwrap_or_else(|error| damaged(segments.damage(meta.place, error))),
-                    Err(damage) => damaged(damage),
-                }
-            })
-        });
-        listed.unwrap_or_else(damaged);
+        let (reader, deleted, mut unread) = (&*self.reader, self.tombstones.of(series), BlockChunkRef::default());
+        let mut copy = |meta: ChunkMeta| {
+            if out.has_overflowed() || !tombstones::leaves_any(&deleted, meta.range, range) {
+                return;
+            }
+            match reader.chunk(meta, &mut unread) {
+                Ok(chunk) if deleted.is_empty() || !out.has_capacity_for(chunk) => out.push(chunk),
+                Ok(chunk) => merger
+                    .push_without(chunk, &deleted, out)
+                    .unwrap_or_else(|error| sink.report(reader.chunk_damage(meta.place, error.to_string()))),
+                Err(damage) => sink.report(damage),
+            }
+        };
+        reader.read_series(series, None, Some(&mut copy)).unwrap_or_else(|damage| sink.report(damage));
     }
 
     /// Visits the label names in rising order. Like Prometheus, it does not look at tombstones.
-    pub(crate) fn label_names(&self, visit: impl FnMut(&str)) -> Result<(), Damage> {
-        self.files.index.pairs().map(|pairs| pairs.names().for_each(visit))
+    pub(crate) fn label_names(&self, mut visit: impl FnMut(&str)) -> Result<(), Damage> {
+        self.reader.label_names(&mut visit)
     }
 
     /// Visits the values of a label in rising order. Like Prometheus, it does not look at tombstones.
     pub(crate) fn label_values(&self, name: &str, mut visit: impl FnMut(&str)) -> Result<(), Damage> {
-        self.files.index.pairs().map(|pairs| pairs.with_prefix(name, "").for_each(|pair| visit(pair.value)))
+        self.reader.label_values(name, &mut visit)
+    }
+
+    /// Whether some series has the label `name` with another value than `usual`.
+    pub(crate) fn has_other_value(&self, name: &str, usual: Option<&str>) -> Result<bool, Damage> {
+        let mut found = false;
+        self.label_values(name, |value| found |= Some(value) != usual).map(|()| found)
+    }
+
+    /// A block whose labels cannot be listed gives no series either, so it counts as unchanged.
+    pub(crate) fn is_changed_by(&self, rename: Rename<'_>) -> bool {
+        self.has_other_value(rename.from, rename.except) == Ok(true)
     }
 
     /// The id of every series, found without postings and in no memory. The first error is the last item.
     pub(crate) fn series_ids(&self) -> impl Iterator<Item = Result<u32, Damage>> {
-        self.files.index.all_series().map(|entry| entry.map(|entry| entry.id()))
+        self.reader.series_ids()
     }
 
     /// The strings that series which are not wholly deleted may use, in rising order.
-    pub(crate) fn live_symbols(&self) -> Result<impl Iterator<Item = &str>, Damage> {
-        self.symbols_among(self.used_symbols()?)
+    pub(crate) fn live_symbols(&self) -> Result<Box<dyn Iterator<Item = &str> + '_>, Damage> {
+        let mut first_damage = None;
+        let live = self
+            .series_ids()
+            .map(|series| series.and_then(|series| Ok(self.overlaps(series, TimeRange::ALL)?.then_some(series))));
+        let symbols = self
+            .symbols_of(live.map_while(|series| series.map_err(|damage| first_damage = Some(damage)).ok()).flatten());
+        first_damage.map_or(symbols, Err)
     }
 
     /// Whether the index has the text of a label that none of its series has. A flush can leave one, as can Prometheus.
     pub(crate) fn has_unused_symbols(&self) -> Result<bool, Damage> {
-        Ok(self.live_symbols()?.count() < self.files.index.symbols()?.iter().count())
-    }
-
-    fn used_symbols(&self) -> Result<RoaringBitmap, Damage> {
-        let mut used = RoaringBitmap::new();
-        for series in self.series_ids() {
-            let series = series?;
-            if self.overlaps(series, TimeRange::ALL)? {
-                self.note_symbols(series, &mut used)?;
-            }
-        }
-        Ok(used)
+        Ok(self.live_symbols()?.count() < self.reader.symbol_count()?)
     }
 
     /// The strings that these series use, in rising order. A damaged series has none, since it cannot be read.
-    pub(crate) fn symbols_of<'b>(
-        &'b self,
-        series: &RoaringBitmap,
-    ) -> Result<impl Iterator<Item = &'b str> + use<'b>, Damage> {
-        let mut used = RoaringBitmap::new();
-        series.iter().for_each(|series| _ = self.note_symbols(series, &mut used));
-        self.symbols_among(used)
-    }
-
-    fn note_symbols(&self, series: u32, used: &mut RoaringBitmap) -> Result<(), Damage> {
-        self.files.index.series(series)?.labels(|name, value| {
-            used.extend([name, value]);
-            Some(())
-        })
-    }
-
-    /// The table's checksum is checked anew, so that damage since its first use does not get a fresh checksum in
-    /// another block.
-    fn symbols_among(&self, used: RoaringBitmap) -> Result<impl Iterator<Item = &str>, Damage> {
-        let index = &self.files.index;
-        index.file().section(index.toc().symbols)?;
-        let numbered = (0..=u32::MAX).zip(index.symbols()?.iter());
-        Ok(numbered.filter(move |(id, text)| used.contains(*id) || text.is_empty()).map(|(_, text)| text))
+    pub(crate) fn symbols_of(
+        &self,
+        mut series: impl Iterator<Item = u32>,
+    ) -> Result<Box<dyn Iterator<Item = &str> + '_>, Damage> {
+        self.reader.symbols_of(&mut series)
     }
 
     /// Damage in the index entry of a series.
     pub(crate) fn series_damage(&self, series: u32, problem: impl ToString) -> Damage {
-        self.files.index.file().damage(series::offset_of(series), problem)
+        self.reader.series_damage(series, problem.to_string())
     }
 
     pub(crate) fn segment_count(&self) -> u64 {
-        self.files.segments.files().len() as u64
+        self.reader.segment_count()
     }
 
     /// The first segment that is missing, if the block should have `count`.
     pub(crate) fn missing_segment(&self, count: u64) -> Option<Damage> {
-        let segments = &self.files.segments;
-        (self.segment_count() < count).then(|| segments.missing(segments.files().len()))
+        (self.segment_count() < count).then(|| self.reader.missing_segment())
     }
 
-    /// Damage in the first bytes of segments. It hinders no read, because each chunk has its own checksum.
-    pub(crate) fn header_damage(&self) -> impl Iterator<Item = Damage> {
-        self.files.segments.files().iter().filter_map(|segment| segments::check_header(segment).err())
+    /// Damage that opening the block has shown, and that hinders no read.
+    pub(crate) fn harmless_damage(&self) -> Vec<Damage> {
+        self.reader.harmless_damage()
+    }
+
+    /// Returns what the block holds, or the first flaw of each file. `advance` hears how many thousandths are done, and
+    /// may end the check.
+    pub(crate) fn check(&self, advance: &mut Advance<'_>) -> Result<Checked, StorageError> {
+        self.reader.check(self, advance)
     }
 
     /// Replaces the tombstones file by one that also has `added`, which are sorted by series and time. Returns the block
@@ -310,53 +290,7 @@ impl Block {
             fs.rename(&partial, &path).context("replace", &path).map(|()| tombstones)
         };
         let tombstones = replace().inspect_err(|_| drop(fs.remove(&partial)))?;
-        Ok(Self { files: Arc::clone(&self.files), tombstones })
-    }
-
-    /// Fills the new folder `to` with hard links to the block's files, durably.
-    pub(crate) fn link_into(&self, fs: &dyn FileSystem, to: &Path) -> Result<(), StorageError> {
-        self.replicate(fs, to, &mut |file, to| fs.hard_link(file.path(), to).context("link", to))?;
-        let meta = Self::meta_path(to);
-        fs.hard_link(&Self::meta_path(self.dir()), &meta).context("link", &meta)?;
-        fs.sync_dir(to).context("sync", to)
-    }
-
-    /// Fills the new folder `to` with a durable copy that has `meta`. `advance` hears of the bytes written.
-    pub(crate) fn copy_into(
-        &self,
-        fs: &dyn FileSystem,
-        to: &Path,
-        meta: &Meta,
-        advance: &mut dyn FnMut(u64) -> Result<(), StorageError>,
-    ) -> Result<(), StorageError> {
-        self.replicate(fs, to, &mut |file, to| {
-            let mut copy = output::Output::create(fs, to.to_owned())?;
-            for part in file.bytes().chunks(1 << 20) {
-                copy.write(part)?;
-                advance(part.len() as u64)?;
-            }
-            copy.finish()
-        })?;
-        write_file(fs, &Self::meta_path(to), &meta.encode())?;
-        fs.sync_dir(to).context("sync", to)
-    }
-
-    /// Creates `to` with all but `meta.json`. `place` puts each large file there.
-    fn replicate(
-        &self,
-        fs: &dyn FileSystem,
-        to: &Path,
-        place: &mut dyn FnMut(&MappedFile, &Path) -> Result<(), StorageError>,
-    ) -> Result<(), StorageError> {
-        let chunks = to.join(CHUNKS_DIR);
-        fs.create_dir(to).context("create", to)?;
-        fs.create_dir(&chunks).context("create", &chunks)?;
-        for (number, segment) in self.files.segments.files().iter().enumerate() {
-            place(segment, &chunks.join(segments::file_name(number)))?;
-        }
-        fs.sync_dir(&chunks).context("sync", &chunks)?;
-        place(self.files.index.file(), &to.join(INDEX_FILE))?;
-        self.tombstones.write(fs, &to.join(TOMBSTONES_FILE))
+        Ok(Self { dir: self.dir.clone(), meta: self.meta.clone(), reader: self.reader.clone(), tombstones, ..*self })
     }
 }
 

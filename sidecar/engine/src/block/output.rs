@@ -2,7 +2,7 @@
 
 use super::file::MappedFile;
 use crate::StorageError;
-use crate::damage::IoContext;
+use crate::error::IoContext;
 use crate::fs::{File, FileSystem, SYNC_STEP_BYTES};
 use crc_fast::{CrcAlgorithm, Digest};
 use std::io;

@@ -1,7 +1,7 @@
 //! Folders that are being filled, and what becomes of those that are not wanted after all.
 
 use crate::StorageError;
-use crate::damage::IoContext;
+use crate::error::IoContext;
 use crate::fs::FileSystem;
 use parking_lot::Mutex;
 use std::path::{Path, PathBuf};

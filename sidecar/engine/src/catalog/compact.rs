@@ -2,8 +2,10 @@
 
 use super::plan::{self, Candidate, Limits};
 use super::{Catalog, State};
-use crate::block::{Block, BlockWriter, Meta, RunWriter, SeriesMerger};
-use crate::query::stored::{LOSSLESS, StoredSeries};
+use crate::block::{Block, BlockWriter, Meta, RunWriter};
+use crate::damage::DamageSink;
+use crate::merge::{ChunkMerger, LOSSLESS, SeriesChunks, SeriesMerge};
+use crate::query::Order;
 use crate::{Damage, LabelSet, StorageError};
 use std::sync::Arc;
 use std::time::Duration;
@@ -32,7 +34,7 @@ impl Catalog {
         let limits = Limits {
             now_ms: self.clock.now_ms(),
             retention,
-            room_bytes: self.room()?,
+            spare_bytes: self.spare_bytes()?,
             max_merged_bytes: (state.max_block_bytes / MIN_BLOCKS_IN_LIMIT).min(MAX_MERGED_BYTES),
         };
         let candidates: Vec<Candidate> = blocks.iter().map(describe).collect();
@@ -75,68 +77,36 @@ impl Catalog {
         writer.add_symbol_tables(tables, || self.ensure_running())
     }
 
+    /// Unlike a read, it fails at the first damage, and finds the series without the postings.
     fn merge_series(&self, inputs: &[&Block], writer: &mut BlockWriter) -> Result<(), StorageError> {
-        let cursors = inputs.iter().map(|input| Cursor::start(input, input.series_ids()));
-        let mut cursors = cursors.collect::<Result<Vec<_>, _>>()?;
-        let (mut labels, mut holders) = (LabelSet::default(), Vec::new());
-        let (mut stored, mut merger) = (StoredSeries::default(), SeriesMerger::default());
-        while let Some(lowest) = cursors.iter().filter_map(Cursor::labels).min() {
-            self.ensure_running()?;
-            labels.clear();
-            lowest.iter().for_each(|(name, value)| labels.push(name, value));
-            holders.clear();
-            holders.extend((0..cursors.len()).filter(|&at| cursors[at].labels() == Some(lowest)));
-
-            stored.clear();
-            for cursor in holders.iter().map(|&at| &cursors[at]) {
-                cursor.series.into_iter().for_each(|series| stored.add_block(cursor.block, series, TimeRange::ALL));
+        let mut sources = Vec::from_iter(inputs.iter().map(|input| (input.series_ids(), None::<LabelSet>)));
+        let mut advance = |source: usize, labels: &mut LabelSet| {
+            let (block, (ids, previous)) = (inputs[source], &mut sources[source]);
+            let Some(series) = ids.next().transpose()? else { return Ok(None) };
+            block.read_labels(series, labels)?;
+            if previous.as_ref() >= Some(labels) {
+                return Err(block.series_damage(series, "a series is out of order"));
             }
-            stored.rewind();
+            previous.get_or_insert_default().assign(labels.iter());
+            Ok(Some(series))
+        };
+        let mut merge = SeriesMerge::new(inputs.len());
+        let (mut chunks, mut merger) = (SeriesChunks::default(), ChunkMerger::new(self.sizes.part_bytes));
+        while let Some(series) = merge.next(Order::STORED, &mut advance)? {
+            self.ensure_running()?;
+            chunks.clear();
+            series
+                .parts
+                .iter()
+                .for_each(|part| chunks.add_block(inputs[part.source as usize], part.series, TimeRange::ALL));
+            chunks.rewind();
             let undecodable = merger
-                .merge(&mut stored, LOSSLESS, |part| self.ensure_running().and_then(|()| writer.add_chunks(part)))?;
-            if let Some(damage) = stored.take_damage(undecodable) {
+                .merge(&mut chunks, LOSSLESS, |part| self.ensure_running().and_then(|()| writer.add_chunks(part)))?;
+            if let Some(damage) = chunks.take_damage(undecodable).into_iter().next() {
                 return Err(damage.into());
             }
-            writer.end_series(&labels)?;
-            holders.iter().try_for_each(|&at| cursors[at].advance())?;
+            writer.end_series(&series.labels)?;
         }
         Ok(())
-    }
-}
-
-type Labels<'b> = Vec<(&'b str, &'b str)>;
-
-/// Walks the series of one input.
-struct Cursor<'b, I> {
-    block: &'b Block,
-    ids: I,
-    series: Option<u32>,
-    labels: Labels<'b>,
-    previous: Labels<'b>,
-}
-
-impl<'b, I: Iterator<Item = Result<u32, Damage>>> Cursor<'b, I> {
-    fn start(block: &'b Block, ids: I) -> Result<Self, Damage> {
-        let mut cursor = Self { block, ids, series: None, labels: Vec::new(), previous: Vec::new() };
-        cursor.advance()?;
-        Ok(cursor)
-    }
-
-    fn labels(&self) -> Option<&Labels<'b>> {
-        self.series.map(|_| &self.labels)
-    }
-
-    fn advance(&mut self) -> Result<(), Damage> {
-        let is_first = self.series.is_none();
-        self.series = self.ids.next().transpose()?;
-        let Some(series) = self.series else { return Ok(()) };
-        std::mem::swap(&mut self.labels, &mut self.previous);
-        self.labels.clear();
-        self.block.labels(series, |name, value| self.labels.push((name, value)))?;
-        if is_first || self.labels > self.previous { Ok(()) } else { Err(self.damage("a series is out of order")) }
-    }
-
-    fn damage(&self, problem: impl ToString) -> Damage {
-        self.block.series_damage(self.series.unwrap_or(0), problem)
     }
 }

@@ -2,10 +2,13 @@
 
 use super::Catalog;
 use crate::block::{Block, Tombstone};
-use crate::{Damage, Query, StorageError, postings};
+use crate::damage::DamageSink;
+use crate::merge::SeriesMerge;
+use crate::query::Order;
+use crate::{Damage, LabelSet, Query, StorageError};
 use roaring::RoaringBitmap;
-use std::cmp::Reverse;
-use std::collections::{BTreeSet, BinaryHeap};
+use std::collections::BTreeSet;
+use std::convert::Infallible;
 use std::sync::Arc;
 use tenantstore_chunks::TimeRange;
 
@@ -61,7 +64,7 @@ impl Catalog {
 
 /// The series that a look-up with the same query would list.
 fn series_to_delete(block: &Block, query: &Query) -> Result<RoaringBitmap, Damage> {
-    let selected = postings::resolve(&mut block.postings(), &query.selectors, &query.external_labels)?;
+    let selected = block.matching(query, &mut |_| true)?;
     Ok(selected.into_iter().filter(|&series| block.overlaps(series, query.range).unwrap_or(true)).collect())
 }
 
@@ -71,18 +74,13 @@ fn count_distinct(blocks: &[(Arc<Block>, RoaringBitmap)]) -> u64 {
         return series.len();
     }
     let mut rests = Vec::from_iter(blocks.iter().map(|(_, series)| series.iter()));
-    let mut next_of = |at: usize| {
-        let mut labels = Vec::new();
-        // A damaged series counts with the labels that can be read.
-        let _ = blocks[at].0.labels(rests[at].next()?, |name, value| labels.push((name, value)));
-        Some(Reverse((labels, at)))
+    // A damaged series counts with the labels that can be read.
+    let mut advance = |source: usize, labels: &mut LabelSet| {
+        Ok::<_, Infallible>(rests[source].next().inspect(|&series| _ = blocks[source].0.read_labels(series, labels)))
     };
-    let mut heads: BinaryHeap<_> = (0..blocks.len()).filter_map(&mut next_of).collect();
-    let (mut count, mut last) = (0, None);
-    while let Some(Reverse((labels, at))) = heads.pop() {
-        count += u64::from(last.as_ref() != Some(&labels));
-        last = Some(labels);
-        heads.extend(next_of(at));
+    let (mut merge, mut count) = (SeriesMerge::new(blocks.len()), 0);
+    while let Ok(Some(_)) = merge.next(Order::STORED, &mut advance) {
+        count += 1;
     }
     count
 }

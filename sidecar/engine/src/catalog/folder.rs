@@ -4,7 +4,7 @@
 
 use crate::StorageError;
 use crate::block::{Block, Staging, Trash};
-use crate::damage::IoContext;
+use crate::error::IoContext;
 use crate::fs::{Entry, FileSystem};
 use crate::inventory::{Inventory, Item};
 use std::io::ErrorKind;

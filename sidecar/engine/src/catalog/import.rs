@@ -45,7 +45,7 @@ impl Catalog {
         advance: &mut dyn FnMut(u64) -> Result<(), StorageError>,
     ) -> Result<(), StorageError> {
         let mut state = self.begin()?;
-        self.ensure_room("import", block.dir(), block.bytes())?;
+        self.ensure_space("import", block.dir(), block.bytes())?;
         let (meta, staging) = (meta.adopted(state.next_sequence(), meta.stats()), self.temporary_name());
         block.copy_into(self.folder.fs(), staging.path(), &meta, advance)?;
         self.install(&mut state, staging, block.meta().id())

@@ -3,11 +3,11 @@
 //! It names blocks by their sources, which merges and rewrites keep, so that neither has to change it.
 
 use crate::block::Block;
-use crate::codec::{Cursor, Malformed, Put};
+use crate::codec::{Malformed, Put, RecordReader};
 use crate::format::FileKind;
 use crate::fs::FileSystem;
-use crate::head::Window;
 use crate::small_file::SmallFile;
+use crate::window::Window;
 use crate::{Damage, StorageError};
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
@@ -177,10 +177,10 @@ impl Ledger {
         }
     }
 
-    fn decode(mut cursor: Cursor<'_>) -> Result<Self, Malformed> {
+    fn decode(mut cursor: RecordReader<'_>) -> Result<Self, Malformed> {
         let mut accounts = list(&mut cursor, |cursor| {
             let name = cursor.text()?.to_owned();
-            let claim = |cursor: &mut Cursor<'_>| {
+            let claim = |cursor: &mut RecordReader<'_>| {
                 let (id, window) = (ulid(cursor)?, Window(cursor.varint()?));
                 Ok(Claim { id, window, sources: list(cursor, ulid)?.into_iter().collect() })
             };
@@ -201,12 +201,12 @@ impl Ledger {
 }
 
 fn list<T>(
-    cursor: &mut Cursor<'_>,
-    item: impl Fn(&mut Cursor<'_>) -> Result<T, Malformed>,
+    cursor: &mut RecordReader<'_>,
+    item: impl Fn(&mut RecordReader<'_>) -> Result<T, Malformed>,
 ) -> Result<Vec<T>, Malformed> {
     (0..cursor.count()?).map(|_| item(cursor)).collect()
 }
 
-fn ulid(cursor: &mut Cursor<'_>) -> Result<Ulid, Malformed> {
+fn ulid(cursor: &mut RecordReader<'_>) -> Result<Ulid, Malformed> {
     cursor.array().map(Ulid::from_bytes)
 }

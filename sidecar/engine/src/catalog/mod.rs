@@ -30,7 +30,9 @@ pub(crate) use snapshot::SNAPSHOTS_DIR;
 pub(crate) use verify::verify;
 
 use crate::block::{Block, BlockWriter, Meta, Staging};
-use crate::damage::{DamageLog, IoContext};
+use crate::damage::DamageLog;
+use crate::error::IoContext;
+use crate::settings::BlockSizes;
 use crate::{Clock, StorageError};
 use folder::{Folder, Unsettled};
 use parking_lot::{Mutex, MutexGuard};
@@ -41,15 +43,24 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use ulid::Ulid;
 use uploads::Losses;
 
-/// Free space that merges and imports leave for the log and for flushes: this share of the volume, up to a bound.
+/// Free space that merges and imports leave for the WAL and for flushes: this share of the volume, up to a bound.
 const HEADROOM_DIVISOR: u64 = 20;
 const MAX_HEADROOM_BYTES: u64 = 1 << 30;
+
+#[derive(Debug, Default)]
+pub(crate) struct CatalogOptions {
+    pub(crate) read_only: bool,
+    pub(crate) sizes: BlockSizes,
+    /// Once it is set, long work gives up.
+    pub(crate) stopping: Arc<AtomicBool>,
+}
 
 #[derive(Debug)]
 pub(crate) struct Catalog {
     folder: Folder,
     clock: Arc<dyn Clock>,
     read_only: bool,
+    pub(crate) sizes: BlockSizes,
     reports: Arc<DamageLog>,
     stopping: Arc<AtomicBool>,
     /// Whether the next start would find none of the damage that this one found, other than in served blocks.
@@ -73,7 +84,7 @@ struct State {
     last_sequence: u64,
     /// Blocks in which a merge met damage. They serve what they can, and are not merged again.
     unmergeable: Vec<Ulid>,
-    /// The room that retention last allowed for blocks.
+    /// The space that retention last allowed for blocks.
     max_block_bytes: u64,
     ledger_is_damaged: bool,
 }
@@ -99,7 +110,7 @@ impl Catalog {
     /// Starts a level-1 block.
     pub(crate) fn writer(&self) -> Result<BlockWriter, StorageError> {
         self.ensure_writable()?;
-        BlockWriter::create(self.folder.staging(self.new_id()))
+        BlockWriter::create(self.folder.staging(self.new_id()), self.sizes)
     }
 
     /// Makes the block durable and visible, ranked after all others. A writer without series gives no block. After an
@@ -122,7 +133,10 @@ impl Catalog {
         tracing::info!(block = %id, level = block.meta().level(), bytes = block.bytes(), "stored a block");
         self.replace(&parents, Some(block));
         let blocks = self.blocks();
-        self.reports.forget(|damage| survey::is_restored(damage, self.folder.dir(), &blocks));
+        // A merge that succeeds has needed none of its parents' damaged places.
+        let is_in_parent = |path: &Path| parents.iter().any(|&parent| path.starts_with(self.folder.block_dir(parent)));
+        self.reports
+            .forget(|damage| is_in_parent(&damage.path) || survey::is_restored(damage, self.folder.dir(), &blocks));
         drop(blocks);
         parents.into_iter().for_each(|parent| state.unsettled.remove_later(parent));
         state.unsettled.sync_later(self.folder.dir());
@@ -175,7 +189,7 @@ impl Catalog {
     }
 
     /// The bytes that a merge, an import or an upload may write.
-    pub(crate) fn room(&self) -> Result<u64, StorageError> {
+    pub(crate) fn spare_bytes(&self) -> Result<u64, StorageError> {
         let volume = self.folder.fs().volume(self.folder.dir()).context("measure", self.folder.dir())?;
         // Some network file systems report no size at all.
         if volume.total_bytes == 0 {
@@ -190,10 +204,10 @@ impl Catalog {
         self.kept_free_bytes.store(bytes, Ordering::Relaxed);
     }
 
-    pub(crate) fn ensure_room(&self, action: &'static str, block: &Path, bytes: u64) -> Result<(), StorageError> {
-        let room = self.room()?;
-        if bytes > room {
-            let problem = format!("it takes {bytes} bytes, and the volume can spare {room}");
+    pub(crate) fn ensure_space(&self, action: &'static str, block: &Path, bytes: u64) -> Result<(), StorageError> {
+        let spare_bytes = self.spare_bytes()?;
+        if bytes > spare_bytes {
+            let problem = format!("it takes {bytes} bytes, and the volume can spare {spare_bytes}");
             return Err(io::Error::new(io::ErrorKind::StorageFull, problem)).context(action, block);
         }
         Ok(())

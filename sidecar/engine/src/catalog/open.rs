@@ -1,9 +1,12 @@
 //! Finds the blocks at start-up, and finishes what a crash interrupted.
 
 use super::folder::{self, Folder, Unsettled};
-use super::survey::{DAMAGED_DIR, Survey};
-use super::{Catalog, Ledger, State};
-use crate::damage::{DamageLog, IoContext, unless_read_only};
+use super::survey::Survey;
+use super::{Catalog, CatalogOptions, Ledger, State};
+use crate::damage::DAMAGED_DIR;
+use crate::damage::DamageLog;
+use crate::damage::DamageSink;
+use crate::error::{IoContext, unless_read_only};
 use crate::fs::FileSystem;
 use crate::inventory::Inventory;
 use crate::{Clock, StorageError};
@@ -20,10 +23,9 @@ impl Catalog {
         fs: Arc<dyn FileSystem>,
         clock: Arc<dyn Clock>,
         dir: &Path,
-        read_only: bool,
         inventory: Arc<Inventory>,
         reports: Arc<DamageLog>,
-        stopping: Arc<AtomicBool>,
+        CatalogOptions { read_only, sizes, stopping }: CatalogOptions,
     ) -> Result<Self, StorageError> {
         let mut ledger_is_damaged = false;
         let ledger = Ledger::load(&*fs, dir, &mut |damage| {
@@ -32,8 +34,8 @@ impl Catalog {
         })?;
         let Survey { entries, blocks, unwanted, broken, damage } = Survey::take(&*fs, dir, &inventory, &reports)?;
         blocks.iter().for_each(|block| reports.add_block(block.dir(), block.range()));
-        let header_damage = blocks.iter().flat_map(|block| block.header_damage());
-        damage.into_iter().chain(header_damage).for_each(|damage| reports.report(damage));
+        let harmless = blocks.iter().flat_map(|block| block.harmless_damage());
+        damage.into_iter().chain(harmless).for_each(|damage| reports.report(damage));
 
         let folder = Folder::new(fs, dir, inventory);
         let mut unsettled = Unsettled::default();
@@ -61,6 +63,7 @@ impl Catalog {
             folder,
             clock,
             read_only,
+            sizes,
             reports,
             stopping,
             is_mended: AtomicBool::new(false),

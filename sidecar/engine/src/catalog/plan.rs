@@ -27,14 +27,14 @@ pub(super) struct Limits {
     pub(super) now_ms: i64,
     pub(super) retention: Duration,
     /// The free space that a merge may take.
-    pub(super) room_bytes: u64,
+    pub(super) spare_bytes: u64,
     /// The size that blocks which do not overlap may grow to.
     pub(super) max_merged_bytes: u64,
 }
 
 /// The positions of the blocks to merge, rising. `blocks` is in order of rank, and the result will rank as the last.
 pub(super) fn next_merge(blocks: &[Candidate], limits: Limits) -> Option<Vec<usize>> {
-    let fits = |group: &Vec<usize>| group.iter().map(|&at| blocks[at].rewrite_bytes).sum::<u64>() <= limits.room_bytes;
+    let fits = |group: &Vec<usize>| group.iter().map(|&at| blocks[at].rewrite_bytes).sum::<u64>() <= limits.spare_bytes;
     let mergeable = || (0..blocks.len()).filter(|&at| blocks[at].class.is_some());
     let alone = standing_alone(blocks);
     let overlapping = || {
@@ -71,13 +71,13 @@ fn standing_alone(blocks: &[Candidate]) -> Vec<bool> {
 /// `first` and the later blocks that overlap it or each other. A merge moves its inputs down to the rank of the last,
 /// so the group ends before an overlapping block that cannot join: moving past that one would change who wins.
 fn overlapping_group(blocks: &[Candidate], first: usize) -> Vec<usize> {
-    let (mut group, mut hull) = (vec![first], blocks[first].range);
+    let (mut group, mut bounds) = (vec![first], blocks[first].range);
     for (at, block) in blocks.iter().enumerate().skip(first + 1) {
-        if block.range.overlaps(hull) {
+        if block.range.overlaps(bounds) {
             if block.class != blocks[first].class || group.len() == MAX_INPUTS {
                 break;
             }
-            hull = TimeRange::new(hull.min_ms.min(block.range.min_ms), hull.max_ms.max(block.range.max_ms));
+            bounds = TimeRange::new(bounds.min_ms.min(block.range.min_ms), bounds.max_ms.max(block.range.max_ms));
             group.push(at);
         }
     }
@@ -120,7 +120,7 @@ mod tests {
     const LIMITS: Limits = Limits {
         now_ms: i64::MAX,
         retention: Duration::from_hours(15 * 24),
-        room_bytes: u64::MAX,
+        spare_bytes: u64::MAX,
         max_merged_bytes: u64::MAX,
     };
 
@@ -158,8 +158,8 @@ mod tests {
     fn overlapping_blocks_go_first_and_a_merge_that_does_not_fit_gives_way() {
         let all = blocks(&[(0, 2), (2, 4), (6, 8), (7, 9), (20, 22), (8, 10)]);
         assert_eq!(next_merge(&all, LIMITS), Some(vec![2, 3, 5]));
-        assert_eq!(next_merge(&all, Limits { room_bytes: 30, ..LIMITS }), Some(vec![3, 5]));
-        assert_eq!(next_merge(&all, Limits { room_bytes: 29, ..LIMITS }), None);
+        assert_eq!(next_merge(&all, Limits { spare_bytes: 30, ..LIMITS }), Some(vec![3, 5]));
+        assert_eq!(next_merge(&all, Limits { spare_bytes: 29, ..LIMITS }), None);
     }
 
     #[test]
@@ -188,7 +188,7 @@ mod tests {
             let hours: Vec<_> = (0..rng.usize(..24)).map(|_| rng.i64(0..40)).map(|h| (h, h + 1 + h % 3)).collect();
             let mut all = blocks(&hours);
             all.iter_mut().for_each(|block| block.class = [None, Some(0), Some(0), Some(0), Some(1)][rng.usize(..5)]);
-            let Some(group) = next_merge(&all, Limits { room_bytes: rng.u64(..100), ..LIMITS }) else { continue };
+            let Some(group) = next_merge(&all, Limits { spare_bytes: rng.u64(..100), ..LIMITS }) else { continue };
             merges += 1;
             assert!(group.is_sorted() && all[group[0]].class.is_some(), "seed {seed}: {hours:?}");
             assert!(group.iter().all(|&at| all[at].class == all[group[0]].class), "seed {seed}: {hours:?}");

@@ -2,7 +2,7 @@
 
 use super::Catalog;
 use crate::StorageError;
-use crate::damage::IoContext;
+use crate::error::IoContext;
 
 pub(crate) const SNAPSHOTS_DIR: &str = "snapshots";
 

@@ -2,7 +2,9 @@
 
 use super::folder;
 use crate::block::Block;
-use crate::damage::{DamageLog, IoContext};
+use crate::damage::DAMAGED_DIR;
+use crate::damage::DamageLog;
+use crate::error::IoContext;
 use crate::fs::{Entry, FileSystem};
 use crate::inventory::{Extent, Inventory};
 use crate::{Damage, StorageError};
@@ -10,8 +12,6 @@ use std::collections::BTreeSet;
 use std::path::Path;
 use std::sync::Arc;
 use ulid::Ulid;
-
-pub(super) const DAMAGED_DIR: &str = "damaged";
 
 /// What a data folder has of blocks.
 pub(super) struct Survey {
@@ -46,11 +46,12 @@ impl Survey {
         let replaced: BTreeSet<Ulid> = blocks.iter().flat_map(|block| block.meta().parents()).collect();
         blocks.retain(|block| !replaced.contains(&block.meta().id()));
         blocks.sort_by_cached_key(|block| block.meta().rank());
-        reports.forget(|damage| is_restored(damage, dir, &blocks));
+        let is_replaced = |path: &Path| replaced.iter().any(|id| path.starts_with(dir.join(id.to_string())));
+        reports.forget(|damage| is_replaced(&damage.path) || is_restored(damage, dir, &blocks));
         let unwanted = folder::block_ids(&entries).filter(|id| replaced.contains(id)).collect();
         let mut survey = Self { entries, blocks, unwanted, broken: Vec::new(), damage: Vec::new() };
 
-        let (mut listed, is_in_use) = (inventory.blocks(), !inventory.log_files().is_empty());
+        let (mut listed, is_in_use) = (inventory.blocks(), !inventory.wal_files().is_empty());
         for (id, damage) in failed.into_iter().filter(|(id, _)| !replaced.contains(id)) {
             let extent = listed.remove(&id);
             // On a full volume a block is taken off the inventory, and then loses this file first.

@@ -1,7 +1,7 @@
 //! New series with their labels. Each distinct label is held once, so a record is small and needs no other record.
 
 use super::SeriesId;
-use crate::codec::{Cursor, Malformed, Put};
+use crate::codec::{Malformed, Put, RecordReader};
 use crate::labels::PairList;
 
 #[derive(Debug, Default)]
@@ -76,7 +76,7 @@ impl Definitions {
     }
 
     /// Replaces the contents.
-    pub(crate) fn decode(&mut self, cursor: &mut Cursor<'_>) -> Result<(), Malformed> {
+    pub(crate) fn decode(&mut self, cursor: &mut RecordReader<'_>) -> Result<(), Malformed> {
         self.clear();
         for _ in 0..cursor.count()? {
             self.pairs.push(cursor.text()?, cursor.text()?);

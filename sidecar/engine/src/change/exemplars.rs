@@ -2,7 +2,7 @@
 
 use super::SeriesId;
 use crate::LabelSet;
-use crate::codec::{Cursor, Malformed, Put};
+use crate::codec::{Malformed, Put, RecordReader};
 use std::ops::Range;
 
 /// An exemplar with its labels packed: names and values in turn, each after its length.
@@ -15,7 +15,7 @@ pub(crate) struct ExemplarView<'a> {
 
 impl ExemplarView<'_> {
     pub(crate) fn label_set(self) -> LabelSet {
-        let mut cursor = Cursor(self.labels);
+        let mut cursor = RecordReader(self.labels);
         std::iter::from_fn(|| Some((cursor.text().ok()?, cursor.text().ok()?))).collect()
     }
 }
@@ -89,7 +89,7 @@ impl ExemplarList<SeriesId> {
     }
 
     /// Replaces the contents.
-    pub(crate) fn decode(&mut self, cursor: &mut Cursor<'_>) -> Result<(), Malformed> {
+    pub(crate) fn decode(&mut self, cursor: &mut RecordReader<'_>) -> Result<(), Malformed> {
         self.clear();
         for _ in 0..cursor.count()? {
             let (series, time_ms) = (SeriesId(cursor.u32()?), cursor.varint()?);

@@ -1,6 +1,6 @@
 //! What senders say about a metric family.
 
-use crate::codec::{Cursor, Malformed, Put};
+use crate::codec::{Malformed, Put, RecordReader};
 
 /// The type of a metric family, numbered as in remote write.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Default)]
@@ -98,7 +98,7 @@ impl FamilyMetadata {
         out.put_bytes(self.unit.as_bytes());
     }
 
-    pub(crate) fn decode(cursor: &mut Cursor<'_>) -> Result<Self, Malformed> {
+    pub(crate) fn decode(cursor: &mut RecordReader<'_>) -> Result<Self, Malformed> {
         Ok(Self {
             family: cursor.text()?.to_owned(),
             kind: MetricKind::from_number(cursor.byte()?.into()),

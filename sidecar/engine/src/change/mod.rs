@@ -1,19 +1,19 @@
-//! What one commit changes. The log holds exactly this, so replay and the running store take the same path into the
-//! head, and replay judges no sample again.
+//! What one commit changes. The WAL holds exactly this, so replay and the running store take the same path into the
+//! head, and replay validates no sample again.
 
 mod definitions;
 mod exemplars;
 mod metadata;
 mod samples;
 
-use crate::codec::{Cursor, Malformed, Put};
+use crate::codec::{Malformed, Put, RecordReader};
 
 pub(crate) use definitions::Definitions;
 pub(crate) use exemplars::{ExemplarList, ExemplarView};
 pub use metadata::{FamilyMetadata, MetricKind};
 pub(crate) use samples::{ListedSample, SampleList, SampleValue};
 
-/// A series in the head. A number is used again only after a checkpoint has outdated every log record that holds it.
+/// A series in the head. A number is used again only after a checkpoint has outdated every WAL record that holds it.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) struct SeriesId(pub(crate) u32);
 
@@ -67,7 +67,7 @@ impl Changes {
     }
 
     /// Replaces the contents.
-    pub(crate) fn decode(&mut self, mut cursor: Cursor<'_>) -> Result<(), Malformed> {
+    pub(crate) fn decode(&mut self, mut cursor: RecordReader<'_>) -> Result<(), Malformed> {
         self.clear();
         self.definitions.decode(&mut cursor)?;
         self.samples.decode(&mut cursor)?;

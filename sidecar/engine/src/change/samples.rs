@@ -1,7 +1,7 @@
 //! Samples of any series and type in two flat buffers.
 
 use super::SeriesId;
-use crate::codec::{Cursor, Malformed, Put};
+use crate::codec::{Malformed, Put, RecordReader};
 use tenantstore_chunks::{Histogram, Sample, Value};
 
 /// A sample's value as lists hold it.
@@ -33,7 +33,7 @@ impl SampleValue<'_> {
 
     /// Takes a histogram from bytes that were read from disk.
     pub(crate) fn checked_histogram<'a>(bytes: &'a [u8], scratch: &mut Histogram) -> Result<&'a [u8], Malformed> {
-        let mut rest = Cursor(bytes);
+        let mut rest = RecordReader(bytes);
         scratch.read_from(&mut rest.0)?;
         let schema = scratch.schema;
         if scratch.normalize().is_err() || scratch.schema != schema {
@@ -89,7 +89,7 @@ impl<S: Copy> SampleList<S> {
         size_of_val(&self.samples[..]) + self.histograms.len()
     }
 
-    /// With the room to grow.
+    /// With the space to grow.
     pub(crate) fn allocated_bytes(&self) -> usize {
         self.samples.capacity() * size_of::<ListedSample<S>>() + self.histograms.capacity()
     }
@@ -181,7 +181,7 @@ impl SampleList<SeriesId> {
     }
 
     /// Replaces the contents.
-    pub(crate) fn decode(&mut self, cursor: &mut Cursor<'_>) -> Result<(), Malformed> {
+    pub(crate) fn decode(&mut self, cursor: &mut RecordReader<'_>) -> Result<(), Malformed> {
         self.clear();
         let (mut series, mut time_ms, mut scratch) = (0u32, 0i64, Histogram::default());
         for _ in 0..cursor.count()? {

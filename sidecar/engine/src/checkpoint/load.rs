@@ -1,30 +1,30 @@
 //! Fills an empty head from a checkpoint.
 
-use super::{EXEMPLARS, METADATA, OUTLINE, SUMMARY, Summary, TIPS, position};
+use super::{EXEMPLARS, LAST_CHUNKS, METADATA, SERIES_RECORD, SUMMARY, Summary, position};
 use crate::change::{Definitions, ExemplarList, FamilyMetadata, SeriesId};
-use crate::codec::{Cursor, Malformed};
-use crate::damage::{Damage, StorageError};
+use crate::codec::{Malformed, RecordReader};
+use crate::error::{Damage, StorageError};
 use crate::format::Frames;
 use crate::head::footprint::SERIES_SLOT;
-use crate::head::{Capacity, Data, Head, Index, SLICE_SERIES};
-use crate::log::LogPosition;
+use crate::head::{Data, ExemplarLimit, Head, Index, SLICE_SERIES};
 use crate::settings::Settings;
+use crate::wal::WalPosition;
 use std::path::Path;
 
-/// How much of the log each part of the head already reflects. A part that was damaged or absent reflects none.
+/// How much of the WAL each part of the head already reflects. A part that was damaged or absent reflects none.
 #[derive(Debug, Default)]
 pub(crate) struct Loaded {
-    slices: Vec<LogPosition>,
-    pub(crate) exemplars: LogPosition,
+    slices: Vec<WalPosition>,
+    pub(crate) exemplars: WalPosition,
     /// One more than the highest series number among the exemplars.
     pub(crate) exemplar_slots: usize,
     /// The furthest of them all.
-    pub(crate) furthest: LogPosition,
+    pub(crate) furthest: WalPosition,
 }
 
 impl Loaded {
     #[inline]
-    pub(crate) fn covers(&self, series: SeriesId, record_end: LogPosition) -> bool {
+    pub(crate) fn covers(&self, series: SeriesId, record_end: WalPosition) -> bool {
         self.slices.get(series.slot() / SLICE_SERIES).is_some_and(|&seen| seen >= record_end)
     }
 }
@@ -41,7 +41,7 @@ pub(crate) fn slots_are_plausible(index: &Index, slots: usize, settings: &Settin
 
 /// Finds an intact copy of the summary.
 pub(crate) fn read_summary(file: &[u8]) -> Option<Summary> {
-    Frames::new(file).find_map(|frame| Summary::decode(Cursor(frame.payload?.strip_prefix(&[SUMMARY])?)).ok())
+    Frames::new(file).find_map(|frame| Summary::decode(RecordReader(frame.payload?.strip_prefix(&[SUMMARY])?)).ok())
 }
 
 /// Loads every intact record of `file`, and passes the others to `damaged`. `make_room` follows each record.
@@ -58,11 +58,11 @@ pub(crate) fn load(
     let (mut summaries, mut intact) = (0, true);
     for frame in Frames::new(file) {
         let loaded = match frame.payload.and_then(<[u8]>::split_first) {
-            Some((&EXEMPLARS, contents)) => loader.exemplars(Cursor(contents), settings.exemplar_capacity()),
-            Some((&METADATA, contents)) => loader.metadata(Cursor(contents), settings.memory.metadata_bytes()),
-            Some((&OUTLINE, contents)) => loader.outline(Cursor(contents), settings),
-            Some((&TIPS, contents)) => loader.tips(Cursor(contents)),
-            Some((&SUMMARY, contents)) => Summary::decode(Cursor(contents)).map(|_| summaries += 1),
+            Some((&EXEMPLARS, contents)) => loader.exemplars(RecordReader(contents), ExemplarLimit::of(settings)),
+            Some((&METADATA, contents)) => loader.metadata(RecordReader(contents), settings.memory.metadata_bytes()),
+            Some((&SERIES_RECORD, contents)) => loader.series_record(RecordReader(contents), settings),
+            Some((&LAST_CHUNKS, contents)) => loader.last_chunks(RecordReader(contents)),
+            Some((&SUMMARY, contents)) => Summary::decode(RecordReader(contents)).map(|_| summaries += 1),
             Some(_) => Err(Malformed::Record("a record has an unknown type")),
             None => Err(Malformed::Record("a record fails its checksum")),
         };
@@ -84,12 +84,12 @@ struct Loader<'a> {
     index: &'a mut Index,
     data: &'a mut Data,
     loaded: Loaded,
-    /// Those of the last outline.
+    /// Those of the last series record.
     definitions: Definitions,
 }
 
 impl Loader<'_> {
-    fn exemplars(&mut self, mut cursor: Cursor<'_>, capacity: Capacity) -> Result<(), Malformed> {
+    fn exemplars(&mut self, mut cursor: RecordReader<'_>, capacity: ExemplarLimit) -> Result<(), Malformed> {
         let (seen, mut list) = (position(&mut cursor)?, ExemplarList::default());
         list.decode(&mut cursor)?;
         self.loaded.exemplars = seen;
@@ -98,14 +98,14 @@ impl Loader<'_> {
         cursor.finish()
     }
 
-    fn metadata(&mut self, mut cursor: Cursor<'_>, max_bytes: usize) -> Result<(), Malformed> {
+    fn metadata(&mut self, mut cursor: RecordReader<'_>, max_bytes: usize) -> Result<(), Malformed> {
         for _ in 0..cursor.count()? {
             self.index.metadata_mut().insert(&FamilyMetadata::decode(&mut cursor)?, cursor.varint()?, max_bytes);
         }
         cursor.finish()
     }
 
-    fn outline(&mut self, mut cursor: Cursor<'_>, settings: &Settings) -> Result<(), Malformed> {
+    fn series_record(&mut self, mut cursor: RecordReader<'_>, settings: &Settings) -> Result<(), Malformed> {
         let (slice, seen, mut definitions) = (cursor.u32()? as usize, position(&mut cursor)?, Definitions::default());
         if slice + 1 == self.loaded.slices.len() {
             return Ok(());
@@ -116,7 +116,7 @@ impl Loader<'_> {
         }
         slots_are_plausible(self.index, slice * SLICE_SERIES, settings)?;
         self.index.reserve(slice * SLICE_SERIES);
-        self.loaded.slices.resize(slice, LogPosition::default());
+        self.loaded.slices.resize(slice, WalPosition::default());
         self.loaded.slices.push(seen);
         Head::define(self.index, self.data, &definitions, |_| true);
         self.definitions = definitions;
@@ -124,11 +124,13 @@ impl Loader<'_> {
         cursor.finish()
     }
 
-    fn tips(&mut self, mut cursor: Cursor<'_>) -> Result<(), Malformed> {
+    fn last_chunks(&mut self, mut cursor: RecordReader<'_>) -> Result<(), Malformed> {
         if cursor.u32()? as usize + 1 != self.loaded.slices.len() {
             return Err(Malformed::Record("the series of a record are unknown"));
         }
-        std::mem::take(&mut self.definitions).iter().try_for_each(|(id, _)| self.data.restore_tip(id, &mut cursor))?;
+        std::mem::take(&mut self.definitions)
+            .iter()
+            .try_for_each(|(id, _)| self.data.restore_last_chunk(id, &mut cursor))?;
         cursor.finish()
     }
 }

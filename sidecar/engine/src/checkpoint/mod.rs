@@ -1,21 +1,22 @@
-//! The head's state in one file, so that a restart replays only the log after it.
+//! The head's state in one file, so that a restart replays only the WAL after it.
 //!
-//! Commits go on while it is written. Each record says how much of the log it reflects, and replay skips that much for
+//! Commits go on while it is written. Each record says how much of the WAL it reflects, and replay skips that much for
 //! the series in it. A damaged record costs no more than the samples that it holds itself.
 
 mod load;
 mod write;
 
-use crate::codec::{Cursor, Malformed, Put};
-use crate::head::{FileSummary, Window};
-use crate::log::LogPosition;
+use crate::codec::{Malformed, Put, RecordReader};
+use crate::head::FileSummary;
+use crate::wal::WalPosition;
+use crate::window::Window;
 use std::path::{Path, PathBuf};
 
 pub(crate) use load::{Loaded, load, read_summary, slots_are_plausible};
 pub(crate) use write::write;
 
 pub(crate) fn path(data_dir: &Path) -> PathBuf {
-    data_dir.join("checkpoint")
+    data_dir.join(crate::format::CHECKPOINT_FILE)
 }
 
 pub(crate) fn draft_path(data_dir: &Path) -> PathBuf {
@@ -26,22 +27,22 @@ pub(crate) fn draft_path(data_dir: &Path) -> PathBuf {
 const EXEMPLARS: u8 = 1;
 const METADATA: u8 = 2;
 /// The labels of a slice of series, and where their full chunks are. It is written twice, because their samples in the
-/// chunk files and in the log depend on it.
-const OUTLINE: u8 = 3;
+/// chunk files and in the WAL depend on it.
+const SERIES_RECORD: u8 = 3;
 /// What those series hold on the heap.
-const TIPS: u8 = 4;
+const LAST_CHUNKS: u8 = 4;
 const SUMMARY: u8 = 5;
 
-fn put_position(out: &mut Vec<u8>, position: LogPosition) {
+fn put_position(out: &mut Vec<u8>, position: WalPosition) {
     out.put_uvarint(position.segment.into());
     out.put_uvarint(position.offset);
 }
 
-fn position(cursor: &mut Cursor<'_>) -> Result<LogPosition, Malformed> {
-    Ok(LogPosition { segment: file_number(cursor)?, offset: cursor.uvarint()? })
+fn position(cursor: &mut RecordReader<'_>) -> Result<WalPosition, Malformed> {
+    Ok(WalPosition { segment: file_number(cursor)?, offset: cursor.uvarint()? })
 }
 
-fn file_number(cursor: &mut Cursor<'_>) -> Result<u32, Malformed> {
+fn file_number(cursor: &mut RecordReader<'_>) -> Result<u32, Malformed> {
     Some(cursor.u32()?).filter(|&number| number < u32::MAX / 2).ok_or(Malformed::Record("a file number is too high"))
 }
 
@@ -72,7 +73,7 @@ impl Summary {
         }
     }
 
-    fn decode(mut cursor: Cursor<'_>) -> Result<Self, Malformed> {
+    fn decode(mut cursor: RecordReader<'_>) -> Result<Self, Malformed> {
         let first_segment = file_number(&mut cursor)?;
         let newest_ms = if cursor.count()? == 0 { None } else { Some(cursor.varint()?) };
         let (next_chunk_file, mut chunk_files) = (file_number(&mut cursor)?, Vec::new());

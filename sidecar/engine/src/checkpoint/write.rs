@@ -1,15 +1,17 @@
 //! Writes a checkpoint while commits go on.
 
-use super::{EXEMPLARS, METADATA, OUTLINE, SUMMARY, Summary, TIPS, draft_path, path, put_position};
+use super::{EXEMPLARS, LAST_CHUNKS, METADATA, SERIES_RECORD, SUMMARY, Summary, draft_path, path, put_position};
 use crate::change::{Definitions, ExemplarList, SeriesId};
 use crate::codec::Put;
-use crate::courtesy::Courtesy;
-use crate::damage::{IoContext, StorageError};
+use crate::error::{IoContext, StorageError};
 use crate::format::{FileKind, put_frame};
+use crate::fs::FileSystem;
 use crate::fs::{File, SYNC_STEP_BYTES};
 use crate::head::{Head, PairId, SLICE_SERIES};
-use crate::store::Store;
+use crate::wal::Wal;
+use crate::yield_pacer::YieldPacer;
 use foldhash::HashMap;
+use std::path::Path;
 use std::path::PathBuf;
 
 const WRITE_BYTES: usize = 256 << 10;
@@ -49,43 +51,62 @@ impl Draft {
 }
 
 /// Writes a checkpoint durably, and returns its summary and size. No flush or eviction may run meanwhile.
-pub(crate) fn write(store: &Store) -> Result<(Summary, u64), StorageError> {
-    let (fs, draft, target) = (&*store.fs, draft_path(&store.dir), path(&store.dir));
-    let written = write_draft(store).and_then(|written| {
-        fs.rename(&draft, &target).context("rename", &draft)?;
-        fs.sync_dir(&store.dir).context("sync", &store.dir)?;
-        Ok(written)
-    });
+/// `pause_commits` gives a guard under which no commit runs.
+pub(crate) fn write<G>(
+    fs: &dyn FileSystem,
+    dir: &Path,
+    head: &Head,
+    wal: &Wal,
+    pause_commits: impl Fn() -> G,
+) -> Result<(Summary, u64), StorageError> {
+    let (draft, target) = (draft_path(dir), path(dir));
+    let written = wal
+        .start_segment(pause_commits)
+        .map_err(StorageError::from)
+        .and_then(|first| write_draft(fs, draft.clone(), head, wal, first))
+        .and_then(|written| {
+            fs.rename(&draft, &target).context("rename", &draft)?;
+            fs.sync_dir(dir).context("sync", dir)?;
+            Ok(written)
+        });
     if written.is_err() {
-        // On a full disk the space is needed for the log. The first error is the one to report.
+        // On a full disk the space is needed for the WAL. The first error is the one to report.
         let _ = fs.remove(&draft);
     }
     written
 }
 
-fn write_draft(store: &Store) -> Result<(Summary, u64), StorageError> {
-    let (head, path) = (&store.head, draft_path(&store.dir));
-    let first_segment = store.log.start_segment(|| store.committer.lock())?;
-    let file = store.fs.create(&path).context("create", &path)?;
+fn write_draft(
+    fs: &dyn FileSystem,
+    path: PathBuf,
+    head: &Head,
+    wal: &Wal,
+    first_segment: u32,
+) -> Result<(Summary, u64), StorageError> {
+    let file = fs.create(&path).context("create", &path)?;
     let mut draft = Draft { path, file, buffer: FileKind::Checkpoint.header().to_vec(), written: 0, synced: 0 };
     draft.record(EXEMPLARS, |out| put_exemplars(head, out))?;
     draft.record(METADATA, |out| put_metadata(head, out))?;
-    let (mut slices, mut courtesy) = (Slices::default(), Courtesy::new(1));
+    let (mut slices, mut pacer) = (Slices::default(), YieldPacer::new(1));
     for slice in (0..).take_while(|slice| slice * SLICE_SERIES < head.index.read().slots()) {
-        courtesy.step();
+        pacer.step();
         slices.capture(head, slice);
-        for (kind, contents) in [(OUTLINE, &slices.outline), (OUTLINE, &slices.outline), (TIPS, &slices.tips)] {
+        for (kind, contents) in [
+            (SERIES_RECORD, &slices.series_record),
+            (SERIES_RECORD, &slices.series_record),
+            (LAST_CHUNKS, &slices.last_chunks),
+        ] {
             draft.record(kind, |out| out.extend_from_slice(contents))?;
         }
     }
     let summary = {
         let mut data = head.data.write();
-        let (chunk_files, next_chunk_file) = data.spool.summarize();
+        let (chunk_files, next_chunk_file) = data.write_queue.summarize();
         Summary { first_segment, newest_ms: data.newest_ms, chunk_files, next_chunk_file }
     };
-    // What the records refer to must be durable before they are: the chunks, and the log as far as any slice has seen.
-    head.spill(&*store.fs)?;
-    store.log.sync()?;
+    // What the records refer to must be durable before they are: the chunks, and the WAL as far as any slice has seen.
+    head.spill(fs)?;
+    wal.sync()?;
     for _ in 0..2 {
         draft.record(SUMMARY, |out| summary.encode(out))?;
     }
@@ -116,16 +137,16 @@ struct Slices {
     definitions: Definitions,
     references: HashMap<PairId, u32>,
     chains: Vec<u8>,
-    outline: Vec<u8>,
-    tips: Vec<u8>,
+    series_record: Vec<u8>,
+    last_chunks: Vec<u8>,
 }
 
 impl Slices {
     fn capture(&mut self, head: &Head, slice: usize) {
         self.definitions.clear();
         self.references.clear();
-        [&mut self.chains, &mut self.outline, &mut self.tips].into_iter().for_each(Vec::clear);
-        self.tips.put_count(slice);
+        [&mut self.chains, &mut self.series_record, &mut self.last_chunks].into_iter().for_each(Vec::clear);
+        self.last_chunks.put_count(slice);
         let (index, first) = (head.index.read(), slice * SLICE_SERIES);
         let ids = (first as u32..(first + SLICE_SERIES) as u32).map(SeriesId).filter(|&id| index.contains(id));
         for id in ids.clone() {
@@ -140,12 +161,12 @@ impl Slices {
         }
         // The index is still held, so no commit has created a series in between.
         let data = head.data.read();
-        ids.for_each(|id| data.save(id, &mut self.chains, &mut self.tips));
+        ids.for_each(|id| data.save(id, &mut self.chains, &mut self.last_chunks));
         let applied = data.applied;
         drop((index, data));
-        self.outline.put_count(slice);
-        put_position(&mut self.outline, applied);
-        self.definitions.encode(&mut self.outline);
-        self.outline.extend_from_slice(&self.chains);
+        self.series_record.put_count(slice);
+        put_position(&mut self.series_record, applied);
+        self.definitions.encode(&mut self.series_record);
+        self.series_record.extend_from_slice(&self.chains);
     }
 }

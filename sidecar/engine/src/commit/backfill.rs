@@ -3,10 +3,9 @@
 //! Its series can leave as soon as their samples are flushed. So its sender is asked to wait while the head is nearly
 //! full, which loses nothing and leaves the rest of the head to current series.
 
-use crate::head::{IN_ORDER_LAG_MS, WINDOW_MS};
 use crate::push::Contents;
 use crate::store::Store;
-use crate::upkeep;
+use crate::window::{IN_ORDER_LAG_MS, WINDOW_MS};
 
 /// A head that stays nearly full for this long is full of live series, and waiting would not help.
 const PATIENCE_MS: u64 = 2 * 60_000;
@@ -35,7 +34,7 @@ impl BackfillPace {
     /// Whether such a push may be committed now. Call it when all earlier pushes are in the head.
     pub(super) fn admits(&mut self, store: &Store) -> bool {
         let now_ms = store.clock.now_ms();
-        if upkeep::is_crowded(store) {
+        if store.is_nearly_full() {
             return self.admitted_ms.is_none_or(|then_ms| now_ms.abs_diff(then_ms) >= PATIENCE_MS);
         }
         self.admitted_ms = Some(now_ms);

@@ -1,31 +1,32 @@
-//! The serial half of a write: cut a batch, judge it, write the log once, apply it, and answer.
+//! The serial half of a write: cut a batch, validate it, write the WAL once, apply it, and answer.
 
 mod backfill;
-mod coalescer;
+mod capacity;
 mod fresh;
-mod judge;
-mod room;
-mod sync;
-mod ticket;
+mod validate;
 
 use crate::LabelSet;
 use crate::head::{ExemplarVerdict, Footprint};
-use crate::push::{Outcome, Push, Reason, Unavailable, example};
+use crate::outcome::{Outcome, Reason, Unavailable, example};
+use crate::outcome::{Reply, Ticket, ticket};
+use crate::push::Push;
+use crate::reserve::Reserve;
 use crate::settings::{Durability, Settings};
+use crate::signal::Signal;
+use crate::stall::CallTimer;
 use crate::store::Store;
-use crate::upkeep;
 use backfill::BackfillPace;
-use judge::{Judge, Workspace};
-use room::Room;
+use capacity::SeriesCapacity;
+use parking_lot::Mutex;
 use std::cell::LazyCell;
 use std::collections::VecDeque;
-use std::sync::atomic::Ordering;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use validate::{Validator, Workspace};
 
-pub(crate) use coalescer::{Coalescer, Runner};
-pub use ticket::Ticket;
-pub(crate) use ticket::{Reply, ticket};
+use tenantstore_coalescer::{Coalescer, Runner};
 
-/// Whatever the settings allow, a batch stays far below the size of a log record.
+/// Whatever the settings allow, a batch stays far below the size of a WAL record.
 const MAX_BATCH_HEAP_BYTES: usize = 256 << 20;
 /// The buffers of a batch larger than this are not kept for the next.
 const KEPT_BATCH_HEAP_BYTES: usize = 4 << 20;
@@ -36,28 +37,79 @@ const QUEUED_BYTES: usize = 512;
 
 /// A push that waits for its commit.
 #[derive(Debug)]
-pub(crate) struct Queued {
+struct Queued {
     push: Push,
     reply: Reply,
 }
 
-/// Sees to it that a push is committed, unless too many wait already or its new series should.
-pub(crate) fn submit(store: &Store, push: Push, reply: Reply) {
-    if room::should_wait(store, &push.contents) {
-        return reply.send(Err(Unavailable::ShortOfMemory));
+/// Takes pushes, and commits them in batches.
+pub(crate) struct Writer {
+    store: Arc<Store>,
+    reserve: Arc<Reserve>,
+    coalescer: Coalescer<Queued>,
+    /// The size of the pushes in the coalescer.
+    queued_bytes: AtomicUsize,
+    committer: Mutex<Committer>,
+    /// Raised when enough full chunks wait to be written.
+    pub(crate) spill_wanted: Signal,
+    /// Times a commit that has to write full chunks first.
+    spill_timer: CallTimer,
+}
+
+impl Writer {
+    pub(crate) fn new(store: Arc<Store>, reserve: Arc<Reserve>) -> Self {
+        let (queued_bytes, committer, spill_wanted, spill_timer) = Default::default();
+        Self { store, reserve, coalescer: Coalescer::default(), queued_bytes, committer, spill_wanted, spill_timer }
     }
-    let bytes = QUEUED_BYTES + push.heap_bytes();
-    let waiting = store.queued_bytes.fetch_add(bytes, Ordering::Relaxed);
-    if waiting > 0 && waiting + bytes > store.settings().memory.queue_bytes {
-        store.queued_bytes.fetch_sub(bytes, Ordering::Relaxed);
-        return reply.send(Err(Unavailable::Overloaded));
+
+    /// Sees to it that a push is committed, unless too many wait already or its new series should.
+    pub(crate) fn submit(&self, push: Push) -> Ticket {
+        let (ticket, reply) = ticket();
+        match self.admit(&push) {
+            Ok(()) => {
+                self.coalescer.submit(Queued { push, reply }, |backlog, runner| self.commit_batch(backlog, runner))
+            }
+            Err(unavailable) => reply.send(Err(unavailable)),
+        }
+        ticket
     }
-    store.coalescer.submit(Queued { push, reply }, |backlog, runner| commit_batch(store, backlog, runner));
+
+    fn admit(&self, push: &Push) -> Result<(), Unavailable> {
+        if capacity::should_wait(&self.store, &push.contents) {
+            return Err(Unavailable::ShortOfMemory);
+        }
+        let bytes = QUEUED_BYTES + push.heap_bytes();
+        let waiting = self.queued_bytes.fetch_add(bytes, Ordering::Relaxed);
+        if waiting > 0 && waiting + bytes > self.store.settings().memory.queue_bytes {
+            self.queued_bytes.fetch_sub(bytes, Ordering::Relaxed);
+            return Err(Unavailable::Overloaded);
+        }
+        Ok(())
+    }
+
+    /// The work of the helper thread, until [`Self::stop`].
+    pub(crate) fn serve(&self) {
+        self.coalescer.serve(|backlog, runner| self.commit_batch(backlog, runner));
+    }
+
+    pub(crate) fn stop(&self) {
+        self.coalescer.stop();
+    }
+
+    /// Waits for a running commit, and keeps others out until the result is dropped.
+    pub(crate) fn pause(&self) -> impl Sized {
+        self.committer.lock()
+    }
+
+    /// Whether the disk is holding up a call that pushes wait for.
+    pub(crate) fn is_stalled(&self) -> bool {
+        self.store.wal.is_stalled() || self.spill_timer.is_stalled()
+    }
 }
 
 /// What only the running commit uses. Holding its lock keeps commits out.
 #[derive(Debug, Default)]
-pub(crate) struct Committer {
+struct Committer {
     batch: Vec<Queued>,
     backfill: BackfillPace,
     work: Workspace,
@@ -66,122 +118,56 @@ pub(crate) struct Committer {
     exemplar_verdicts: Vec<ExemplarVerdict>,
     answers: Vec<(Reply, Outcome)>,
     /// The full chunks on the heap after the last commit.
-    spooled_bytes: usize,
-}
-
-/// Moves pushes from the front of the backlog to the batch until a limit is reached. Returns their size in memory, and
-/// the room for series if that may not be enough.
-fn cut_batch(
-    store: &Store,
-    backlog: &mut VecDeque<Queued>,
-    settings: &Settings,
-    Committer { batch, backfill, .. }: &mut Committer,
-) -> (usize, Option<Room>) {
-    let (limits, room) = (&settings.coalescing, LazyCell::new(|| Room::of(store, settings)));
-    let (mut samples, mut bytes, mut heap_bytes, mut series_bytes) = (0, 0u64, 0, 0);
-    let (mut dropped_bytes, mut is_tight) = (0, false);
-    while let Some(Queued { push, reply }) = backlog.front() {
-        let is_backfill = BackfillPace::applies_to(store, &push.contents);
-        if is_backfill && !batch.is_empty() {
-            break;
-        }
-        if reply.is_cancelled() || (is_backfill && !backfill.admits(store)) {
-            dropped_bytes += QUEUED_BYTES + push.heap_bytes();
-            backlog.pop_front().into_iter().for_each(|queued| queued.reply.send(Err(Unavailable::ShortOfMemory)));
-            continue;
-        }
-        samples += push.contents.samples.len();
-        bytes = bytes.saturating_add(push.options.size_bytes);
-        let with_push = heap_bytes + push.contents.heap_bytes();
-        let own_series_bytes = push.contents.most_series_bytes();
-        series_bytes += own_series_bytes;
-        let has_room = own_series_bytes == 0 || room.surely_holds(&push.contents, series_bytes);
-        let fits = limits.enabled
-            && has_room
-            && batch.len() < limits.max_requests
-            && samples <= limits.max_samples
-            && limits.max_bytes.is_none_or(|max_bytes| bytes <= max_bytes)
-            && with_push <= MAX_BATCH_HEAP_BYTES;
-        if !fits && !batch.is_empty() {
-            break;
-        }
-        (heap_bytes, is_tight) = (with_push, is_tight || !has_room);
-        batch.extend(backlog.pop_front());
-    }
-    store.queued_bytes.fetch_sub(dropped_bytes + heap_bytes + batch.len() * QUEUED_BYTES, Ordering::Relaxed);
-    (heap_bytes, is_tight.then(|| *room))
-}
-
-/// Commits one batch from the front of the backlog, unless that needs a wait which `runner` cannot afford.
-pub(crate) fn commit_batch(store: &Store, backlog: &mut VecDeque<Queued>, runner: Runner) {
-    let settings = store.settings();
-    let own_sync = !settings.coalescing.enabled && settings.durability == Durability::Fsync;
-    let max_backlog = settings.memory.backlog_bytes();
-    let committer = match runner {
-        Runner::Caller if own_sync || !store.log.is_clear(max_backlog) => None,
-        Runner::Caller if !store.reserve.surely_holds(store.queued_bytes.load(Ordering::Relaxed)) => None,
-        Runner::Caller => store.committer.try_lock().filter(|committer| committer.spooled_bytes <= max_backlog),
-        Runner::Helper => Some(store.committer.lock()),
-    };
-    let Some(mut committer) = committer else { return };
-    // This comes before the cut, so that pushes whose senders give up meanwhile are not stored.
-    let ready = if runner == Runner::Helper { committer.catch_up(store, max_backlog) } else { Ok(()) };
-    let (heap_bytes, room) = cut_batch(store, backlog, &settings, &mut committer);
-    if committer.batch.is_empty() {
-        return;
-    }
-    let pushes = committer.batch.iter().map(|queued| &queued.push.contents);
-    let ready = ready
-        .and_then(|()| store.reserve.take(store, pushes, heap_bytes).map_err(|full| Unavailable::Storage(full.into())));
-    match ready.and_then(|()| committer.commit(store, &settings, room)) {
-        Ok(()) => store.log.answer(&mut committer.answers, settings.durability, own_sync),
-        Err(error) => committer.batch.drain(..).for_each(|queued| queued.reply.send(Err(error.clone()))),
-    }
-    if heap_bytes > KEPT_BATCH_HEAP_BYTES {
-        (committer.work.changes, committer.work.fresh) = Default::default();
-    }
+    unwritten_bytes: usize,
 }
 
 impl Committer {
-    /// Repairs the log, and waits for the disk if more than `max_backlog` bytes of records or of chunks are in memory
+    /// Repairs the WAL, and waits for the disk if more than `max_backlog` bytes of records or of chunks are in memory
     /// only.
-    fn catch_up(&mut self, store: &Store, max_backlog: usize) -> Result<(), Unavailable> {
+    fn catch_up(&mut self, writer: &Writer, max_backlog: usize) -> Result<(), Unavailable> {
+        let store = &*writer.store;
         if store.refuses_pushes() {
             return Err(Unavailable::Stopping);
         }
-        if !store.log.is_clear(max_backlog) {
-            store.log.repair().map_err(Unavailable::Storage)?;
-            if !store.log.is_clear(max_backlog) {
-                store.log.sync().map_err(Unavailable::Storage)?;
+        if !store.wal.is_clear(max_backlog) {
+            store.wal.repair().map_err(Unavailable::Storage)?;
+            if !store.wal.is_clear(max_backlog) {
+                store.wal.sync().map_err(Unavailable::Storage)?;
             }
         }
-        if self.spooled_bytes > max_backlog {
-            store.spill_timer.time(|| upkeep::spill(store)).map_err(|error| Unavailable::Storage(error.into()))?;
-            self.spooled_bytes = 0;
+        if self.unwritten_bytes > max_backlog {
+            writer.spill_timer.time(|| store.spill()).map_err(|error| Unavailable::Storage(error.into()))?;
+            self.unwritten_bytes = 0;
         }
         Ok(())
     }
 
     /// On success the batch has become `answers`. On failure nothing has changed.
-    fn commit(&mut self, store: &Store, settings: &Settings, room: Option<Room>) -> Result<(), Unavailable> {
+    fn commit(
+        &mut self,
+        writer: &Writer,
+        settings: &Settings,
+        capacity: Option<SeriesCapacity>,
+    ) -> Result<(), Unavailable> {
+        let store = &*writer.store;
         if store.refuses_pushes() {
             return Err(Unavailable::Stopping);
         }
         let rules = {
             let (index, data) = (store.head.index.read(), store.head.data.read());
-            let mut judge = Judge::new(&index, &data, &mut self.work, settings, room, store.clock.now_ms());
+            let mut validator = Validator::new(&index, &data, &mut self.work, settings, capacity, store.clock.now_ms());
             self.exemplar_counts.clear();
-            self.exemplar_counts.extend(self.batch.iter_mut().map(|queued| judge.push(&mut queued.push)));
-            settings.apply_rules(Footprint::of(&index, &data))
+            self.exemplar_counts.extend(self.batch.iter_mut().map(|queued| validator.push(&mut queued.push)));
+            crate::head::ApplyRules::new(settings, Footprint::of(&index, &data))
         };
         let changes = &self.work.changes;
         self.exemplar_verdicts.clear();
         if !changes.is_empty() {
-            let end = store.log.append(changes).map_err(Unavailable::Storage)?;
-            let judged = |verdict| self.exemplar_verdicts.push(verdict);
-            self.spooled_bytes = store.head.apply(changes, end, rules, judged);
-            if self.spooled_bytes >= SPILL_BYTES {
-                store.spill_wanted.raise();
+            let end = store.wal.append(changes).map_err(Unavailable::Storage)?;
+            let validated = |verdict| self.exemplar_verdicts.push(verdict);
+            self.unwritten_bytes = store.head.apply(changes, end, rules, validated);
+            if self.unwritten_bytes >= SPILL_BYTES {
+                writer.spill_wanted.raise();
             }
         }
         self.count_exemplars(store);
@@ -192,9 +178,9 @@ impl Committer {
     }
 
     fn count_exemplars(&mut self, store: &Store) {
-        let mut judged = self.work.changes.exemplars.iter().zip(&self.exemplar_verdicts);
+        let mut validated = self.work.changes.exemplars.iter().zip(&self.exemplar_verdicts);
         for (Queued { push, .. }, &count) in self.batch.iter_mut().zip(&self.exemplar_counts) {
-            for ((series, exemplar), verdict) in judged.by_ref().take(count) {
+            for ((series, exemplar), verdict) in validated.by_ref().take(count) {
                 match verdict {
                     ExemplarVerdict::Stored | ExemplarVerdict::Repeat => push.outcome.exemplars += 1,
                     ExemplarVerdict::TooOld => push.outcome.refuse(Reason::ExemplarTooOld, 1, || {
@@ -203,6 +189,81 @@ impl Committer {
                     }),
                 }
             }
+        }
+    }
+}
+
+impl Writer {
+    /// Moves pushes from the front of the backlog to the batch until a limit is reached. Returns their size in memory, and
+    /// the space for series if that may not be enough.
+    fn cut_batch(
+        &self,
+        backlog: &mut VecDeque<Queued>,
+        settings: &Settings,
+        Committer { batch, backfill, .. }: &mut Committer,
+    ) -> (usize, Option<SeriesCapacity>) {
+        let (limits, capacity) = (&settings.coalescing, LazyCell::new(|| SeriesCapacity::of(&self.store, settings)));
+        let (mut samples, mut bytes, mut heap_bytes, mut series_bytes) = (0, 0u64, 0, 0);
+        let (mut dropped_bytes, mut is_tight) = (0, false);
+        while let Some(Queued { push, reply }) = backlog.front() {
+            let is_backfill = BackfillPace::applies_to(&self.store, &push.contents);
+            if is_backfill && !batch.is_empty() {
+                break;
+            }
+            if reply.is_cancelled() || (is_backfill && !backfill.admits(&self.store)) {
+                dropped_bytes += QUEUED_BYTES + push.heap_bytes();
+                backlog.pop_front().into_iter().for_each(|queued| queued.reply.send(Err(Unavailable::ShortOfMemory)));
+                continue;
+            }
+            samples += push.contents.samples.len();
+            bytes = bytes.saturating_add(push.options.size_bytes);
+            let with_push = heap_bytes + push.contents.heap_bytes();
+            let own_series_bytes = push.contents.most_series_bytes();
+            series_bytes += own_series_bytes;
+            let has_capacity = own_series_bytes == 0 || capacity.surely_holds(&push.contents, series_bytes);
+            let fits = limits.enabled
+                && has_capacity
+                && batch.len() < limits.max_requests
+                && samples <= limits.max_samples
+                && limits.max_bytes.is_none_or(|max_bytes| bytes <= max_bytes)
+                && with_push <= MAX_BATCH_HEAP_BYTES;
+            if !fits && !batch.is_empty() {
+                break;
+            }
+            (heap_bytes, is_tight) = (with_push, is_tight || !has_capacity);
+            batch.extend(backlog.pop_front());
+        }
+        self.queued_bytes.fetch_sub(dropped_bytes + heap_bytes + batch.len() * QUEUED_BYTES, Ordering::Relaxed);
+        (heap_bytes, is_tight.then(|| *capacity))
+    }
+
+    /// Commits one batch from the front of the backlog, unless that needs a wait which `runner` cannot afford.
+    fn commit_batch(&self, backlog: &mut VecDeque<Queued>, runner: Runner) {
+        let settings = self.store.settings();
+        let own_sync = !settings.coalescing.enabled && settings.durability == Durability::Fsync;
+        let max_backlog = settings.memory.backlog_bytes();
+        let committer = match runner {
+            Runner::Caller if own_sync || !self.store.wal.is_clear(max_backlog) => None,
+            Runner::Caller if !self.reserve.surely_holds(self.queued_bytes.load(Ordering::Relaxed)) => None,
+            Runner::Caller => self.committer.try_lock().filter(|committer| committer.unwritten_bytes <= max_backlog),
+            Runner::Helper => Some(self.committer.lock()),
+        };
+        let Some(mut committer) = committer else { return };
+        // This comes before the cut, so that pushes whose senders give up meanwhile are not stored.
+        let ready = if runner == Runner::Helper { committer.catch_up(self, max_backlog) } else { Ok(()) };
+        let (heap_bytes, capacity) = self.cut_batch(backlog, &settings, &mut committer);
+        if committer.batch.is_empty() {
+            return;
+        }
+        let pushes = committer.batch.iter().map(|queued| &queued.push.contents);
+        let ready = ready
+            .and_then(|()| self.reserve.take(pushes, heap_bytes).map_err(|full| Unavailable::Storage(full.into())));
+        match ready.and_then(|()| committer.commit(self, &settings, capacity)) {
+            Ok(()) => self.store.wal.answer(&mut committer.answers, settings.durability, own_sync),
+            Err(error) => committer.batch.drain(..).for_each(|queued| queued.reply.send(Err(error.clone()))),
+        }
+        if heap_bytes > KEPT_BATCH_HEAP_BYTES {
+            (committer.work.changes, committer.work.fresh) = Default::default();
         }
     }
 }

@@ -1,7 +1,7 @@
 //! The file `reports`, in which reports of damage outlast a restart. See `docs/formats.md`.
 
-use super::Damage;
-use crate::codec::{Cursor, Malformed, Put};
+use crate::codec::{Malformed, Put, RecordReader};
+use crate::error::Damage;
 use crate::format::FileKind;
 use crate::small_file::SmallFile;
 use std::path::Path;
@@ -24,7 +24,7 @@ pub(super) enum Standing {
 pub(super) struct Report {
     pub(super) damage: Damage,
     pub(super) standing: Standing,
-    /// When it was found, from the first round of upkeep after that.
+    /// When it was found, from the first round of maintenance after that.
     pub(super) found_ms: Option<i64>,
 }
 
@@ -57,7 +57,7 @@ impl Record {
         out
     }
 
-    pub(super) fn decode(mut cursor: Cursor<'_>, dir: &Path) -> Result<Self, Malformed> {
+    pub(super) fn decode(mut cursor: RecordReader<'_>, dir: &Path) -> Result<Self, Malformed> {
         let annotations = (0..cursor.count()?).map(|_| cursor.u32()).collect::<Result<_, _>>()?;
         let reports = (0..cursor.count()?).map(|_| Report::decode(&mut cursor, dir)).collect::<Result<_, _>>()?;
         cursor.finish().map(|()| Self { reports, annotations })
@@ -65,7 +65,7 @@ impl Record {
 }
 
 impl Report {
-    fn decode(cursor: &mut Cursor<'_>, dir: &Path) -> Result<Self, Malformed> {
+    fn decode(cursor: &mut RecordReader<'_>, dir: &Path) -> Result<Self, Malformed> {
         let mut damage = Damage::new(&dir.join(cursor.text()?), cursor.uvarint()?, cursor.text()?);
         damage.is_total = cursor.byte()? != 0;
         let standing = match cursor.byte()? {

@@ -18,7 +18,7 @@ use std::path::Path;
 
 pub use os::OsFileSystem;
 
-/// Background work syncs a growing file after this many bytes, because a sync of the log waits behind all of them.
+/// Background work syncs a growing file after this many bytes, because a sync of the WAL waits behind all of them.
 pub(crate) const SYNC_STEP_BYTES: u64 = 1 << 20;
 
 /// An entry of a folder.

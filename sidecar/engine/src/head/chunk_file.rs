@@ -3,10 +3,11 @@
 //! Each record points at the one before it in its series, so a series needs eight bytes of memory however many full
 //! chunks it has.
 
-use super::window::Window;
 use crate::change::SeriesId;
-use crate::damage::{Damage, DamageLog};
+use crate::damage::DamageSink;
+use crate::error::Damage;
 use crate::format::{HEADER_BYTES, NumberedFiles, checksum};
+use crate::window::Window;
 use bytes::Bytes;
 use std::collections::BTreeMap;
 use std::num::NonZeroU64;
@@ -15,9 +16,9 @@ use tenantstore_chunks::{ChunkView, Encoding, TimeRange};
 
 /// Where a full chunk lies: 32 bits of file number, then 32 bits of offset. Later chunks have higher references.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) struct ChunkRef(NonZeroU64);
+pub(crate) struct HeadChunkRef(NonZeroU64);
 
-impl ChunkRef {
+impl HeadChunkRef {
     pub(super) fn new(file: u32, offset: usize) -> Option<Self> {
         Self::from_bits(u64::from(file) << 32 | offset as u64)
     }
@@ -45,7 +46,7 @@ pub(crate) const RECORD_HEADER_BYTES: usize = 33;
 #[derive(Debug, Clone, Copy)]
 pub(super) struct Record {
     series: SeriesId,
-    pub(super) previous: Option<ChunkRef>,
+    pub(super) previous: Option<HeadChunkRef>,
     pub(super) range: TimeRange,
     encoding: Encoding,
     data_bytes: usize,
@@ -55,7 +56,7 @@ impl Record {
     /// Appends a record whose data is what `fill` appends. `range` lies within one window.
     pub(super) fn write(
         out: &mut Vec<u8>,
-        (series, previous): (SeriesId, Option<ChunkRef>),
+        (series, previous): (SeriesId, Option<HeadChunkRef>),
         (encoding, range): (Encoding, TimeRange),
         fill: impl FnOnce(&mut Vec<u8>),
     ) {
@@ -65,7 +66,7 @@ impl Record {
         let record = &mut out[start..];
         let data_bytes = (record.len() - RECORD_HEADER_BYTES) as u32;
         record[4..8].copy_from_slice(&series.0.to_le_bytes());
-        record[8..16].copy_from_slice(&ChunkRef::bits(previous).to_le_bytes());
+        record[8..16].copy_from_slice(&HeadChunkRef::bits(previous).to_le_bytes());
         record[16..24].copy_from_slice(&range.min_ms.to_le_bytes());
         record[24..28].copy_from_slice(&(range.max_ms.abs_diff(range.min_ms) as u32).to_le_bytes());
         record[28..32].copy_from_slice(&data_bytes.to_le_bytes());
@@ -85,7 +86,7 @@ impl Record {
         let encoding = Encoding::try_from(*bytes.get(32)?).ok()?;
         (Window::of(range.min_ms) == Window::of(range.max_ms)
             && checksum(bytes.get(4..RECORD_HEADER_BYTES + data_bytes)?) == word(0)?)
-        .then_some(Self { series, previous: ChunkRef::from_bits(long(8)?), range, encoding, data_bytes })
+        .then_some(Self { series, previous: HeadChunkRef::from_bits(long(8)?), range, encoding, data_bytes })
     }
 
     /// The chunk, given the bytes that this header was read from.
@@ -118,14 +119,14 @@ pub(crate) const BAD_CHUNK: &str = "a chunk fails its checksum";
 
 /// The durable part of a chunk file.
 #[derive(Debug, Clone)]
-pub(crate) struct MappedFile {
+pub(crate) struct ChunkFile {
     pub(crate) number: u32,
     pub(crate) bytes: Bytes,
     /// How many chunks of each window are in no block yet. The chunks of other windows are no longer read.
     pub(crate) live: BTreeMap<Window, u64>,
 }
 
-impl MappedFile {
+impl ChunkFile {
     /// The times of the chunks that are still read.
     pub(crate) fn range(&self) -> Option<TimeRange> {
         let ((first, _), (last, _)) = self.live.first_key_value().zip(self.live.last_key_value())?;
@@ -135,23 +136,23 @@ impl MappedFile {
 
 /// The chunk files at one moment. Readers walk it without a lock, since its pages may have to come from the disk.
 #[derive(Debug)]
-pub(super) struct Shelf {
+pub(super) struct ChunkFiles {
     pub(super) names: NumberedFiles,
-    files: Vec<MappedFile>,
+    pub(super) files: Vec<ChunkFile>,
     /// Every intact record, sorted. It is built when damage first breaks a chain.
-    by_series: OnceLock<Vec<(SeriesId, ChunkRef)>>,
+    by_series: OnceLock<Vec<(SeriesId, HeadChunkRef)>>,
 }
 
-impl Shelf {
-    pub(super) fn new(names: NumberedFiles, files: &[MappedFile]) -> Arc<Self> {
+impl ChunkFiles {
+    pub(super) fn new(names: NumberedFiles, files: &[ChunkFile]) -> Arc<Self> {
         Arc::new(Self { names, files: files.to_vec(), by_series: OnceLock::new() })
     }
 
-    fn file(&self, number: u32) -> Option<&MappedFile> {
+    fn file(&self, number: u32) -> Option<&ChunkFile> {
         self.files.binary_search_by_key(&number, |file| file.number).ok().map(|position| &self.files[position])
     }
 
-    pub(super) fn bytes_at(&self, at: ChunkRef) -> &[u8] {
+    pub(super) fn bytes_at(&self, at: HeadChunkRef) -> &[u8] {
         self.file(at.file()).and_then(|file| file.bytes.get(at.offset()..)).unwrap_or_default()
     }
 
@@ -159,15 +160,15 @@ impl Shelf {
     pub(super) fn walk(
         &self,
         series: SeriesId,
-        mut next: Option<ChunkRef>,
-        reports: &DamageLog,
-        mut visit: impl FnMut(ChunkRef, Record),
+        mut next: Option<HeadChunkRef>,
+        reports: &dyn DamageSink,
+        mut visit: impl FnMut(HeadChunkRef, Record),
     ) {
-        // Files are removed oldest first, so a chain that leaves the shelf has ended.
+        // Files are removed oldest first, so a chain that leaves the files has ended.
         while let Some(at) = next.filter(|at| self.files.first().is_some_and(|first| at.file() >= first.number)) {
             let Some(record) = Record::read(self.bytes_at(at), |own| own == series) else {
                 let damage = Damage::new(&self.names.path(at.file()), at.offset() as u64, BAD_CHUNK);
-                reports.report(damage.during(self.file(at.file()).and_then(MappedFile::range)));
+                reports.report(damage.during(self.file(at.file()).and_then(ChunkFile::range)));
                 next = self.search_before(series, at);
                 continue;
             };
@@ -181,12 +182,12 @@ impl Shelf {
     /// Finds where a chain goes on past a damaged record. An earlier owner of the series number may turn up, but all
     /// of its chunks were flushed before it was evicted, so none of them is live.
     #[cold]
-    fn search_before(&self, series: SeriesId, damaged: ChunkRef) -> Option<ChunkRef> {
+    fn search_before(&self, series: SeriesId, damaged: HeadChunkRef) -> Option<HeadChunkRef> {
         let by_series = self.by_series.get_or_init(|| {
             let mut all = Vec::new();
             for file in &self.files {
                 let entry = |(offset, record): (usize, Option<Record>)| {
-                    Some((record?.series, ChunkRef::new(file.number, offset)?))
+                    Some((record?.series, HeadChunkRef::new(file.number, offset)?))
                 };
                 all.extend(records(&file.bytes).filter_map(entry));
             }

@@ -1,7 +1,7 @@
 //! When an open chunk is full.
 
-use super::window::{Hull, Window};
 use crate::change::SeriesId;
+use crate::window::{TimeBounds, Window};
 use tenantstore_chunks::{FloatEncoding, OpenChunk};
 
 /// What a float chunk takes with its first sample.
@@ -25,9 +25,9 @@ impl ChunkPolicy {
     /// its largest at once, and then a copy of each on its way to disk. So each series ends the first chunk of a window
     /// at a size of its own. That costs a chunk per window, and about halves the peak.
     #[inline]
-    pub(super) fn is_full(self, id: SeriesId, chunk: &OpenChunk, hull: impl FnOnce() -> Hull) -> bool {
+    pub(super) fn is_full(self, id: SeriesId, chunk: &OpenChunk, bounds: impl FnOnce() -> TimeBounds) -> bool {
         let count = chunk.sample_count();
-        count >= self.samples_per_chunk || (count == self.first_size(id) && self.is_first_and_large(chunk, hull()))
+        count >= self.samples_per_chunk || (count == self.first_size(id) && self.is_first_and_large(chunk, bounds()))
     }
 
     /// From an eighth of the usual size to all of it, spread evenly over neighbouring numbers.
@@ -39,9 +39,9 @@ impl ChunkPolicy {
 
     /// It rests on what a checkpoint keeps, so that a restart changes no chunk.
     #[cold]
-    fn is_first_and_large(self, chunk: &OpenChunk, hull: Hull) -> bool {
+    fn is_first_and_large(self, chunk: &OpenChunk, bounds: TimeBounds) -> bool {
         let (range, bytes) = (chunk.range(), chunk.byte_len().saturating_sub(OPENING_BYTES));
-        let began_ms = Window::of(range.min_ms).range().min_ms.max(hull.min_ms);
+        let began_ms = Window::of(range.min_ms).range().min_ms.max(bounds.min_ms);
         chunk.last_float().is_some()
             && bytes * usize::from(self.samples_per_chunk) >= SMALL_BYTES * usize::from(chunk.sample_count())
             && range.min_ms.abs_diff(began_ms) <= range.max_ms.abs_diff(range.min_ms) / 2
@@ -59,7 +59,7 @@ mod tests {
         let sample = |round: i64| Sample::float(round * 15_000, value(round));
         let mut chunk = OpenChunk::start(sample(0), policy.floats, None);
         let later = (1..480).map(|round| {
-            if policy.is_full(SeriesId(id), &chunk, || Hull { min_ms: 0, max_ms: 0 }) {
+            if policy.is_full(SeriesId(id), &chunk, || TimeBounds { min_ms: 0, max_ms: 0 }) {
                 chunk = OpenChunk::start(sample(round), policy.floats, None);
             } else {
                 assert!(chunk.append(sample(round)));

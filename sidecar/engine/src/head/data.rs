@@ -1,17 +1,18 @@
 //! The samples of all series: appending, and cutting chunks.
 
-use super::chunk_file::ChunkRef;
+use super::chunk_file::HeadChunkRef;
 use super::cutting::ChunkPolicy;
 use super::exemplars::ExemplarStore;
 use super::footprint;
 use super::paged::Paged;
-use super::series::{Series, Tip};
-use super::spool::Spool;
-use super::window::{Filling, Hull, IN_ORDER_LAG_MS, Window, Windows};
+use super::series::{LastChunk, Series};
+use super::view::Generations;
+use super::write_queue::WriteQueue;
 use crate::Clock;
 use crate::change::{ListedSample, SampleList, SampleValue, SeriesId};
-use crate::codec::{Cursor, Malformed, Put};
-use crate::log::LogPosition;
+use crate::codec::{Malformed, Put, RecordReader};
+use crate::wal::WalPosition;
+use crate::window::{Filling, IN_ORDER_LAG_MS, TimeBounds, Window, Windows};
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use tenantstore_chunks::{ChunkList, Encoding, FloatEncoding, Histogram, OpenChunk, TimeRange};
@@ -28,14 +29,15 @@ pub(crate) struct Data {
     pub(super) series: Paged<Series>,
     /// Covers each series' samples in the head, except those of the open chunk after its first. It is kept apart
     /// and seldom written, so that a read can prune a million series by time without touching them.
-    pub(super) hulls: Paged<Hull>,
-    pub(crate) spool: Spool,
+    pub(super) bounds: Paged<TimeBounds>,
+    pub(crate) write_queue: WriteQueue,
+    pub(super) generations: Generations,
     pub(crate) exemplars: ExemplarStore,
     /// The newest timestamp ever stored. Flushes and restarts keep it, since the verdicts depend on it.
     pub(crate) newest_ms: Option<i64>,
     pub(crate) oldest_ms: i64,
-    /// The end of the last log record applied.
-    pub(crate) applied: LogPosition,
+    /// The end of the last WAL record applied.
+    pub(crate) applied: WalPosition,
     pub(crate) open_chunks: u64,
     /// The sums of [`Series::open_bytes`] and [`Series::histogram_bytes`].
     pub(super) open_bytes: usize,
@@ -52,15 +54,16 @@ pub(crate) struct Data {
 }
 
 impl Data {
-    pub(super) fn new(spool: Spool, clock: Arc<dyn Clock>) -> Self {
+    pub(super) fn new(write_queue: WriteQueue, clock: Arc<dyn Clock>) -> Self {
         Self {
             series: Paged::default(),
-            hulls: Paged::default(),
-            spool,
+            bounds: Paged::default(),
+            write_queue,
+            generations: Generations::default(),
             exemplars: ExemplarStore::default(),
             newest_ms: None,
             oldest_ms: i64::MAX,
-            applied: LogPosition::default(),
+            applied: WalPosition::default(),
             open_chunks: 0,
             open_bytes: 0,
             histogram_bytes: 0,
@@ -75,7 +78,7 @@ impl Data {
 
     pub(crate) fn grow_to(&mut self, slots: usize) {
         self.series.grow_to(slots);
-        self.hulls.grow_to(slots);
+        self.bounds.grow_to(slots);
     }
 
     /// The time of a series' newest in-order sample. A number past the end has none.
@@ -92,9 +95,9 @@ impl Data {
     /// Whether the series may have samples in `range`. If not, it has none.
     #[inline]
     pub(crate) fn may_overlap(&self, id: SeriesId, range: TimeRange) -> bool {
-        let hull = self.hulls[id.slot()];
+        let bounds = self.bounds[id.slot()];
         let open_reaches = || self.series[id.slot()].open().is_some_and(|chunk| chunk.last_ms() >= range.min_ms);
-        hull.min_ms <= range.max_ms && !hull.is_empty() && (hull.max_ms >= range.min_ms || open_reaches())
+        bounds.min_ms <= range.max_ms && !bounds.is_empty() && (bounds.max_ms >= range.min_ms || open_reaches())
     }
 
     /// Whether the series is sure to have a sample in `range`.
@@ -102,8 +105,14 @@ impl Data {
         self.series[id.slot()].open().is_some_and(|chunk| chunk.range().overlaps(range))
     }
 
+    /// The newest sample in the open chunk that is known, without decoding, to lie no later than `time_ms`.
+    pub(crate) fn open_sample_before(&self, id: SeriesId, time_ms: i64) -> Option<i64> {
+        let TimeRange { min_ms, max_ms } = self.series[id.slot()].open()?.range();
+        [max_ms, min_ms].into_iter().find(|&sample_ms| sample_ms <= time_ms)
+    }
+
     pub(crate) fn has_samples(&self, id: SeriesId) -> bool {
-        !self.hulls[id.slot()].is_empty()
+        !self.bounds[id.slot()].is_empty()
     }
 
     /// The time that lateness is counted from. A sample from the future does not move it past the clock.
@@ -113,19 +122,20 @@ impl Data {
 
     /// The windows that may hold unflushed samples.
     pub(crate) fn windows(&self) -> BTreeMap<Window, Filling> {
-        let mut windows: BTreeMap<_, _> = self.spool.windows().map(|window| (window, Filling::LONG_AGO)).collect();
+        let mut windows: BTreeMap<_, _> =
+            self.write_queue.windows().map(|window| (window, Filling::LONG_AGO)).collect();
         windows.extend(&self.filling);
         windows
     }
 
     /// About how many [`Self::windows`] there are, in constant time. It is zero only if there are none.
     pub(crate) fn window_count(&self) -> usize {
-        self.filling.len().max(self.spool.windows().take(1).count())
+        self.filling.len().max(self.write_queue.windows().take(1).count())
     }
 
     /// Treats all that the head holds as having been there for long, as after a restart.
     pub(crate) fn age_windows(&mut self) {
-        self.filling.extend(self.spool.windows().map(|window| (window, Filling::LONG_AGO)));
+        self.filling.extend(self.write_queue.windows().map(|window| (window, Filling::LONG_AGO)));
         self.filling.values_mut().for_each(|filling| *filling = Filling::LONG_AGO);
     }
 
@@ -139,7 +149,7 @@ impl Data {
         self.filling.extend(windows.iter().map(|&window| (window, Filling::LONG_AGO)));
     }
 
-    /// Stores samples that have been judged.
+    /// Stores samples that have been validated.
     pub(crate) fn append(&mut self, list: &SampleList<SeriesId>, policy: ChunkPolicy) {
         let mut newest_ms = self.newest_ms;
         for sample in list.samples() {
@@ -152,10 +162,10 @@ impl Data {
             }
             newest_ms = newest_ms.max(Some(sample.time_ms));
             let series = &mut self.series[sample.series.slot()];
-            let appended = match &mut series.tip {
-                Tip::Open(chunk) => {
+            let appended = match &mut series.last_chunk {
+                LastChunk::Open(chunk) => {
                     let before = chunk.heap_bytes();
-                    let appended = !policy.is_full(sample.series, chunk, || self.hulls[sample.series.slot()])
+                    let appended = !policy.is_full(sample.series, chunk, || self.bounds[sample.series.slot()])
                         && sample.time_ms > chunk.last_ms()
                         && Window::of(sample.time_ms) == Window::of(chunk.last_ms())
                         && (sample.start_ms == 0 || chunk.encoding() != Encoding::Xor)
@@ -229,16 +239,16 @@ impl Data {
     #[inline(never)]
     fn start_chunk(&mut self, list: &SampleList<SeriesId>, sample: &ListedSample<SeriesId>, floats: FloatEncoding) {
         let id = sample.series;
-        // A replay meets this where the series had forgotten its newest sample, which the log does not record.
+        // A replay meets this where the series had forgotten its newest sample, which the WAL does not record.
         if self.newest_ms_of(id) >= Some(sample.time_ms) {
             return self.append_late(sample, list.value(sample));
         }
-        // The log has a start timestamp only if it was accepted under XOR2, whatever the setting is by now.
+        // The WAL has a start timestamp only if it was accepted under XOR2, whatever the setting is by now.
         let floats = if sample.start_ms == 0 { floats } else { FloatEncoding::Xor2 };
         let chunk = OpenChunk::start(list.unpack(sample, &mut self.histogram), floats, self.series[id.slot()].open());
         self.close_chunk(id);
         self.open_bytes += chunk.heap_bytes();
-        self.series[id.slot()].tip = Tip::Open(chunk);
+        self.series[id.slot()].last_chunk = LastChunk::Open(chunk);
         self.open_chunks += 1;
         self.remember_newest(id, list.value(sample));
         self.note_time(id, sample.time_ms);
@@ -262,7 +272,7 @@ impl Data {
     }
 
     fn note_time(&mut self, id: SeriesId, time_ms: i64) {
-        self.hulls[id.slot()].add(time_ms);
+        self.bounds[id.slot()].add(time_ms);
         self.oldest_ms = self.oldest_ms.min(time_ms);
         let window = Window::of(time_ms);
         self.filling.entry(window).or_insert_with(|| {
@@ -272,19 +282,20 @@ impl Data {
         });
     }
 
-    /// Moves the open chunk, if there is one, to the spool.
+    /// Moves the open chunk, if there is one, to the write queue.
     fn close_chunk(&mut self, id: SeriesId) {
-        let Series { tip, chain, .. } = &mut self.series[id.slot()];
-        let Tip::Open(chunk) = tip else { return };
+        let Series { last_chunk, chain, .. } = &mut self.series[id.slot()];
+        let LastChunk::Open(chunk) = last_chunk else { return };
         let range = chunk.range();
-        self.spool.append(id, chain, (chunk.encoding(), range), |out| chunk.write_to(out));
+        self.write_queue.append(id, chain, (chunk.encoding(), range), |out| chunk.write_to(out));
         self.open_bytes -= chunk.heap_bytes();
-        *tip = Tip::Closed { time_ms: range.max_ms, float_bits: chunk.last_float().map_or(0, f64::to_bits) };
-        self.hulls[id.slot()].add(range.max_ms);
+        *last_chunk =
+            LastChunk::Closed { time_ms: range.max_ms, float_bits: chunk.last_float().map_or(0, f64::to_bits) };
+        self.bounds[id.slot()].add(range.max_ms);
         self.open_chunks -= 1;
     }
 
-    /// Moves the late samples to the spool.
+    /// Moves the late samples to the write queue.
     fn close_late(&mut self, id: SeriesId) {
         // A place earlier in the chain would let a late sample win over the open chunk, which had its timestamp first.
         let series = &self.series[id.slot()];
@@ -296,7 +307,7 @@ impl Data {
         series.late_chunks(&mut self.histogram, &mut self.late_chunks);
         for chunk in self.late_chunks.iter() {
             let fill = |out: &mut Vec<u8>| out.extend_from_slice(chunk.data);
-            self.spool.append(id, &mut series.chain, (chunk.encoding, chunk.range), fill);
+            self.write_queue.append(id, &mut series.chain, (chunk.encoding, chunk.range), fill);
         }
         self.open_bytes -= series.late_bytes();
         if let Some(extra) = &mut series.extra {
@@ -305,7 +316,7 @@ impl Data {
         series.drop_unused_extra();
     }
 
-    /// Moves all that a series has in `windows` to the spool.
+    /// Moves all that a series has in `windows` to the write queue.
     pub(super) fn close_windows(&mut self, id: SeriesId, windows: &Windows) {
         let is_closing = |time_ms: i64| windows.contains(&Window::of(time_ms));
         if self.series[id.slot()].open().is_some_and(|chunk| is_closing(chunk.last_ms())) {
@@ -319,12 +330,13 @@ impl Data {
     /// Makes a series forget its newest sample, if that lies in `range` and has been flushed. Its next sample is then
     /// stored in order, whatever its time and value.
     pub(super) fn forget_newest(&mut self, id: SeriesId, range: TimeRange) -> bool {
-        let forgets = matches!(self.series[id.slot()].tip, Tip::Closed { time_ms, .. } if range.contains(time_ms));
+        let forgets =
+            matches!(self.series[id.slot()].last_chunk, LastChunk::Closed { time_ms, .. } if range.contains(time_ms));
         if forgets {
             // They came first, so they must rank before the next open chunk.
             self.close_late(id);
             self.remember_newest(id, SampleValue::Float(0));
-            self.series[id.slot()].tip = Tip::None;
+            self.series[id.slot()].last_chunk = LastChunk::None;
         }
         forgets
     }
@@ -332,7 +344,7 @@ impl Data {
     /// Forgets a series.
     pub(super) fn remove(&mut self, id: SeriesId) {
         self.replace(id, Series::default());
-        self.hulls[id.slot()] = Hull::default();
+        self.bounds[id.slot()] = TimeBounds::default();
     }
 
     fn replace(&mut self, id: SeriesId, new: Series) {
@@ -344,23 +356,23 @@ impl Data {
     }
 
     /// Appends a series' two entries in a checkpoint.
-    pub(crate) fn save(&self, id: SeriesId, chains: &mut Vec<u8>, tips: &mut Vec<u8>) {
-        let (series, hull) = (&self.series[id.slot()], self.hulls[id.slot()]);
-        chains.put_uvarint(ChunkRef::bits(series.chain));
-        chains.put_varint(hull.min_ms);
-        chains.put_varint(hull.max_ms.wrapping_sub(hull.min_ms));
-        series.save(tips);
+    pub(crate) fn save(&self, id: SeriesId, chains: &mut Vec<u8>, last_chunks: &mut Vec<u8>) {
+        let (series, bounds) = (&self.series[id.slot()], self.bounds[id.slot()]);
+        chains.put_uvarint(HeadChunkRef::bits(series.chain));
+        chains.put_varint(bounds.min_ms);
+        chains.put_varint(bounds.max_ms.wrapping_sub(bounds.min_ms));
+        series.save(last_chunks);
     }
 
-    pub(crate) fn restore_chain(&mut self, id: SeriesId, cursor: &mut Cursor<'_>) -> Result<(), Malformed> {
-        let (chain, min_ms) = (ChunkRef::from_bits(cursor.uvarint()?), cursor.varint()?);
-        self.hulls[id.slot()] = Hull { min_ms, max_ms: min_ms.wrapping_add(cursor.varint()?) };
+    pub(crate) fn restore_chain(&mut self, id: SeriesId, cursor: &mut RecordReader<'_>) -> Result<(), Malformed> {
+        let (chain, min_ms) = (HeadChunkRef::from_bits(cursor.uvarint()?), cursor.varint()?);
+        self.bounds[id.slot()] = TimeBounds { min_ms, max_ms: min_ms.wrapping_add(cursor.varint()?) };
         self.series[id.slot()].chain = chain;
         self.oldest_ms = self.oldest_ms.min(min_ms);
         Ok(())
     }
 
-    pub(crate) fn restore_tip(&mut self, id: SeriesId, cursor: &mut Cursor<'_>) -> Result<(), Malformed> {
+    pub(crate) fn restore_last_chunk(&mut self, id: SeriesId, cursor: &mut RecordReader<'_>) -> Result<(), Malformed> {
         let series = Series::restore(cursor, self.series[id.slot()].chain)?;
         self.newest_ms = self.newest_ms.max(series.newest_ms());
         for time_ms in series.open().map(OpenChunk::last_ms).into_iter().chain(series.late_times()) {

@@ -1,6 +1,7 @@
 //! The most recently arrived exemplars of all series.
 
 use super::footprint::allocation;
+use crate::Settings;
 use crate::change::{ExemplarView, SeriesId};
 use foldhash::HashMap;
 use std::collections::VecDeque;
@@ -42,9 +43,15 @@ pub(crate) enum ExemplarVerdict {
 
 /// How many exemplars are kept, and in how much memory.
 #[derive(Debug, Clone, Copy)]
-pub(crate) struct Capacity {
+pub(crate) struct ExemplarLimit {
     pub(crate) count: usize,
     pub(crate) bytes: usize,
+}
+
+impl ExemplarLimit {
+    pub(crate) fn of(settings: &Settings) -> Self {
+        Self { count: settings.max_exemplars, bytes: settings.memory.exemplar_bytes() }
+    }
 }
 
 /// The ring may be half empty, and each exemplar may be the only one of its series.
@@ -92,7 +99,7 @@ impl ExemplarStore {
         series: SeriesId,
         exemplar: ExemplarView<'_>,
         window_ms: i64,
-        capacity: Capacity,
+        capacity: ExemplarLimit,
     ) -> ExemplarVerdict {
         if let Some(latest) = self.by_series.get(&series).filter(|latest| exemplar.time_ms <= latest.newest_ms) {
             if self.of(series).take(REPEAT_SEARCH_DEPTH).any(|stored| stored == exemplar) {
@@ -106,11 +113,11 @@ impl ExemplarStore {
         ExemplarVerdict::Stored
     }
 
-    /// Stores an exemplar that has been judged.
-    pub(crate) fn store(&mut self, series: SeriesId, exemplar: ExemplarView<'_>, capacity: Capacity) {
-        let (Capacity { count, bytes }, own_bytes) = (capacity, cost(exemplar.labels.len()));
+    /// Stores an exemplar that has been validated.
+    pub(crate) fn store(&mut self, series: SeriesId, exemplar: ExemplarView<'_>, capacity: ExemplarLimit) {
+        let (ExemplarLimit { count, bytes }, own_bytes) = (capacity, cost(exemplar.labels.len()));
         let mut labels =
-            self.shrink_to(Capacity { count: count.saturating_sub(1), bytes: bytes.saturating_sub(own_bytes) });
+            self.shrink_to(ExemplarLimit { count: count.saturating_sub(1), bytes: bytes.saturating_sub(own_bytes) });
         if count > 0 {
             if labels.capacity() != allocation(exemplar.labels.len()) {
                 labels = Vec::with_capacity(allocation(exemplar.labels.len()));
@@ -127,12 +134,12 @@ impl ExemplarStore {
         }
     }
 
-    pub(crate) fn exceeds(&self, capacity: Capacity) -> bool {
+    pub(crate) fn exceeds(&self, capacity: ExemplarLimit) -> bool {
         self.ring.len() > capacity.count || self.bytes > capacity.bytes
     }
 
     /// Drops the first arrivals until the rest fit, and returns a buffer that one of them used.
-    pub(crate) fn shrink_to(&mut self, capacity: Capacity) -> Vec<u8> {
+    pub(crate) fn shrink_to(&mut self, capacity: ExemplarLimit) -> Vec<u8> {
         let mut buffer = Vec::new();
         while self.exceeds(capacity)
             && let Some(dropped) = self.ring.pop_front()
@@ -157,7 +164,7 @@ impl ExemplarStore {
         let drops_any = !self.ring.iter().all(is_kept);
         if drops_any {
             for stored in std::mem::take(self).ring.into_iter().filter(is_kept) {
-                self.store(stored.series, stored.view(), Capacity { count: usize::MAX, bytes: usize::MAX });
+                self.store(stored.series, stored.view(), ExemplarLimit { count: usize::MAX, bytes: usize::MAX });
             }
         }
         drops_any

@@ -5,7 +5,7 @@
 
 use super::{Data, Index};
 
-/// A series' places in the arrays of the index, the data and the judge, and in the table of series.
+/// A series' places in the arrays of the index, the data and the validator, and in the table of series.
 pub(crate) const SERIES_SLOT: usize = 12 + 80 + 16 + 32;
 /// A label's place in its array and its tables.
 pub(super) const PAIR_SLOT: usize = 48 + 20;
@@ -60,7 +60,7 @@ pub(crate) fn most_for_series(count: usize, labels: usize, text_bytes: usize) ->
     count * (SERIES_SLOT + 16) + labels * label + text_bytes * (2 + CHECKPOINT_COPIES)
 }
 
-/// No less than what `count` histograms of `bytes` in all cost as the newest of their series. It leaves room for one
+/// No less than what `count` histograms of `bytes` in all cost as the newest of their series. It leaves space for one
 /// stale marker each.
 pub(crate) fn most_for_histograms(count: usize, bytes: usize) -> usize {
     count * (EXTRA + 32) + bytes * (2 + CHECKPOINT_COPIES)
@@ -90,11 +90,11 @@ pub(crate) fn estimate_series<'l>(
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct Footprint {
     /// Labels, postings, state and newest histograms, which go only with their series. Evicted series count until the
-    /// next checkpoint, because a restart would bring them back beside those that took their room.
+    /// next checkpoint, because a restart would bring them back beside those that took their space.
     pub(crate) series: usize,
     /// Places that evicted series and labels have left for new ones.
     pub(crate) vacant: usize,
-    /// Open chunks and late samples, which can go to the spool at any time.
+    /// Open chunks and late samples, which can go to the write queue at any time.
     pub(crate) open: usize,
     /// Exemplars and metadata, whose oldest entries make room.
     annotations: usize,

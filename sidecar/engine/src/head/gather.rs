@@ -1,12 +1,13 @@
 //! Collects the chunks of one series from the heap and the chunk files.
 
-use super::chunk_file::{ChunkRef, Record};
+use super::HeadView;
+use super::chunk_file::{HeadChunkRef, Record};
 use super::data::Data;
 use super::prefetch::{FAR, NEAR, prefetch};
 use super::series::Series;
-use super::window::Hull;
 use crate::change::SeriesId;
-use crate::damage::DamageLog;
+use crate::damage::DamageSink;
+use crate::window::TimeBounds;
 use parking_lot::RwLockReadGuard;
 use std::sync::Arc;
 use tenantstore_chunks::{ChunkList, Histogram, TimeRange};
@@ -18,7 +19,7 @@ const MAX_COPIED_BYTES: usize = 128 << 10;
 #[derive(Debug, Default)]
 pub(crate) struct Gatherer {
     /// The wanted records of a chain, newest first.
-    records: Vec<(ChunkRef, Record)>,
+    records: Vec<(HeadChunkRef, Record)>,
     on_heap: ChunkList,
     histogram: Histogram,
 }
@@ -28,22 +29,24 @@ impl Data {
     #[inline]
     pub(crate) fn prefetch(&self, coming: &[SeriesId]) {
         let Some(far) = coming.get(FAR).map(|id| &self.series[id.slot()]) else { return };
-        prefetch(&far.tip);
+        prefetch(&far.last_chunk);
         prefetch(&far.chain);
         prefetch(&far.extra);
         let near = &self.series[coming[NEAR].slot()];
         near.extra.as_deref().into_iter().for_each(prefetch);
         if let Some(at) = near.chain {
-            let record = self.spool.heap_bytes_at(at).unwrap_or_else(|| self.spool.shelf().bytes_at(at));
+            let record =
+                self.write_queue.heap_bytes_at(at).unwrap_or_else(|| self.write_queue.chunk_files().bytes_at(at));
             record.chunks(64).take(3).for_each(prefetch);
         }
     }
 
     /// Visits the full chunks of a series that are still on the heap, and returns where the chain goes on.
-    pub(super) fn walk_heap(&self, id: SeriesId, mut visit: impl FnMut(ChunkRef, Record)) -> Option<ChunkRef> {
+    pub(super) fn walk_heap(&self, id: SeriesId, mut visit: impl FnMut(HeadChunkRef, Record)) -> Option<HeadChunkRef> {
         let mut next = self.series[id.slot()].chain;
         while let Some(at) = next
-            && let Some(record) = self.spool.heap_bytes_at(at).and_then(|bytes| Record::read(bytes, |own| own == id))
+            && let Some(record) =
+                self.write_queue.heap_bytes_at(at).and_then(|bytes| Record::read(bytes, |own| own == id))
         {
             visit(at, record);
             next = record.previous.filter(|&previous| previous < at);
@@ -58,17 +61,22 @@ impl Gatherer {
     pub(crate) fn copy(
         &mut self,
         data: RwLockReadGuard<'_, Data>,
-        (id, range): (SeriesId, TimeRange),
-        reports: &DamageLog,
+        view: &HeadView,
+        id: SeriesId,
+        range: TimeRange,
+        reports: &dyn DamageSink,
         out: &mut ChunkList,
     ) {
         self.records.clear();
         self.on_heap.clear();
         self.on_heap.set_limit(MAX_COPIED_BYTES);
-        let mapped = data.walk_heap(id, |at, record| self.note(at, record, range, out));
+        // Most reads of recent samples need only the open chunk.
+        let bounds = data.bounds[id.slot()];
+        let needs_chain = !view.is_current() || range.overlaps(TimeRange::new(bounds.min_ms, bounds.max_ms));
+        let mapped = needs_chain.then(|| data.walk_heap(id, |at, record| self.note(at, record, range, out))).flatten();
         let target = if mapped.is_some() { &mut self.on_heap } else { &mut *out };
         for (at, record) in self.records.iter().rev() {
-            target.push(record.view(data.spool.heap_bytes_at(*at).unwrap_or_default()));
+            target.push(record.view(data.write_queue.heap_bytes_at(*at).unwrap_or_default()));
         }
         let series = &data.series[id.slot()];
         // Only a series with histograms or late samples can hold much, or what is costly to decode.
@@ -85,20 +93,20 @@ impl Gatherer {
         if mapped.is_none() {
             return;
         }
-        let shelf = data.spool.shelf().clone();
+        let chunk_files = view.files(&data);
         drop(data);
         if self.on_heap.has_overflowed() {
             return out.mark_overflowed();
         }
         self.records.clear();
-        shelf.walk(id, mapped, reports, |at, record| self.note(at, record, range, out));
-        self.records.iter().rev().for_each(|(at, record)| out.push(record.view(shelf.bytes_at(*at))));
+        chunk_files.walk(id, mapped, reports, |at, record| self.note(at, record, range, out));
+        self.records.iter().rev().for_each(|(at, record)| out.push(record.view(chunk_files.bytes_at(*at))));
         self.on_heap.iter().for_each(|chunk| out.push(chunk));
     }
 
     /// Keeps a record that overlaps `range`. One too many makes `out` overflow.
     #[inline]
-    fn note(&mut self, at: ChunkRef, record: Record, range: TimeRange, out: &mut ChunkList) {
+    fn note(&mut self, at: HeadChunkRef, record: Record, range: TimeRange, out: &mut ChunkList) {
         if !record.range.overlaps(range) {
             return;
         }
@@ -125,28 +133,29 @@ pub(super) fn push_unfinished(series: &Series, range: TimeRange, scratch: &mut H
 #[derive(Debug)]
 pub(super) struct Survey {
     id: SeriesId,
-    chain: Option<ChunkRef>,
-    hull: Hull,
+    chain: Option<HeadChunkRef>,
+    bounds: TimeBounds,
 }
 
 impl Survey {
-    pub(super) fn take(data: RwLockReadGuard<'_, Data>, id: SeriesId, reports: &DamageLog) -> Self {
-        let (chain, mut hull) = (data.series[id.slot()].chain, Hull::default());
-        let mapped = data.walk_heap(id, |_, record| hull.add_range(record.range));
-        let shelf = Arc::clone(data.spool.shelf());
+    pub(super) fn take(data: RwLockReadGuard<'_, Data>, id: SeriesId, reports: &dyn DamageSink) -> Self {
+        let (chain, mut bounds) = (data.series[id.slot()].chain, TimeBounds::default());
+        let mapped = data.walk_heap(id, |_, record| bounds.add_range(record.range));
+        let chunk_files = Arc::clone(data.write_queue.chunk_files());
         drop(data);
-        shelf.walk(id, mapped, reports, |_, record| hull.add_range(record.range));
-        Self { id, chain, hull }
+        chunk_files.walk(id, mapped, reports, |_, record| bounds.add_range(record.range));
+        Self { id, chain, bounds }
     }
 
-    /// Narrows the series' hull to what it still has. One that has filled a chunk meanwhile waits for the next flush.
+    /// Narrows the series' time bounds to what it still has. One that has filled a chunk meanwhile waits for the next flush.
     pub(super) fn apply(self, data: &mut Data) {
-        let (series, mut hull) = (&mut data.series[self.id.slot()], self.hull);
+        let is_chain_needed = !self.bounds.is_empty() || data.generations.has_older_views();
+        let (series, mut bounds) = (&mut data.series[self.id.slot()], self.bounds);
         if series.chain == self.chain {
-            series.chain.take_if(|_| hull.is_empty());
-            series.open().into_iter().for_each(|chunk| hull.add_range(chunk.range()));
-            series.late_times().for_each(|time_ms| hull.add(time_ms));
-            data.hulls[self.id.slot()] = hull;
+            series.chain.take_if(|_| !is_chain_needed);
+            series.open().into_iter().for_each(|chunk| bounds.add_range(chunk.range()));
+            series.late_times().for_each(|time_ms| bounds.add(time_ms));
+            data.bounds[self.id.slot()] = bounds;
         }
     }
 }

@@ -24,7 +24,7 @@ pub(crate) struct Epoch {
 struct Vacancies {
     /// Falling, so that the lowest is taken first and series that arrive together lie together.
     usable: Vec<SeriesId>,
-    /// The log may still mean another series by these.
+    /// The WAL may still mean another series by these.
     resting: Vec<SeriesId>,
 }
 

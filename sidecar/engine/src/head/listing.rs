@@ -3,23 +3,23 @@
 //! A series' chain holds the chunks of all its windows. Walking it once for each block would take time in proportion to
 //! the square of their number.
 
-use super::chunk_file::{ChunkRef, Shelf};
-use super::window::{Window, Windows};
+use super::chunk_file::{ChunkFiles, HeadChunkRef};
 use super::{Head, HeadChunks};
 use crate::change::SeriesId;
-use crate::damage::DamageLog;
+use crate::damage::DamageSink;
+use crate::window::{Window, Windows};
 use std::sync::Arc;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 struct Entry {
     span: i32,
     series: SeriesId,
-    at: ChunkRef,
+    at: HeadChunkRef,
 }
 
 /// Full chunks by span, which is a range of time that makes one block, and then by series. It takes 16 bytes for each.
 pub(crate) struct Listing {
-    shelf: Arc<Shelf>,
+    chunk_files: Arc<ChunkFiles>,
     entries: Vec<Entry>,
 }
 
@@ -32,14 +32,14 @@ impl Listing {
         windows: &Windows,
         end_file: u32,
         span_of: impl Fn(Window) -> i32,
-        reports: &DamageLog,
+        reports: &dyn DamageSink,
     ) -> Self {
         let mut entries = Vec::new();
         for &series in series {
             let data = head.data.read();
-            let (chain, shelf) = (data.walk_heap(series, |_, _| ()), Arc::clone(data.spool.shelf()));
+            let (chain, chunk_files) = (data.walk_heap(series, |_, _| ()), Arc::clone(data.write_queue.chunk_files()));
             drop(data);
-            shelf.walk(series, chain, reports, |at, record| {
+            chunk_files.walk(series, chain, reports, |at, record| {
                 let window = Window::of(record.range.min_ms);
                 if at.file() < end_file && windows.contains(&window) {
                     entries.push(Entry { span: span_of(window), series, at });
@@ -47,7 +47,7 @@ impl Listing {
             });
         }
         entries.sort_unstable();
-        Self { shelf: Arc::clone(head.data.read().spool.shelf()), entries }
+        Self { chunk_files: Arc::clone(head.data.read().write_queue.chunk_files()), entries }
     }
 
     fn of_span(&self, span: i32) -> &[Entry] {
@@ -65,6 +65,6 @@ impl Listing {
         let entries = self.of_span(span);
         let entries = &entries[entries.partition_point(|entry| entry.series < series)..];
         let own = entries.iter().take_while(|entry| entry.series == series);
-        HeadChunks::listed(Arc::clone(&self.shelf), own.map(|entry| entry.at).collect())
+        HeadChunks::listed(Arc::clone(&self.chunk_files), own.map(|entry| entry.at).collect())
     }
 }

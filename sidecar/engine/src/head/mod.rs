@@ -16,35 +16,39 @@ mod metadata;
 mod paged;
 mod pairs;
 mod prefetch;
+mod select;
 mod series;
 mod series_labels;
-mod spool;
-mod window;
+mod sorting;
+mod view;
+mod write_queue;
 mod yielding;
 
 use crate::Clock;
+use crate::Settings;
 use crate::change::{Changes, Definitions, SeriesId};
-use crate::damage::{DamageLog, StorageError};
+use crate::damage::DamageSink;
+use crate::error::StorageError;
 use crate::fs::FileSystem;
-use crate::log::LogPosition;
+use crate::wal::WalPosition;
+use crate::window::{Windows, extent};
 use gather::Survey;
 use parking_lot::{Mutex, RwLock, RwLockReadGuard, RwLockWriteGuard};
 use roaring::RoaringBitmap;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
 use tenantstore_chunks::TimeRange;
 
 pub(crate) use chunks::HeadChunks;
 pub(crate) use cutting::ChunkPolicy;
 pub(crate) use data::Data;
-pub(crate) use exemplars::{Capacity, ExemplarVerdict};
+pub(crate) use exemplars::{ExemplarLimit, ExemplarVerdict};
 pub(crate) use footprint::Footprint;
 pub(crate) use gather::Gatherer;
 pub(crate) use index::{Epoch, Index};
 pub(crate) use listing::Listing;
 pub(crate) use pairs::PairId;
-pub(crate) use spool::{FileSummary, Spool};
-pub(crate) use window::{Filling, IN_ORDER_LAG_MS, WINDOW_MS, Window, Windows, extent};
+pub(crate) use view::{Eviction, HeadView};
+pub(crate) use write_queue::{FileSummary, WriteQueue};
 pub(crate) use yielding::Yielding;
 
 /// The series that background work handles under one hold of a lock.
@@ -53,16 +57,24 @@ pub(crate) const SLICE_SERIES: usize = 512;
 /// The chunks that closing a window queues before it writes them.
 const CLOSING_SPILL_BYTES: usize = 2 << 20;
 
-/// Counts the times that samples or series have left the head. A read that sees it change plans again.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) struct Generation(u64);
-
 /// The settings that applying a commit needs.
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct ApplyRules {
     pub(crate) chunks: ChunkPolicy,
-    pub(crate) exemplars: Capacity,
+    pub(crate) exemplars: ExemplarLimit,
     pub(crate) max_metadata_bytes: usize,
+}
+
+impl ApplyRules {
+    /// The rules for a head that holds `used`.
+    pub(crate) fn new(settings: &Settings, used: Footprint) -> Self {
+        let chunks = ChunkPolicy {
+            floats: settings.float_encoding,
+            samples_per_chunk: settings.samples_per_chunk,
+            max_open_bytes: settings.memory.open_bytes(used.total() - used.open),
+        };
+        Self { chunks, exemplars: ExemplarLimit::of(settings), max_metadata_bytes: settings.memory.metadata_bytes() }
+    }
 }
 
 #[derive(Debug)]
@@ -71,26 +83,38 @@ pub(crate) struct Head {
     gate: RwLock<()>,
     pub(crate) index: RwLock<Index>,
     pub(crate) data: RwLock<Data>,
-    /// Raised under the write lock of what changes, so a reader that checks it under the read lock is never late.
-    generation: AtomicU64,
     spilling: Mutex<()>,
     clock: Arc<dyn Clock>,
 }
 
 impl Head {
-    pub(crate) fn new(spool: Spool, clock: Arc<dyn Clock>) -> Self {
+    pub(crate) fn new(write_queue: WriteQueue, clock: Arc<dyn Clock>) -> Self {
         Self {
             gate: RwLock::new(()),
             index: RwLock::new(Index::new()),
-            data: RwLock::new(Data::new(spool, clock.clone())),
-            generation: AtomicU64::new(0),
+            data: RwLock::new(Data::new(write_queue, clock.clone())),
             spilling: Mutex::new(()),
             clock,
         }
     }
 
-    pub(crate) fn generation(&self) -> Generation {
-        Generation(self.generation.load(Ordering::SeqCst))
+    pub(crate) fn view(&self, eviction: Eviction) -> HeadView {
+        self.data.read().generations.view(eviction)
+    }
+
+    /// A number that rises whenever samples leave the head.
+    pub(crate) fn releases(&self) -> u64 {
+        self.data.read().generations.ended
+    }
+
+    /// When samples last left the head, if a view from before that is in use and eviction waits for it.
+    pub(crate) fn older_views_since_ms(&self) -> Option<i64> {
+        let generations = &self.data.read().generations;
+        generations.has_older_leases().then_some(generations.ended_ms)
+    }
+
+    fn end_generation(&self, data: &mut Data) {
+        data.generations.end_current(Arc::clone(data.write_queue.chunk_files()), self.clock.now_ms());
     }
 
     pub(crate) fn footprint(&self) -> Footprint {
@@ -117,14 +141,14 @@ impl Head {
         data.grow_to(index.slots());
     }
 
-    /// Applies a commit whose log record ends at `end`. The verdict on each exemplar goes to `judged`, in order.
+    /// Applies a commit whose WAL record ends at `end`. The verdict on each exemplar goes to `validated`, in order.
     /// Returns the bytes of full chunks that wait to be written.
     pub(crate) fn apply(
         &self,
         changes: &Changes,
-        end: LogPosition,
+        end: WalPosition,
         rules: ApplyRules,
-        mut judged: impl FnMut(ExemplarVerdict),
+        mut validated: impl FnMut(ExemplarVerdict),
     ) -> usize {
         let mut index = (!changes.definitions.is_empty() || !changes.metadata.is_empty()).then(|| self.index.write());
         let mut data = self.data.write();
@@ -136,23 +160,23 @@ impl Head {
         }
         data.append(&changes.samples, rules.chunks);
         for (series, exemplar) in changes.exemplars.iter() {
-            judged(data.exemplars.add(series, exemplar, changes.exemplar_window_ms, rules.exemplars));
+            validated(data.exemplars.add(series, exemplar, changes.exemplar_window_ms, rules.exemplars));
         }
         data.applied = end;
-        data.spool.queued_bytes()
+        data.write_queue.queued_bytes()
     }
 
     /// Writes and syncs the full chunks that are queued now, and frees their memory.
     pub(crate) fn spill(&self, fs: &dyn FileSystem) -> Result<(), StorageError> {
         let _turn = self.spilling.lock();
-        let mut left = self.data.read().spool.queued_pieces();
+        let mut left = self.data.read().write_queue.queued_pieces();
         while left > 0 {
-            let Some(spill) = self.data.read().spool.next_spill() else { break };
+            let Some(spill) = self.data.read().write_queue.next_spill() else { break };
             let map = spill.write(fs)?;
             let mut data = self.data.write();
             // Unmapping is slow, so the last hold on the old map is let go outside the lock.
-            let _old = data.spool.shelf().clone();
-            data.spool.finish_spill(&spill, map);
+            let _old = data.write_queue.chunk_files().clone();
+            data.write_queue.finish_spill(&spill, map);
             drop(data);
             left = left.saturating_sub(spill.piece_count());
         }
@@ -178,23 +202,23 @@ impl Head {
             if spilled.is_ok() {
                 let mut data = self.data.write();
                 ids.for_each(|id| data.close_windows(id, windows));
-                let is_due = data.spool.queued_bytes() >= CLOSING_SPILL_BYTES;
+                let is_due = data.write_queue.queued_bytes() >= CLOSING_SPILL_BYTES;
                 RwLockWriteGuard::unlock_fair(data);
                 spilled = if is_due { self.spill(fs) } else { Ok(()) };
             }
         });
         spilled.inspect_err(|_| self.data.write().abandon_closing(windows))?;
-        let end_file = self.data.write().spool.start_file();
+        let end_file = self.data.write().write_queue.start_file();
         self.spill(fs).map(|()| end_file)
     }
 
     /// Stops serving what [`Self::close_windows`] set aside, once blocks serve it.
-    pub(crate) fn release_windows(&self, windows: &Windows, end_file: u32, reports: &DamageLog) {
+    pub(crate) fn release_windows(&self, windows: &Windows, end_file: u32, reports: &dyn DamageSink) {
         let Some(range) = extent(windows) else { return };
         let mut data = self.data.write();
-        let _old = data.spool.shelf().clone();
-        self.generation.fetch_add(1, Ordering::SeqCst);
-        data.spool.release(windows, end_file);
+        let _old = data.write_queue.chunk_files().clone();
+        self.end_generation(&mut data);
+        data.write_queue.release(windows, end_file);
         data.oldest_ms = i64::MAX;
         drop(data);
         let mut surveys = Vec::new();
@@ -208,8 +232,10 @@ impl Head {
             }
             let mut data = self.data.write();
             surveys.drain(..).for_each(|survey| survey.apply(&mut data));
-            data.oldest_ms = ids.iter().map(|id| data.hulls[id.slot()].min_ms).fold(data.oldest_ms, i64::min);
+            data.oldest_ms = ids.iter().map(|id| data.bounds[id.slot()].min_ms).fold(data.oldest_ms, i64::min);
         });
+        // A view that was taken meanwhile may have chosen series by their former bounds, and those can now be evicted.
+        self.end_generation(&mut self.data.write());
     }
 
     /// Makes those of `series` whose newest sample lies in `range`, and has been flushed, forget it. Returns whether
@@ -233,11 +259,11 @@ impl Head {
         while leaving.peek().is_some() {
             let _paused = pause_commits();
             let (mut index, mut data) = (self.index.write(), self.data.write());
-            self.generation.fetch_add(1, Ordering::SeqCst);
             let before = Footprint::of(&index, &data).series;
             // Removing a series costs about ten times a visit.
             for id in leaving.by_ref().take(SLICE_SERIES / 8) {
                 if idle(&data, id) {
+                    data.generations.expire_older_views();
                     index.remove(id);
                     data.remove(id);
                     evicted += 1;

@@ -3,16 +3,16 @@
 //! Where timestamps clash, the order of precedence is: full chunks, oldest first; the open chunk; the late samples.
 //! That is the order of arrival, because an in-order sample is newer than all that came before it.
 
-use super::chunk_file::ChunkRef;
+use super::chunk_file::HeadChunkRef;
 use super::footprint;
-use super::window::Window;
 use crate::change::{SampleList, SampleValue, SeriesId};
-use crate::codec::{Cursor, Malformed, Put};
+use crate::codec::{Malformed, Put, RecordReader};
+use crate::window::Window;
 use tenantstore_chunks::{ChunkCutter, ChunkList, FloatEncoding, Histogram, OpenChunk};
 
 /// The in-order end of a series.
 #[derive(Debug, Default)]
-pub(super) enum Tip {
+pub(super) enum LastChunk {
     /// It has forgotten its newest sample, or has had none.
     #[default]
     None,
@@ -35,41 +35,41 @@ pub(super) struct Extra {
 
 #[derive(Debug, Default)]
 pub(super) struct Series {
-    pub(super) tip: Tip,
+    pub(super) last_chunk: LastChunk,
     /// The last full chunk.
-    pub(super) chain: Option<ChunkRef>,
+    pub(super) chain: Option<HeadChunkRef>,
     pub(super) extra: Option<Box<Extra>>,
 }
 
 const _: () = assert!(size_of::<Series>() <= 80);
 
-const TIP_NONE: u8 = 0;
-const TIP_OPEN: u8 = 1;
-const TIP_CLOSED: u8 = 2;
+const LAST_CHUNK_NONE: u8 = 0;
+const LAST_CHUNK_OPEN: u8 = 1;
+const LAST_CHUNK_CLOSED: u8 = 2;
 const HAS_EXTRA: u8 = 4;
 
 impl Series {
     #[inline]
     pub(super) fn open(&self) -> Option<&OpenChunk> {
-        if let Tip::Open(chunk) = &self.tip { Some(chunk) } else { None }
+        if let LastChunk::Open(chunk) = &self.last_chunk { Some(chunk) } else { None }
     }
 
     #[inline]
     pub(super) fn newest_ms(&self) -> Option<i64> {
-        match &self.tip {
-            Tip::None => None,
-            Tip::Open(chunk) => Some(chunk.last_ms()),
-            Tip::Closed { time_ms, .. } => Some(*time_ms),
+        match &self.last_chunk {
+            LastChunk::None => None,
+            LastChunk::Open(chunk) => Some(chunk.last_ms()),
+            LastChunk::Closed { time_ms, .. } => Some(*time_ms),
         }
     }
 
     /// The value at [`Self::newest_ms`].
     pub(super) fn newest_value(&self) -> SampleValue<'_> {
-        match (&self.extra, &self.tip) {
+        match (&self.extra, &self.last_chunk) {
             (Some(extra), _) if !extra.newest_histogram.is_empty() => SampleValue::Histogram(&extra.newest_histogram),
-            (_, Tip::Open(chunk)) => SampleValue::Float(chunk.last_float().map_or(0, f64::to_bits)),
-            (_, Tip::Closed { float_bits, .. }) => SampleValue::Float(*float_bits),
-            (_, Tip::None) => SampleValue::Float(0),
+            (_, LastChunk::Open(chunk)) => SampleValue::Float(chunk.last_float().map_or(0, f64::to_bits)),
+            (_, LastChunk::Closed { float_bits, .. }) => SampleValue::Float(*float_bits),
+            (_, LastChunk::None) => SampleValue::Float(0),
         }
     }
 
@@ -111,14 +111,14 @@ impl Series {
     /// Appends what the series holds on the heap, for a checkpoint.
     pub(super) fn save(&self, out: &mut Vec<u8>) {
         let extra = if self.extra.is_some() { HAS_EXTRA } else { 0 };
-        match &self.tip {
-            Tip::None => out.push(TIP_NONE | extra),
-            Tip::Open(chunk) => {
-                out.push(TIP_OPEN | extra);
+        match &self.last_chunk {
+            LastChunk::None => out.push(LAST_CHUNK_NONE | extra),
+            LastChunk::Open(chunk) => {
+                out.push(LAST_CHUNK_OPEN | extra);
                 chunk.save(out);
             }
-            Tip::Closed { time_ms, float_bits } => {
-                out.push(TIP_CLOSED | extra);
+            LastChunk::Closed { time_ms, float_bits } => {
+                out.push(LAST_CHUNK_CLOSED | extra);
                 out.put_varint(*time_ms);
                 out.extend_from_slice(&float_bits.to_le_bytes());
             }
@@ -129,15 +129,17 @@ impl Series {
         }
     }
 
-    pub(super) fn restore(cursor: &mut Cursor<'_>, chain: Option<ChunkRef>) -> Result<Self, Malformed> {
+    pub(super) fn restore(cursor: &mut RecordReader<'_>, chain: Option<HeadChunkRef>) -> Result<Self, Malformed> {
         let tag = cursor.byte()?;
-        let tip = match tag & !HAS_EXTRA {
-            TIP_NONE => Tip::None,
-            TIP_OPEN => Tip::Open(OpenChunk::restore(&mut cursor.0)?),
-            TIP_CLOSED => Tip::Closed { time_ms: cursor.varint()?, float_bits: u64::from_le_bytes(cursor.array()?) },
+        let last_chunk = match tag & !HAS_EXTRA {
+            LAST_CHUNK_NONE => LastChunk::None,
+            LAST_CHUNK_OPEN => LastChunk::Open(OpenChunk::restore(&mut cursor.0)?),
+            LAST_CHUNK_CLOSED => {
+                LastChunk::Closed { time_ms: cursor.varint()?, float_bits: u64::from_le_bytes(cursor.array()?) }
+            }
             _ => return Err(Malformed::Record("a series has an unknown state")),
         };
-        let mut series = Self { tip, chain, extra: None };
+        let mut series = Self { last_chunk, chain, extra: None };
         if tag & HAS_EXTRA != 0 {
             let extra = series.extra.insert(Box::default());
             extra.newest_histogram = cursor.bytes()?.to_vec();

@@ -36,7 +36,7 @@ struct Page {
 }
 
 impl Page {
-    /// Drops the unused labels, and leaves room for `more`.
+    /// Drops the unused labels, and leaves space for `more`.
     fn repack(&mut self, more: usize) {
         let mut pairs = Vec::with_capacity(self.pairs.len() - self.unused + more);
         for entry in self.entries.iter_mut() {

@@ -2,7 +2,7 @@
 
 use super::{Checked, Importer, LeftBehind, SourceBlock, check, open};
 use crate::block::{Block, Meta, Tombstone};
-use crate::difference::Rename;
+use crate::query::Rename;
 use crate::{LabelSet, StorageError};
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
@@ -25,7 +25,7 @@ impl Importer<'_> {
     /// Reports those of `blocks` that must be left behind so that the newest fit, and returns their names.
     pub fn leave_what_does_not_fit(&mut self, blocks: Vec<&SourceBlock>) -> Result<BTreeSet<Ulid>, StorageError> {
         // One block at a time is there twice.
-        let left = self.beyond_room(blocks, |block| block.bytes)?;
+        let left = self.beyond_space(blocks, |block| block.bytes)?;
         self.report.left_behind.extend(left.iter().map(|id| LeftBehind::NoRoom(id.to_string().into())));
         Ok(left)
     }
@@ -51,7 +51,7 @@ impl Importer<'_> {
             return Ok(());
         }
         // Once for the download, and once for the copy of what has been checked.
-        catalog.ensure_room("import", &name, source.bytes.saturating_mul(if is_held { 1 } else { 2 }))?;
+        catalog.ensure_space("import", &name, source.bytes.saturating_mul(if is_held { 1 } else { 2 }))?;
         let staging = catalog.temporary_name();
         Block::create_foreign(catalog.fs(), staging.path(), &Meta::foreign(source.id, source.range))?;
         download(staging.path())?;
@@ -75,8 +75,7 @@ impl Importer<'_> {
         let (block, mut labels, mut hidden) = (&checked.block, LabelSet::default(), Vec::new());
         for series in block.series_ids() {
             let series = series?;
-            labels.clear();
-            block.labels(series, |name, value| labels.push(name, value))?;
+            block.read_labels(series, &mut labels)?;
             Rename::BACK.apply(&mut labels);
             let mut ranges = unwanted(&labels);
             ranges.sort_unstable_by_key(|range| range.min_ms);

@@ -3,7 +3,7 @@
 use super::{Importer, LeftBehind, Progress, SourceBlock, check, open};
 use crate::block::Block;
 use crate::catalog::blocks_among;
-use crate::damage::IoContext;
+use crate::error::IoContext;
 use crate::fs::Entry;
 use crate::{Damage, LabelSet, StorageError};
 use serde::Deserialize;
@@ -109,9 +109,9 @@ impl Importer<'_> {
             let problem = "it holds no block; name a Prometheus data folder or one snapshot";
             return Err(io::Error::new(io::ErrorKind::InvalidInput, problem)).context("import", source);
         }
-        for log in logs {
-            if !list(&log)?.is_empty() {
-                self.report.left_behind.push(LeftBehind::Log(log));
+        for wal in logs {
+            if !list(&wal)?.is_empty() {
+                self.report.left_behind.push(LeftBehind::Wal(wal));
             }
         }
         Ok(blocks)
@@ -144,7 +144,7 @@ impl Importer<'_> {
         let kept_sources = BTreeSet::from_iter(unmarked().flat_map(|found| found.block.meta().sources()));
         let new = unmarked().filter(|found| is_new(found)).map(|found| &found.source).collect();
         // A block that gets labels is written anew, which sorts its postings through a file.
-        let beyond_room = self.beyond_room(new, |block| if block.labels.is_empty() { 0 } else { block.bytes })?;
+        let beyond_space = self.beyond_space(new, |block| if block.labels.is_empty() { 0 } else { block.bytes })?;
         found.retain(|found| {
             let dir = found.block.dir().to_owned();
             if found.is_marked && found.block.meta().sources().all(|id| kept_sources.contains(&id)) {
@@ -153,7 +153,7 @@ impl Importer<'_> {
                 self.report.left_behind.push(LeftBehind::MarkedForDeletion(dir));
             } else if is_new(found) && self.is_past_retention(&found.source) {
                 self.report.left_behind.push(LeftBehind::PastRetention(dir));
-            } else if beyond_room.contains(&found.source.id) {
+            } else if beyond_space.contains(&found.source.id) {
                 self.report.left_behind.push(LeftBehind::NoRoom(dir));
             } else {
                 return true;

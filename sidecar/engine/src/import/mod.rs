@@ -13,8 +13,9 @@ pub use report::{ImportReport, LeftBehind, Progress};
 
 use crate::block::{Block, Flaw, Meta};
 use crate::catalog::{Catalog, Mark};
-use crate::difference::{Difference, Labelled, Rename};
+use crate::difference::{Difference, Labelled};
 use crate::fs::FileSystem;
+use crate::query::Rename;
 use crate::{LabelSet, StorageError};
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
@@ -81,19 +82,19 @@ impl<'a> Importer<'a> {
 
     /// The blocks that do not fit the size limit or the volume beside the newer ones. `scratch_bytes` is what a block
     /// takes beyond its size while it is imported.
-    fn beyond_room(
+    fn beyond_space(
         &self,
         mut blocks: Vec<&SourceBlock>,
         scratch_bytes: impl Fn(&SourceBlock) -> u64,
     ) -> Result<BTreeSet<Ulid>, StorageError> {
-        let (held, room) = (self.catalog.held(), self.catalog.room()?);
+        let (held, spare_bytes) = (self.catalog.held(), self.catalog.spare_bytes()?);
         blocks.retain(|block| !held.contains(&block.local_id()) && !self.is_past_retention(block));
         blocks.sort_by_key(|block| Reverse(block.range.max_ms));
         let (mut total, mut most_scratch, mut left) = (0_u64, 0, BTreeSet::new());
         for block in blocks {
             let with_it = total.saturating_add(block.bytes).saturating_add(BLOCK_OVERHEAD_BYTES);
             let scratch = scratch_bytes(block).max(most_scratch);
-            if with_it <= self.max_bytes && with_it.saturating_add(scratch) <= room {
+            if with_it <= self.max_bytes && with_it.saturating_add(scratch) <= spare_bytes {
                 (total, most_scratch) = (with_it, scratch);
             } else {
                 left.insert(block.id);
@@ -140,9 +141,7 @@ impl<'a> Importer<'a> {
         let catalog = self.catalog;
         // Neither value can go without making series equal that are not.
         for (label, value) in source.thanos_labels.iter() {
-            let mut is_contradicted = false;
-            block.label_values(label, |own| is_contradicted |= own != value)?;
-            if is_contradicted {
+            if block.has_other_value(label, Some(value))? {
                 self.report.left_behind.push(LeftBehind::LabelClash(name.to_owned(), label.to_owned()));
                 return Ok(());
             }
@@ -154,7 +153,7 @@ impl<'a> Importer<'a> {
             Some(destination) => catalog.record(destination, |account| account.advance(id, Mark::EVERYTHING)),
             None => catalog.prune_ledger(),
         };
-        if !is_known && !is_filtered && source.labels.is_empty() && !Rename::BACK.changes(&block) {
+        if !is_known && !is_filtered && source.labels.is_empty() && !block.is_changed_by(Rename::BACK) {
             update_ledger()?;
             catalog.adopt_copy(&block, &meta, advance)?;
         } else {

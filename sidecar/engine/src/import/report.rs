@@ -34,10 +34,10 @@ pub struct ImportReport {
 #[non_exhaustive]
 pub enum LeftBehind {
     /// A log, with the newest samples.
-    Log(PathBuf),
+    Wal(PathBuf),
     /// A block that retention would remove at once.
     PastRetention(PathBuf),
-    /// A block for which the size limit or the volume has no room beside the newer ones.
+    /// A block for which the size limit or the volume has no space beside the newer ones.
     NoRoom(PathBuf),
     /// A block that Thanos has downsampled to this resolution in milliseconds.
     Downsampled(PathBuf, i64),
@@ -60,14 +60,14 @@ pub enum LeftBehind {
 impl LeftBehind {
     /// Whether it is a block in which no damage was found.
     pub fn is_sound_block(&self) -> bool {
-        !matches!(self, Self::Log(_) | Self::Damaged(..))
+        !matches!(self, Self::Wal(_) | Self::Damaged(..))
     }
 }
 
 impl fmt::Display for LeftBehind {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let (dir, reason) = match self {
-            Self::Log(dir) => (
+            Self::Wal(dir) => (
                 dir,
                 "a log, whose samples may be in no block yet; to get them, take a snapshot and import that".into(),
             ),

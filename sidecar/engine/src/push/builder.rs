@@ -2,11 +2,12 @@
 
 use super::lookup::{self, InvalidLabels, Lookup, RawLabel, Sorter};
 use super::times::AcceptedTimes;
-use super::{Contents, MAX_PUSH_BYTES, Outcome, Push, PushOptions, Reason, Target, TargetKind, example};
+use super::{Contents, MAX_PUSH_BYTES, Push, PushOptions, Target, TargetKind};
 use crate::LabelSet;
 use crate::change::{ExemplarView, FamilyMetadata, MetricKind, SampleValue};
 use crate::codec::Put;
 use crate::head::{Index, Yielding};
+use crate::outcome::{Outcome, Reason, example};
 use crate::store::Store;
 use std::cell::Cell;
 use std::fmt::Display;
@@ -74,9 +75,10 @@ fn text_bytes<'l>(labels: impl IntoIterator<Item = &'l RawLabel<'l>>) -> usize {
     labels.into_iter().map(|(name, value)| name.len() + value.len()).sum()
 }
 
-/// Runs `fill` on a builder.
+/// Runs `fill` on a builder. Samples before `expiry_ms` are past retention.
 pub(crate) fn prepare<'a, E>(
     store: &Store,
+    expiry_ms: i64,
     options: PushOptions,
     fill: impl FnOnce(&mut PushBuilder<'_, 'a>) -> Result<(), E>,
 ) -> Result<Push, E> {
@@ -84,7 +86,7 @@ pub(crate) fn prepare<'a, E>(
     scratch.lookup.forget();
     scratch.contents.clear();
     let settings = store.settings();
-    let times = AcceptedTimes::of(store, &settings);
+    let times = AcceptedTimes::of(store, &settings, expiry_ms);
     let index = Yielding::new(&store.head.index);
     let epoch = index.epoch().clone();
     let mut builder = PushBuilder {
@@ -102,7 +104,7 @@ pub(crate) fn prepare<'a, E>(
         is_too_large: false,
     };
     let filled = fill(&mut builder);
-    let is_too_large = !builder.has_room(0);
+    let is_too_large = !builder.has_capacity(0);
     let PushBuilder { index, scratch, mut outcome, max_bytes, .. } = builder;
     drop(index);
     filled?;
@@ -127,12 +129,12 @@ impl<'a> PushBuilder<'_, 'a> {
     fn step(&mut self) {
         if self.index.step() {
             self.scratch.lookup.forget();
-            self.has_room(0);
+            self.has_capacity(0);
         }
     }
 
     /// Whether the push may grow by `bytes`. If not, it gives up, and the rest of the request is passed over.
-    fn has_room(&mut self, bytes: usize) -> bool {
+    fn has_capacity(&mut self, bytes: usize) -> bool {
         if !self.is_too_large && self.scratch.contents.heap_bytes() + bytes > self.max_bytes {
             self.give_up();
         }
@@ -195,7 +197,7 @@ impl<'a> PushBuilder<'_, 'a> {
             return Entry::Valid(Target(id.0));
         }
         drop(sorted);
-        if !self.has_room(bytes) {
+        if !self.has_capacity(bytes) {
             return Entry::NONE;
         }
         let Scratch { contents, sorter, .. } = &mut *self.scratch;
@@ -264,7 +266,7 @@ impl<'a> PushBuilder<'_, 'a> {
         }
         packed.clear();
         histogram.write_to(packed);
-        if self.has_room(self.scratch.packed.len()) {
+        if self.has_capacity(self.scratch.packed.len()) {
             let Scratch { contents, packed, .. } = &mut *self.scratch;
             contents.samples.push(target, false, time_ms, 0, SampleValue::Histogram(packed));
             contents.histograms += 1;
@@ -338,7 +340,7 @@ impl<'a> PushBuilder<'_, 'a> {
         // A stray byte in a help text is no reason to lose the rest of it.
         let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
         let metadata = FamilyMetadata { family: text(family), kind, help: text(help), unit: text(unit) };
-        if self.has_room(metadata.bytes()) {
+        if self.has_capacity(metadata.bytes()) {
             self.scratch.contents.metadata_bytes += metadata.bytes();
             self.scratch.contents.metadata.push(metadata);
         }

@@ -2,18 +2,16 @@
 
 mod builder;
 mod lookup;
-mod outcome;
 mod times;
 
 use crate::change::{ExemplarList, FamilyMetadata, SampleList, SeriesId};
 use crate::head::{Epoch, footprint};
 use crate::labels::PairList;
+use crate::outcome::Outcome;
 use std::sync::Arc;
 
 pub use builder::PushBuilder;
 pub(crate) use builder::prepare;
-pub(crate) use outcome::example;
-pub use outcome::{Outcome, Reason, Refusal, Unavailable};
 
 /// Choices that hold for one push and affect no other.
 #[derive(Debug, Clone)]
@@ -27,7 +25,7 @@ pub struct PushOptions {
     pub max_prepared_bytes: usize,
 }
 
-/// Keeps a commit within one log record.
+/// Keeps a commit within one WAL record.
 const MAX_PUSH_BYTES: usize = 1 << 30;
 
 impl Default for PushOptions {

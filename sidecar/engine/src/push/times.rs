@@ -1,9 +1,8 @@
 //! The timestamps that a push may have, and what is wrong with the others.
 
-use super::Reason;
+use crate::outcome::Reason;
 use crate::settings::{Settings, millis};
 use crate::store::Store;
-use crate::upkeep;
 use std::fmt;
 use tenantstore_chunks::TimeRange;
 
@@ -19,8 +18,8 @@ pub(super) struct AcceptedTimes {
 }
 
 impl AcceptedTimes {
-    pub(super) fn of(store: &Store, settings: &Settings) -> Self {
-        let (present, expiry_ms) = (store.clock.present(), upkeep::expiry_ms(store));
+    pub(super) fn of(store: &Store, settings: &Settings, expiry_ms: i64) -> Self {
+        let present = store.clock.present();
         // A sample that is past retention still reaches the bucket before it is removed.
         let min_ms =
             if store.catalog.destination().is_some() { expiry_ms.min(EARLIEST_UPLOADED_MS) } else { expiry_ms };

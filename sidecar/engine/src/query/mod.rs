@@ -1,31 +1,14 @@
-//! Reads: match postings, prune by time, sort by final labels, and produce one series at a time.
+//! Which series a caller asks for, and the labels and the order in which it gets them.
 
-pub(crate) mod block_series;
-mod cardinality;
-mod exemplars;
-pub(crate) mod head_series;
-mod labels;
-mod memory;
 mod order;
-mod plan;
-mod presence;
-mod scratch;
-mod selection;
-pub(crate) mod sorting;
-pub(crate) mod stored;
+mod rename;
 
-use crate::{LabelSet, Matcher};
+use crate::labels::LabelSet;
+use crate::matcher::Matcher;
 use tenantstore_chunks::TimeRange;
 
-pub use cardinality::Cardinality;
-pub(crate) use cardinality::cardinality;
-pub(crate) use exemplars::exemplars;
-pub use exemplars::{Exemplar, SeriesExemplars};
-pub(crate) use labels::{label_names, label_values};
-pub(crate) use order::Order;
-pub(crate) use presence::has_series;
-pub use scratch::ReadScratch;
-pub use selection::{Selection, Series};
+pub(crate) use order::{Order, with_external};
+pub(crate) use rename::Rename;
 
 /// Which series to read, and how to present them.
 #[derive(Debug, Clone)]
@@ -50,12 +33,12 @@ impl Query {
     }
 
     /// A range that ends before it starts overlaps nothing.
-    fn overlaps(&self, range: TimeRange) -> bool {
+    pub(crate) fn overlaps(&self, range: TimeRange) -> bool {
         self.range.min_ms <= self.range.max_ms && self.range.overlaps(range)
     }
 
     #[inline]
-    fn order(&self) -> Order<'_> {
+    pub(crate) fn order(&self) -> Order<'_> {
         Order {
             external: Some(&self.external_labels).filter(|labels| !labels.is_empty()),
             unsorted: &self.unsorted_names,

@@ -1,20 +1,19 @@
 //! The final labels of a series, and the order that a read returns them in.
 
 use crate::LabelSet;
+use crate::labels::Label;
 use std::cmp::Ordering;
-
-type Label<'a> = (&'a str, &'a str);
 
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct Order<'q> {
     /// Added to each series that lacks the name.
-    pub(super) external: Option<&'q LabelSet>,
+    pub(crate) external: Option<&'q LabelSet>,
     /// Labels that count only between series that are otherwise equal.
-    pub(super) unsorted: &'q [String],
+    pub(crate) unsorted: &'q [String],
 }
 
 /// Merges two sorted lists of labels. Where both have a name, `stored` wins.
-fn merge<'a>(
+pub(crate) fn with_external<'a>(
     stored: impl Iterator<Item = Label<'a>> + Clone,
     external: impl Iterator<Item = Label<'a>> + Clone,
 ) -> impl Iterator<Item = Label<'a>> + Clone {
@@ -34,13 +33,13 @@ impl<'q> Order<'q> {
     pub(crate) const STORED: Self = Self { external: None, unsorted: &[] };
 
     #[inline]
-    pub(super) fn is_stored(self) -> bool {
+    pub(crate) fn is_stored(self) -> bool {
         self.external.is_none() && self.unsorted.is_empty()
     }
 
     /// Whether series that are the same up to labels with these `names` are in the order of those labels. Where names
     /// differ or a series has ended, an external label might come first.
-    pub(super) fn follows_stored<'a>(self, mut names: impl Iterator<Item = Option<&'a str>>) -> bool {
+    pub(crate) fn follows_stored<'a>(self, mut names: impl Iterator<Item = Option<&'a str>>) -> bool {
         let counts = |name: &str| self.unsorted.iter().all(|unsorted| unsorted != name);
         self.is_stored()
             || names.next().flatten().is_some_and(|first| counts(first) && names.all(|name| name == Some(first)))
@@ -48,19 +47,18 @@ impl<'q> Order<'q> {
 
     /// Replaces `out` with the final labels of a series.
     #[inline]
-    pub(super) fn write_final<'a>(self, stored: impl Iterator<Item = Label<'a>> + Clone, out: &mut LabelSet)
+    pub(crate) fn write_final<'a>(self, stored: impl Iterator<Item = Label<'a>> + Clone, out: &mut LabelSet)
     where
         'q: 'a,
     {
-        out.clear();
         match self.external {
-            None => stored.for_each(|(name, value)| out.push(name, value)),
-            Some(external) => merge(stored, external.iter()).for_each(|(name, value)| out.push(name, value)),
+            None => out.assign(stored),
+            Some(external) => out.assign(with_external(stored, external.iter())),
         }
     }
 
     /// Compares two series by their stored labels after the name `after`, up to which they are the same.
-    pub(super) fn compare_stored<'a, I>(self, a: I, b: I, after: &str) -> Ordering
+    pub(crate) fn compare_stored<'a, I>(self, a: I, b: I, after: &str) -> Ordering
     where
         I: Iterator<Item = Label<'a>> + Clone,
         'q: 'a,
@@ -69,13 +67,13 @@ impl<'q> Order<'q> {
             None => self.compare(a, b),
             Some(external) => {
                 let rest = external.iter().skip_while(|label| label.0 <= after);
-                self.compare(merge(a, rest.clone()), merge(b, rest))
+                self.compare(with_external(a, rest.clone()), with_external(b, rest))
             }
         }
     }
 
     #[inline]
-    pub(super) fn compare_final(self, a: &LabelSet, b: &LabelSet) -> Ordering {
+    pub(crate) fn compare_final(self, a: &LabelSet, b: &LabelSet) -> Ordering {
         self.compare(a.iter(), b.iter())
     }
 

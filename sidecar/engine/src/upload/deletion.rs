@@ -4,18 +4,19 @@
 //! uploads that say that they came after it (see `replay`). So no clock decides what a deletion covers.
 
 use super::record::RecordWriter;
-use super::{Deletions, Uploads};
-use crate::block::Block;
+use super::{Deletions, Exports, Uploads};
 use crate::codec::Put;
-use crate::damage::{DamageLog, IoContext};
+use crate::damage::or_report;
+use crate::error::IoContext;
 use crate::fs::FileSystem;
-use crate::query::block_series::{matching, or_report};
+use crate::merge::SeriesMerge;
+use crate::query::Order;
 use crate::store::Store;
-use crate::{Damage, Engine, LabelSet, Query, StorageError};
+use crate::{Damage, LabelSet, Query, StorageError};
 use bytes::Bytes;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::Ordering;
-use std::{fmt, io};
+use std::{fmt, io, iter};
 use tenantstore_chunks::TimeRange;
 use ulid::Ulid;
 
@@ -50,24 +51,28 @@ impl fmt::Display for DeletionName {
     }
 }
 
-fn has_had_destination(store: &Store) -> bool {
+pub(crate) fn has_had_destination(store: &Store) -> bool {
     store.catalog.destination().is_some() || store.catalog.ledger().destinations().next().is_some()
 }
 
 /// Durably records the deletion of what `query` selects in the blocks, if the folder has ever had a destination.
 ///
 /// The caller holds the lock on block work, and hides the samples afterwards: a retry would not find hidden ones.
-pub(crate) fn record_deletion(store: &Store, query: &Query) -> Result<(), StorageError> {
+pub(crate) fn record_deletion(store: &Store, exports: &Exports, query: &Query) -> Result<(), StorageError> {
     if !has_had_destination(store) {
         return Ok(());
     }
     let (catalog, fs) = (&store.catalog, &*store.fs);
     let (blocks, ledger) = (catalog.blocks(), catalog.ledger());
     // Blocks that seem not to have gone up count too, because the ledger may have been lost.
-    let in_range = blocks.iter().filter(|block| block.range().overlaps(query.range));
-    let mut cursors = Vec::from_iter(in_range.map(|block| Selected::start(block, query, &store.reports)));
-    cursors.retain(|cursor| cursor.labels.is_some());
-    let Some(newest_ms) = cursors.iter().map(|cursor| cursor.block.range().max_ms).max() else { return Ok(()) };
+    let mut selected = Vec::new();
+    for block in blocks.iter().filter(|block| block.range().overlaps(query.range)) {
+        let mut series =
+            or_report(block.matching(query, &mut |_| true), &*store.reports).unwrap_or_default().into_iter();
+        let is_in_range = |&series: &u32| or_report(block.overlaps(series, query.range), &*store.reports) == Some(true);
+        selected.extend(series.find(is_in_range).map(|first| (block, iter::once(first).chain(series))));
+    }
+    let Some(newest_ms) = selected.iter().map(|(block, _)| block.range().max_ms).max() else { return Ok(()) };
     let name = DeletionName {
         id: catalog.new_id(),
         range: TimeRange::new(query.range.min_ms, query.range.max_ms.min(newest_ms)),
@@ -76,56 +81,33 @@ pub(crate) fn record_deletion(store: &Store, query: &Query) -> Result<(), Storag
     let claim = catalog.destination().and_then(|destination| ledger.account(destination).claim.as_ref());
     if let Some(claimed) = claim.map(|claim| claim.window.range())
         && claimed.overlaps(query.range)
-        && cursors.iter().any(|cursor| cursor.block.range().overlaps(claimed))
+        && selected.iter().any(|(block, _)| block.range().overlaps(claimed))
     {
-        store.exports.deletions.fetch_add(1, Ordering::SeqCst);
-        drop(store.exports.writing.lock());
+        exports.deletions.fetch_add(1, Ordering::SeqCst);
+        drop(exports.writing.lock());
     }
 
     let mut heading = name.id.to_bytes().to_vec();
     heading.put_varint(name.range.min_ms);
     heading.put_varint(name.range.max_ms);
     let draft = catalog.temporary_name();
-    let (mut writer, mut labels) = (RecordWriter::create(catalog, draft.path(), heading)?, LabelSet::default());
-    while let Some(lowest) = cursors.iter().filter_map(|cursor| cursor.labels.as_ref()).min() {
-        store.check_running()?;
-        labels.clone_from(lowest);
-        writer.add(|out| out.extend(labels.digest_without(&query.external_labels).to_be_bytes()))?;
-        cursors.iter_mut().filter(|cursor| cursor.labels.as_ref() == Some(&labels)).for_each(Selected::advance);
+    let (mut writer, mut merge) =
+        (RecordWriter::create(catalog, draft.path(), heading)?, SeriesMerge::new(selected.len()));
+    // The record names series by their stored labels.
+    let mut advance = |source: usize, labels: &mut LabelSet| {
+        let (block, rest) = &mut selected[source];
+        let is_wanted =
+            |&series: &u32| or_report(block.labels_if_in(series, query.range, labels), &*store.reports) == Some(true);
+        store.check_running().map(|()| rest.find(is_wanted))
+    };
+    while let Some(series) = merge.next(Order::STORED, &mut advance)? {
+        writer.add(|out| out.extend(series.labels.digest_without(&query.external_labels).to_be_bytes()))?;
     }
     writer.finish()?;
     let dir = store.dir.join(DELETIONS_DIR);
     fs.create_dir(&dir).context("create", &dir)?;
     draft.rename(&name.path(&store.dir))?;
     [&dir, &store.dir].into_iter().try_for_each(|dir| fs.sync_dir(dir).context("sync", dir))
-}
-
-/// Walks the selected series of one block in the order of their stored labels.
-struct Selected<'a> {
-    block: &'a Block,
-    range: TimeRange,
-    reports: &'a DamageLog,
-    remaining: roaring::bitmap::IntoIter,
-    labels: Option<LabelSet>,
-}
-
-impl<'a> Selected<'a> {
-    fn start(block: &'a Block, query: &Query, reports: &'a DamageLog) -> Self {
-        let remaining = matching(block, query, reports).into_iter();
-        let mut cursor = Self { block, range: query.range, reports, remaining, labels: None };
-        cursor.advance();
-        cursor
-    }
-
-    fn advance(&mut self) {
-        let mut labels = self.labels.take().unwrap_or_default();
-        let found = self.remaining.find(|&series| {
-            labels.clear();
-            or_report(self.block.overlaps(series, self.range), self.reports) == Some(true)
-                && or_report(self.block.labels(series, |name, value| labels.push(name, value)), self.reports).is_some()
-        });
-        self.labels = found.map(|_| labels);
-    }
 }
 
 fn list(fs: &dyn FileSystem, data_dir: &Path) -> Result<Vec<DeletionName>, StorageError> {
@@ -138,7 +120,11 @@ fn list(fs: &dyn FileSystem, data_dir: &Path) -> Result<Vec<DeletionName>, Stora
 }
 
 /// Reads the records that wait in a data folder, and hands on the damage of those that cannot be read.
-fn load(fs: &dyn FileSystem, data_dir: &Path, damaged: &mut dyn FnMut(Damage)) -> Result<Deletions, StorageError> {
+pub(crate) fn load_deletions(
+    fs: &dyn FileSystem,
+    data_dir: &Path,
+    damaged: &mut dyn FnMut(Damage),
+) -> Result<Deletions, StorageError> {
     let mut deletions = Deletions::default();
     for path in list(fs, data_dir)?.into_iter().map(|name| name.path(data_dir)) {
         match deletions.add(&path, &fs.map(&path).context("read", &path)?) {
@@ -147,23 +133,6 @@ fn load(fs: &dyn FileSystem, data_dir: &Path, damaged: &mut dyn FnMut(Damage)) -
         }
     }
     Ok(deletions)
-}
-
-/// Adds what is wrong with the records in a data folder to `damage`.
-pub(crate) fn verify_deletions(fs: &dyn FileSystem, dir: &Path, damage: &mut Vec<Damage>) -> Result<(), StorageError> {
-    load(fs, dir, &mut |found| damage.push(found)).map(drop)
-}
-
-impl Engine {
-    /// Whether the folder has a destination or remembers one. That may also hold samples that the folder has let go.
-    pub fn has_had_destination(&self) -> bool {
-        has_had_destination(&self.store)
-    }
-
-    /// The deletions whose records wait in the folder. `damaged` hears of those that cannot be read.
-    pub fn waiting_deletions(&self, damaged: &mut dyn FnMut(Damage)) -> Result<Deletions, StorageError> {
-        load(&*self.store.fs, &self.store.dir, damaged)
-    }
 }
 
 impl Uploads {

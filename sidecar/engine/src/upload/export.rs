@@ -2,11 +2,13 @@
 
 use super::Upload;
 use crate::block::{Block, Meta};
-use crate::damage::IoContext;
-use crate::difference::{Difference, Labelled, Rename};
-use crate::head::Window;
-use crate::query::block_series::{matching, or_report};
+use crate::damage::DamageSink;
+use crate::damage::or_report;
+use crate::difference::{Difference, Labelled};
+use crate::error::IoContext;
+use crate::query::Rename;
 use crate::store::Store;
+use crate::window::Window;
 use crate::{LabelSet, Query, StorageError};
 use bytes::Bytes;
 use std::io;
@@ -44,15 +46,15 @@ pub(super) fn write(upload: &Upload, labels: &LabelSet) -> Result<Option<Export>
         true => Err(io::Error::new(io::ErrorKind::Interrupted, "series were deleted")).context(ACTION, &store.dir),
         false => store.check_running(),
     };
-    let _writing = store.exports.writing.lock();
+    let _writing = upload.uploads.exports.writing.lock();
     go_on()?;
-    // An upload must fail before it takes the room that the log needs. The whole of a long block may never fit, so its
+    // An upload must fail before it takes the space that the WAL needs. The whole of a long block may never fit, so its
     // share is estimated, and checked while it is written.
     let share = |block: &Arc<Block>| {
         let TimeRange { min_ms, max_ms } = block.range();
         block.rewrite_bytes() / (Window::of(max_ms).0.abs_diff(Window::of(min_ms).0) + 1)
     };
-    store.catalog.ensure_room(ACTION, &store.dir, upload.inputs.iter().map(share).sum())?;
+    store.catalog.ensure_space(ACTION, &store.dir, upload.inputs.iter().map(share).sum())?;
     let rename = upload.block_tenant.as_deref().map(Rename::for_upload);
     // A crash can bring flushed samples back into the head, and a late sample may have lost to one that has gone up.
     let difference = Difference {
@@ -75,14 +77,14 @@ pub(super) fn first_window(store: &Store, block: &Block, from_ms: i64) -> Result
         return Ok(None);
     }
     let (mut merger, mut crossing, mut first) = (Merger::default(), ChunkList::default(), None);
-    for series in matching(block, &Query::new(Vec::new(), rest), reports) {
+    for series in or_report(block.matching(&Query::new(Vec::new(), rest), &mut |_| true), reports).unwrap_or_default() {
         store.check_running()?;
         let mut note = |time_ms: i64| first = first.into_iter().chain([Window::of(time_ms)]).min();
-        or_report(block.first_chunk_start(series, rest), reports).flatten().into_iter().for_each(&mut note);
+        let note_start =
+            |chunk: TimeRange| Some(chunk.min_ms).filter(|&ms| rest.contains(ms)).into_iter().for_each(&mut note);
+        or_report(block.chunk_ranges(series, note_start), reports);
         crossing.clear();
-        block.chunks(series, TimeRange::new(from_ms, from_ms), &mut merger, &mut crossing, &mut |damage| {
-            reports.report(damage)
-        });
+        block.chunks(series, TimeRange::new(from_ms, from_ms), &mut merger, &mut crossing, reports);
         if let Err(error) = merger.for_each(&crossing, rest, |sample| note(sample.time_ms)) {
             reports.report(block.series_damage(series, error));
         }

@@ -14,8 +14,8 @@ mod schedule;
 
 use crate::block::Block;
 use crate::catalog::{Claim, Mark};
-use crate::head::Window;
 use crate::store::Store;
+use crate::window::Window;
 use crate::{LabelSet, StorageError};
 use parking_lot::Mutex;
 use std::collections::BTreeMap;
@@ -27,7 +27,7 @@ use tenantstore_chunks::TimeRange;
 use ulid::Ulid;
 
 pub use deletion::DeletionName;
-pub(crate) use deletion::{record_deletion, verify_deletions};
+pub(crate) use deletion::{has_had_destination, load_deletions, record_deletion};
 pub use export::Export;
 pub use replay::{Deletions, LaterSamples};
 
@@ -58,6 +58,7 @@ pub struct Backlog {
 #[derive(Clone)]
 pub struct Uploads {
     store: Arc<Store>,
+    exports: Arc<Exports>,
     destination: String,
 }
 
@@ -68,8 +69,12 @@ impl fmt::Debug for Uploads {
 }
 
 impl Uploads {
-    pub(crate) fn of(store: &Arc<Store>) -> Option<Self> {
-        Some(Self { destination: store.catalog.destination()?.to_owned(), store: Arc::clone(store) })
+    pub(crate) fn of(store: &Arc<Store>, exports: &Arc<Exports>) -> Option<Self> {
+        Some(Self {
+            destination: store.catalog.destination()?.to_owned(),
+            store: Arc::clone(store),
+            exports: Arc::clone(exports),
+        })
     }
 
     /// What waits now. It does not wait for the disk.
@@ -109,7 +114,7 @@ impl Uploads {
             window: due.window,
             inputs: due.inputs,
             arrived,
-            deletions: store.exports.deletions.load(Ordering::SeqCst),
+            deletions: self.exports.deletions.load(Ordering::SeqCst),
             block_tenant: None,
             is_empty: AtomicBool::new(false),
         }))
@@ -167,15 +172,13 @@ impl Upload {
 
     /// Whether samples of its range were deleted since it began. Then no more of it may be sent, and it is begun anew.
     pub fn is_outdated(&self) -> bool {
-        self.uploads.store.exports.deletions.load(Ordering::SeqCst) != self.deletions
+        self.uploads.exports.deletions.load(Ordering::SeqCst) != self.deletions
     }
 
     /// Whether some series may have the label `name` with another value than `value`.
     pub fn contradicts(&self, name: &str, value: &str) -> bool {
-        let mut found = false;
         // A block whose labels cannot be listed gives no series either.
-        self.inputs.iter().for_each(|block| _ = block.label_values(name, |own| found |= own != value));
-        found
+        self.inputs.iter().any(|block| block.has_other_value(name, Some(value)) == Ok(true))
     }
 
     /// Writes the block: merged, without deleted samples, with XOR for all floats, and with
@@ -188,7 +191,7 @@ impl Upload {
 
     /// Records that the destination has the whole block, or that there was nothing to send.
     pub fn finish(self) -> Result<(), StorageError> {
-        let Uploads { store, destination } = &self.uploads;
+        let Uploads { store, destination, .. } = &self.uploads;
         let rest_ms = self.range().max_ms.saturating_add(1);
         // Imported blocks may share a source, which is then only as far as the slowest of them.
         let mut marks = BTreeMap::new();

@@ -1,35 +1,15 @@
 //! Files that name series by a digest of their labels, and so hold no text of them. See `docs/formats.md`.
 
 use crate::catalog::Catalog;
-use crate::codec::{Cursor, Malformed};
-use crate::damage::IoContext;
+use crate::codec::{Malformed, RecordReader};
+use crate::error::IoContext;
 use crate::format::{FileKind, Frames, put_frame};
 use crate::fs::File;
-use crate::{Damage, LabelSet, StorageError};
-use sha2::{Digest, Sha256};
+use crate::{Damage, StorageError};
 use std::path::Path;
 
 /// Entries are written in frames of about this size.
 const FRAME_BYTES: usize = 64 << 10;
-
-impl LabelSet {
-    /// A number that stands for these labels in every release, and from which they cannot be read.
-    pub fn digest(&self) -> u128 {
-        self.digest_without(&Self::default())
-    }
-
-    /// Leaves out the labels that equal an `external` one, because an upload may or may not write those into a series.
-    pub(super) fn digest_without(&self, external: &Self) -> u128 {
-        let mut hasher = Sha256::new();
-        let own = self.iter().filter(|&(name, value)| external.get(name) != Some(value));
-        for text in own.flat_map(|(name, value)| [name, value]) {
-            hasher.update((text.len() as u64).to_le_bytes());
-            hasher.update(text.as_bytes());
-        }
-        let hash = hasher.finalize();
-        u128::from_be_bytes(std::array::from_fn(|at| hash[at]))
-    }
-}
 
 /// Writes a heading, any number of entries, and an empty frame that shows the record to be whole.
 pub(super) struct RecordWriter<'a> {
@@ -78,8 +58,8 @@ impl<'a> RecordWriter<'a> {
 pub(super) fn read<H>(
     path: &Path,
     file: &[u8],
-    heading: impl FnOnce(&mut Cursor<'_>) -> Result<H, Malformed>,
-    mut entry: impl FnMut(&mut Cursor<'_>) -> Result<(), Malformed>,
+    heading: impl FnOnce(&mut RecordReader<'_>) -> Result<H, Malformed>,
+    mut entry: impl FnMut(&mut RecordReader<'_>) -> Result<(), Malformed>,
 ) -> Result<H, StorageError> {
     if let Some(damage) = FileKind::Deletions.check_header(path, file)? {
         return Err(damage.into());
@@ -91,8 +71,8 @@ pub(super) fn read<H>(
     let [first, entries @ .., []] = &payloads[..] else {
         return Err(Damage::new(path, file.len() as u64, "the record ends early").into());
     };
-    let decoded = heading(&mut Cursor(first)).and_then(|heading| {
-        for mut cursor in entries.iter().map(|payload| Cursor(payload)) {
+    let decoded = heading(&mut RecordReader(first)).and_then(|heading| {
+        for mut cursor in entries.iter().map(|payload| RecordReader(payload)) {
             while !cursor.0.is_empty() {
                 entry(&mut cursor)?;
             }

@@ -5,9 +5,9 @@
 
 use super::record::{self, RecordWriter};
 use super::{Export, Upload};
-use crate::codec::{Cursor, Put};
-use crate::damage::IoContext;
-use crate::difference::Rename;
+use crate::codec::{Put, RecordReader};
+use crate::error::IoContext;
+use crate::query::Rename;
 use crate::{LabelSet, StorageError};
 use bytes::Bytes;
 use std::collections::{BTreeMap, BTreeSet};
@@ -31,10 +31,11 @@ impl Upload {
         let (mut writer, mut labels) = (RecordWriter::create(catalog, draft.path(), heading)?, LabelSet::default());
         for series in block.series_ids() {
             let series = series?;
-            labels.clear();
-            block.labels(series, |name, value| labels.push(name, value))?;
+            block.read_labels(series, &mut labels)?;
             Rename::BACK.apply(&mut labels);
-            let Some(span) = block.span(series)? else { continue };
+            let mut span = None::<TimeRange>;
+            block.chunk_ranges(series, |chunk| span.get_or_insert(chunk).max_ms = chunk.max_ms)?;
+            let Some(span) = span else { continue };
             writer.add(|out| {
                 out.extend(labels.digest_without(external).to_be_bytes());
                 out.put_varint(span.min_ms);
@@ -58,7 +59,7 @@ impl LaterSamples {
     /// Reads a [record](Upload::later_record). `path` names it in an error.
     pub fn parse(path: &Path, file: &[u8]) -> Result<Self, StorageError> {
         let mut spans = Vec::new();
-        let heading = |cursor: &mut Cursor<'_>| {
+        let heading = |cursor: &mut RecordReader<'_>| {
             (0..cursor.count()?).map(|_| cursor.array().map(Ulid::from_bytes)).collect::<Result<BTreeSet<_>, _>>()
         };
         let deletions = record::read(path, file, heading, |cursor| {
@@ -88,7 +89,7 @@ impl Deletions {
     /// Adds a [record](super::Uploads::deletion_record), and returns the deletion's id. `path` names it in an error.
     pub fn add(&mut self, path: &Path, file: &[u8]) -> Result<Ulid, StorageError> {
         let mut series = Vec::new();
-        let heading = |cursor: &mut Cursor<'_>| {
+        let heading = |cursor: &mut RecordReader<'_>| {
             let id = Ulid::from_bytes(cursor.array()?);
             Ok((id, TimeRange { min_ms: cursor.varint()?, max_ms: cursor.varint()? }))
         };

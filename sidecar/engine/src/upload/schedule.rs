@@ -1,8 +1,8 @@
 //! Decides which two-hour range goes up next.
 
 use crate::block::Block;
-use crate::head::Window;
 use crate::store::Store;
+use crate::window::Window;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 

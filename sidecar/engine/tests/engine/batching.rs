@@ -20,7 +20,11 @@ fn counters(stats: Stats) -> impl PartialEq + std::fmt::Debug {
 fn samples(rig: &Rig) -> impl PartialEq + std::fmt::Debug + use<> {
     let plain = |point: &Point| (point.time_ms, point.start_ms, point.number().to_bits());
     let series = rig.dump().into_iter().map(|(name, points)| (name, points.iter().map(plain).collect::<Vec<_>>()));
-    (series.collect::<Vec<_>>(), rig.engine.exemplars(&everything()).unwrap(), rig.engine.stats().head_series)
+    (
+        series.collect::<Vec<_>>(),
+        rig.engine.exemplars(&everything(), &Default::default()).unwrap(),
+        rig.engine.stats().head_series,
+    )
 }
 
 /// `None` for a backfill that is asked to wait.

@@ -10,6 +10,8 @@ use tenantstore_engine::fs::FileSystem;
 use tenantstore_engine::sim::{Call, ManualClock, SimFs};
 use tenantstore_engine::{Damage, Settings, SizeLimit, verify};
 
+mod reads;
+
 const DAY: i64 = 24 * HOUR;
 const FIRST_BLOCK: TimeRange = TimeRange::new(T0 - 4 * HOUR, T0 - 4 * HOUR + 49);
 
@@ -237,7 +239,8 @@ fn a_lost_block_is_reported_with_its_range_until_retention_passes_that() {
 fn a_lost_block_that_is_restored_is_no_damage() {
     for lost in ["", "index"] {
         let rig = filled();
-        let (block, backup) = (first_block(&rig), in_folder("snapshots").join(rig.engine.snapshot(false).unwrap()));
+        let (block, backup) =
+            (first_block(&rig), in_folder("snapshots").join(rig.engine.save_snapshot(false).unwrap()));
         let lost = if lost.is_empty() { block } else { block.join(lost) };
         let rig = stays_reported(without(rig, &lost), &[&lost]);
         assert_eq!(rig.engine.import(&backup, &mut |_| ()).unwrap().imported.len(), 1);
@@ -252,7 +255,7 @@ fn a_lost_block_is_no_damage_once_all_that_it_was_merged_from_is_restored() {
     let rig = Rig::new(small_chunks());
     let backups = [25, 0].map(|offset_ms| {
         write_fifty(&rig, FIRST_BLOCK.min_ms + offset_ms);
-        in_folder("snapshots").join(rig.engine.snapshot(true).unwrap())
+        in_folder("snapshots").join(rig.engine.save_snapshot(true).unwrap())
     });
     rig.engine.maintain().unwrap();
     let blocks = rig.engine.disk_use().unwrap().blocks;

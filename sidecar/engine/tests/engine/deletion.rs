@@ -27,14 +27,16 @@ fn assert_erased(mut rig: Rig, texts: &[&str]) -> Rig {
     rig.engine.clean_tombstones().unwrap();
     for _ in 0..2 {
         let (engine, all) = (&rig.engine, everything());
-        let names = ["__name__", "user"].map(|name| engine.label_values(name, &all).unwrap());
+        let names = ["__name__", "user"].map(|name| {
+            engine.snapshot(TimeRange::ALL, &Default::default()).unwrap().label_values(name, &all).unwrap()
+        });
         let answers = format!(
             "{:?}",
             (
                 rig.dump(),
-                engine.exemplars(&all).unwrap(),
+                engine.exemplars(&all, &Default::default()).unwrap(),
                 engine.metadata(None),
-                engine.cardinality(99).unwrap(),
+                engine.cardinality(99, &Default::default()).unwrap(),
                 names
             )
         );
@@ -86,7 +88,10 @@ fn a_deleted_series_leaves_no_label_exemplar_or_metadata() {
         let rig =
             assert_erased(if restarts { rig.after_close() } else { rig }, &["a@example.com", "logins", "private"]);
         assert_eq!(rig.names(everything()), ["other,user=b"]);
-        assert_eq!((rig.engine.exemplars(&everything()).unwrap().len(), rig.engine.metadata(None).len()), (1, 1));
+        assert_eq!(
+            (rig.engine.exemplars(&everything(), &Default::default()).unwrap().len(), rig.engine.metadata(None).len()),
+            (1, 1)
+        );
     }
 }
 
@@ -98,7 +103,7 @@ fn a_series_that_keeps_samples_keeps_their_exemplars_and_its_metadata() {
     rig.engine.clean_tombstones().unwrap();
     let rig = rig.after_power_loss();
     assert_eq!(rig.numbers(SECRET), [(10, 1.0)]);
-    let exemplars = &rig.engine.exemplars(&everything()).unwrap()[0].exemplars;
+    let exemplars = &rig.engine.exemplars(&everything(), &Default::default()).unwrap()[0].exemplars;
     assert_eq!(Vec::from_iter(exemplars.iter().map(|exemplar| exemplar.time_ms)), [T0 + 9]);
     assert_eq!(rig.engine.metadata(None).len(), 1);
 }

@@ -12,7 +12,12 @@ fn send(rig: &Rig, series: &str, trace: &str, time_ms: i64) -> Outcome {
 }
 
 fn traces(rig: &Rig) -> Vec<String> {
-    let all = rig.engine.exemplars(&everything()).unwrap().into_iter().flat_map(|series| series.exemplars);
+    let all = rig
+        .engine
+        .exemplars(&everything(), &Default::default())
+        .unwrap()
+        .into_iter()
+        .flat_map(|series| series.exemplars);
     all.map(|exemplar| exemplar.labels.get("trace").unwrap().to_owned()).collect()
 }
 

@@ -75,8 +75,9 @@ fn the_folder_of_every_format_version_opens_whole_and_takes_more() {
     if let Some(name) = std::env::var_os("TENANTSTORE_ADD_FORMAT") {
         save(&write_history().fs, Path::new(DIR), &fixtures.join(name));
     }
-    let everything_in =
-        |rig: &Rig| (rig.dump(), rig.engine.exemplars(&everything()).unwrap(), rig.engine.metadata(None));
+    let everything_in = |rig: &Rig| {
+        (rig.dump(), rig.engine.exemplars(&everything(), &Default::default()).unwrap(), rig.engine.metadata(None))
+    };
     let folders: Vec<_> = fs::read_dir(&fixtures).unwrap().map(|entry| entry.unwrap().path()).collect();
     assert!(["1", "2"].iter().all(|version| folders.contains(&fixtures.join(version))));
     for folder in folders {

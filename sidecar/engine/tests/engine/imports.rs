@@ -8,7 +8,7 @@ use tenantstore_engine::fs::FileSystem;
 use tenantstore_engine::*;
 
 fn snapshot(rig: &Rig) -> PathBuf {
-    Path::new(DIR).join("snapshots").join(rig.engine.snapshot(true).unwrap())
+    Path::new(DIR).join("snapshots").join(rig.engine.save_snapshot(true).unwrap())
 }
 
 fn import(rig: &Rig, source: &Path) -> (usize, usize) {

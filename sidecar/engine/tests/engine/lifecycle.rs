@@ -57,7 +57,7 @@ fn a_quiet_tenant_is_flushed_and_its_series_leave_memory() {
     rig.engine.maintain().unwrap();
     let stats = rig.engine.stats();
     assert_eq!((stats.blocks, stats.head_series, stats.head_chunks, stats.log_bytes), (1, 0, 0, 0));
-    assert_eq!((rig.engine.cardinality(1).unwrap().label_pairs, rig.files("head").len()), (0, 0));
+    assert_eq!((rig.engine.cardinality(1, &Default::default()).unwrap().label_pairs, rig.files("head").len()), (0, 0));
     assert_eq!(rig.after_power_loss().numbers("a,job=x"), [(HOUR, 1.0)]);
 }
 
@@ -189,8 +189,24 @@ fn a_series_is_not_evicted_under_a_prepared_push() {
     let after_marking = rig.prepare(&[("b", float(T0 + 20 * HOUR, 3.0))]);
     rig.engine.commit(before_marking).wait().unwrap();
     rig.engine.maintain().unwrap();
-    assert_eq!(rig.engine.label_values("__name__", &everything()).unwrap(), ["a", "b", "tick"]);
-    assert_eq!(rig.engine.cardinality(9).unwrap().series_by_metric.iter().filter(|(name, _)| name == "b").count(), 0);
+    assert_eq!(
+        rig.engine
+            .snapshot(TimeRange::ALL, &Default::default())
+            .unwrap()
+            .label_values("__name__", &everything())
+            .unwrap(),
+        ["a", "b", "tick"]
+    );
+    assert_eq!(
+        rig.engine
+            .cardinality(9, &Default::default())
+            .unwrap()
+            .series_by_metric
+            .iter()
+            .filter(|(name, _)| name == "b")
+            .count(),
+        0
+    );
     rig.engine.commit(after_marking).wait().unwrap();
     let rig = rig.after_power_loss();
     assert_eq!((rig.numbers("a")[1], rig.numbers("b")[1]), ((20 * HOUR, 2.0), (20 * HOUR, 3.0)));
@@ -210,7 +226,7 @@ fn a_checkpoint_that_ends_in_the_middle_of_a_commit_gives_no_number_out_twice() 
 
     let checkpoint = rig.hold_where(|call, path| call == Call::Rename && path.to_string_lossy().contains("checkpoint"));
     thread::scope(|scope| {
-        scope.spawn(|| rig.engine.flush().unwrap());
+        let flush = scope.spawn(|| rig.engine.flush().unwrap());
         checkpoint.wait();
         let write = rig.hold(Call::Write, "log");
         scope.spawn(|| rig.write(&[("new,n=0", float(now_ms, 0.0))]));
@@ -218,6 +234,7 @@ fn a_checkpoint_that_ends_in_the_middle_of_a_commit_gives_no_number_out_twice() 
         drop(checkpoint);
         // The checkpoint must wait for the commit. This is its chance not to.
         thread::sleep(std::time::Duration::from_millis(300));
+        assert!(!flush.is_finished());
     });
     (1..5).for_each(|n| rig.write(&[(format!("new,n={n}"), float(now_ms + n, n as f64))]));
     let rig = rig.after_power_loss();

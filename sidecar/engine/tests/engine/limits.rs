@@ -78,7 +78,12 @@ fn a_lowered_exemplar_limit_keeps_the_newest_and_zero_drops_them_all() {
     let kept_under = |limit| {
         rig.engine.apply_settings(settings(|settings| settings.max_exemplars = limit));
         rig.engine.maintain().unwrap();
-        let all = rig.engine.exemplars(&everything()).unwrap().into_iter().flat_map(|series| series.exemplars);
+        let all = rig
+            .engine
+            .exemplars(&everything(), &Default::default())
+            .unwrap()
+            .into_iter()
+            .flat_map(|series| series.exemplars);
         all.map(|exemplar| exemplar.time_ms - T0).collect::<Vec<_>>()
     };
     assert_eq!(send(0..5).exemplars_written(), 5);

@@ -19,6 +19,7 @@ mod reads;
 mod recovery;
 mod retention;
 mod small_volume;
+mod snapshots;
 mod support;
 mod traffic;
 mod uploads;

@@ -116,7 +116,7 @@ fn exemplars_do_not_keep_silent_series_in_a_full_head() {
     assert_eq!(rig.engine.commit(push).wait().unwrap().exemplars_written(), 2);
     live_on(&rig, 5);
     assert_eq!(rig.verdict("new", float(rig.clock.now_ms(), 1.0)), None);
-    assert_eq!(rig.after_power_loss().engine.exemplars(&everything()).unwrap().len(), 1);
+    assert_eq!(rig.after_power_loss().engine.exemplars(&everything(), &Default::default()).unwrap().len(), 1);
 }
 
 #[test]
@@ -128,7 +128,7 @@ fn a_series_that_is_catching_up_is_not_silent_even_across_another_flush() {
     rig.engine.flush().unwrap();
     live_on(&rig, 4);
     assert_eq!(
-        rig.engine.cardinality(9).unwrap().series_by_metric,
+        rig.engine.cardinality(9, &Default::default()).unwrap().series_by_metric,
         [("behind".to_owned(), 1), ("known".to_owned(), 1)]
     );
 }
@@ -338,15 +338,22 @@ fn a_series_that_is_flushed_and_merged_in_parts_keeps_the_sample_stored_first_at
 fn reads_share_their_memory_and_give_it_back() {
     let rig = Rig::new(settings(|settings| settings.memory.read_bytes = 10_000));
     rig.write(&series("m", 0..1000, &float(T0, 1.0)));
-    let (mut first, mut second) = (rig.engine.select(everything()), rig.engine.select(everything()));
+    let (mut first, mut second) =
+        (rig.engine.select(everything(), &Default::default()), rig.engine.select(everything(), &Default::default()));
     assert_eq!(take(&mut first, 1).len(), 1);
     assert!(matches!(second.next(&mut ReadScratch::default()), Err(StorageError::ReadsBusy)));
     assert_eq!(rig.names(Query::new(vec![selector(&[("n", MatchKind::Equal, "00007")])], TimeRange::ALL)).len(), 1);
     // A read that has begun is not cut off when it must plan again.
     rig.engine.flush().unwrap();
     assert_eq!((take(&mut first, usize::MAX).len(), take(&mut second, usize::MAX).len()), (999, 1000));
-    assert!(matches!(rig.engine.label_values("n", &everything()), Err(StorageError::ReadTooLarge { .. })));
-    assert_eq!(rig.engine.label_names(&everything()).unwrap(), ["__name__", "n"]);
+    assert!(matches!(
+        rig.engine.snapshot(TimeRange::ALL, &Default::default()).unwrap().label_values("n", &everything()),
+        Err(StorageError::ReadTooLarge { .. })
+    ));
+    assert_eq!(
+        rig.engine.snapshot(TimeRange::ALL, &Default::default()).unwrap().label_names(&everything()).unwrap(),
+        ["__name__", "n"]
+    );
 }
 
 #[test]
@@ -361,8 +368,8 @@ fn copies_of_a_long_label_that_many_series_share_count_in_look_ups() {
         }
     });
     rig.engine.commit(push).wait().unwrap();
-    assert!(matches!(rig.engine.exemplars(&everything()), Err(StorageError::ReadTooLarge { .. })));
-    assert!(matches!(rig.engine.cardinality(200), Err(StorageError::ReadTooLarge { .. })));
-    assert_eq!(rig.engine.exemplars(&Query::new(vec![], TimeRange::new(0, T0 - 1))).unwrap(), []);
-    assert_eq!(rig.engine.cardinality(10).unwrap().series_by_pair.len(), 10);
+    assert!(matches!(rig.engine.exemplars(&everything(), &Default::default()), Err(StorageError::ReadTooLarge { .. })));
+    assert!(matches!(rig.engine.cardinality(200, &Default::default()), Err(StorageError::ReadTooLarge { .. })));
+    assert_eq!(rig.engine.exemplars(&Query::new(vec![], TimeRange::new(0, T0 - 1)), &Default::default()).unwrap(), []);
+    assert_eq!(rig.engine.cardinality(10, &Default::default()).unwrap().series_by_pair.len(), 10);
 }

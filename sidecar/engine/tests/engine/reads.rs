@@ -1,12 +1,14 @@
 //! Selecting, ordering and merging series from the head and from blocks.
 
+use crate::snapshots::{self, decode_all};
 use crate::support::*;
 use fastrand::Rng;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::atomic::{AtomicI64, Ordering};
 use std::thread;
+use std::time::{Duration, Instant};
 use tenantstore_chunks::TimeRange;
-use tenantstore_engine::{LabelSet, MatchKind, Matcher, Query, Settings};
+use tenantstore_engine::{LabelSet, MatchKind, Matcher, Query, ReadContext, Settings};
 
 const NAMES: [&str; 4] = ["A", "a", "b", "c"];
 const VALUES: [&str; 3] = ["1", "10", "2"];
@@ -64,6 +66,14 @@ fn any_query_over_the_head_and_blocks_agrees_with_a_plain_list() {
         }
         for _ in 0..30 {
             let query = random_query(rng);
+            let mut unsorted = expected(&samples, &query);
+            unsorted.sort_by(|a, b| a.0.cmp(&b.0));
+            let snapshot = rig.engine.snapshot(query.range, &ReadContext::default()).unwrap();
+            assert_eq!(
+                decode_all(&snapshot.select(&query).unwrap(), seed as usize % 3 + 1),
+                unsorted,
+                "seed {seed}: {query:?}"
+            );
             let expected = expected(&samples, &query);
             // A chunk that spans the range may have no sample in it.
             let mut read = rig.read(query.clone());
@@ -86,10 +96,14 @@ fn any_query_over_the_head_and_blocks_agrees_with_a_plain_list() {
             let sets = self::expected(&samples, &all_time);
             let labels = || sets.iter().flat_map(|(labels, _)| labels.iter());
             let names: BTreeSet<&str> = labels().map(|label| label.0).collect();
-            assert_eq!(rig.engine.label_names(&all_time).unwrap(), Vec::from_iter(names), "seed {seed}: {all_time:?}");
+            assert_eq!(
+                rig.engine.snapshot(TimeRange::ALL, &Default::default()).unwrap().label_names(&all_time).unwrap(),
+                Vec::from_iter(names),
+                "seed {seed}: {all_time:?}"
+            );
             let values: BTreeSet<&str> = labels().filter(|label| label.0 == "b").map(|label| label.1).collect();
             assert_eq!(
-                rig.engine.label_values("b", &all_time).unwrap(),
+                rig.engine.snapshot(TimeRange::ALL, &Default::default()).unwrap().label_values("b", &all_time).unwrap(),
                 Vec::from_iter(values),
                 "seed {seed}: {all_time:?}"
             );
@@ -163,7 +177,7 @@ fn a_paused_read_delays_no_flush_or_eviction_and_goes_on_without_gap_or_repeat()
     };
     rig.write(&samples("old", T0));
     let (expected, query) = (rig.dump(), Query::new(vec![], TimeRange::new(T0, T0)));
-    let mut selection = rig.engine.select(query);
+    let mut selection = rig.engine.select(query, &Default::default());
     let mut read = take(&mut selection, 10);
     rig.engine.flush().unwrap();
     read.extend(take(&mut selection, 10));
@@ -183,7 +197,8 @@ fn a_paused_read_delays_no_flush_or_eviction_and_goes_on_without_gap_or_repeat()
 fn reads_see_every_acknowledged_sample_once_while_pushes_flushes_and_compactions_run() {
     const STEPS: i64 = 300;
     let rig = Rig::new(settings(|settings| settings.samples_per_chunk = 5));
-    let (acknowledged, time_of) = (AtomicI64::new(0), |step: i64| T0 + step * 4 * MINUTE);
+    let (acknowledged, time_of) = (AtomicI64::new(0), |step: i64| T0 + step * 2 * MINUTE);
+    let [reads, rounds] = [(); 2].map(|()| AtomicI64::new(0));
     let running = || acknowledged.load(Ordering::SeqCst) < STEPS;
     thread::scope(|scope| {
         let writer = scope.spawn(|| {
@@ -192,16 +207,31 @@ fn reads_see_every_acknowledged_sample_once_while_pushes_flushes_and_compactions
                 let names = (0..20).map(|n| format!("steady,n={n}")).chain([format!("brief,n={step}")]);
                 rig.write(&names.map(|name| (name, float(time_of(step), step as f64))).collect::<Vec<_>>());
                 acknowledged.store(step + 1, Ordering::SeqCst);
-                thread::sleep(std::time::Duration::from_millis(2));
+                // However the threads are scheduled, a read and a round of maintenance begin after each push. So no
+                // snapshot gets old enough to expire.
+                let (begun, patience) = (
+                    || [&reads, &rounds].map(|count| count.load(Ordering::SeqCst)),
+                    Instant::now() + Duration::from_secs(60),
+                );
+                let before = begun();
+                while running() && begun().iter().zip(before).any(|(&now, before)| now == before) {
+                    assert!(Instant::now() < patience, "another thread has failed");
+                    thread::yield_now();
+                }
             }
         });
         scope.spawn(|| {
-            for round in (0..100_000).take_while(|_| running()) {
+            for round in (0..100_000_000).take_while(|_| running()) {
+                rounds.store(round + 1, Ordering::SeqCst);
                 if round % 3 == 0 { rig.engine.flush() } else { rig.engine.maintain() }.unwrap();
             }
         });
         while !writer.is_finished() {
-            let (steps, dump) = (acknowledged.load(Ordering::SeqCst), rig.dump());
+            let steps = acknowledged.load(Ordering::SeqCst);
+            let dump = match reads.fetch_add(1, Ordering::SeqCst) % 2 {
+                0 => rig.dump(),
+                _ => snapshots::dump(&snapshots::snapshot(&rig).select(&everything()).unwrap()),
+            };
             assert!(dump.is_sorted_by(|a, b| a.0 < b.0));
             let (steady, brief): (Vec<_>, Vec<_>) = dump.iter().partition(|(name, _)| name.starts_with("steady"));
             assert!(steps == 0 || steady.len() == 20);
@@ -219,14 +249,16 @@ fn reads_see_every_acknowledged_sample_once_while_pushes_flushes_and_compactions
             assert_eq!(brief.iter().filter(|(_, points)| points[0].number() < steps as f64).count() as i64, steps);
         }
     });
-    assert!(rig.engine.stats().flushes > 0 && rig.engine.problems().is_empty());
+    let stats = rig.engine.stats();
+    assert!(stats.flushes > 10 && stats.compactions > 0 && rig.engine.problems().is_empty(), "{stats:?}");
 }
 
 #[test]
 fn cardinality_ranks_metrics_and_labels() {
     let rig = Rig::new(window(0));
     rig.write(&["a,job=x", "b,job=x,n=1", "b,job=x,n=2", "c,n=3", "d,n=4"].map(|series| (series, float(T0, 1.0))));
-    let (top, entry) = (rig.engine.cardinality(2).unwrap(), |name: &str, count: u64| (name.to_owned(), count));
+    let (top, entry) =
+        (rig.engine.cardinality(2, &Default::default()).unwrap(), |name: &str, count: u64| (name.to_owned(), count));
     assert_eq!(top.label_pairs, 9);
     assert_eq!(top.series_by_metric, [entry("b", 2), entry("a", 1)]);
     assert_eq!(top.values_by_label, [entry("__name__", 4), entry("n", 4)]);

@@ -318,7 +318,7 @@ fn reading_and_verifying_change_nothing() {
     let environment =
         Environment { fs: Arc::new(fs.clone()), clock: rig.clock.clone(), maintenance: Maintenance::Background };
     let engine = Engine::open_read_only(Path::new(DIR), environment).unwrap();
-    assert_eq!(take(&mut engine.select(everything()), 9)[0].1.len(), 201);
+    assert_eq!(take(&mut engine.select(everything(), &Default::default()), 9)[0].1.len(), 201);
     let push = engine.prepare(Default::default(), |_| Ok::<(), ()>(())).unwrap();
     assert!(matches!(engine.commit(push).wait(), Err(Unavailable::Stopping)) && engine.flush().is_err());
     engine.close().unwrap();

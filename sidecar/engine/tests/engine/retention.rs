@@ -310,7 +310,7 @@ fn a_full_volume_takes_only_the_oldest_held_blocks_that_it_needs() {
 #[test]
 fn a_full_volume_takes_no_block_that_a_snapshot_holds_and_names_the_snapshots() {
     let rig = with_days(8, limited(9 * DAY, u64::MAX));
-    rig.engine.snapshot(false).unwrap();
+    rig.engine.save_snapshot(false).unwrap();
     rig.engine.apply_settings(limited(4 * DAY + HOUR, u64::MAX));
     fill_volume(&rig, 0);
     let _ = rig.engine.maintain();

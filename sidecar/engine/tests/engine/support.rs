@@ -39,7 +39,7 @@ impl Point {
         Sample { time_ms: self.time_ms, start_ms: self.start_ms, value }
     }
 
-    fn of(sample: Sample<'_>) -> Self {
+    pub fn of(sample: Sample<'_>) -> Self {
         let value = match sample.value {
             Value::Float(value) => Stored::Float(value.to_bits()),
             Value::Histogram(histogram) => Stored::Histogram(histogram.clone()),
@@ -109,14 +109,14 @@ pub fn reasons(outcome: &Outcome) -> Vec<(Reason, u32)> {
 pub type Dump = Vec<(String, Vec<Point>)>;
 
 /// Takes up to `limit` series.
-pub fn take(selection: &mut Selection, limit: usize) -> Dump {
+pub fn take(selection: &mut SortedSeries, limit: usize) -> Dump {
     let (mut scratch, mut dump) = (ReadScratch::default(), Dump::new());
     while dump.len() < limit
         && let Some(mut series) = selection.next(&mut scratch).unwrap()
     {
         let mut points = Vec::new();
-        series.for_each(|sample| points.push(Point::of(sample))).unwrap();
-        dump.push((series_name(series.labels()), points));
+        series.samples.for_each(|sample| points.push(Point::of(sample))).unwrap();
+        dump.push((series_name(series.labels), points));
     }
     dump
 }
@@ -189,8 +189,9 @@ impl Rig {
         self.send(&[(series, point)]).wait().unwrap().refusals().first().map(|refusal| refusal.reason)
     }
 
+    /// What is damaged is left out.
     pub fn read(&self, query: Query) -> Dump {
-        take(&mut self.engine.select(query), usize::MAX)
+        take(&mut self.engine.select(query, &ReadContext::new(true)), usize::MAX)
     }
 
     pub fn dump(&self) -> Dump {
@@ -210,9 +211,9 @@ impl Rig {
     /// The encoding and data of every chunk, as a reader that knows XOR2 gets them.
     pub fn chunks(&self) -> Vec<(u8, Vec<u8>)> {
         let (mut selection, mut scratch, mut all) =
-            (self.engine.select(everything()), ReadScratch::default(), Vec::new());
+            (self.engine.select(everything(), &Default::default()), ReadScratch::default(), Vec::new());
         while let Some(mut series) = selection.next(&mut scratch).unwrap() {
-            let (_, chunks) = series.chunks(FloatEncoding::Xor2).unwrap();
+            let chunks = series.samples.chunks(FloatEncoding::Xor2).unwrap();
             all.extend(chunks.iter().map(|chunk| (chunk.encoding as u8, chunk.data.to_vec())));
         }
         all

@@ -93,5 +93,11 @@ fn random_entry(rng: &mut Rng, now_ms: i64) -> (String, Entry) {
 pub fn contents(rig: &Rig) -> impl PartialEq + std::fmt::Debug + use<> {
     let mut metadata = rig.engine.metadata(None);
     metadata.retain(|entry| entry.family != "plug");
-    (rig.dump(), rig.chunks(), rig.engine.exemplars(&everything()).unwrap(), metadata, rig.engine.stats().head_series)
+    (
+        rig.dump(),
+        rig.chunks(),
+        rig.engine.exemplars(&everything(), &Default::default()).unwrap(),
+        metadata,
+        rig.engine.stats().head_series,
+    )
 }

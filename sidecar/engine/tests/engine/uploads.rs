@@ -330,7 +330,7 @@ fn a_restored_backup_sends_only_what_the_bucket_lacks_once_that_is_imported_too(
     let (source, mut bucket) = uploading(&Settings::default());
     live_for(&source, 0..6);
     bucket.drain(&source);
-    let backup = Path::new(DIR).join("snapshots").join(source.engine.snapshot(true).unwrap());
+    let backup = Path::new(DIR).join("snapshots").join(source.engine.save_snapshot(true).unwrap());
     let environment =
         Environment { fs: Arc::new(source.fs.clone()), clock: source.clock.clone(), maintenance: Maintenance::Manual };
     let mut rig = source;

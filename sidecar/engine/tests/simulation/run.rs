@@ -15,7 +15,7 @@ use tenantstore_chunks::{FloatEncoding, TimeRange};
 use tenantstore_engine::fs::FileSystem;
 use tenantstore_engine::sim::Call;
 use tenantstore_engine::{
-    Durability, Engine, Environment, Outcome, Reason, Settings, SizeLimit, Stats, Unavailable, verify,
+    BlockSizes, Durability, Engine, Environment, Outcome, Reason, Settings, SizeLimit, Stats, Unavailable, verify,
 };
 
 type Verdict = Result<(), String>;
@@ -62,6 +62,11 @@ impl Run {
         if seed % 3 == 2 {
             // Room for about a dozen series, so chunks are closed early, and series are refused and evicted.
             settings.memory.head_bytes = 6 << 10;
+        }
+        if seed % 5 == 4 {
+            // Blocks have several segments, and their writers use scratch files.
+            settings.block_sizes =
+                BlockSizes { segment_bytes: 512, part_bytes: 64, sorted_postings: 16, chunk_list_bytes: 16 };
         }
         let (disk, has_small_volume) = (Disk::new(rng.u64(..), taken_out), seed % 7 == 6);
         if has_small_volume {
@@ -155,7 +160,7 @@ impl Run {
             }
             81..83 => _ = self.outcome("clean tombstones", engine.clean_tombstones())?,
             83..85 if !self.has_small_volume => {
-                if let Some(name) = self.outcome("snapshot", engine.snapshot(true))? {
+                if let Some(name) = self.outcome("snapshot", engine.save_snapshot(true))? {
                     self.snapshots.push((data_dir().join("snapshots").join(name), self.model.clone()));
                 }
             }

@@ -4,9 +4,11 @@ use std::collections::BTreeMap;
 use std::convert::Infallible;
 use std::path::Path;
 use std::sync::Arc;
+use tenantstore_chunks::Columns;
 use tenantstore_chunks::*;
 use tenantstore_engine::sim::{ManualClock, SimFs};
 use tenantstore_engine::*;
+use tenantstore_engine::{ReadContext, StorageError};
 
 pub const MINUTE_MS: i64 = 60_000;
 pub const HOUR_MS: i64 = 60 * MINUTE_MS;
@@ -82,27 +84,54 @@ pub fn push(engine: &Engine, samples: &[(Place, Tag)]) -> Result<Outcome, Unavai
     engine.commit(push).wait()
 }
 
-/// Everything within `range`, read as samples or as chunks.
+/// Everything within `range`. The sorted series, read as samples or as chunks, must agree with the columns of a set.
 pub fn read(engine: &Engine, range: TimeRange, as_chunks: bool) -> Result<Contents, String> {
-    let (mut selection, mut scratch) = (engine.select(Query::new(vec![], range)), ReadScratch::default());
+    // Whoever calls this checks the reports of damage.
+    let context = ReadContext::new(true);
+    let sorted = read_sorted(engine, range, as_chunks, &context)?;
+    let columns = read_columns(engine, range, &context).map_err(|error| error.to_string())?;
+    if columns.iter().eq(sorted.keys()) {
+        Ok(sorted)
+    } else {
+        Err("a series set differs from the sorted series".into())
+    }
+}
+
+fn read_columns(engine: &Engine, range: TimeRange, context: &ReadContext) -> Result<Vec<Place>, StorageError> {
+    let snapshot = engine.snapshot(range, context)?;
+    let (set, mut numbers, mut places) = (snapshot.select(&Query::new(vec![], range))?, Vec::new(), Vec::new());
+    set.for_each_labels(0..set.len(), |_, labels| {
+        numbers.push(labels.get("id").and_then(|id| id.parse().ok()).unwrap_or(u32::MAX))
+    })?;
+    let (mut scratch, mut columns) = (ReadScratch::default(), Columns::default());
+    for (position, series) in numbers.into_iter().enumerate() {
+        set.samples(position, &mut scratch)?.decode_into(&mut columns)?;
+        places.extend(columns.times_ms.iter().chain(&columns.histogram_times_ms).map(|&time_ms| (series, time_ms)));
+    }
+    places.sort_unstable();
+    Ok(places)
+}
+
+fn read_sorted(engine: &Engine, range: TimeRange, as_chunks: bool, context: &ReadContext) -> Result<Contents, String> {
+    let (mut selection, mut scratch) = (engine.select(Query::new(vec![], range), context), ReadScratch::default());
     let (mut contents, mut seen) = (Contents::new(), Vec::new());
     while let Some(mut found) = selection.next(&mut scratch).map_err(|error| error.to_string())? {
-        let series = found.labels().get("id").and_then(|id| id.parse().ok()).unwrap_or(u32::MAX);
+        let series = found.labels.get("id").and_then(|id| id.parse().ok()).unwrap_or(u32::MAX);
         let expected = labels(series);
-        if !found.labels().iter().eq(expected.iter().map(|(name, value)| (*name, &**value))) || seen.contains(&series) {
-            return Err(format!("the series {:?} is invented or repeated", found.labels()));
+        if !found.labels.iter().eq(expected.iter().map(|(name, value)| (*name, &**value))) || seen.contains(&series) {
+            return Err(format!("the series {:?} is invented or repeated", found.labels));
         }
         seen.push(series);
         let mut samples = Vec::new();
         let visit = |sample: Sample<'_>| samples.push((sample.time_ms, tag_of(series, sample)));
         if as_chunks {
-            let (_, chunks) = found.chunks(FloatEncoding::Xor).map_err(|error| error.to_string())?;
+            let chunks = found.samples.chunks(FloatEncoding::Xor).map_err(|error| error.to_string())?;
             if !chunks.iter().is_sorted_by(|a, b| a.range.max_ms < b.range.min_ms) {
                 return Err(format!("the chunks of series {series} overlap"));
             }
             Merger::default().for_each(chunks, range, visit).map_err(|error| error.to_string())?;
         } else {
-            found.for_each(visit).map_err(|error| error.to_string())?;
+            found.samples.for_each(visit).map_err(|error| error.to_string())?;
         }
         if !samples.is_sorted_by(|a, b| a.0 < b.0) || samples.iter().any(|(time_ms, _)| !range.contains(*time_ms)) {
             return Err(format!("the samples of series {series} are out of order or of range"));

@@ -8,7 +8,7 @@ const MAX_GROUP_DEPTH: u32 = 64;
 
 /// A fault in a message. It holds an address, so that nested decoders need not carry an offset along.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Fault {
+pub(crate) struct WireFault {
     cause: Cause,
     address: usize,
 }
@@ -43,7 +43,7 @@ pub(crate) enum Cause {
     TooManyMatchers(u32),
 }
 
-impl Fault {
+impl WireFault {
     /// A fault at the first byte of `place`, which is a part of the message.
     #[cold]
     pub(crate) fn at(place: &[u8], cause: Cause) -> Self {
@@ -97,15 +97,13 @@ fn split_delimited(bytes: &[u8]) -> Option<(&[u8], &[u8])> {
     rest.split_at_checked(usize::try_from(len).ok()?)
 }
 
+pub(crate) use tenantstore_chunks::varint::unzigzag;
+
 #[inline]
-fn take_varint(bytes: &mut &[u8]) -> Result<u64, Fault> {
-    let (value, rest) = split_varint(bytes).ok_or_else(|| Fault::at(bytes, Cause::Varint))?;
+fn take_varint(bytes: &mut &[u8]) -> Result<u64, WireFault> {
+    let (value, rest) = split_varint(bytes).ok_or_else(|| WireFault::at(bytes, Cause::Varint))?;
     *bytes = rest;
     Ok(value)
-}
-
-pub(crate) fn unzigzag(value: u64) -> i64 {
-    (value >> 1).cast_signed() ^ -(value & 1).cast_signed()
 }
 
 /// The fields of one message that are yet to be read.
@@ -119,7 +117,7 @@ impl<'a> Fields<'a> {
     }
 
     #[inline(always)]
-    pub(crate) fn read(&mut self) -> Result<Option<Field<'a>>, Fault> {
+    pub(crate) fn read(&mut self) -> Result<Option<Field<'a>>, WireFault> {
         if self.rest.is_empty() {
             return Ok(None);
         }
@@ -134,12 +132,12 @@ impl<'a> Fields<'a> {
 
     /// Reads one key and its value. The start and the end of a group count as fields without a value.
     #[inline(always)]
-    fn read_flat(&mut self) -> Result<Field<'a>, Fault> {
+    fn read_flat(&mut self) -> Result<Field<'a>, WireFault> {
         let start = self.rest;
         let key = take_varint(&mut self.rest)?;
-        let Ok(key @ 8..) = u32::try_from(key) else { return Err(Fault::at(start, Cause::FieldNumber)) };
+        let Ok(key @ 8..) = u32::try_from(key) else { return Err(WireFault::at(start, Cause::FieldNumber)) };
         let (number, wire_type) = (key >> 3, (key & 7) as u8);
-        let overrun = || Fault::at(start, Cause::Overrun(number));
+        let overrun = || WireFault::at(start, Cause::Overrun(number));
         let mut field = Field { number, wire_type, scalar: 0, contents: &[], address: start.as_ptr().addr() };
         match wire_type {
             VARINT => field.scalar = take_varint(&mut self.rest)?,
@@ -156,7 +154,7 @@ impl<'a> Fields<'a> {
     }
 
     #[cold]
-    fn skip_group(&mut self, group: &Field<'_>, depth: u32) -> Result<(), Fault> {
+    fn skip_group(&mut self, group: &Field<'_>, depth: u32) -> Result<(), WireFault> {
         if depth > MAX_GROUP_DEPTH {
             return Err(group.fault(Cause::DeepGroups));
         }
@@ -178,8 +176,8 @@ impl<'a> Fields<'a> {
 pub(crate) fn for_each_field<'a>(
     message: &'a [u8],
     number: u32,
-    mut visit: impl FnMut(&'a [u8]) -> Result<(), Fault>,
-) -> Result<(), Fault> {
+    mut visit: impl FnMut(&'a [u8]) -> Result<(), WireFault>,
+) -> Result<(), WireFault> {
     let mut fields = Fields::of(message);
     while let Some(field) = fields.read()? {
         if field.number == number {
@@ -200,8 +198,8 @@ pub(crate) struct Field<'a> {
 }
 
 impl<'a> Field<'a> {
-    pub(crate) fn fault(&self, cause: Cause) -> Fault {
-        Fault { cause, address: self.address }
+    pub(crate) fn fault(&self, cause: Cause) -> WireFault {
+        WireFault { cause, address: self.address }
     }
 
     pub(crate) fn is_delimited(&self) -> bool {
@@ -209,45 +207,45 @@ impl<'a> Field<'a> {
     }
 
     #[inline]
-    fn require(&self, wire_type: u8) -> Result<&Self, Fault> {
+    fn require(&self, wire_type: u8) -> Result<&Self, WireFault> {
         if self.wire_type == wire_type { Ok(self) } else { Err(self.fault(Cause::WrongWireType(self.number))) }
     }
 
-    pub(crate) fn uint64(&self) -> Result<u64, Fault> {
+    pub(crate) fn uint64(&self) -> Result<u64, WireFault> {
         Ok(self.require(VARINT)?.scalar)
     }
 
-    pub(crate) fn int64(&self) -> Result<i64, Fault> {
+    pub(crate) fn int64(&self) -> Result<i64, WireFault> {
         Ok(self.uint64()?.cast_signed())
     }
 
-    pub(crate) fn uint32(&self) -> Result<u32, Fault> {
+    pub(crate) fn uint32(&self) -> Result<u32, WireFault> {
         Ok(self.uint64()? as u32)
     }
 
-    pub(crate) fn int32(&self) -> Result<i32, Fault> {
+    pub(crate) fn int32(&self) -> Result<i32, WireFault> {
         Ok(self.uint32()?.cast_signed())
     }
 
-    pub(crate) fn sint32(&self) -> Result<i32, Fault> {
+    pub(crate) fn sint32(&self) -> Result<i32, WireFault> {
         Ok(unzigzag(self.uint32()?.into()) as i32)
     }
 
-    pub(crate) fn double(&self) -> Result<f64, Fault> {
+    pub(crate) fn double(&self) -> Result<f64, WireFault> {
         Ok(f64::from_bits(self.require(FIXED64)?.scalar))
     }
 
-    pub(crate) fn bytes(&self) -> Result<&'a [u8], Fault> {
+    pub(crate) fn bytes(&self) -> Result<&'a [u8], WireFault> {
         Ok(self.require(BYTES)?.contents)
     }
 
-    pub(crate) fn string(&self) -> Result<&'a str, Fault> {
+    pub(crate) fn string(&self) -> Result<&'a str, WireFault> {
         str::from_utf8(self.bytes()?).map_err(|_| self.fault(Cause::NotUtf8(self.number)))
     }
 
     /// The elements of a repeated varint field, packed or not.
     #[inline]
-    pub(crate) fn varints(&self, mut visit: impl FnMut(u64)) -> Result<(), Fault> {
+    pub(crate) fn varints(&self, mut visit: impl FnMut(u64)) -> Result<(), WireFault> {
         if !self.is_delimited() {
             return self.uint64().map(visit);
         }
@@ -260,7 +258,7 @@ impl<'a> Field<'a> {
 
     /// The elements of a repeated double field, packed or not.
     #[inline]
-    pub(crate) fn doubles(&self, mut visit: impl FnMut(f64)) -> Result<(), Fault> {
+    pub(crate) fn doubles(&self, mut visit: impl FnMut(f64)) -> Result<(), WireFault> {
         if !self.is_delimited() {
             return self.double().map(visit);
         }

@@ -2,6 +2,8 @@
 
 use super::{BYTES, FIXED64, VARINT};
 
+pub(crate) use tenantstore_chunks::varint::{put_unsigned as put_varint, zigzag};
+
 #[inline]
 pub(crate) fn varint_len(value: u64) -> usize {
     (value | 1).ilog2() as usize / 7 + 1
@@ -23,19 +25,6 @@ pub(crate) fn delimited_len(len: usize) -> usize {
 #[inline]
 pub(crate) fn bytes_len(bytes: &[u8]) -> usize {
     if bytes.is_empty() { 0 } else { delimited_len(bytes.len()) }
-}
-
-pub(crate) fn zigzag(value: i64) -> u64 {
-    (value << 1 ^ value >> 63).cast_unsigned()
-}
-
-#[inline]
-pub(crate) fn put_varint(out: &mut Vec<u8>, mut value: u64) {
-    while value >= 0x80 {
-        out.push(value as u8 | 0x80);
-        value >>= 7;
-    }
-    out.push(value as u8);
 }
 
 #[inline]

@@ -10,7 +10,7 @@
 use tenantstore_chunks::TimeRange;
 
 use crate::Malformed;
-use crate::protobuf::decode::{Cause, Fault, Field, Fields};
+use crate::protobuf::decode::{Cause, Field, Fields, WireFault};
 
 /// Queries and matchers in one request. Each can take 2 bytes on the wire, and takes far more once decoded.
 const MAX_PARTS: u32 = 1 << 16;
@@ -83,13 +83,13 @@ impl ReadRequest {
 struct Parts(u32);
 
 impl Parts {
-    fn admit<'a>(&mut self, field: &Field<'a>) -> Result<&'a [u8], Fault> {
+    fn admit<'a>(&mut self, field: &Field<'a>) -> Result<&'a [u8], WireFault> {
         self.0 += 1;
         if self.0 > MAX_PARTS { Err(field.fault(Cause::TooManyMatchers(MAX_PARTS))) } else { field.bytes() }
     }
 }
 
-fn request(message: &[u8]) -> Result<(Vec<ReadQuery>, Option<ResponseType>), Fault> {
+fn request(message: &[u8]) -> Result<(Vec<ReadQuery>, Option<ResponseType>), WireFault> {
     let (mut queries, mut parts) = (Vec::new(), Parts(0));
     let (mut response, mut lists_types) = (None, false);
     let mut fields = Fields::of(message);
@@ -110,7 +110,7 @@ fn request(message: &[u8]) -> Result<(Vec<ReadQuery>, Option<ResponseType>), Fau
     Ok((queries, if lists_types { response } else { Some(ResponseType::Samples) }))
 }
 
-fn query(message: &[u8], parts: &mut Parts) -> Result<ReadQuery, Fault> {
+fn query(message: &[u8], parts: &mut Parts) -> Result<ReadQuery, WireFault> {
     let mut range = TimeRange { min_ms: 0, max_ms: 0 };
     let mut matchers = Vec::new();
     let mut hints = Hints::default();
@@ -130,7 +130,7 @@ fn query(message: &[u8], parts: &mut Parts) -> Result<ReadQuery, Fault> {
     Ok(ReadQuery { range, matchers, series_only: hints.series_only })
 }
 
-fn matcher(message: &[u8]) -> Result<LabelMatcher, Fault> {
+fn matcher(message: &[u8]) -> Result<LabelMatcher, WireFault> {
     let (mut kind, mut name, mut value) = (0, "", "");
     let mut fields = Fields::of(message);
     while let Some(field) = fields.read()? {
@@ -146,7 +146,7 @@ fn matcher(message: &[u8]) -> Result<LabelMatcher, Fault> {
         1 => MatcherKind::NotEqual,
         2 => MatcherKind::Regex,
         3 => MatcherKind::NotRegex,
-        _ => return Err(Fault::at(message, Cause::MatcherType(kind))),
+        _ => return Err(WireFault::at(message, Cause::MatcherType(kind))),
     };
     Ok(LabelMatcher { kind, name: name.to_owned(), value: value.to_owned() })
 }
@@ -159,7 +159,7 @@ struct Hints {
 }
 
 impl Hints {
-    fn merge(&mut self, message: &[u8]) -> Result<(), Fault> {
+    fn merge(&mut self, message: &[u8]) -> Result<(), WireFault> {
         let mut fields = Fields::of(message);
         while let Some(field) = fields.read()? {
             match field.number {

@@ -8,6 +8,7 @@
 //! | label | 1 name, 2 value |
 //! | sample | 1 value, 2 timestamp |
 
+use super::labels::{Labels, put_labels};
 use std::ops::Range;
 
 use tenantstore_chunks::{Histogram, Sample, Value};
@@ -83,14 +84,16 @@ impl SampledResponse {
         self.histograms.extend_from_slice(&self.scratch);
     }
 
-    /// Ends the current series, whose `labels` are already in protobuf. One without samples is left out, unless
-    /// `keep_if_empty`.
-    pub fn end_series(&mut self, labels: &[u8], keep_if_empty: bool) {
+    /// Ends the current series. One without samples is left out, unless `keep_if_empty`.
+    pub fn end_series<'l>(&mut self, labels: impl Labels<'l>, keep_if_empty: bool) {
         let samples_len = self.floats.len() + self.histograms.len();
         if samples_len > 0 || keep_if_empty {
             self.scratch.clear();
-            put_header(&mut self.scratch, 1, labels.len() + samples_len);
-            for part in [&self.scratch, labels, &self.floats, &self.histograms] {
+            put_labels(&mut self.scratch, labels);
+            let labels_len = self.scratch.len();
+            put_header(&mut self.scratch, 1, labels_len + samples_len);
+            let (labels, header) = self.scratch.split_at(labels_len);
+            for part in [header, labels, &self.floats, &self.histograms] {
                 self.block.write(part);
             }
             self.floats.clear();

@@ -7,27 +7,53 @@
 //! | label | 1 name, 2 value |
 //! | chunk | 1 first time, 2 last time, 3 encoding, 4 data |
 
+use super::labels::{Labels, labels_len, put_labels};
 use crc_fast::{CrcAlgorithm, Digest};
-use tenantstore_chunks::{ChunkList, ChunkView};
+use tenantstore_chunks::{ChunkList, ChunkView, Encoding};
 
 use crate::protobuf::encode::{bytes_len, delimited_len, put_header, put_uint, put_varint, uint_len, varint_len};
 
 const CHECKSUM_LEN: usize = 4;
 
-/// Appends one frame that holds one whole series. Its `labels` are already in protobuf, and its chunks must be
-/// in time order, without overlap.
+/// The encodings that remote read knows, with their numbers.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum WireEncoding {
+    /// Floats.
+    Xor = 1,
+    /// Histograms with integer counts.
+    Histogram = 2,
+    /// Histograms with float counts.
+    FloatHistogram = 3,
+    /// Floats with start timestamps.
+    Xor2 = 4,
+}
+
+/// A stored encoding that remote read lacks must be converted before it comes here.
+impl From<Encoding> for WireEncoding {
+    fn from(stored: Encoding) -> Self {
+        match stored {
+            Encoding::Xor => Self::Xor,
+            Encoding::Histogram => Self::Histogram,
+            Encoding::FloatHistogram => Self::FloatHistogram,
+            Encoding::Xor2 => Self::Xor2,
+        }
+    }
+}
+
+/// Appends one frame that holds one whole series. Its chunks must be in time order, without overlap.
 ///
 /// Prometheus reads only the first series of a frame, and does not rejoin a series that spans several.
-pub fn append_frame(out: &mut Vec<u8>, query_index: usize, labels: &[u8], chunks: &ChunkList) {
+pub fn append_frame<'l>(out: &mut Vec<u8>, query_index: usize, labels: impl Labels<'l>, chunks: &ChunkList) {
     let query_index = query_index as u64;
-    let series_len = labels.len() + chunks.iter().map(|chunk| delimited_len(chunk_len(chunk))).sum::<usize>();
+    let labels_len = labels_len(labels.clone());
+    let series_len = labels_len + chunks.iter().map(|chunk| delimited_len(chunk_len(chunk))).sum::<usize>();
     let message_len = delimited_len(series_len) + uint_len(query_index);
     out.reserve(varint_len(message_len as u64) + CHECKSUM_LEN + message_len);
     put_varint(out, message_len as u64);
     out.extend_from_slice(&[0; CHECKSUM_LEN]);
     let message_start = out.len();
     put_header(out, 1, series_len);
-    out.extend_from_slice(labels);
+    put_labels(out, labels);
     chunks.iter().for_each(|chunk| put_chunk(out, chunk));
     put_uint(out, 2, query_index);
     let checksum = crc_fast::crc32_iscsi(&out[message_start..]);
@@ -62,13 +88,14 @@ impl FrameSurvey {
     }
 
     /// Appends the frame up to its first chunk. A series without chunks gets no frame.
-    pub fn begin(mut self, out: &mut Vec<u8>, labels: &[u8]) -> Option<FrameSender> {
+    pub fn begin<'l>(mut self, out: &mut Vec<u8>, labels: impl Labels<'l>) -> Option<FrameSender> {
         if self.chunks_len == 0 {
             return None;
         }
         let (mut start, mut end) = (Vec::new(), Vec::new());
-        put_header(&mut start, 1, labels.len() + self.chunks_len);
-        start.extend_from_slice(labels);
+        let labels_len = labels_len(labels.clone());
+        put_header(&mut start, 1, labels_len + self.chunks_len);
+        put_labels(&mut start, labels);
         put_uint(&mut end, 2, self.query_index);
         self.digest.update(&end);
         let mut digest = Digest::new(CrcAlgorithm::Crc32Iscsi);
@@ -121,7 +148,7 @@ fn put_chunk_head(out: &mut Vec<u8>, chunk: ChunkView<'_>) {
     put_header(out, 2, chunk_len(chunk));
     put_uint(out, 1, chunk.range.min_ms.cast_unsigned());
     put_uint(out, 2, chunk.range.max_ms.cast_unsigned());
-    put_uint(out, 3, chunk.encoding as u64);
+    put_uint(out, 3, WireEncoding::from(chunk.encoding) as u64);
     if !chunk.data.is_empty() {
         put_header(out, 4, chunk.data.len());
     }
@@ -130,6 +157,6 @@ fn put_chunk_head(out: &mut Vec<u8>, chunk: ChunkView<'_>) {
 fn chunk_len(chunk: ChunkView<'_>) -> usize {
     uint_len(chunk.range.min_ms.cast_unsigned())
         + uint_len(chunk.range.max_ms.cast_unsigned())
-        + uint_len(chunk.encoding as u64)
+        + uint_len(WireEncoding::from(chunk.encoding) as u64)
         + bytes_len(chunk.data)
 }

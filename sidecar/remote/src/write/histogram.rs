@@ -6,7 +6,7 @@ use tenantstore_chunks::{Count, CountKind, Histogram, ResetHint, Sample, Span, V
 
 use super::{MAX_BUCKETS, release_if_large};
 use crate::WriteVersion;
-use crate::protobuf::decode::{Cause, Fault, Field, Fields, unzigzag};
+use crate::protobuf::decode::{Cause, Field, Fields, WireFault, unzigzag};
 
 /// Decodes one histogram after another into the same buffers.
 #[derive(Default)]
@@ -18,7 +18,7 @@ pub(super) struct HistogramDecoder {
 }
 
 impl HistogramDecoder {
-    pub(super) fn decode(&mut self, message: &[u8], version: WriteVersion) -> Result<Sample<'_>, Fault> {
+    pub(super) fn decode(&mut self, message: &[u8], version: WriteVersion) -> Result<Sample<'_>, WireFault> {
         let Self { histogram, negative_floats, positive_floats } = self;
         histogram.clear();
         negative_floats.clear();
@@ -74,7 +74,7 @@ impl HistogramDecoder {
 }
 
 /// A running count that goes negative wraps, and validation refuses it later.
-fn add_deltas(field: &Field<'_>, counts: &mut Vec<Count>) -> Result<(), Fault> {
+fn add_deltas(field: &Field<'_>, counts: &mut Vec<Count>) -> Result<(), WireFault> {
     let mut running = counts.last().map_or(0, |count| count.as_integer());
     field.varints(|delta| {
         running = running.wrapping_add_signed(unzigzag(delta));
@@ -83,12 +83,12 @@ fn add_deltas(field: &Field<'_>, counts: &mut Vec<Count>) -> Result<(), Fault> {
     check_length(field, counts)
 }
 
-fn add_doubles<T>(field: &Field<'_>, list: &mut Vec<T>, convert: impl Fn(f64) -> T) -> Result<(), Fault> {
+fn add_doubles<T>(field: &Field<'_>, list: &mut Vec<T>, convert: impl Fn(f64) -> T) -> Result<(), WireFault> {
     field.doubles(|value| push_bounded(list, convert(value)))?;
     check_length(field, list)
 }
 
-fn add_span(field: &Field<'_>, spans: &mut Vec<Span>) -> Result<(), Fault> {
+fn add_span(field: &Field<'_>, spans: &mut Vec<Span>) -> Result<(), WireFault> {
     spans.push(span(field.bytes()?)?);
     check_length(field, spans)
 }
@@ -100,11 +100,11 @@ fn push_bounded<T>(list: &mut Vec<T>, item: T) {
     }
 }
 
-fn check_length<T>(field: &Field<'_>, list: &[T]) -> Result<(), Fault> {
+fn check_length<T>(field: &Field<'_>, list: &[T]) -> Result<(), WireFault> {
     if list.len() > MAX_BUCKETS as usize { Err(field.fault(Cause::TooManyBuckets(MAX_BUCKETS))) } else { Ok(()) }
 }
 
-fn span(message: &[u8]) -> Result<Span, Fault> {
+fn span(message: &[u8]) -> Result<Span, WireFault> {
     let mut span = Span { offset: 0, length: 0 };
     let mut fields = Fields::of(message);
     while let Some(field) = fields.read()? {

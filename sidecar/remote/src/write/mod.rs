@@ -16,7 +16,7 @@ use std::mem;
 use tenantstore_chunks::Sample;
 
 use self::histogram::HistogramDecoder;
-use crate::protobuf::decode::Fault;
+use crate::protobuf::decode::WireFault;
 use crate::{BodyError, Malformed, WriteVersion};
 
 /// Far above any real series. A label can take 2 bytes on the wire and takes 32 here, so there has to be a bound.
@@ -119,7 +119,7 @@ impl WriteScanner {
         self.symbols = recycle(scan.symbols);
         self.histograms.release_large_buffers();
 
-        let stop = |fault: Fault| Stop { table_is_full: fault.is_too_many_symbols(), error: fault.within(message) };
+        let stop = |fault: WireFault| Stop { table_is_full: fault.is_too_many_symbols(), error: fault.within(message) };
         let advice = match (found.map_err(stop)?, version) {
             (Found::ThisVersion, _) => return Ok(()),
             (Found::OtherVersion, WriteVersion::V1) => {

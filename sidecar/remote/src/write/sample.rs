@@ -3,7 +3,7 @@
 use tenantstore_chunks::{Sample, Value};
 
 use crate::WriteVersion;
-use crate::protobuf::decode::{Fault, Fields, split_varint};
+use crate::protobuf::decode::{Fields, WireFault, split_varint};
 use crate::protobuf::{FIXED64, VARINT, key};
 
 const VALUE: u8 = key(1, FIXED64);
@@ -11,7 +11,7 @@ const TIME: u8 = key(2, VARINT);
 const START: u8 = key(3, VARINT);
 
 #[inline(always)]
-pub(super) fn decode(message: &[u8], version: WriteVersion) -> Result<Sample<'static>, Fault> {
+pub(super) fn decode(message: &[u8], version: WriteVersion) -> Result<Sample<'static>, WireFault> {
     match canonical(message, version) {
         Some(sample) => Ok(sample),
         None => general(message, version),
@@ -49,7 +49,7 @@ fn split_timestamp(bytes: &[u8]) -> Option<(i64, &[u8])> {
 }
 
 #[inline(never)]
-fn general(message: &[u8], version: WriteVersion) -> Result<Sample<'static>, Fault> {
+fn general(message: &[u8], version: WriteVersion) -> Result<Sample<'static>, WireFault> {
     let mut sample = Sample::float(0, 0.0);
     let mut fields = Fields::of(message);
     while let Some(field) = fields.read()? {

@@ -3,7 +3,7 @@
 use std::fmt::{self, Display};
 
 use super::{Label, MAX_LABELS};
-use crate::protobuf::decode::{Cause, Fault, Field};
+use crate::protobuf::decode::{Cause, Field, WireFault};
 
 /// How much of a metric name a problem repeats.
 const QUOTED_BYTES: usize = 100;
@@ -51,7 +51,7 @@ impl<'s, 'a> LabelResolver<'s, 'a> {
         Self { table, labels, name: None, problem: None }
     }
 
-    pub(super) fn add(&mut self, references: &Field<'_>) -> Result<(), Fault> {
+    pub(super) fn add(&mut self, references: &Field<'_>) -> Result<(), WireFault> {
         let mut too_many = false;
         references.varints(|reference| {
             let symbol = look_up(self.table, reference as u32).unwrap_or_else(|problem| {

@@ -10,7 +10,7 @@
 
 use super::{Found, Label, MAX_LABELS, Scan, sample};
 use crate::WriteVersion::V1;
-use crate::protobuf::decode::{Cause, Fault, Fields, for_each_field, split_field};
+use crate::protobuf::decode::{Cause, Fields, WireFault, for_each_field, split_field};
 use crate::protobuf::{BYTES, key};
 
 const ENTRY: u8 = key(1, BYTES);
@@ -19,7 +19,7 @@ const SAMPLE: u8 = key(2, BYTES);
 const NAME: u8 = key(1, BYTES);
 const VALUE: u8 = key(2, BYTES);
 
-pub(super) fn scan<'a>(scan: &mut Scan<'_, 'a>, message: &'a [u8]) -> Result<Found, Fault> {
+pub(super) fn scan<'a>(scan: &mut Scan<'_, 'a>, message: &'a [u8]) -> Result<Found, WireFault> {
     let (mut own_fields, mut v2_fields) = (false, false);
     let mut fields = Fields::of(message);
     loop {
@@ -41,7 +41,7 @@ pub(super) fn scan<'a>(scan: &mut Scan<'_, 'a>, message: &'a [u8]) -> Result<Fou
 
 /// The fast path is labels, then one float sample. Anything else goes on from the labels read so far.
 #[inline(always)]
-fn entry<'a>(scan: &mut Scan<'_, 'a>, message: &'a [u8]) -> Result<(), Fault> {
+fn entry<'a>(scan: &mut Scan<'_, 'a>, message: &'a [u8]) -> Result<(), WireFault> {
     scan.labels.clear();
     let mut rest = message;
     // A message this short cannot hold too many labels, so the loop need not count them.
@@ -72,7 +72,7 @@ fn split_short_label(bytes: &[u8]) -> Option<(Label<'_>, &[u8])> {
 }
 
 #[inline(never)]
-fn rest_of_entry<'a>(scan: &mut Scan<'_, 'a>, message: &'a [u8]) -> Result<(), Fault> {
+fn rest_of_entry<'a>(scan: &mut Scan<'_, 'a>, message: &'a [u8]) -> Result<(), WireFault> {
     let (mut floats, mut exemplars, mut histograms) = (false, false, false);
     let mut fields = Fields::of(message);
     while let Some(field) = fields.read()? {
@@ -101,9 +101,9 @@ fn rest_of_entry<'a>(scan: &mut Scan<'_, 'a>, message: &'a [u8]) -> Result<(), F
     Ok(())
 }
 
-fn add_label<'a>(labels: &mut Vec<Label<'a>>, message: &'a [u8]) -> Result<(), Fault> {
+fn add_label<'a>(labels: &mut Vec<Label<'a>>, message: &'a [u8]) -> Result<(), WireFault> {
     if labels.len() == MAX_LABELS as usize {
-        return Err(Fault::at(message, Cause::TooManyLabels(MAX_LABELS)));
+        return Err(WireFault::at(message, Cause::TooManyLabels(MAX_LABELS)));
     }
     let mut label: Label<'a> = (&[], &[]);
     let mut fields = Fields::of(message);
@@ -118,7 +118,7 @@ fn add_label<'a>(labels: &mut Vec<Label<'a>>, message: &'a [u8]) -> Result<(), F
     Ok(())
 }
 
-fn exemplar<'a>(scan: &mut Scan<'_, 'a>, message: &'a [u8]) -> Result<(), Fault> {
+fn exemplar<'a>(scan: &mut Scan<'_, 'a>, message: &'a [u8]) -> Result<(), WireFault> {
     scan.labels.clear();
     let (mut value, mut time_ms) = (0.0, 0);
     let mut fields = Fields::of(message);
@@ -134,7 +134,7 @@ fn exemplar<'a>(scan: &mut Scan<'_, 'a>, message: &'a [u8]) -> Result<(), Fault>
     Ok(())
 }
 
-fn metadata<'a>(scan: &mut Scan<'_, 'a>, message: &'a [u8]) -> Result<(), Fault> {
+fn metadata<'a>(scan: &mut Scan<'_, 'a>, message: &'a [u8]) -> Result<(), WireFault> {
     let mut kind = 0;
     let [mut family, mut help, mut unit]: [&[u8]; 3] = [&[]; 3];
     let mut fields = Fields::of(message);

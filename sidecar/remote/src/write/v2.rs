@@ -13,7 +13,7 @@ use super::family::{self, Contents, Family};
 use super::symbols::{self, BadEntry, LabelResolver};
 use super::{Found, MAX_LABELS, Scan, sample};
 use crate::WriteVersion::V2;
-use crate::protobuf::decode::{Cause, Fault, Fields, for_each_field, split_field, split_varint};
+use crate::protobuf::decode::{Cause, Fields, WireFault, for_each_field, split_field, split_varint};
 use crate::protobuf::{BYTES, VARINT, key};
 
 const SYMBOL: u8 = key(4, BYTES);
@@ -22,7 +22,7 @@ const REFERENCES: u8 = key(1, BYTES);
 const SAMPLE: u8 = key(2, BYTES);
 const METADATA: u8 = key(5, BYTES);
 
-pub(super) fn scan<'a>(scan: &mut Scan<'_, 'a>, message: &'a [u8]) -> Result<Found, Fault> {
+pub(super) fn scan<'a>(scan: &mut Scan<'_, 'a>, message: &'a [u8]) -> Result<Found, WireFault> {
     let mut rest = message;
     while let Some((symbol, after)) = split_field(rest, SYMBOL) {
         add_symbol(scan, symbol)?;
@@ -56,9 +56,9 @@ pub(super) fn scan<'a>(scan: &mut Scan<'_, 'a>, message: &'a [u8]) -> Result<Fou
 }
 
 #[inline(always)]
-fn add_symbol<'a>(scan: &mut Scan<'_, 'a>, symbol: &'a [u8]) -> Result<(), Fault> {
+fn add_symbol<'a>(scan: &mut Scan<'_, 'a>, symbol: &'a [u8]) -> Result<(), WireFault> {
     if scan.symbols.len() == scan.max_symbols as usize {
-        return Err(Fault::at(symbol, Cause::TooManySymbols(scan.max_symbols)));
+        return Err(WireFault::at(symbol, Cause::TooManySymbols(scan.max_symbols)));
     }
     scan.symbols.push(symbol);
     Ok(())
@@ -112,7 +112,7 @@ fn describe<'a>(scan: &mut Scan<'_, 'a>, family: Family<'a>, kind: i32, (help, u
 }
 
 #[inline(never)]
-fn general_entry<'a>(scan: &mut Scan<'_, 'a>, message: &'a [u8]) -> Result<(), Fault> {
+fn general_entry<'a>(scan: &mut Scan<'_, 'a>, message: &'a [u8]) -> Result<(), WireFault> {
     let (mut floats, mut histograms, mut exemplars) = (0_u32, 0_u32, false);
     let mut metadata = Metadata::default();
     let mut resolver = LabelResolver::new(&scan.symbols, &mut scan.labels);
@@ -178,7 +178,7 @@ fn general_entry<'a>(scan: &mut Scan<'_, 'a>, message: &'a [u8]) -> Result<(), F
 }
 
 /// Returns the value and the time, and leaves the labels in `scan`.
-fn exemplar<'a>(scan: &mut Scan<'_, 'a>, message: &'a [u8]) -> Result<Result<(f64, i64), BadEntry>, Fault> {
+fn exemplar<'a>(scan: &mut Scan<'_, 'a>, message: &'a [u8]) -> Result<Result<(f64, i64), BadEntry>, WireFault> {
     let (mut value, mut time_ms) = (0.0, 0);
     let mut resolver = LabelResolver::new(&scan.symbols, &mut scan.labels);
     let mut fields = Fields::of(message);
@@ -218,7 +218,7 @@ impl Metadata {
     }
 
     /// A message field that occurs twice is merged, field by field.
-    fn merge(&mut self, message: &[u8]) -> Result<(), Fault> {
+    fn merge(&mut self, message: &[u8]) -> Result<(), WireFault> {
         let mut fields = Fields::of(message);
         while let Some(field) = fields.read()? {
             match field.number {

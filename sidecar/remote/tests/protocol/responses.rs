@@ -2,6 +2,7 @@
 
 use fastrand::Rng;
 use tenantstore_chunks::{Buckets, ChunkList, Count, CountKind, Histogram, ResetHint, Sample, Span};
+use tenantstore_remote::Labels;
 use tenantstore_remote::messages::{
     self, Chunk, ChunkedReadResponse, ChunkedSeries, Label, Message, QueryResult, ReadResponse, TimeSeries,
 };
@@ -17,8 +18,8 @@ fn labels(rng: &mut Rng) -> Vec<Label> {
     list(rng, 5, |rng| Label::new(text(rng), text(rng)))
 }
 
-fn in_protobuf(labels: &[Label]) -> Vec<u8> {
-    TimeSeries { labels: labels.to_vec(), ..TimeSeries::default() }.encode_to_vec()
+fn pairs(labels: &[Label]) -> impl Labels<'_> {
+    labels.iter().map(|label| (str::from_utf8(&label.name).unwrap(), str::from_utf8(&label.value).unwrap()))
 }
 
 fn double(rng: &mut Rng) -> f64 {
@@ -64,12 +65,7 @@ fn frames_equal_prost() {
         for frame in &frames {
             let mut chunks = ChunkList::default();
             frame.chunked_series[0].chunks.iter().for_each(|chunk| chunks.push(chunk.view().unwrap()));
-            append_frame(
-                &mut encoded,
-                frame.query_index as usize,
-                &in_protobuf(&frame.chunked_series[0].labels),
-                &chunks,
-            );
+            append_frame(&mut encoded, frame.query_index as usize, pairs(&frame.chunked_series[0].labels), &chunks);
 
             let message = frame.encode_to_vec();
             prost::encode_length_delimiter(message.len(), &mut expected).unwrap();
@@ -104,7 +100,7 @@ fn add_series(rng: &mut Rng, response: &mut SampledResponse, max_samples: usize)
         }
     }
     let keep_if_empty = rng.bool();
-    response.end_series(&in_protobuf(&series.labels), keep_if_empty);
+    response.end_series(pairs(&series.labels), keep_if_empty);
     (samples > 0 || keep_if_empty).then_some(series)
 }
 
@@ -130,7 +126,20 @@ fn a_sampled_response_keeps_the_sign_of_zero() {
     let mut response = SampledResponse::default();
     response.begin_query();
     response.sample(Sample::float(1, -0.0));
-    response.end_series(&in_protobuf(&[Label::new("a", "b")]), false);
+    response.end_series(pairs(&[Label::new("a", "b")]), false);
     let decoded: ReadResponse = messages::from_body(&response.finish().unwrap()).unwrap();
     assert!(decoded.results[0].timeseries[0].samples[0].value.is_sign_negative());
+}
+
+#[test]
+fn labels_of_any_length_have_the_bytes_that_prost_writes() {
+    let text: String = (0..16_400).map(|at| char::from(b'a' + (at % 23) as u8)).collect();
+    let lens = || (0..135).chain(16_370..16_390);
+    for (name_len, value_len) in lens().flat_map(|name| lens().map(move |value| (name, value))) {
+        let labels = vec![Label::new("a", "1"), Label::new(&text[1..1 + name_len], &text[2..2 + value_len])];
+        let mut frame = Vec::new();
+        append_frame(&mut frame, 0, pairs(&labels), &ChunkList::default());
+        let series = ChunkedSeries { labels, chunks: Vec::new() };
+        assert!(frame.ends_with(&series.encode_length_delimited_to_vec()), "{name_len}, {value_len}");
+    }
 }

@@ -14,7 +14,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use tenantstore_crds::Limits;
 
-pub(crate) use budget::{Budget, Charge, Rank, Shortage};
+pub(crate) use budget::{Budget, Charge, Rank};
 pub(crate) use limit::{LimitCounts, RequestLimit};
 pub(crate) use sizes::{PushSizes, ReadSizes};
 pub(crate) use timer::{Timeouts, Timer};
@@ -53,8 +53,6 @@ pub(crate) struct Admission {
     pub(crate) pushes: Arc<Budget>,
     /// Bodies and parameters of all other requests.
     pub(crate) read_bodies: Arc<Budget>,
-    /// Queries, matchers and answers.
-    pub(crate) reads: Arc<Budget>,
     pub(crate) refusals: LimitCounts,
     connection_bytes: usize,
     /// The most connections that the limit on open files allows.
@@ -80,7 +78,6 @@ impl Admission {
             push_bodies: Budget::new(0),
             pushes: Budget::new(0),
             read_bodies: Budget::new(0),
-            reads: Budget::new(0),
             refusals: LimitCounts::default(),
             connection_bytes,
             descriptors: descriptors - SPARE_DESCRIPTORS.min(descriptors / 2),
@@ -107,11 +104,10 @@ impl Admission {
         self.push_bodies.set_capacity(bodies);
         self.max_request_bytes.store(saturate(limits.max_request_bytes.bytes()).min(bodies), Relaxed);
 
-        // The engine has the other half, for the series that reads have matched.
+        // Bodies get an eighth of the share. The rest is the engine's pool, from which answers are reserved too.
         let read_share = shares.reads / 2;
         self.read_share.store(read_share, Relaxed);
         self.read_bodies.set_capacity(read_share / 4);
-        self.reads.set_capacity(read_share / 4 * 3);
         let reads = (limits.max_concurrent_reads.get() as usize).min(self.read_sizes().at_once);
         self.max_concurrent_reads.store(reads, Relaxed);
     }

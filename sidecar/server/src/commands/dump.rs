@@ -8,7 +8,7 @@ use anyhow::{Context, Result, ensure};
 use indicatif::ProgressBar;
 use std::io::{self, BufWriter, IsTerminal, Write};
 use std::time::Duration;
-use tenantstore_engine::{Engine, Environment, Query, ReadScratch, Selection, StorageError};
+use tenantstore_engine::{Engine, Environment, Query, ReadContext, ReadScratch, SortedSeries, StorageError};
 
 pub(crate) fn dump(options: DumpOptions) -> Result<Finding> {
     let range = syntax::time_range(options.start, options.end);
@@ -21,7 +21,7 @@ pub(crate) fn dump(options: DumpOptions) -> Result<Finding> {
     };
     progress.enable_steady_tick(Duration::from_millis(200));
     let engine = Engine::open_read_only(&options.data.path, Environment::default())?;
-    match print(engine.select(Query::new(options.selectors, range)), &progress)? {
+    match print(engine.select(Query::new(options.selectors, range), &ReadContext::new(true)), &progress)? {
         // The reader, such as `head`, has seen enough.
         Err(error) if error.kind() == io::ErrorKind::BrokenPipe => {}
         written => written.context("cannot write the samples")?,
@@ -31,13 +31,13 @@ pub(crate) fn dump(options: DumpOptions) -> Result<Finding> {
 }
 
 /// The inner result is that of writing.
-fn print(mut selection: Selection, progress: &ProgressBar) -> Result<io::Result<()>, StorageError> {
+fn print(mut selection: SortedSeries, progress: &ProgressBar) -> Result<io::Result<()>, StorageError> {
     let (mut out, mut scratch, mut written) = (BufWriter::new(io::stdout().lock()), ReadScratch::default(), Ok(()));
     while written.is_ok()
         && let Some(mut series) = selection.next(&mut scratch)?
     {
-        let labels = series.labels().to_string();
-        series.for_each(|sample| {
+        let labels = series.labels.to_string();
+        series.samples.for_each(|sample| {
             if written.is_ok() {
                 written = writeln!(out, "{labels} {} {}", ValueText(sample.value), sample.time_ms);
             }

@@ -4,20 +4,20 @@ use super::SharedState;
 use super::envelope::{self, LabelsJson};
 use super::params::Params;
 use super::stream;
-use crate::service::{BatchSource, Error, ReadPlan, Rest, Result};
+use crate::service::{Allowance, BatchSource, Error, ReadPlan, Reader, Rest, Result};
 use crate::syntax;
 use axum::extract::rejection::PathRejection;
 use axum::extract::{Path, State};
 use axum::http::header::CONTENT_TYPE;
 use axum::response::{IntoResponse, Response};
 use serde::{Serialize, Serializer};
-use tenantstore_engine::{Exemplar, ReadScratch, Selection};
+use tenantstore_engine::{Exemplar, ReadScratch, SortedSeries};
 
 pub(super) async fn label_names(State(shared): SharedState, params: Params) -> Result<Response> {
-    let (read, limit) = (shared.service.query()?, params.limit()?);
+    let (read, limit) = (shared.service.query(params.partial_response()?)?, params.limit()?);
     let work = read.run(move |reader, mut allowance| {
         let query = params.series_query(reader, &mut allowance)?;
-        envelope::list(&reader.label_names(&query)?, limit, allowance)
+        texts(reader.label_names(&query)?, limit, reader, allowance)
     });
     work.await
 }
@@ -29,27 +29,35 @@ pub(super) async fn label_values(
 ) -> Result<Response> {
     let name = name.ok().map(|Path(name)| syntax::unescape_name(&name).into_owned()).filter(|name| !name.is_empty());
     let name = name.ok_or_else(|| Error::bad_input("the label name in the path is empty, or not UTF-8"))?;
-    let (read, limit) = (shared.service.query()?, params.limit()?);
+    let (read, limit) = (shared.service.query(params.partial_response()?)?, params.limit()?);
     let work = read.run(move |reader, mut allowance| {
         let query = params.series_query(reader, &mut allowance)?;
-        envelope::list(&reader.label_values(&name, &query)?, limit, allowance)
+        texts(reader.label_values(&name, &query)?, limit, reader, allowance)
     });
     work.await
 }
 
+/// The list stays in memory while its answer is written.
+fn texts(list: Vec<String>, limit: usize, reader: &Reader, allowance: Allowance) -> Result<Response> {
+    let mut for_list = allowance.sibling();
+    for_list.keep(size_of_val(&list[..]) + list.iter().map(String::len).sum::<usize>())?;
+    envelope::list(&list, limit, reader, allowance)
+}
+
 pub(super) async fn series(State(shared): SharedState, params: Params) -> Result<Response> {
     params.require_selector()?;
-    let (read, limit) = (shared.service.query()?, params.limit()?);
+    let (read, limit) = (shared.service.query(params.partial_response()?)?, params.limit()?);
     let work = read.run_streaming(move |reader, mut allowance| {
         let selection = reader.select(params.series_query(reader, &mut allowance)?);
-        let list = SeriesList { selection, scratch: ReadScratch::default(), written: 0, limit };
+        let list = SeriesList { reader: reader.clone(), selection, scratch: ReadScratch::default(), written: 0, limit };
         Ok(ReadPlan::Stream(Box::new(list), allowance))
     });
     Ok(([(CONTENT_TYPE, envelope::JSON_TYPE)], stream::body(work.await?)).into_response())
 }
 
 struct SeriesList {
-    selection: Selection,
+    reader: Reader,
+    selection: SortedSeries,
     scratch: ReadScratch,
     written: usize,
     limit: usize,
@@ -57,22 +65,23 @@ struct SeriesList {
 
 impl BatchSource for SeriesList {
     fn write_next(&mut self, out: &mut Vec<u8>) -> Result<Rest> {
+        let next = self.selection.next(&mut self.scratch)?;
         if self.written == 0 {
             out.extend_from_slice(envelope::OPENING);
             out.push(b'[');
         }
-        match self.selection.next(&mut self.scratch)? {
+        match next {
             Some(series) if self.written < self.limit => {
                 if self.written > 0 {
                     out.push(b',');
                 }
                 self.written += 1;
-                envelope::append(out, &LabelsJson(series.labels()))?;
+                envelope::append(out, &LabelsJson(series.labels))?;
                 Ok(Rest::More)
             }
             beyond_limit => {
                 out.push(b']');
-                out.extend_from_slice(envelope::closing(beyond_limit.is_some()));
+                out.extend_from_slice(envelope::closing(beyond_limit.is_some(), self.reader.warnings()).as_bytes());
                 Ok(Rest::Nothing)
             }
         }
@@ -110,7 +119,7 @@ impl<'a> From<&'a Exemplar> for ExemplarJson<'a> {
 }
 
 pub(super) async fn exemplars(State(shared): SharedState, params: Params) -> Result<Response> {
-    let read = shared.service.query()?;
+    let read = shared.service.query(params.partial_response()?)?;
     let work = read.run_copying(move |reader, mut allowance| {
         let (range, limit) = (params.ordered_range()?, params.limit()?);
         let selectors = reader.compile(&mut allowance, |compiler| {
@@ -129,7 +138,7 @@ pub(super) async fn exemplars(State(shared): SharedState, params: Params) -> Res
             series_labels: LabelsJson(&series.labels),
             exemplars: &series.exemplars,
         });
-        envelope::list(&found.collect::<Vec<_>>(), limit, allowance)
+        envelope::list(&found.collect::<Vec<_>>(), limit, reader, allowance)
     });
     work.await
 }

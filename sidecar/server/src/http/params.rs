@@ -84,6 +84,11 @@ impl Params {
         }
     }
 
+    /// Whether the client would rather have what is intact than an error. The name is Thanos's.
+    pub(super) fn partial_response(&self) -> Result<bool> {
+        self.flag("partial_response")
+    }
+
     /// The most results to return. `limit=0` means all.
     pub(super) fn limit(&self) -> Result<usize> {
         match self.integer("limit")? {

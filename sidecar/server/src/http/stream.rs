@@ -66,7 +66,7 @@ mod tests {
         service.set_max_open_streams(1);
         let service = Arc::new(service);
         let handler = move |Path(number)| async move {
-            let read = service.query().unwrap();
+            let read = service.query(false).unwrap();
             let output = read.run_streaming(move |_, allowance| Ok(ReadPlan::Stream(source(number), allowance))).await;
             output.map(body).map_err(|error| Failure::from(error).into_text())
         };

@@ -26,7 +26,7 @@ pub(super) async fn metadata(State(shared): SharedState, params: Params) -> Resu
     let bound = |limit: Option<i64>| limit.and_then(|limit| usize::try_from(limit).ok()).unwrap_or(usize::MAX);
     let max_families = bound(params.integer("limit")?);
     let max_per_family = bound(params.integer("limit_per_metric")?.filter(|&limit| limit != 0));
-    let read = shared.service.query()?;
+    let read = shared.service.query(false)?;
     let work = read.run_copying(move |reader, allowance| {
         let all = reader.metadata(params.get("metric"));
         let families = all.chunk_by(|a, b| a.family == b.family).take(max_families).map(|entries| {
@@ -35,7 +35,11 @@ pub(super) async fn metadata(State(shared): SharedState, params: Params) -> Resu
                 shown.map(|entry| MetadataJson { kind: entry.kind.as_str(), help: &entry.help, unit: &entry.unit });
             (&entries[0].family, shown.collect())
         });
-        envelope::measured(&families.collect::<BTreeMap<_, Vec<_>>>(), false, allowance)
+        envelope::measured(
+            &families.collect::<BTreeMap<_, Vec<_>>>(),
+            &envelope::closing(false, reader.warnings()),
+            allowance,
+        )
     });
     work.await
 }
@@ -45,7 +49,7 @@ pub(super) async fn tsdb_status(State(shared): SharedState, params: Params) -> R
     if top < 1 {
         return Err(Params::invalid("limit", "give a count of at least 1"));
     }
-    let read = shared.service.query()?;
+    let read = shared.service.query(false)?;
     let work = read.run_copying(move |reader, allowance| {
         let (stats, cardinality) = (reader.stats(), reader.cardinality(top.min(MAX_TOP) as usize)?);
         // No table has more rows than there are pairs.
@@ -66,7 +70,7 @@ pub(super) async fn tsdb_status(State(shared): SharedState, params: Params) -> R
             "memoryInBytesByLabelName": table(&cardinality.bytes_by_label),
             "seriesCountByLabelValuePair": table(&cardinality.series_by_pair),
         });
-        envelope::measured(&data, is_truncated, allowance)
+        envelope::measured(&data, &envelope::closing(is_truncated, Vec::new()), allowance)
     });
     work.await
 }

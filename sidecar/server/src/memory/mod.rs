@@ -30,7 +30,7 @@ pub(crate) struct Shares {
     pub(crate) head: usize,
     /// Pushes, from their first byte to their answer.
     pub(crate) requests: usize,
-    /// Half is the engine's, and half is for answers.
+    /// An eighth is for the bodies of requests, and the rest is the engine's pool.
     pub(crate) reads: usize,
     pub(crate) connections: usize,
 }
@@ -89,7 +89,7 @@ impl Memory {
         budget.head_bytes = head;
         // Series that a larger limit admitted may borrow from the other shares, which pressure then holds back.
         budget.start_bytes = most_for_head(self.limit_bytes());
-        (budget.queue_bytes, budget.read_bytes) = (requests / 2, reads / 2);
+        (budget.queue_bytes, budget.read_bytes) = (requests / 2, reads - reads / 8);
         budget
     }
 

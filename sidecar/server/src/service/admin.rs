@@ -10,7 +10,8 @@ const STILL_IN_BUCKET: &str = "if some of the deleted samples have been uploaded
 impl Service {
     /// Admits an admin's request, if the store is serving.
     pub(crate) fn admin(&self) -> Result<Admin> {
-        Ok(Admin { reader: Reader::new(&self.store)?, allowance: Allowance::new(&self.store.admission) })
+        let reader = Reader::new(&self.store, false)?;
+        Ok(Admin { allowance: reader.allowance(), reader })
     }
 }
 
@@ -28,7 +29,7 @@ impl Admin {
 
     /// Returns the snapshot's name.
     pub(crate) async fn snapshot(self, skip_head: bool) -> Result<String> {
-        let name = self.run(move |engine| engine.snapshot(!skip_head)).await?;
+        let name = self.run(move |engine| engine.save_snapshot(!skip_head)).await?;
         tracing::info!(name, skip_head, "took a snapshot");
         Ok(name)
     }

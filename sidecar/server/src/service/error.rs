@@ -144,9 +144,16 @@ impl From<Unavailable> for Error {
 impl From<StorageError> for Error {
     fn from(error: StorageError) -> Self {
         match error {
-            StorageError::Stopping | StorageError::Io { .. } | StorageError::Log(_) => Self::unavailable(error),
+            StorageError::Stopping
+            | StorageError::Cancelled
+            | StorageError::SnapshotExpired
+            | StorageError::Io { .. }
+            | StorageError::Wal(_) => Self::unavailable(error),
             StorageError::ReadsBusy => Self::unavailable(error).because(RequestLimit::ReadsBusy),
             StorageError::ReadTooLarge { .. } => Self::bad_input(error).because(RequestLimit::ReadBytes),
+            StorageError::Incomplete(_) => {
+                Self::internal(format_args!("{error}; restore or acknowledge that, or ask with partial_response=true"))
+            }
             _ => Self::internal(error),
         }
     }

@@ -109,7 +109,9 @@ fn a_reader_that_takes_nothing_loses_its_connection_and_its_memory() {
         let mut connection = server.begin(&wide_read(&server, kind));
         wait_until("it is given up", || server.refused("slow_client") == count);
         let admission = &server.store.admission;
-        wait_until("it holds nothing", || admission.connections.used() + admission.reads.used() == 0);
+        wait_until("it holds nothing", || {
+            admission.connections.used() + server.store.serving_engine().unwrap().read_memory().reserved_bytes() == 0
+        });
         assert_eq!(connection.0.read_to_end(&mut Vec::new()).unwrap_err().kind(), ErrorKind::ConnectionReset);
     }
 }

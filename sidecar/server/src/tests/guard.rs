@@ -87,12 +87,17 @@ fn every_share_follows_a_limit_that_changes() {
         gauges.map(|name| server.metric(name) as usize / MIB)
     };
     let admission = &server.store.admission;
-    let of_reads =
-        || (admission.reads.capacity() / MIB, admission.max_concurrent_reads(), admission.read_sizes().batch >> 10);
+    let of_reads = || {
+        (
+            server.store.serving_engine().unwrap().read_memory().limit_bytes() / MIB,
+            admission.max_concurrent_reads(),
+            admission.read_sizes().batch >> 10,
+        )
+    };
     resize(1024);
-    assert_eq!((in_mib(), of_reads()), ([1024, 272, 63, 38], (58, 16, 256)));
+    assert_eq!((in_mib(), of_reads()), ([1024, 272, 63, 38], (137, 16, 256)));
     resize(256);
-    assert_eq!((in_mib(), of_reads()), ([256, 62, 14, 8], (13, 9, 72)));
+    assert_eq!((in_mib(), of_reads()), ([256, 62, 14, 8], (31, 9, 72)));
     assert_eq!(admission.push_sessions.capacity() / admission.session_bytes, 106);
 
     // Each of these series counts some 75 kB, and together they pass the share of 64 MiB.

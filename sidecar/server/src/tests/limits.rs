@@ -200,14 +200,17 @@ fn a_small_store_refuses_reads_that_it_cannot_hold() {
     let hosts = Vec::from_iter((0..3000).map(|n| format!("host-{n}\\.example"))).join("|");
     server.call(&pattern(&hosts, 1)).expect(200);
     server.call(&pattern(r"\pL{5}", 1)).expect(200);
-    wait_until("all capacity is free", || server.store.admission.reads.used() == 0);
+    wait_until("all capacity is free", || server.store.serving_engine().unwrap().read_memory().reserved_bytes() == 0);
 }
 
 #[test]
 fn a_look_up_takes_memory_for_its_answer() {
     let server = Setup::default().start();
     wide_read(&server, ReadRequest::SAMPLES);
-    server.store.admission.reads.set_capacity(300_000);
+    // The list of the values takes 400 kB, which leaves too little for an answer with all of them.
+    let mut settings = tenantstore_engine::Settings::default();
+    settings.memory.read_bytes = 700_000;
+    server.store.serving_engine().unwrap().apply_settings(settings);
     assert!(server.get("/api/v1/label/n/values").expect(400).text().contains("memory limit"));
     server.get("/api/v1/label/n/values?limit=50").expect(200);
 }
@@ -221,8 +224,8 @@ fn unread_streams_leave_capacity_for_pushes_and_narrow_reads() {
         let head = connection.receive_head().unwrap();
         (head.status == 200).then_some((head, connection))
     };
-    let mut stalled: Vec<_> = std::iter::from_fn(stall).take(100).collect();
-    assert!((60..100).contains(&stalled.len()), "{} streams", stalled.len());
+    let mut stalled: Vec<_> = std::iter::from_fn(stall).take(250).collect();
+    assert!((120..250).contains(&stalled.len()), "{} streams", stalled.len());
     assert_eq!(server.refused("reads_busy"), 1.0);
 
     server.call(&push_of("large", 3 << 20)).expect(204);
@@ -232,7 +235,7 @@ fn unread_streams_leave_capacity_for_pushes_and_narrow_reads() {
     connection.receive_body(&mut response).unwrap();
     assert_eq!(from_frames(&response.body).unwrap().len(), 100 * 100);
     drop(stalled);
-    wait_until("all capacity is free", || server.store.admission.reads.used() == 0);
+    wait_until("all capacity is free", || server.store.serving_engine().unwrap().read_memory().reserved_bytes() == 0);
 }
 
 #[test]

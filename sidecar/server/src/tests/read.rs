@@ -1,9 +1,8 @@
 use super::*;
 use tenantstore_chunks::Encoding;
-use tenantstore_engine::LabelSet;
 use tenantstore_remote::STREAMED_CONTENT_TYPE;
 use tenantstore_remote::messages::{
-    Label, LabelMatcher, Message, Query, ReadHints, ReadRequest, ReadResponse, TimeSeries, from_body, from_frames,
+    Label, LabelMatcher, Query, ReadHints, ReadRequest, ReadResponse, TimeSeries, from_body, from_frames,
 };
 
 const BOTH_TYPES: [i32; 2] = [ReadRequest::SAMPLES, ReadRequest::STREAMED];
@@ -55,20 +54,6 @@ fn each_query_of_a_request_gets_its_own_answer() {
         let found = series_of(server.call(&Request::read(response_type, queries.clone())));
         assert_eq!(found, ["0: m a=2 (2)", "2: m a=1 (2)", "3: m a=1 (2)", "3: m a=2 (2)", "5: m a=2 (2)"]);
         assert_eq!(series_of(server.call(&Request::read(response_type, [query(&[("a", "3")])]))), [""; 0]);
-    }
-}
-
-#[test]
-fn labels_of_any_length_have_the_bytes_that_prost_writes() {
-    let text: String = (0..16_400).map(|at| char::from(b'a' + (at % 23) as u8)).collect();
-    let lens = || (1..135).chain(16_370..16_390);
-    for (name_len, value_len) in lens().flat_map(|name| lens().map(move |value| (name, value))) {
-        // The labels before it leave room in the buffer, or not.
-        let own = (&text[1..=name_len], &text[2..2 + value_len]);
-        let labels: Vec<_> = [("a0", &text[..200]), ("a1", "1")].into_iter().take(name_len % 3).chain([own]).collect();
-        let set: LabelSet = labels.iter().copied().collect();
-        let labels = labels.into_iter().map(|(name, value)| Label::new(name, value)).collect();
-        assert!(set.as_protobuf() == TimeSeries { labels, ..TimeSeries::default() }.encode_to_vec(), "{own:?}");
     }
 }
 

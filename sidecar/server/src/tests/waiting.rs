@@ -2,8 +2,9 @@
 
 use super::limits::wide_read;
 use super::*;
-use crate::admission::{Charge, Timeouts};
+use crate::admission::Timeouts;
 use std::time::Duration;
+use tenantstore_engine::{ReadContext, Reservation};
 use tenantstore_remote::messages::{ReadRequest, from_frames};
 
 /// A small store whose reads soon give up waiting.
@@ -13,9 +14,9 @@ pub(super) fn with_impatient_reads() -> Setup {
     Setup { api, ..Setup::small() }
 }
 
-fn take_all_memory(server: &TestServer) -> Charge {
-    let mut others = Charge::on(server.store.admission.reads.clone());
-    others.force(server.store.admission.reads.capacity());
+fn take_all_memory(server: &TestServer) -> Reservation {
+    let mut others = ReadContext::default().reservation(server.store.serving_engine().unwrap().read_memory());
+    others.resize(others.pool().limit_bytes()).unwrap();
     others
 }
 

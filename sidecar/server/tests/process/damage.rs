@@ -3,7 +3,8 @@
 use crate::program::{Folder, PROGRAM, Process, Serving, files_under};
 use rustix::process::Signal;
 use std::fs;
-use tenantstore_test_client::{Request, at, wait_until};
+use tenantstore_remote::messages::ReadRequest;
+use tenantstore_test_client::{Request, at, query, wait_until};
 
 /// A store with one sample in a block and one in its log.
 fn filled() -> (Folder, Serving) {
@@ -46,6 +47,35 @@ fn a_lost_block_and_zeros_in_the_log_are_named_by_the_status_and_by_verify_until
     folder.serve(&[]).call(&Request::form("/api/v1/admin/damage/acknowledge", &[])).expect(204);
     folder.run(0, &["verify"]);
     assert_eq!(folder.serve(&[]).status()["problems"].to_string(), "[]");
+}
+
+#[test]
+fn reads_and_look_ups_name_a_lost_block_unless_they_accept_a_partial_response() {
+    let (folder, store) = filled();
+    store.stop();
+    let index = files_under(&folder.path("data")).into_iter().find(|file| file.ends_with("index")).unwrap();
+    let block = index.parent().unwrap();
+    fs::remove_dir_all(block).unwrap();
+    let (store, name) = (folder.serve(&[]), block.file_name().unwrap().to_str().unwrap());
+
+    let read = |kind, parameters: &str| {
+        let body = Request::read(kind, [query(&[("__name__", "a")])]).body;
+        store.call(&Request::new("POST", &format!("/api/v1/read{parameters}"), body))
+    };
+    for kind in [ReadRequest::SAMPLES, ReadRequest::STREAMED] {
+        assert!(read(kind, "").expect(500).text().contains(name));
+        read(kind, "?partial_response=true").expect(200);
+    }
+    for route in ["labels?", "label/__name__/values?", "series?match[]=a&"] {
+        assert!(store.get(&format!("/api/v1/{route}")).expect(500).text().contains(name));
+        let partial: serde_json::Value =
+            serde_json::from_slice(&store.get(&format!("/api/v1/{route}partial_response=true")).expect(200).body)
+                .unwrap();
+        assert!(partial["warnings"][0].as_str().unwrap().contains(name), "{partial}");
+        assert_eq!(partial["data"].as_array().unwrap().len(), 1, "{partial}");
+    }
+    store.call(&Request::form("/api/v1/admin/damage/acknowledge", &[])).expect(204);
+    assert_eq!(store.samples("a"), [(at(1), 2.0)]);
 }
 
 /// The read-only mount is made in a user namespace, which needs no root.

@@ -3,7 +3,7 @@
 use super::{State, Trend, flags_to_header, layout};
 use crate::codec::bits::BitReader;
 use crate::codec::varbit::{take_signed, take_unsigned};
-use crate::error::Fault;
+use crate::error::ChunkFault;
 use crate::{Count, CountKind, Histogram, ResetHint};
 
 /// A place in a histogram chunk, and the sample there.
@@ -33,8 +33,8 @@ impl Decoder {
     }
 
     /// Reads the next sample of the chunk `data`, and returns its time. The chunk must have one left.
-    pub fn read(&mut self, data: &[u8]) -> Result<i64, Fault> {
-        let &[_, _, flags, ref stream @ ..] = data else { return Err(Fault::Truncated) };
+    pub fn read(&mut self, data: &[u8]) -> Result<i64, ChunkFault> {
+        let &[_, _, flags, ref stream @ ..] = data else { return Err(ChunkFault::Truncated) };
         let mut reader = BitReader::new(stream, self.position);
         let state = &mut self.state;
         let (is_first, is_integer, was_stale) = (state.samples == 0, state.is_integer(), state.last.is_stale());
@@ -61,7 +61,7 @@ impl Decoder {
             state.go_stale();
         } else if was_stale {
             reader.finish()?;
-            return Err(Fault::AfterStale);
+            return Err(ChunkFault::AfterStale);
         } else {
             let mut trends = state.buckets.iter_mut();
             for side in [&mut state.last.positive, &mut state.last.negative] {
@@ -95,7 +95,12 @@ fn follow(trend: &mut Trend, change: u64, count: &mut Count) {
 }
 
 #[inline]
-fn take_float(reader: &mut BitReader<'_>, trend: &mut Trend, is_first: bool, count: &mut Count) -> Result<(), Fault> {
+fn take_float(
+    reader: &mut BitReader<'_>,
+    trend: &mut Trend,
+    is_first: bool,
+    count: &mut Count,
+) -> Result<(), ChunkFault> {
     count.0 = if is_first { reader.take(64) } else { count.0 ^ trend.window.take(reader)? };
     Ok(())
 }

@@ -4,7 +4,7 @@ use super::fit::{self, Cut, Difference};
 use super::{BUCKET_BYTES, Decoder, State, Trend, header_to_flags, layout};
 use crate::codec::bits::{BitWriter, Bits};
 use crate::codec::varbit::{put_signed, put_unsigned};
-use crate::error::Fault;
+use crate::error::ChunkFault;
 use crate::{Buckets, Count, CountKind, Encoding, Histogram, ResetHint, TimeRange, varint};
 
 /// A chunk with more bytes and more samples than these takes no further sample.
@@ -217,10 +217,10 @@ impl Encoder {
     }
 
     /// Rebuilds the state by decoding the chunk, which is smaller than the state would be.
-    pub fn restore(kind: CountKind, bytes: &mut &[u8]) -> Result<Self, Fault> {
+    pub fn restore(kind: CountKind, bytes: &mut &[u8]) -> Result<Self, ChunkFault> {
         let length = varint::take_length(bytes)?;
-        let data = bytes.split_off(..length).ok_or(Fault::Truncated)?;
-        let &[high, low, _, ref stream @ ..] = data else { return Err(Fault::Truncated) };
+        let data = bytes.split_off(..length).ok_or(ChunkFault::Truncated)?;
+        let &[high, low, _, ref stream @ ..] = data else { return Err(ChunkFault::Truncated) };
         let samples = u16::from_be_bytes([high, low]);
         let mut decoder = Decoder::default();
         decoder.rewind(kind);
@@ -229,13 +229,13 @@ impl Encoder {
         for _ in 1..samples {
             let time_ms = decoder.read(data)?;
             if time_ms <= last_ms {
-                return Err(Fault::TimeOrder(time_ms));
+                return Err(ChunkFault::TimeOrder(time_ms));
             }
             last_ms = time_ms;
         }
         let Decoder { state, position: len } = decoder;
         if samples == 0 || len.div_ceil(8) != stream.len() {
-            return Err(Fault::SavedState);
+            return Err(ChunkFault::SavedState);
         }
         Ok(Self { state, stream: Bits::from_bytes(stream, len)?, len, first_ms })
     }

@@ -3,7 +3,7 @@
 use super::BUCKET_BYTES;
 use crate::codec::bits::{BitReader, BitWriter};
 use crate::codec::varbit::{put_signed, put_unsigned, take_signed, take_unsigned};
-use crate::error::Fault;
+use crate::error::ChunkFault;
 use crate::histogram::{CUSTOM_SCHEMA, EXPONENTIAL_SCHEMAS};
 use crate::varint::narrow;
 use crate::{Histogram, Span};
@@ -51,7 +51,7 @@ pub(super) fn put(writer: &mut BitWriter<'_>, layout: &Histogram) {
 
 /// Reads a layout into the cleared `layout`. Every list, and the buckets that the spans call for, must fit in the
 /// rest of the chunk at a bit an item, which bounds what they allocate.
-pub(super) fn take(reader: &mut BitReader<'_>, layout: &mut Histogram) -> Result<(), Fault> {
+pub(super) fn take(reader: &mut BitReader<'_>, layout: &mut Histogram) -> Result<(), ChunkFault> {
     layout.zero_threshold = f64::from_bits(match reader.take(8) {
         0 => 0,
         RAW_THRESHOLD => reader.take(64),
@@ -59,13 +59,13 @@ pub(super) fn take(reader: &mut BitReader<'_>, layout: &mut Histogram) -> Result
     });
     let schema = take_signed(reader);
     let is_known = |schema: &i32| *schema == CUSTOM_SCHEMA || EXPONENTIAL_SCHEMAS.contains(schema);
-    layout.schema = schema.try_into().ok().filter(is_known).ok_or(Fault::Schema(schema))?;
+    layout.schema = schema.try_into().ok().filter(is_known).ok_or(ChunkFault::Schema(schema))?;
     for side in [&mut layout.positive, &mut layout.negative] {
         for _ in 0..take_length(reader)? {
             side.spans.push(Span { length: narrow(take_unsigned(reader))?, offset: narrow(take_signed(reader))? });
         }
         if side.backward_span().is_some() {
-            return Err(Fault::Spans);
+            return Err(ChunkFault::Spans);
         }
     }
     if layout.schema == CUSTOM_SCHEMA {
@@ -103,7 +103,7 @@ pub(super) fn state_bytes(stream: &[u8]) -> usize {
     listed as usize * 2 * size_of::<Span>() + buckets.min(most_items) as usize * BUCKET_BYTES
 }
 
-fn take_length(reader: &mut BitReader<'_>) -> Result<u64, Fault> {
+fn take_length(reader: &mut BitReader<'_>) -> Result<u64, ChunkFault> {
     let length = take_unsigned(reader);
     reader.require(length).map(|()| length)
 }

@@ -12,7 +12,7 @@ pub(crate) use decode::Decoder;
 pub(crate) use encode::Encoder;
 
 use super::Pace;
-use super::window::Window;
+use super::window::BitWindow;
 use crate::{Count, CountKind, Histogram, ResetHint, STALE_NAN_BITS};
 
 /// Where the flag byte lies in a chunk. Its top two bits say how the first sample relates to the chunk before.
@@ -52,7 +52,7 @@ struct Trend {
     /// Integers: the latest increase.
     step: u64,
     /// Floats: where the bits changed.
-    window: Window,
+    window: BitWindow,
 }
 
 /// What the samples so far leave behind, the same in both directions.
@@ -63,7 +63,7 @@ struct State {
     pace: Pace,
     /// The latest sample, in the chunk's layout.
     last: Histogram,
-    sum_window: Window,
+    sum_window: BitWindow,
     /// Of the count and the zero count.
     totals: [Trend; 2],
     /// Of the positive buckets, then the negative ones.

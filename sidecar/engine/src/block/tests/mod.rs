@@ -2,15 +2,40 @@
 
 mod reference;
 
+use super::output::write_file;
+use super::prometheus::INDEX_FILE;
 use super::*;
+use crate::settings::BlockSizes;
 use crate::sim::SimFs;
-use crate::{LabelSet, MatchKind, Matcher, postings};
+use crate::{LabelSet, MatchKind, Matcher};
+use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet};
 use tenantstore_chunks::{ChunkCutter, FloatEncoding, Sample, Value};
 use ulid::Ulid;
 
 /// Float samples by series and time.
 pub(crate) type Samples = BTreeMap<(LabelSet, i64), f64>;
+
+pub(crate) const SMALL: BlockSizes =
+    BlockSizes { segment_bytes: 64 << 10, part_bytes: 1 << 10, sorted_postings: 1 << 12, chunk_list_bytes: 1 << 10 };
+
+impl DamageSink for RefCell<Vec<Damage>> {
+    fn report(&self, damage: Damage) {
+        self.borrow_mut().push(damage);
+    }
+}
+
+pub(crate) struct NoDamage;
+
+impl DamageSink for NoDamage {
+    fn report(&self, damage: Damage) {
+        panic!("{damage}");
+    }
+}
+
+pub(crate) fn matching(block: &Block, selectors: Vec<Vec<Matcher>>) -> Result<RoaringBitmap, Damage> {
+    block.matching(&Query::new(selectors, TimeRange::ALL), &mut |_| true)
+}
 
 pub(crate) fn labels(pairs: &[(&str, &str)]) -> LabelSet {
     pairs.iter().copied().collect()
@@ -42,10 +67,12 @@ pub(crate) fn labels_of(block: &Block, series: u32) -> Result<LabelSet, Damage> 
 /// Adds what can be read of the block's floats at times that `into` lacks, and returns the damage met.
 pub(crate) fn read_into(block: &Block, into: &mut Samples) -> Vec<Damage> {
     let (mut merger, mut chunks, mut found) = (Merger::default(), ChunkList::default(), Vec::new());
-    for series in block.postings().all().map_err(|damage| found.push(damage)).unwrap_or_default() {
+    for series in matching(block, vec![]).map_err(|damage| found.push(damage)).unwrap_or_default() {
         let Ok(labels) = labels_of(block, series).map_err(|damage| found.push(damage)) else { continue };
         chunks.clear();
-        block.chunks(series, TimeRange::ALL, &mut merger, &mut chunks, &mut |damage| found.push(damage));
+        let met = RefCell::new(Vec::new());
+        block.chunks(series, TimeRange::ALL, &mut merger, &mut chunks, &met);
+        found.extend(met.take());
         let decoded = merger.for_each(&chunks, TimeRange::ALL, |sample| {
             if let Value::Float(value) = sample.value {
                 into.entry((labels.clone(), sample.time_ms)).or_insert(value);
@@ -86,7 +113,7 @@ pub(crate) fn edit_meta(fs: &dyn FileSystem, block: &Path, from: &str, to: &str)
 const DIR: &str = "/block";
 
 fn writer(fs: &SimFs) -> BlockWriter {
-    BlockWriter::create(Staging::new(&Trash::new(Arc::new(fs.clone())), "/partial".into())).unwrap()
+    BlockWriter::create(Staging::new(&Trash::new(Arc::new(fs.clone())), "/partial".into()), SMALL).unwrap()
 }
 
 fn write(fs: &SimFs, samples: &Samples) -> Block {
@@ -116,16 +143,17 @@ fn a_chunk_that_a_series_lists_twice_is_read_once() {
     let fs = SimFs::new(1);
     let series = write(&fs, &few_samples()).series_ids().next().unwrap().unwrap();
     edit_file(&fs, &Path::new(DIR).join(INDEX_FILE), |bytes| {
-        let (length, rest) = bytes[series::offset_of(series) as usize..].split_first_mut().unwrap();
+        let (length, rest) = bytes[series as usize * 16..].split_first_mut().unwrap();
         let (body, rest) = rest.split_at_mut(usize::from(*length));
         // The distance of the second chunk from the first.
         *body.last_mut().unwrap() = 0;
         rest[..4].copy_from_slice(&file::checksum(body).to_be_bytes());
     });
-    let (block, mut chunks, mut found) = (Block::open(&fs, DIR.as_ref()).unwrap(), ChunkList::default(), Vec::new());
-    block.chunks(series, TimeRange::ALL, &mut Merger::default(), &mut chunks, &mut |damage| found.push(damage));
-    assert_eq!((chunks.len(), found.len()), (1, 1));
-    assert_eq!(flaws(&block), found);
+    let (block, mut chunks, found) =
+        (Block::open(&fs, DIR.as_ref()).unwrap(), ChunkList::default(), RefCell::new(Vec::new()));
+    block.chunks(series, TimeRange::ALL, &mut Merger::default(), &mut chunks, &found);
+    assert_eq!((chunks.len(), found.borrow().len()), (1, 1));
+    assert_eq!(flaws(&block), found.take());
 }
 
 #[test]
@@ -134,7 +162,7 @@ fn a_block_too_large_for_one_segment_run_or_dense_table_reads_back() {
     let samples: Samples = (0..40_000).map(|n| ((series(n), i64::from(n) - 500), f64::from(n))).collect();
     let fs = SimFs::new(1);
     let block = write(&fs, &samples);
-    assert!(block.files.segments.files().len() > 1);
+    assert!(block.segment_count() > 1);
     assert_eq!(block.range(), TimeRange::new(-500, 39_499));
     assert!(read(&block) == samples);
     assert_eq!(flaws(&block), []);
@@ -150,7 +178,7 @@ fn a_block_too_large_for_one_segment_run_or_dense_table_reads_back() {
     for (name, pattern) in [("id", "0|9999|39999|40000"), ("id", "123.*"), ("shard", "[^0-5]"), ("j", ".+"), ("", ".+")]
     {
         let matcher = Matcher::new(MatchKind::Regex, name, pattern).unwrap();
-        let ids = postings::resolve(&mut block.postings(), &[vec![matcher.clone()]], &LabelSet::default()).unwrap();
+        let ids = matching(&block, vec![vec![matcher.clone()]]).unwrap();
         let all = samples.keys().map(|(labels, _)| labels.clone());
         let expected = all.filter(|labels| matcher.matches(labels.get(name).unwrap_or("")));
         assert!(ids.iter().map(|id| labels_of(&block, id).unwrap()).eq(expected), "{matcher:?}");
@@ -224,22 +252,15 @@ fn any_flipped_bit_or_lost_tail_is_blamed_on_its_file_and_gives_no_wrong_data() 
 fn an_index_of_nonsense_under_good_checksums_causes_no_panic() {
     let fs = SimFs::new(1);
     let block = write(&fs, &few_samples());
-    let index = &block.files.index;
-    let section = |offset: u64| (offset + 4, index.file().section(offset).unwrap().len() as u64);
-    let toc = (index.file().len() - index::Toc::BYTES, index::Toc::BYTES - 4);
-    let mut bodies = vec![section(index.toc().symbols), section(index.toc().pairs), toc];
-    bodies.extend(index.pairs().unwrap().iter().map(|pair| section(pair.list_offset)));
-    for entry in index.all_series().map(Result::unwrap) {
-        let start = series::offset_of(entry.id()) + 1;
-        bodies.push((start, entry.end() - start - 4));
-    }
+    let (bodies, path) = (PrometheusReader::open(&fs, block.dir()).unwrap().checked_parts(), block.dir().join("index"));
+    let intact = fs.map(&path).unwrap();
     let mut rng = fastrand::Rng::with_seed(0x696e_6478);
     let mut noticed = 0;
     for _ in 0..4000 {
-        let (start, length) = bodies[rng.usize(..bodies.len())];
-        edit_file(&fs, index.file().path(), |bytes| {
-            *bytes = index.file().bytes().to_vec();
-            let (body, rest) = bytes[start as usize..].split_at_mut(length as usize);
+        let std::ops::Range { start, end } = bodies[rng.usize(..bodies.len())];
+        edit_file(&fs, &path, |bytes| {
+            *bytes = intact.to_vec();
+            let (body, rest) = bytes[start as usize..].split_at_mut((end - start) as usize);
             let (from, filler) = (rng.usize(..body.len()), [0, 0xff, rng.u8(..)][rng.usize(..3)]);
             body[from..].iter_mut().take(rng.usize(1..12)).for_each(|byte| *byte = filler);
             rest[..4].copy_from_slice(&file::checksum(body).to_be_bytes());

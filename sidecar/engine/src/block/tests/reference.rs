@@ -46,7 +46,7 @@ fn histogram_json(histogram: &Histogram) -> Json {
 fn series_json(block: &Block) -> Vec<Json> {
     let describe = |series: u32| {
         let (mut merger, mut chunks, mut samples) = (Merger::default(), ChunkList::default(), Vec::new());
-        block.chunks(series, TimeRange::ALL, &mut merger, &mut chunks, &mut |damage| panic!("{damage}"));
+        block.chunks(series, TimeRange::ALL, &mut merger, &mut chunks, &NoDamage);
         let add = |sample: Sample<'_>| {
             let (key, value) = match sample.value {
                 Value::Float(value) => ("v", bits(value)),
@@ -57,7 +57,7 @@ fn series_json(block: &Block) -> Vec<Json> {
         merger.for_each(&chunks, TimeRange::ALL, add).unwrap();
         json!({ "labels": labels_of(block, series).unwrap().iter().collect::<Vec<_>>(), "samples": samples })
     };
-    block.postings().all().unwrap().iter().map(describe).collect()
+    matching(&block, vec![]).unwrap().iter().map(describe).collect()
 }
 
 #[test]
@@ -76,13 +76,13 @@ fn every_series_and_sample_reads_as_prometheus_recorded_it() {
 #[test]
 fn writing_the_same_series_gives_the_same_bytes() {
     let recorded = open();
-    let original = Block { files: Arc::clone(&recorded.files), tombstones: Tombstones::default() };
+    let original = Block { tombstones: Tombstones::default(), ..open() };
     let fs = SimFs::new(1);
     let mut writer = writer(&fs);
     original.live_symbols().unwrap().for_each(|symbol| writer.add_symbol(symbol).unwrap());
     for series in original.series_ids().map(Result::unwrap) {
         let mut chunks = ChunkList::default();
-        original.chunks(series, TimeRange::ALL, &mut Merger::default(), &mut chunks, &mut |damage| panic!("{damage}"));
+        original.chunks(series, TimeRange::ALL, &mut Merger::default(), &mut chunks, &NoDamage);
         writer.add_series(&labels_of(&original, series).unwrap(), &chunks).unwrap();
     }
     let staging = writer.finish(Meta::fresh(Ulid::nil(), 1)).unwrap().unwrap();

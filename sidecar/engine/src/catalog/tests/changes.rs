@@ -1,6 +1,7 @@
 //! Compaction, retention, deletion and snapshots, when nothing goes wrong.
 
 use super::*;
+use crate::block::tests::NoDamage;
 use crate::sim::Call;
 use tenantstore_chunks::{ChunkCutter, ChunkList, Encoding, FloatEncoding, Merger, Sample};
 
@@ -57,7 +58,7 @@ fn a_merge_keeps_encodings_and_start_timestamps() {
     let block = &store.catalog.blocks()[0];
     let describe = |series: Result<u32, Damage>| {
         let (mut merger, mut chunks, mut starts) = (Merger::default(), ChunkList::default(), Vec::new());
-        block.chunks(series.unwrap(), TimeRange::ALL, &mut merger, &mut chunks, &mut |damage| panic!("{damage}"));
+        block.chunks(series.unwrap(), TimeRange::ALL, &mut merger, &mut chunks, &NoDamage);
         merger.for_each(&chunks, TimeRange::ALL, |sample| starts.push(sample.start_ms)).unwrap();
         (chunks.iter().map(|chunk| chunk.encoding).collect::<Vec<_>>(), starts)
     };

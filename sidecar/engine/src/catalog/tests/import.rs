@@ -87,7 +87,7 @@ fn what_is_left_behind_is_named_with_its_reason() {
     let report = import(&store, source.dir(), 2 * HOUR_MS);
     let damage = Damage::new(&flipped.join("chunks/000001"), 8, "the checksum does not match");
     let expected = [
-        LeftBehind::Log("/source/wal".into()),
+        LeftBehind::Wal("/source/wal".into()),
         LeftBehind::PastRetention(old),
         LeftBehind::UnknownEncoding(unknown, 5),
         LeftBehind::Damaged(flipped, damage),

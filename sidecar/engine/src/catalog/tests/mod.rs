@@ -4,7 +4,8 @@ mod faults;
 mod import;
 
 use super::*;
-use crate::block::tests::{Samples, fill, labels, read_into};
+use crate::block::tests::{SMALL, Samples, fill, labels, read_into};
+use crate::damage::DamageSink;
 use crate::fs::FileSystem;
 use crate::inventory::Inventory;
 use crate::sim::{ManualClock, SimFs};
@@ -58,10 +59,9 @@ impl Store {
             Arc::new(fs.clone()),
             clock.clone(),
             dir,
-            read_only,
             inventory,
             Arc::default(),
-            Arc::default(),
+            CatalogOptions { read_only, sizes: SMALL, ..CatalogOptions::default() },
         );
         Ok(Self { fs, clock, catalog: catalog? })
     }

@@ -22,9 +22,9 @@ fn number(value: Value<'_>) -> f64 {
 /// The samples in the parts of the current series.
 fn read_parts(series: &mut Series<'_>) -> Vec<Point> {
     let (mut points, mut one) = (Vec::new(), ChunkList::default());
-    assert!(series.is_long());
-    series.begin_parts(FloatEncoding::Xor);
-    while let Some(part) = series.next_part().unwrap() {
+    assert!(series.samples.is_long());
+    series.samples.begin_parts(FloatEncoding::Xor);
+    while let Some(part) = series.samples.next_part().unwrap() {
         assert!(part.bytes() < 70 << 10);
         for chunk in part.iter() {
             one.clear();
@@ -46,7 +46,7 @@ fn a_series_larger_than_the_memory_for_reads_is_read_whole_as_it_was_when_its_tu
     let expected = Vec::from_iter(samples.into_iter().map(|(_, point)| point));
     assert!(rig.dump()[0].1 == expected);
 
-    let (mut selection, mut scratch) = (rig.engine.select(everything()), ReadScratch::default());
+    let (mut selection, mut scratch) = (rig.engine.select(everything(), &Default::default()), ReadScratch::default());
     assert!(read_parts(&mut selection.next(&mut scratch).unwrap().unwrap()) == expected);
     rig.write(&[noisy(T0 - 1), noisy(T0 + 100_000)]);
     rig.engine.delete(&everything()).and_then(|_| rig.engine.clean_tombstones()).unwrap();
@@ -59,8 +59,9 @@ fn long_reads_share_their_memory_and_a_short_read_of_the_same_series_needs_none(
     let rig = with_read_bytes(128 << 10);
     rig.write(&Vec::from_iter((T0..T0 + 50_000).map(noisy)));
     for _from_the_head_and_then_from_a_block in 0..2 {
-        let [mut first, mut second] = [(); 2].map(|()| (rig.engine.select(everything()), ReadScratch::default()));
-        assert!(first.0.next(&mut first.1).unwrap().unwrap().is_long());
+        let [mut first, mut second] =
+            [(); 2].map(|()| (rig.engine.select(everything(), &Default::default()), ReadScratch::default()));
+        assert!(first.0.next(&mut first.1).unwrap().unwrap().samples.is_long());
         assert!(matches!(second.0.next(&mut second.1), Err(StorageError::ReadsBusy)));
         assert_eq!(rig.read(Query::new(vec![], TimeRange::new(T0 + 30_000, T0 + 30_999)))[0].1.len(), 1000);
         assert!(first.0.next(&mut first.1).unwrap().is_none());
@@ -87,7 +88,8 @@ fn more_chunks_than_can_be_sorted_are_merged_in_passes_and_the_first_sample_stay
     let mut model = BTreeMap::from([(0, 0.0)]);
     rig.write(&[noisy(T0)]);
     let check = |model: &BTreeMap<i64, f64>| {
-        let (mut selection, mut scratch) = (rig.engine.select(everything()), ReadScratch::default());
+        let (mut selection, mut scratch) =
+            (rig.engine.select(everything(), &Default::default()), ReadScratch::default());
         let points = read_parts(&mut selection.next(&mut scratch).unwrap().unwrap());
         assert!(points.iter().map(|point| (point.time_ms - T0, point.number())).eq(model.clone()));
         drop(scratch);
@@ -113,7 +115,7 @@ fn a_pass_that_cannot_be_written_fails_the_read_and_the_flush_and_loses_nothing(
     rig.write(&[noisy(T0)]);
     send_late(&rig, &mut rng, &mut model);
     rig.fail(Call::Write, "partial");
-    let read = rig.engine.select(everything()).next(&mut ReadScratch::default()).map(drop);
+    let read = rig.engine.select(everything(), &Default::default()).next(&mut ReadScratch::default()).map(drop);
     assert!(matches!(read, Err(StorageError::Io { .. })), "{read:?}");
     assert!(matches!(rig.engine.flush(), Err(StorageError::Io { .. })));
     let rig = rig.after_power_loss();
@@ -154,7 +156,10 @@ fn the_matches_in_a_block_count_while_they_are_found() {
     let one = ("n", MatchKind::Equal, "7");
     let query = |matchers: &[_]| Query::new(vec![selector(matchers)], TimeRange::ALL);
     assert_eq!(rig.names(query(&[one])).len(), 1);
-    let broad =
-        rig.engine.select(query(&[one, ("l0", MatchKind::Equal, &long)])).next(&mut ReadScratch::default()).map(drop);
+    let broad = rig
+        .engine
+        .select(query(&[one, ("l0", MatchKind::Equal, &long)]), &Default::default())
+        .next(&mut ReadScratch::default())
+        .map(drop);
     assert!(matches!(broad, Err(StorageError::ReadTooLarge { .. })), "{broad:?}");
 }

@@ -99,7 +99,8 @@ fn a_record_waits_for_every_destination_that_has_blocks_and_verify_checks_it() {
 fn a_block_that_is_deleted_whole_and_imported_again_goes_up_again() {
     let (rig, mut bucket) = with_secret();
     bucket.drain(&rig);
-    let (backup, all) = (Path::new(DIR).join("snapshots").join(rig.engine.snapshot(false).unwrap()), before(&rig, 2));
+    let (backup, all) =
+        (Path::new(DIR).join("snapshots").join(rig.engine.save_snapshot(false).unwrap()), before(&rig, 2));
     rig.engine.delete(&Query::new(Vec::new(), TimeRange::new(T0, T0))).unwrap();
     rig.engine.clean_tombstones().and_then(|()| rig.engine.import(&backup, &mut |_| ())).unwrap();
     live(&rig, 360);

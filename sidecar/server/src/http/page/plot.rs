@@ -18,30 +18,33 @@ type PlotPoint = (i64, f64);
 
 pub(super) async fn answer(shared: &Shared, params: Params) -> Result<Response> {
     params.require_selector()?;
-    let (read, range) = (shared.service.query()?, params.ordered_range()?);
+    let (read, range) = (shared.service.query(params.partial_response()?)?, params.ordered_range()?);
     let work = read.run(move |reader, mut allowance| {
         let mut query = params.series_query(reader, &mut allowance)?;
         query.series_only = false;
         let (mut selection, mut scratch) = (reader.select(query), ReadScratch::default());
         let (mut plotted, mut has_more) = (Vec::new(), false);
         while !has_more && let Some(mut series) = selection.next(&mut scratch)? {
-            reader.check_cancelled()?;
             let mut line = PlotLine::new(range);
-            series.for_each(|sample| line.add(sample))?;
+            series.samples.for_each(|sample| line.add(sample))?;
             if line.samples == 0 {
                 continue;
             }
             has_more = plotted.len() == MAX_SERIES;
             if !has_more {
                 plotted.push(json!({
-                    "labels": LabelsJson(series.labels()),
+                    "labels": LabelsJson(series.labels),
                     "samples": line.samples,
                     "histogram": line.has_histogram,
                     "points": line.into_points(),
                 }));
             }
         }
-        envelope::measured(&json!({"series": plotted, "more": has_more}), false, allowance)
+        envelope::measured(
+            &json!({"series": plotted, "more": has_more}),
+            &envelope::closing(false, reader.warnings()),
+            allowance,
+        )
     });
     work.await
 }

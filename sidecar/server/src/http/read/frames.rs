@@ -4,7 +4,7 @@ use crate::service::{BatchSource, Error, Reader, Rest, Result};
 use std::iter::Enumerate;
 use std::vec;
 use tenantstore_chunks::{ChunkList, FloatEncoding};
-use tenantstore_engine::{Query, ReadScratch, Selection, Series};
+use tenantstore_engine::{Query, ReadScratch, Series, SortedSeries};
 use tenantstore_remote::{FrameSender, FrameSurvey, append_frame};
 
 pub(super) struct FrameSource {
@@ -20,7 +20,7 @@ pub(super) struct FrameSource {
 struct RunningQuery {
     index: usize,
     series_only: bool,
-    selection: Selection,
+    selection: SortedSeries,
 }
 
 /// A frame starts with its length and checksum. So a series that is not held at once is gone through twice.
@@ -53,16 +53,16 @@ impl BatchSource for FrameSource {
         match query.selection.next(&mut self.scratch)? {
             None => self.current = None,
             Some(series) if query.series_only => {
-                append_frame(out, query.index, series.labels().as_protobuf(), &ChunkList::default());
+                append_frame(out, query.index, series.labels.iter(), &ChunkList::default());
             }
-            Some(mut series) if series.is_long() => {
-                series.begin_parts(self.floats);
+            Some(mut series) if series.samples.is_long() => {
+                series.samples.begin_parts(self.floats);
                 self.long = Some(Box::new(LongFrame::Surveying(FrameSurvey::new(query.index))));
             }
             Some(mut series) => {
-                let (labels, chunks) = series.chunks(self.floats)?;
+                let (labels, chunks) = (series.labels, series.samples.chunks(self.floats)?);
                 if !chunks.is_empty() {
-                    append_frame(out, query.index, labels.as_protobuf(), chunks);
+                    append_frame(out, query.index, labels.iter(), chunks);
                 }
             }
         }
@@ -79,14 +79,14 @@ impl BatchSource for FrameSource {
 impl LongFrame {
     /// Takes one part of the series. Returns `None` once the frame is complete.
     fn advance(self, mut series: Series<'_>, floats: FloatEncoding, out: &mut Vec<u8>) -> Result<Option<Self>> {
-        Ok(match (self, series.next_part()?) {
+        Ok(match (self, series.samples.next_part()?) {
             (Self::Surveying(mut survey), Some(part)) => {
                 survey.add(part);
                 Some(Self::Surveying(survey))
             }
             (Self::Surveying(survey), None) => {
-                series.begin_parts(floats);
-                survey.begin(out, series.labels().as_protobuf()).map(Self::Sending)
+                series.samples.begin_parts(floats);
+                survey.begin(out, series.labels.iter()).map(Self::Sending)
             }
             (Self::Sending(mut sender), Some(part)) => {
                 sender.append(out, part);
@@ -121,12 +121,13 @@ mod tests {
         let answer = server.call(&Request::read(ReadRequest::STREAMED, queries)).expect(200).body;
 
         let engine = server.store.engine().unwrap();
-        let (mut selection, mut scratch) = (engine.select(Query::new(vec![], TimeRange::ALL)), ReadScratch::default());
+        let (mut selection, mut scratch) =
+            (engine.select(Query::new(vec![], TimeRange::ALL), &Default::default()), ReadScratch::default());
         let mut frames = [Vec::new(), Vec::new(), Vec::new()];
         for indexes in [&[0, 2][..], &[1]] {
             let mut series = selection.next(&mut scratch).unwrap().unwrap();
-            let (labels, chunks) = series.chunks(FloatEncoding::Xor).unwrap();
-            indexes.iter().for_each(|&index| append_frame(&mut frames[index], index, labels.as_protobuf(), chunks));
+            let (labels, chunks) = (series.labels, series.samples.chunks(FloatEncoding::Xor).unwrap());
+            indexes.iter().for_each(|&index| append_frame(&mut frames[index], index, labels.iter(), chunks));
         }
         assert!(answer.len() > 3_000_000 && answer == frames.concat());
     }

@@ -52,7 +52,7 @@ pub(super) async fn answer(State(shared): SharedState, request: Request) -> Resu
     let may_strip_labels = params.get(FILTERS).is_none() || params.flag(FILTERS)?;
     let knows_xor2 = head.headers.get(USER_AGENT).is_some_and(|agent| reads_xor2(agent.as_bytes()));
     let floats = if knows_xor2 { FloatEncoding::Xor2 } else { FloatEncoding::Xor };
-    let read = shared.service.query()?;
+    let read = shared.service.query(params.partial_response()?)?;
     // This is checked again when the body is decoded, but by then the read has waited for a slot.
     if claimed_len(compression, &body).is_some_and(|claimed| claimed > limit) {
         return Err(Error::too_large(limit).into());
@@ -90,7 +90,7 @@ impl RemoteRead {
         if self.may_strip_labels {
             for query in &mut queries {
                 reader.check_cancelled()?;
-                query.unsorted_names = stripped::names(reader, query, &reader.config().manifest.live.sender_labels);
+                query.unsorted_names = stripped::names(reader, query, &reader.config().manifest.live.sender_labels)?;
             }
         }
         // Prometheus takes a sampled answer at once, but leaves a stream unread while it waits for other pods, and the

@@ -21,18 +21,17 @@ pub(super) fn answer(reader: &Reader, queries: &[Query], max_bytes: usize, allow
         let (mut selection, mut last) = (reader.select(query.clone()), LabelSet::default());
         answer.response.begin_query();
         while let Some(mut series) = selection.next(&mut scratch)? {
-            reader.check_cancelled()?;
             // Prometheus sorts samples by all their labels before it strips some, so only a stream can have another
             // order.
             if !query.unsorted_names.is_empty() {
-                if *series.labels() < last {
+                if *series.labels < last {
                     return Err(Error::bad_input("the answer needs an order that samples do not keep"));
                 }
-                last.clone_from(series.labels());
+                last.clone_from(series.labels);
             }
             if !series_only {
                 let mut outcome = Ok(());
-                series.for_each(
+                series.samples.for_each(
                     #[inline(always)]
                     |sample| {
                         if outcome.is_ok() {
@@ -46,7 +45,7 @@ pub(super) fn answer(reader: &Reader, queries: &[Query], max_bytes: usize, allow
                 )?;
                 outcome?;
             }
-            answer.response.end_series(series.labels().as_protobuf(), series_only);
+            answer.response.end_series(series.labels.iter(), series_only);
             answer.check()?;
         }
     }
@@ -102,9 +101,9 @@ mod tests {
         for (series_only, count) in [(true, 100), (false, 1)] {
             let mut query = Query::new(Vec::new(), TimeRange::ALL);
             query.series_only = series_only;
-            let reader = Reader::new(&server.store).unwrap();
+            let reader = Reader::new(&server.store, false).unwrap();
             let read = |limit| {
-                let allowance = Allowance::new(&server.store.admission);
+                let allowance = reader.allowance();
                 answer(&reader, &vec![query.clone(); count], limit, allowance)
             };
             assert!(read(3000).is_ok());

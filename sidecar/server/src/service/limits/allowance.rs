@@ -1,44 +1,45 @@
 //! The memory of one read or look-up, from its matchers to the last byte of its answer.
 
 use super::CancellationToken;
-use crate::admission::{Admission, Charge, Rank, ReadSizes, RequestLimit, Shortage};
+use crate::admission::{ReadSizes, RequestLimit};
 use crate::service::{Error, Result};
 use crate::syntax::Compiler;
 use bytes::Bytes;
 use std::cell::RefCell;
+use tenantstore_engine::{Reservation, StorageError};
 
-/// A read that holds more than this is bulky, and must leave a part of the budget to smaller reads.
+/// A read that holds more than this is bulky, and must leave a part of the memory to smaller reads.
 const BULKY_BYTES: usize = 512 << 10;
 
-/// One read's charge on the budget of all reads.
+/// One read's part of the memory for reads, beside what the engine reserves for it.
 pub(crate) struct Allowance {
-    charge: Charge,
-    /// The part of the charge that lasts as long as the read.
+    memory: Reservation,
+    /// The part of it that lasts as long as the read.
     kept: usize,
     pub(in crate::service) sizes: ReadSizes,
 }
 
 impl Allowance {
-    pub(crate) fn new(admission: &Admission) -> Self {
-        Self { charge: Charge::on(admission.reads.clone()), kept: 0, sizes: admission.read_sizes() }
+    pub(in crate::service) fn new(memory: Reservation, sizes: ReadSizes) -> Self {
+        Self { memory, kept: 0, sizes }
     }
 
     /// A second allowance, for a part of the read that has a life of its own.
     pub(crate) fn sibling(&self) -> Self {
-        Self { charge: Charge::on(self.charge.budget().clone()), kept: 0, sizes: self.sizes }
+        Self::new(self.memory.sibling(), self.sizes)
     }
 
     /// The batch size for a stream that begins now. It is smaller under contention, so that more streams fit:
     /// Prometheus opens one for every selector of a query before it consumes any.
     pub(in crate::service) fn batch_bytes(&self) -> usize {
-        let budget = self.charge.budget();
-        if budget.used() > budget.capacity() / 4 { self.sizes.batch / 4 } else { self.sizes.batch }
+        let pool = self.memory.pool();
+        if pool.reserved_bytes() > pool.limit_bytes() / 4 { self.sizes.batch / 4 } else { self.sizes.batch }
     }
 
     /// Charges `bytes` on top of what is kept, until the next call replaces them.
     pub(crate) fn borrow(&mut self, bytes: usize) -> Result<()> {
         let all = self.kept.saturating_add(bytes);
-        self.resize(all, if all > BULKY_BYTES { Rank::Bulky } else { Rank::Ordinary })
+        if all > BULKY_BYTES { self.memory.resize_bulky(all) } else { self.memory.resize(all) }.map_err(shortage)
     }
 
     /// Charges `bytes` more, until the read ends.
@@ -48,19 +49,7 @@ impl Allowance {
 
     /// As [`Self::keep`], for memory that a client can hold for long.
     pub(in crate::service) fn keep_for_client(&mut self, bytes: usize) -> Result<()> {
-        self.resize(self.kept.saturating_add(bytes), Rank::Bulky).map(|()| self.kept += bytes)
-    }
-
-    fn resize(&mut self, bytes: usize, rank: Rank) -> Result<()> {
-        self.charge.resize(bytes, rank).map_err(|shortage| match shortage {
-            Shortage::Passing => Error::reads_busy(),
-            Shortage::Lasting => Error::bad_input(format!(
-                "the read needs more than the {} bytes that the store's memory limit leaves for reads; \
-                 narrow the query, or ask for streamed chunks",
-                self.charge.budget().capacity()
-            ))
-            .because(RequestLimit::ReadBytes),
-        })
+        self.memory.resize_bulky(self.kept.saturating_add(bytes)).map_err(shortage).map(|()| self.kept += bytes)
     }
 
     /// Runs `work` with a compiler that stops when the client leaves, and keeps the matchers' memory charged.
@@ -89,6 +78,15 @@ impl Allowance {
         self.borrow(answer.capacity())?;
         Ok(held_with(answer, self))
     }
+}
+
+fn shortage(error: StorageError) -> Error {
+    let StorageError::ReadTooLarge { limit_bytes } = error else { return Error::reads_busy() };
+    let message = format!(
+        "the read needs more than the {limit_bytes} bytes that the store's memory limit leaves for reads; \
+                           narrow the query, or ask for streamed chunks"
+    );
+    Error::bad_input(message).because(RequestLimit::ReadBytes)
 }
 
 /// `bytes`, which keep `charge` alive until the last of them has been sent.

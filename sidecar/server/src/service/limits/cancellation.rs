@@ -1,21 +1,21 @@
 //! Runs blocking work off the async threads, and tells it when its client has left.
 
 use crate::service::{Error, Result};
-use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
+use tenantstore_engine::ReadContext;
 
 /// Runs `work` on a thread that may block. The work goes on to its end even if the future is dropped.
 pub(crate) async fn blocking<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {
     tokio::task::spawn_blocking(work).await.map_err(Error::internal)?
 }
 
-/// One flag for all the work of a request, which long work polls. Clones share the flag.
+/// One flag for all the work of a request, which long work polls. Clones share the flag, and so do the engine's reads
+/// in the same context.
 #[derive(Clone, Default)]
-pub(in crate::service) struct CancellationToken(Arc<AtomicBool>);
+pub(in crate::service) struct CancellationToken(pub(in crate::service) ReadContext);
 
 impl CancellationToken {
     pub(in crate::service) fn is_cancelled(&self) -> bool {
-        self.0.load(Ordering::Relaxed)
+        self.0.is_cancelled()
     }
 
     pub(in crate::service) fn check(&self) -> Result<()> {
@@ -36,7 +36,7 @@ struct CancelOnDrop<'a>(Option<&'a CancellationToken>);
 impl Drop for CancelOnDrop<'_> {
     fn drop(&mut self) {
         if let Some(token) = self.0 {
-            token.0.store(true, Ordering::Relaxed);
+            token.0.cancel();
         }
     }
 }

@@ -57,9 +57,9 @@ pub(crate) enum ReadOutput {
 }
 
 impl Service {
-    /// Admits a read, if the store is serving.
-    pub(crate) fn query(&self) -> Result<PendingRead<'_>> {
-        Ok(PendingRead { service: self, reader: Reader::new(&self.store)? })
+    /// Admits a read, if the store is serving. Damage fails it, unless it accepts a `partial_response`.
+    pub(crate) fn query(&self, partial_response: bool) -> Result<PendingRead<'_>> {
+        Ok(PendingRead { service: self, reader: Reader::new(&self.store, partial_response)? })
     }
 
     #[cfg(test)]
@@ -116,7 +116,7 @@ impl PendingRead<'_> {
         copy_slot: Option<OwnedSemaphorePermit>,
     ) -> Result<T> {
         self.service.check_pressure()?;
-        let (reader, allowance) = (self.reader.clone(), Allowance::new(&self.service.store.admission));
+        let (reader, allowance) = (self.reader.clone(), self.reader.allowance());
         let running = self.service.reads.working.run(move || {
             let _slot = copy_slot;
             work(&reader, allowance)

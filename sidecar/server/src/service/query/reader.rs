@@ -1,5 +1,6 @@
 //! One read's way to the engine.
 
+use crate::admission::ReadSizes;
 use crate::config::Config;
 use crate::service::limits::CancellationToken;
 use crate::service::{Allowance, Error, Result};
@@ -7,21 +8,47 @@ use crate::store::RunningStore;
 use crate::syntax::{Compiler, Selector};
 use std::sync::Arc;
 use tenantstore_chunks::TimeRange;
-use tenantstore_engine::{Cardinality, Engine, FamilyMetadata, Query, Selection, SeriesExemplars, Stats};
+use tenantstore_engine::{
+    Cardinality, Engine, FamilyMetadata, Query, ReadContext, SeriesExemplars, SortedSeries, Stats,
+};
 
 /// The engine, the config and the cancellation token of one request. Its calls block.
 #[derive(Clone)]
 pub(crate) struct Reader {
     pub(in crate::service) engine: Arc<Engine>,
     config: Arc<Config>,
+    sizes: ReadSizes,
     pub(in crate::service) cancellation: CancellationToken,
 }
 
 impl Reader {
-    /// Fails unless the store is serving.
-    pub(crate) fn new(store: &RunningStore) -> Result<Self> {
+    /// Fails unless the store is serving. With `partial_response`, its reads leave out what is damaged and do not fail.
+    pub(crate) fn new(store: &RunningStore, partial_response: bool) -> Result<Self> {
         let (engine, config) = store.serving_engine().zip(store.config()).ok_or_else(|| Error::not_ready(store))?;
-        Ok(Self { engine: engine.clone(), config, cancellation: CancellationToken::default() })
+        Ok(Self {
+            engine: engine.clone(),
+            config,
+            sizes: store.admission.read_sizes(),
+            cancellation: CancellationToken(ReadContext::new(partial_response)),
+        })
+    }
+
+    fn context(&self) -> &ReadContext {
+        &self.cancellation.0
+    }
+
+    /// An empty allowance. It counts together with what the engine holds for this request.
+    pub(crate) fn allowance(&self) -> Allowance {
+        Allowance::new(self.context().reservation(self.engine.read_memory()), self.sizes)
+    }
+
+    /// What a partial answer has left out so far.
+    pub(crate) fn warnings(&self) -> Vec<String> {
+        self.context()
+            .damage()
+            .into_iter()
+            .map(|damage| format!("the answer is incomplete, because {damage}"))
+            .collect()
     }
 
     /// The config that was in force when the request came.
@@ -50,24 +77,24 @@ impl Reader {
         query
     }
 
-    pub(crate) fn select(&self, query: Query) -> Selection {
-        self.engine.select(query)
+    pub(crate) fn select(&self, query: Query) -> SortedSeries {
+        self.engine.select(query, self.context())
     }
 
-    pub(crate) fn has_series(&self, query: &Query) -> bool {
-        self.engine.has_series(query)
+    pub(crate) fn has_series(&self, query: &Query) -> Result<bool> {
+        Ok(self.engine.snapshot(query.range, self.context())?.has_series(query)?)
     }
 
     pub(crate) fn label_names(&self, query: &Query) -> Result<Vec<String>> {
-        Ok(self.engine.label_names(query)?)
+        Ok(self.engine.snapshot(query.range, self.context())?.label_names(query)?)
     }
 
     pub(crate) fn label_values(&self, name: &str, query: &Query) -> Result<Vec<String>> {
-        Ok(self.engine.label_values(name, query)?)
+        Ok(self.engine.snapshot(query.range, self.context())?.label_values(name, query)?)
     }
 
     pub(crate) fn exemplars(&self, query: &Query) -> Result<Vec<SeriesExemplars>> {
-        Ok(self.engine.exemplars(query)?)
+        Ok(self.engine.exemplars(query, self.context())?)
     }
 
     pub(crate) fn metadata(&self, family: Option<&str>) -> Vec<FamilyMetadata> {
@@ -75,7 +102,7 @@ impl Reader {
     }
 
     pub(crate) fn cardinality(&self, top: usize) -> Result<Cardinality> {
-        Ok(self.engine.cardinality(top)?)
+        Ok(self.engine.cardinality(top, self.context())?)
     }
 
     pub(crate) fn stats(&self) -> Stats {

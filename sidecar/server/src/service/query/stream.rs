@@ -23,7 +23,8 @@ const MEMORY_PAUSE: Duration = Duration::from_millis(50);
 
 /// Pauses if `error` is for lack of memory that may be freed before `deadline`, and otherwise returns it.
 async fn wait_out(error: Error, deadline: Instant) -> Result<()> {
-    if error.limit != Some(RequestLimit::ReadsBusy) || Instant::now() >= deadline {
+    // What is too large now may fit once the client has taken the stream's earlier batches.
+    if !matches!(error.limit, Some(RequestLimit::ReadsBusy | RequestLimit::ReadBytes)) || Instant::now() >= deadline {
         return Err(error);
     }
     sleep(MEMORY_PAUSE).await;

@@ -1,0 +1,119 @@
+//! What a block format must be able to read.
+//!
+//! A format owns a block's series, labels and chunks. `meta.json` and the tombstones are the same in every format, and
+//! [`Block`] deals with them. Series are named by ids that rise in the order of their labels.
+
+use super::Block;
+use super::file::MappedFile;
+use super::meta::Stats;
+use crate::error::{Damage, StorageError};
+use crate::postings::PostingsIndex;
+use tenantstore_chunks::{ChunkView, TimeRange};
+
+/// Where a chunk lies, in terms that only its format knows. A later chunk of a series has a higher place.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct BlockChunkRef(pub(super) u64);
+
+/// What the index says about a chunk.
+#[derive(Debug, Clone, Copy)]
+pub(super) struct ChunkMeta {
+    pub(super) range: TimeRange,
+    pub(super) place: BlockChunkRef,
+}
+
+/// How far a walk through the list of one series' chunks has come. The list's checksum has matched.
+pub(super) struct ChunkListPosition {
+    pub(super) series: u32,
+    /// The rest of the list lies between these offsets of the index.
+    pub(super) offset: u64,
+    pub(super) end: u64,
+    pub(super) left: u64,
+    pub(super) previous: Option<ChunkMeta>,
+}
+
+/// Why a block cannot be read in full.
+#[derive(Debug)]
+pub(crate) enum Flaw {
+    Damage(Damage),
+    /// An intact chunk has an encoding that this program does not know.
+    Encoding(u8, Damage),
+}
+
+impl Flaw {
+    pub(crate) fn into_damage(self) -> Damage {
+        let (Self::Damage(damage) | Self::Encoding(_, damage)) = self;
+        damage
+    }
+}
+
+/// What a sound block holds, or the first flaw of each file.
+pub(super) type Checked = Result<Stats, Vec<Flaw>>;
+
+/// Hears how far long work has come, and may end it.
+pub(super) type Advance<'a> = dyn FnMut(u64) -> Result<(), StorageError> + 'a;
+
+/// Hears how much memory the bitmaps of a look-up may come to, before they grow. Once it refuses, they are incomplete.
+pub(crate) type Admit<'a> = dyn FnMut(usize) -> bool + 'a;
+
+/// The files of one block. No byte is trusted before its checksum has matched.
+pub(super) trait BlockReader: Send + Sync {
+    /// The files of chunks and then the index, each with its path in the block.
+    fn files(&self) -> Vec<(String, &MappedFile)>;
+
+    fn index_bytes(&self) -> u64;
+
+    /// How many files of chunks there are.
+    fn segment_count(&self) -> u64;
+
+    /// The damage of a block that should have one more file of chunks.
+    fn missing_segment(&self) -> Damage;
+
+    /// Damage that opening the files has shown, and that hinders no read.
+    fn harmless_damage(&self) -> Vec<Damage>;
+
+    /// Loads what the labels of every series depend on.
+    fn load_symbols(&self) -> Result<(), Damage>;
+
+    fn postings<'a>(&'a self, admit: &'a mut Admit<'a>) -> Box<dyn PostingsIndex + 'a>;
+
+    /// Visits the label names in rising order.
+    fn label_names(&self, visit: &mut dyn FnMut(&str)) -> Result<(), Damage>;
+
+    /// Visits the values of a label in rising order.
+    fn label_values(&self, name: &str, visit: &mut dyn FnMut(&str)) -> Result<(), Damage>;
+
+    /// The id of every series, found without postings and in no memory. The first error is the last item.
+    fn series_ids(&self) -> Box<dyn Iterator<Item = Result<u32, Damage>> + '_>;
+
+    /// Visits a series' labels in order of name, and its chunks in order of time, as far as there is a visitor.
+    fn read_series<'b>(
+        &'b self,
+        series: u32,
+        labels: Option<&mut dyn FnMut(&'b str, &'b str)>,
+        chunks: Option<&mut dyn FnMut(ChunkMeta)>,
+    ) -> Result<(), Damage>;
+
+    /// Starts a walk through a series' chunks that can pause between them.
+    fn chunk_list(&self, series: u32) -> Result<ChunkListPosition, Damage>;
+
+    fn next_chunk(&self, position: &mut ChunkListPosition) -> Result<Option<ChunkMeta>, Damage>;
+
+    /// Reads the next of some chunks, which must not start before `unread`, and moves that past it.
+    fn chunk(&self, meta: ChunkMeta, unread: &mut BlockChunkRef) -> Result<ChunkView<'_>, Damage>;
+
+    /// The data of a chunk that [`Self::chunk`] has returned, without checking it again.
+    fn checked_data(&self, place: BlockChunkRef) -> &[u8];
+
+    /// The label names and values that these series use, in rising order. A damaged series has none.
+    fn symbols_of(&self, series: &mut dyn Iterator<Item = u32>) -> Result<Box<dyn Iterator<Item = &str> + '_>, Damage>;
+
+    /// How many label names and values it stores, used or not.
+    fn symbol_count(&self) -> Result<usize, Damage>;
+
+    fn series_damage(&self, series: u32, problem: String) -> Damage;
+
+    fn chunk_damage(&self, place: BlockChunkRef, problem: String) -> Damage;
+
+    /// Checks every byte, and that the parts of `block` agree. `advance` hears how many thousandths are done.
+    fn check(&self, block: &Block, advance: &mut Advance<'_>) -> Result<Checked, StorageError>;
+}

@@ -1,0 +1,197 @@
+//! The answer to a push.
+
+mod ticket;
+
+pub use ticket::Ticket;
+pub(crate) use ticket::{Reply, ticket};
+
+use crate::StorageError;
+use std::fmt::{self, Write};
+use std::sync::Arc;
+
+/// Why a sample or exemplar was not stored.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[non_exhaustive]
+pub enum Reason {
+    /// The newest sample of the series has this timestamp and another value.
+    Duplicate,
+    /// It is older than the newest sample of its series, and there is no out-of-order window.
+    OutOfOrder,
+    /// It is over an hour older than the newest sample of the store, and there is no out-of-order window.
+    OutOfBounds,
+    /// It is late, and behind the out-of-order window.
+    TooOld,
+    /// Retention would remove it at once.
+    PastRetention,
+    /// It is too far ahead of the wall clock.
+    TooFarInFuture,
+    /// The series has no metric name, an empty or repeated label name, or text that is not UTF-8.
+    InvalidLabels,
+    /// The series has more labels than the settings allow.
+    TooManyLabels,
+    /// A label's name and value are longer than the settings allow.
+    LabelTooLong,
+    /// The series is new, and there are as many in memory as the settings allow.
+    SeriesLimit,
+    /// There is no memory for a new series, or for a larger histogram in a known one.
+    MemoryLimit,
+    /// The histogram contradicts itself.
+    InvalidHistogram,
+    /// The entry breaks the protocol's rules.
+    InvalidEntry,
+    /// The exemplar is more than the out-of-order window behind the newest one of its series.
+    ExemplarTooOld,
+    /// The exemplar has no stored series, lies in the future, or has labels that are invalid or too long. Or none
+    /// are kept.
+    ExemplarDropped,
+    /// It is late, and the push asked for late samples to be dropped.
+    Discarded,
+}
+
+impl Reason {
+    /// Every reason.
+    pub const ALL: &[Self] = &[
+        Self::Duplicate,
+        Self::OutOfOrder,
+        Self::OutOfBounds,
+        Self::TooOld,
+        Self::PastRetention,
+        Self::TooFarInFuture,
+        Self::InvalidLabels,
+        Self::TooManyLabels,
+        Self::LabelTooLong,
+        Self::SeriesLimit,
+        Self::MemoryLimit,
+        Self::InvalidHistogram,
+        Self::InvalidEntry,
+        Self::ExemplarTooOld,
+        Self::ExemplarDropped,
+        Self::Discarded,
+    ];
+
+    /// A stable name, for metrics.
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Duplicate => "duplicate",
+            Self::OutOfOrder => "out_of_order",
+            Self::OutOfBounds => "out_of_bounds",
+            Self::TooOld => "too_old",
+            Self::PastRetention => "past_retention",
+            Self::TooFarInFuture => "too_far_in_future",
+            Self::InvalidLabels => "invalid_labels",
+            Self::TooManyLabels => "too_many_labels",
+            Self::LabelTooLong => "label_too_long",
+            Self::SeriesLimit => "series_limit",
+            Self::MemoryLimit => "memory_limit",
+            Self::InvalidHistogram => "invalid_histogram",
+            Self::InvalidEntry => "invalid_entry",
+            Self::ExemplarTooOld => "exemplar_too_old",
+            Self::ExemplarDropped => "exemplar_dropped",
+            Self::Discarded => "discarded",
+        }
+    }
+}
+
+/// What one push had refused for one reason.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Refusal {
+    /// Why.
+    pub reason: Reason,
+    /// How many samples or exemplars.
+    pub count: u32,
+    /// The first of them, in one line of at most 300 bytes.
+    pub example: String,
+}
+
+/// What became of a push. Written means stored, an exact repeat, or late with its timestamp taken.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct Outcome {
+    pub(crate) floats: u32,
+    pub(crate) histograms: u32,
+    pub(crate) exemplars: u32,
+    refusals: Vec<Refusal>,
+}
+
+impl Outcome {
+    /// The float samples written.
+    pub fn floats_written(&self) -> u32 {
+        self.floats
+    }
+
+    /// The histogram samples written.
+    pub fn histograms_written(&self) -> u32 {
+        self.histograms
+    }
+
+    /// The exemplars written.
+    pub fn exemplars_written(&self) -> u32 {
+        self.exemplars
+    }
+
+    /// One entry for each reason that occurred.
+    pub fn refusals(&self) -> &[Refusal] {
+        &self.refusals
+    }
+
+    /// Counts refused samples. `example` is called only for the first of a reason.
+    #[cold]
+    pub(crate) fn refuse(&mut self, reason: Reason, count: u32, example: impl FnOnce() -> String) {
+        match self.refusals.iter_mut().find(|refusal| refusal.reason == reason) {
+            Some(refusal) => refusal.count = refusal.count.saturating_add(count),
+            None => self.refusals.push(Refusal { reason, count, example: example() }),
+        }
+    }
+}
+
+/// Takes text up to a length, then fails, which stops the formatting.
+struct Clipped {
+    text: String,
+    limit: usize,
+}
+
+impl Write for Clipped {
+    fn write_str(&mut self, text: &str) -> fmt::Result {
+        for character in text.chars() {
+            if self.text.len() + character.len_utf8() + "...".len() > self.limit {
+                self.text.push_str("...");
+                return Err(fmt::Error);
+            }
+            self.text.push(if character.is_control() { ' ' } else { character });
+        }
+        Ok(())
+    }
+}
+
+fn clip(text: impl fmt::Display, limit: usize) -> String {
+    let mut clipped = Clipped { text: String::new(), limit };
+    // An error only says that the limit was reached.
+    let _ = write!(clipped, "{text}");
+    clipped.text
+}
+
+/// The text of [`Refusal::example`]. Long labels do not crowd out the detail.
+pub(crate) fn example(series: Option<&dyn fmt::Display>, detail: impl fmt::Display) -> String {
+    match series {
+        Some(series) => format!("{} {}", clip(series, 169), clip(detail, 130)),
+        None => clip(detail, 300),
+    }
+}
+
+/// The push was not acknowledged. Sending it again is safe.
+#[derive(Debug, Clone, thiserror::Error)]
+#[non_exhaustive]
+pub enum Unavailable {
+    /// The engine is closing, or was opened for reading only.
+    #[error("the store is stopping")]
+    Stopping,
+    /// Pushes, or full chunks, are piling up in memory.
+    #[error("the disk is not keeping up")]
+    Overloaded,
+    /// The push has new series, and the process or the head is short of memory for the moment.
+    #[error("the store is close to its memory limit, and takes no new series for the moment")]
+    ShortOfMemory,
+    /// The WAL could not be written or synced.
+    #[error(transparent)]
+    Storage(Arc<StorageError>),
+}
