@@ -74,16 +74,16 @@ async fn overdue(cluster: &Cluster, options: &Options) -> anyhow::Error {
     let mut last_renewal = None;
     loop {
         tokio::time::sleep(half_a_lease + RETRY).await;
-        match tokio::time::timeout(half_a_lease - RETRY, leases.get(&options.name)).await {
-            Ok(Ok(Some(Lease { spec: Some(lease), .. })))
-                if lease.holder_identity.as_ref() == Some(&options.identity) =>
-            {
-                if last_renewal.replace(lease.renew_time) != last_renewal {
-                    continue;
-                }
+        let answer = tokio::time::timeout(half_a_lease - RETRY, leases.get(&options.name)).await;
+        let is_renewed = match answer {
+            Ok(Ok(Some(Lease { spec: Some(lease), .. }))) => {
+                lease.holder_identity.as_ref() == Some(&options.identity)
+                    && last_renewal.replace(lease.renew_time) != last_renewal
             }
-            _ => {}
+            _ => false,
+        };
+        if !is_renewed {
+            return anyhow::anyhow!("the lease was not renewed in time");
         }
-        return anyhow::anyhow!("the lease was not renewed in time");
     }
 }

@@ -167,7 +167,6 @@ impl SeriesSet<'_> {
             let mut slice = (start..positions.end.min(start + SLICE_SERIES))
                 .map(|position| (position, self.parts_of(position)[0]))
                 .peekable();
-            let index;
             let (mut stored, mut merged) = (Vec::<Label<'_>>::new(), Vec::new());
             // The pages of a block may have to come from the disk, so its series are read without the lock.
             while let Some((position, part, block)) =
@@ -182,7 +181,7 @@ impl SeriesSet<'_> {
                 visit(position, self.final_labels(&stored, &mut merged));
                 slice.next();
             }
-            index = slice.peek().map(|_| self.snapshot.head_index()).transpose()?;
+            let index = slice.peek().map(|_| self.snapshot.head_index()).transpose()?;
             for (index, (position, part)) in index.iter().cycle().zip(slice) {
                 stored.clear();
                 stored.extend(index.labels(SeriesId(part.series)));

@@ -355,7 +355,7 @@ fn blocks_expire_on_a_volume_without_any_space_and_no_crash_meanwhile_is_damage(
         let calls = fail_from(&rig.fs, first, needs_space);
         let _ = rig.engine.maintain();
         let fs = rig.fs.power_loss();
-        assert_eq!(verified(&fs), [Path::new(""); 0], "after a crash at call {first}");
+        assert_eq!(verified(&fs), Vec::<&Path>::new(), "after a crash at call {first}");
         let rig = rig.restart(|_| fs);
         assert_eq!(rig.engine.damage(), [], "after a crash at call {first}");
         if calls.load(Ordering::Relaxed) <= first {

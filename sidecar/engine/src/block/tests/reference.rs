@@ -57,7 +57,7 @@ fn series_json(block: &Block) -> Vec<Json> {
         merger.for_each(&chunks, TimeRange::ALL, add).unwrap();
         json!({ "labels": labels_of(block, series).unwrap().iter().collect::<Vec<_>>(), "samples": samples })
     };
-    matching(&block, vec![]).unwrap().iter().map(describe).collect()
+    matching(block, vec![]).unwrap().iter().map(describe).collect()
 }
 
 #[test]

@@ -40,7 +40,7 @@ fn a_deletion_ends_the_upload_that_has_its_samples_and_leaves_their_text_in_no_f
     rig.engine.delete(&deletion()).and_then(|_| rig.engine.clean_tombstones()).unwrap();
     assert!(upload.is_outdated() && upload.export(&LabelSet::default()).is_err());
     assert!(export.files().iter().any(|(_, bytes)| has_secret(bytes)));
-    assert_eq!(files_with_secret(&rig.fs, Path::new(DIR)), [Path::new(""); 0]);
+    assert_eq!(files_with_secret(&rig.fs, Path::new(DIR)), Vec::<&Path>::new());
     rig.clock.advance(HOUR);
     bucket.drain(&rig);
     assert_eq!(bucket.dump(), [("other".to_owned(), vec![float(T0, 2.0)])]);
@@ -65,7 +65,7 @@ fn samples_that_are_hidden_after_a_crash_at_any_call_stay_out_of_a_refill() {
         let (refilled, _) = uploading(&Settings::default());
         bucket.blocks[0].refill(&refilled, Refill { destination: Some("bucket"), unwanted: Some(&unwanted) }).unwrap();
         assert_eq!(refilled.names(everything()), ["other"], "call {call}");
-        assert_eq!(files_with_secret(&refilled.fs, Path::new(DIR)), [Path::new(""); 0]);
+        assert_eq!(files_with_secret(&refilled.fs, Path::new(DIR)), Vec::<&Path>::new());
         if !was_interrupted {
             assert!(call > 10);
             break;

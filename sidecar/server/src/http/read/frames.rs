@@ -12,7 +12,7 @@ pub(super) struct FrameSource {
     queries: Enumerate<vec::IntoIter<Query>>,
     current: Option<RunningQuery>,
     /// The frame of the current series, if that is long.
-    long: Option<Box<LongFrame>>,
+    long: Option<LongFrame>,
     scratch: ReadScratch,
     floats: FloatEncoding,
 }
@@ -25,7 +25,7 @@ struct RunningQuery {
 
 /// A frame starts with its length and checksum. So a series that is not held at once is gone through twice.
 enum LongFrame {
-    Surveying(FrameSurvey),
+    Surveying(Box<FrameSurvey>),
     Sending(FrameSender),
 }
 
@@ -47,7 +47,7 @@ impl BatchSource for FrameSource {
         if let Some(frame) = self.long.take()
             && let Some(series) = query.selection.current(&mut self.scratch)
         {
-            self.long = frame.advance(series, self.floats, out)?.map(Box::new);
+            self.long = frame.advance(series, self.floats, out)?;
             return Ok(Rest::More);
         }
         match query.selection.next(&mut self.scratch)? {
@@ -57,7 +57,7 @@ impl BatchSource for FrameSource {
             }
             Some(mut series) if series.samples.is_long() => {
                 series.samples.begin_parts(self.floats);
-                self.long = Some(Box::new(LongFrame::Surveying(FrameSurvey::new(query.index))));
+                self.long = Some(LongFrame::Surveying(Box::new(FrameSurvey::new(query.index))));
             }
             Some(mut series) => {
                 let (labels, chunks) = (series.labels, series.samples.chunks(self.floats)?);
