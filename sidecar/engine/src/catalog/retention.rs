@@ -3,6 +3,7 @@
 use super::Catalog;
 use crate::StorageError;
 use std::collections::BTreeMap;
+use std::sync::Arc;
 use tenantstore_chunks::TimeRange;
 use ulid::Ulid;
 
@@ -45,11 +46,19 @@ impl Catalog {
         max_block_bytes: u64,
         frees_space: impl Fn(Ulid) -> bool,
     ) -> u64 {
-        let mut oldest_first = self.blocks().to_vec();
-        oldest_first.sort_by_key(|block| block.range().max_ms);
+        // A block waits for the later ones that it hides, since removing it by size would take those first.
+        let (mut staying, mut oldest_first) = (Vec::<TimeRange>::new(), Vec::new());
+        for block in self.blocks().iter().rev() {
+            let is_old = block.range().max_ms < older_than_ms
+                && !self.awaits_upload(block)
+                && !staying.iter().any(|later| later.overlaps(block.range()));
+            staying.extend((!is_old).then(|| block.range()));
+            oldest_first.push((Arc::clone(block), is_old));
+        }
+        oldest_first.reverse();
+        oldest_first.sort_by_key(|(block, _)| block.range().max_ms);
         let (excess_bytes, mut bytes) = (self.bytes().saturating_sub(max_block_bytes), 0);
-        for block in oldest_first {
-            let is_old = block.range().max_ms < older_than_ms && !self.awaits_upload(&block);
+        for (block, is_old) in oldest_first {
             if !(is_old || bytes < excess_bytes) || !frees_space(block.meta().id()) {
                 break;
             }

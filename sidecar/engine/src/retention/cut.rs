@@ -43,6 +43,14 @@ impl Cut {
         self.at_ms.saturating_add(ran_ms).min(self.guess_ms.unwrap_or(i64::MAX))
     }
 
+    /// Falls back to `to_ms` if data lies between there and the cut. While the clock is set back, pushes go by the
+    /// earlier time, and passing their samples again is a leap like any other.
+    pub(super) fn fall_back(&mut self, to_ms: i64, stored: &[TimeRange]) {
+        if stored.iter().any(|range| (to_ms..self.at_ms).contains(&range.max_ms)) {
+            self.at_ms = to_ms;
+        }
+    }
+
     /// Moves on after `ran_ms` of running time. `stored` has the range of each block and that of the head.
     pub(super) fn advance(&mut self, ran_ms: i64, demand: Demand, stored: &[TimeRange]) {
         let mut paced_ms = self.at_ms.saturating_add(ran_ms);

@@ -15,7 +15,7 @@ use crate::error::{Damage, StorageError};
 use crate::fs::FileSystem;
 use crate::reserve::Reserve;
 use crate::settings::millis;
-use crate::steady_clock::{Moment, SteadyClock};
+use crate::steady_clock::{Moment, SteadyClock, TOLERANCE_MS};
 use crate::store::Store;
 use cut::{Cut, Demand};
 use limit::Limit;
@@ -71,6 +71,8 @@ struct State {
     record: Record,
     /// The running time of the last review.
     running_ms: i64,
+    /// The earliest time that pushes have been allowed since the last review, while the clock was set back.
+    lenient_cut_ms: Option<i64>,
     /// What counted towards the size limit in the last round, other than blocks.
     other_bytes: u64,
     /// See [`sizes::bytes_lost_to_snapshots`].
@@ -118,8 +120,15 @@ impl SavedRetention {
     pub(crate) fn resume(self, store: Arc<Store>, reserve: Arc<Reserve>) -> RetentionKeeper {
         let Self { record, running_ms, .. } = self;
         reserve.folder_limit_bytes.store(record.limit.bytes, Ordering::Relaxed);
-        let state =
-            State { record, running_ms, other_bytes: 0, snapshot_bytes: 0, relieved_at_ms: None, save_failure: None };
+        let state = State {
+            record,
+            running_ms,
+            lenient_cut_ms: None,
+            other_bytes: 0,
+            snapshot_bytes: 0,
+            relieved_at_ms: None,
+            save_failure: None,
+        };
         let [expiry_ms, expiry_made_ms] = [i64::MIN; 2].map(AtomicI64::new);
         let keeper = RetentionKeeper {
             store,
@@ -178,8 +187,13 @@ impl RetentionKeeper {
         let oldest_ms =
             blocks.iter().map(|block| block.range().max_ms).fold(self.store.head.data.read().oldest_ms, i64::min);
         let wanted_ms = demand(&self.store, self.store.clock.read()).steady_ms;
+        let newest_ms = stored_ranges(&self.store).iter().map(|range| range.max_ms).max();
         let mut state = self.state.lock();
-        if state.record.cut == UNKNOWN_CUT {
+        // Unless they wait for a bucket, samples that are all far behind the recorded cut came after it, while the
+        // clock was set back.
+        let is_outdated = self.store.catalog.destination().is_none()
+            && newest_ms.is_some_and(|newest_ms| newest_ms < state.record.cut.at_ms.saturating_sub(HOLD_MS));
+        if state.record.cut == UNKNOWN_CUT || is_outdated {
             let guess_ms = oldest_ms.min(wanted_ms);
             state.record.cut = Cut { guess_ms: Some(guess_ms), ..Cut::at(guess_ms) };
         }
@@ -196,16 +210,20 @@ impl RetentionKeeper {
     /// Samples before this time are past retention. Every push asks, so the answer is worked out once a second.
     pub(crate) fn expiry_ms(&self) -> i64 {
         if self.store.clock.wall_ms().abs_diff(self.expiry_made_ms.load(Ordering::Acquire)) >= EXPIRY_LIFE_MS {
-            self.renew_expiry(&self.state.lock());
+            self.renew_expiry(&mut self.state.lock());
         }
         self.expiry_ms.load(Ordering::Relaxed)
     }
 
     /// The lock on `state` keeps an older answer from replacing a newer one.
-    fn renew_expiry(&self, state: &State) {
+    fn renew_expiry(&self, state: &mut State) {
         let moment = self.store.clock.read();
         let paced_ms = state.record.cut.in_force_after(moment.running_ms - state.running_ms);
-        self.expiry_ms.store(paced_ms.min(undisputed_cut_ms(&self.store, moment)), Ordering::Relaxed);
+        let expiry_ms = paced_ms.min(undisputed_cut_ms(&self.store, moment));
+        if moment.wall_ms < moment.steady_ms {
+            state.lenient_cut_ms = Some(state.lenient_cut_ms.map_or(expiry_ms, |earlier_ms| earlier_ms.min(expiry_ms)));
+        }
+        self.expiry_ms.store(expiry_ms, Ordering::Relaxed);
         self.expiry_made_ms.store(moment.wall_ms, Ordering::Release);
     }
 
@@ -230,14 +248,24 @@ impl RetentionKeeper {
         let moment = self.store.clock.read();
         let (ran_ms, demand) = (moment.running_ms - state.running_ms, demand(&self.store, moment));
         state.running_ms = moment.running_ms;
+        if let Some(from_ms) = state.lenient_cut_ms.take() {
+            state.record.cut.fall_back(from_ms, &stored);
+        }
         let Record { reviewed_ms, cut, limit } = &mut state.record;
         let was_held = cut.hold.is_some();
         *reviewed_ms = moment.steady_ms;
-        cut.advance(ran_ms, demand, &stored);
+        // The steady clock is about to follow a wall clock that was set back, so it starts no hold meanwhile.
+        let is_set_back = !was_held && moment.wall_ms < moment.steady_ms.saturating_sub(TOLERANCE_MS);
+        let paced_ms = demand.steady_ms.min(cut.at_ms.saturating_add(ran_ms));
+        cut.advance(
+            ran_ms,
+            if is_set_back { Demand { steady_ms: paced_ms, furthest_ms: paced_ms } } else { demand },
+            &stored,
+        );
         limit.hold.iter_mut().for_each(|hold| hold.waited_ms = hold.waited_ms.saturating_add(ran_ms));
         limit.shortfall.take_if(|shortfall| shortfall.through_ms < cut.at_ms);
         let is_held = cut.hold.is_some();
-        self.renew_expiry(&state);
+        self.renew_expiry(&mut state);
         drop(state);
         log_hold("retention.time", was_held, is_held);
     }

@@ -30,9 +30,9 @@ pub(super) struct Record {
 impl Record {
     /// Whether more has happened since `saved` than that time has passed.
     pub(super) fn has_news_since(&self, saved: &Self) -> bool {
-        let series_record =
+        let essentials =
             |Self { cut, limit, .. }: &Self| (cut.hold.is_some(), limit.hold.is_some(), limit.setting, limit.shortfall);
-        series_record(self) != series_record(saved) || self.cut.at_ms < saved.cut.at_ms.saturating_sub(TOLERANCE_MS)
+        essentials(self) != essentials(saved) || self.cut.at_ms < saved.cut.at_ms.saturating_sub(TOLERANCE_MS)
     }
 
     pub(super) fn load(

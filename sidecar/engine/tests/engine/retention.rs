@@ -362,3 +362,35 @@ fn a_folder_remembers_its_owner_through_a_damaged_copy() {
     assert_eq!(Owner::of_folder(&disk, dir).unwrap(), Some(owner));
     assert_eq!(verify(dir, &disk, &mut |_| {}).unwrap().damage[0].path, dir.join("tenant"));
 }
+
+#[test]
+fn samples_from_between_two_jumps_of_the_clock_are_kept_although_the_cut_had_passed_them() {
+    for crashes in [false, true] {
+        let rig = Rig::new(keeping(9 * DAY));
+        // With nothing stored, the cut follows a clock that stays wrong.
+        rig.clock.jump(YEAR);
+        for _ in 0..3 {
+            rig.clock.advance(HOUR);
+            rig.engine.maintain().unwrap();
+        }
+        rig.clock.jump(-YEAR);
+        rig.write(&[("daily", float(rig.clock.now_ms(), 1.0))]);
+        rig.engine.flush().unwrap();
+        rig.clock.jump(YEAR);
+        let rig = if crashes { rig.after_power_loss() } else { rig };
+        rig.clock.advance(2 * HOUR);
+        assert_eq!((days_left(&rig), hours_held(&rig).is_some()), (1, true), "crashes: {crashes}");
+    }
+}
+
+#[test]
+fn a_full_volume_leaves_a_held_block_that_overlaps_one_which_is_to_stay() {
+    let rig = with_days(8, limited(9 * DAY, u64::MAX));
+    rig.write(&[("staying", float(T0 + HOUR + 1, 1.0)), ("staying", float(T0 + 2 * HOUR - 1, 2.0))]);
+    rig.engine.flush().unwrap();
+    fill_volume(&rig, 0);
+    // The cut is to pass the oldest block, and to end within the one that overlaps it.
+    rig.engine.apply_settings(limited(8 * DAY - 30 * MINUTE, u64::MAX));
+    let _ = rig.engine.maintain();
+    assert_eq!((hours_held(&rig), rig.numbers("staying").len()), (Some(24), 2));
+}
