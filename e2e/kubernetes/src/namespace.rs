@@ -218,10 +218,11 @@ impl Namespace {
         }
     }
 
-    /// A GET to a pod's port, through the API server.
+    /// A GET to a pod's port, through the API server. A Prometheus that reads from a pod which has just gone may wait
+    /// for its `remote_timeout` of a minute before it answers.
     pub fn fetch(&self, pod: &str, port: u16, path: &str) -> Result<String, String> {
         let url = format!("/api/v1/namespaces/{}/pods/{pod}:{port}/proxy{path}", self.name);
-        try_run(kubectl("get --request-timeout 20s --raw").arg(url), "")
+        try_run(kubectl("get --request-timeout 90s --raw").arg(url), "")
     }
 
     fn report_of(&self, pod: &str) -> Value {

@@ -1,9 +1,9 @@
 //! Two shards of two replicas, through failures, a rollout and resharding.
 
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
-use tenantstore_cluster_tests::{Client, Namespace, eventually, expect_eq, items, now_seconds};
+use tenantstore_cluster_tests::{Client, Namespace, eventually, expect_eq, items, now_seconds, within};
 
 use super::listed;
 use crate::fleet::Fleet;
@@ -49,7 +49,7 @@ fn roll(namespace: &Namespace, fleet: &Fleet, delivered: f64) {
     let old: Vec<Value> = pods(namespace).iter().map(|pod| pod["metadata"]["uid"].clone()).collect();
     namespace.edit_store("a", json!({"pod": {"annotations": {"example.com/change": "1"}}}));
     let (started, mut queries, mut with_warnings) = (Instant::now(), 0, 0);
-    eventually("the rollout", || {
+    within(Duration::from_mins(6), "the rollout", || {
         let warnings = fleet.compare(delivered.max(now_seconds() - DELIVERY_SECONDS)).unwrap();
         (queries, with_warnings) = (queries + 1, with_warnings + u32::from(warnings > 0));
         namespace.check_settled("a")
