@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 const NEEDS: &str = "this test needs root, and a writable memory cgroup under /sys/fs/cgroup";
+const V1_WITH_SWAP: &str = "memory.memsw.limit_in_bytes";
 
 /// The limit is on an outer group and the store runs in an inner one, so it must look past its own. Both are removed
 /// when this is dropped.
@@ -26,15 +27,18 @@ impl Cgroup {
         group
     }
 
-    /// It can only be lowered.
     pub fn set_limit(&self, bytes: u64) {
-        let [limit, swap] = match self.is_v2 {
-            true => [("memory.max", bytes), ("memory.swap.max", 0)],
-            false => [("memory.limit_in_bytes", bytes), ("memory.memsw.limit_in_bytes", bytes)],
+        let bytes = bytes.to_string();
+        // In v1 the limit with swap must never be below the one without, so it is lifted first.
+        let steps: &[(&str, &str)] = match self.is_v2 {
+            true => &[("memory.max", &bytes), ("memory.swap.max", "0")],
+            false => &[(V1_WITH_SWAP, "-1"), ("memory.limit_in_bytes", &bytes), (V1_WITH_SWAP, &bytes)],
         };
-        // A kernel that does not count swap lacks the second file.
-        for (file, value) in [limit].into_iter().chain(self.outer.join(swap.0).exists().then_some(swap)) {
-            fs::write(self.outer.join(file), value.to_string()).unwrap();
+        for (file, value) in steps.iter().map(|(name, value)| (self.outer.join(name), value)) {
+            // A kernel that does not count swap lacks the files for it.
+            if file.exists() || !["memory.swap.max", V1_WITH_SWAP].iter().any(|name| file.ends_with(name)) {
+                fs::write(file, value).unwrap();
+            }
         }
     }
 
