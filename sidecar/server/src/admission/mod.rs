@@ -126,6 +126,11 @@ impl Admission {
         self.max_request_bytes.load(Relaxed).min(self.read_bodies.capacity())
     }
 
+    /// Each streamed answer keeps its connection's buffers, and a quarter of those stay free for other reads.
+    pub(crate) fn max_open_streams(&self) -> usize {
+        (self.read_sessions.capacity() / self.session_bytes * 3 / 4).max(1)
+    }
+
     pub(crate) fn max_concurrent_reads(&self) -> usize {
         self.max_concurrent_reads.load(Relaxed)
     }

@@ -224,8 +224,8 @@ fn unread_streams_leave_capacity_for_pushes_and_narrow_reads() {
         let head = connection.receive_head().unwrap();
         (head.status == 200).then_some((head, connection))
     };
-    let mut stalled: Vec<_> = std::iter::from_fn(stall).take(250).collect();
-    assert!((60..250).contains(&stalled.len()), "{} streams", stalled.len());
+    let mut stalled: Vec<_> = std::iter::from_fn(stall).take(100).collect();
+    assert!((60..100).contains(&stalled.len()), "{} streams", stalled.len());
     assert_eq!(server.refused("reads_busy"), 1.0);
 
     server.call(&push_of("large", 3 << 20)).expect(204);

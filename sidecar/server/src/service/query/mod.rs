@@ -98,7 +98,16 @@ impl PendingRead<'_> {
         let attempt = || async {
             match self.attempt(work.clone(), None).await? {
                 ReadPlan::Whole(answer) => Ok(ReadOutput::Whole(answer)),
-                ReadPlan::Stream(source, allowance) => streams.open(source, allowance, &self.reader.cancellation).await,
+                ReadPlan::Stream(source, allowance) => {
+                    streams
+                        .open(
+                            source,
+                            allowance,
+                            &self.reader.cancellation,
+                            self.service.store.admission.max_open_streams(),
+                        )
+                        .await
+                }
             }
         };
         self.retry(attempt).await

@@ -137,11 +137,12 @@ pub(super) struct Streams {
     /// A read slot is taken for each batch.
     slots: Semaphore,
     open: Arc<tokio::sync::Semaphore>,
+    max_open: usize,
 }
 
 impl Streams {
     pub(super) fn new(slots: Semaphore, max_open: usize) -> Self {
-        Self { slots, open: Arc::new(tokio::sync::Semaphore::new(max_open)) }
+        Self { slots, open: Arc::new(tokio::sync::Semaphore::new(max_open)), max_open }
     }
 
     /// Writes the first batch, and returns any error in it. A task writes the others.
@@ -150,6 +151,7 @@ impl Streams {
         source: Box<dyn BatchSource>,
         mut allowance: Allowance,
         cancellation: &CancellationToken,
+        max_open_now: usize,
     ) -> Result<ReadOutput> {
         let (slots, cancellation) = (self.slots.clone(), cancellation.clone());
         let producer = Producer { source, slots, cancellation, batch_bytes: allowance.sizes.batch };
@@ -157,7 +159,8 @@ impl Streams {
         if rest? == Rest::Nothing {
             return allowance.into_answer(bytes).map(ReadOutput::OneBatch);
         }
-        let slot = self.open.clone().try_acquire_owned().map_err(|_| {
+        let slot = self.open.clone().try_acquire_owned().ok();
+        let slot = slot.filter(|_| self.max_open - self.open.available_permits() <= max_open_now).ok_or_else(|| {
             Error::unavailable("too many streamed answers are under way").because(RequestLimit::ReadsBusy)
         })?;
         producer.batch_bytes = allowance.batch_bytes();
