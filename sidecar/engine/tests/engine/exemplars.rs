@@ -12,13 +12,7 @@ fn send(rig: &Rig, series: &str, trace: &str, time_ms: i64) -> Outcome {
 }
 
 fn traces(rig: &Rig) -> Vec<String> {
-    let all = rig
-        .engine
-        .exemplars(&everything(), &Default::default())
-        .unwrap()
-        .into_iter()
-        .flat_map(|series| series.exemplars);
-    all.map(|exemplar| exemplar.labels.get("trace").unwrap().to_owned()).collect()
+    rig.exemplars().iter().map(|exemplar| exemplar.labels.get("trace").unwrap().to_owned()).collect()
 }
 
 #[test]

@@ -189,14 +189,7 @@ fn a_series_is_not_evicted_under_a_prepared_push() {
     let after_marking = rig.prepare(&[("b", float(T0 + 20 * HOUR, 3.0))]);
     rig.engine.commit(before_marking).wait().unwrap();
     rig.engine.maintain().unwrap();
-    assert_eq!(
-        rig.engine
-            .snapshot(TimeRange::ALL, &Default::default())
-            .unwrap()
-            .label_values("__name__", &everything())
-            .unwrap(),
-        ["a", "b", "tick"]
-    );
+    assert_eq!(rig.metric_names(), ["a", "b", "tick"]);
     assert_eq!(
         rig.engine
             .cardinality(9, &Default::default())

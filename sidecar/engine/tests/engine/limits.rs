@@ -78,13 +78,7 @@ fn a_lowered_exemplar_limit_keeps_the_newest_and_zero_drops_them_all() {
     let kept_under = |limit| {
         rig.engine.apply_settings(settings(|settings| settings.max_exemplars = limit));
         rig.engine.maintain().unwrap();
-        let all = rig
-            .engine
-            .exemplars(&everything(), &Default::default())
-            .unwrap()
-            .into_iter()
-            .flat_map(|series| series.exemplars);
-        all.map(|exemplar| exemplar.time_ms - T0).collect::<Vec<_>>()
+        rig.exemplars().iter().map(|exemplar| exemplar.time_ms - T0).collect::<Vec<_>>()
     };
     assert_eq!(send(0..5).exemplars_written(), 5);
     assert_eq!((kept_under(2), kept_under(0)), (vec![3, 4], vec![]));

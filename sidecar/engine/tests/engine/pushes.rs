@@ -1,7 +1,6 @@
 //! What is checked before a push queues.
 
 use crate::support::*;
-use tenantstore_chunks::TimeRange;
 use tenantstore_chunks::{Encoding, FloatEncoding};
 use tenantstore_engine::{PushOptions, Reason};
 
@@ -76,14 +75,7 @@ fn a_refused_sample_creates_no_series_and_a_future_one_moves_no_bound() {
     assert_eq!(rig.verdict("future", float(T0 + HOUR + 10 * MINUTE + 1, 1.0)), Some(Reason::TooFarInFuture));
     assert_eq!(rig.verdict("future", histogram(i64::MAX, 1)), Some(Reason::TooFarInFuture));
     assert_eq!(rig.verdict("b", float(T0, 1.0)), None);
-    assert_eq!(
-        rig.engine
-            .snapshot(TimeRange::ALL, &Default::default())
-            .unwrap()
-            .label_values("__name__", &everything())
-            .unwrap(),
-        ["a", "b"]
-    );
+    assert_eq!(rig.metric_names(), ["a", "b"]);
     assert_eq!(rig.after_power_loss().engine.stats().head_series, 2);
 }
 

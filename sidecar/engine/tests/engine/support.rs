@@ -198,6 +198,17 @@ impl Rig {
         self.read(everything())
     }
 
+    pub fn metric_names(&self) -> Vec<String> {
+        let snapshot = self.engine.snapshot(TimeRange::ALL, &Default::default()).unwrap();
+        snapshot.label_values("__name__", &everything()).unwrap()
+    }
+
+    /// The exemplars of all series, in one list.
+    pub fn exemplars(&self) -> Vec<Exemplar> {
+        let by_series = self.engine.exemplars(&everything(), &Default::default()).unwrap();
+        by_series.into_iter().flat_map(|series| series.exemplars).collect()
+    }
+
     pub fn names(&self, query: Query) -> Vec<String> {
         self.read(query).into_iter().map(|(name, _)| name).collect()
     }
