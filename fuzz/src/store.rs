@@ -6,7 +6,7 @@ use std::sync::{Arc, LazyLock};
 use tenantstore_engine::ReadContext;
 
 use tenantstore_chunks::{
-    Buckets, Count, CountKind, FloatEncoding, Histogram, ResetHint, Sample, Span, TimeRange, Value,
+    Buckets, Count, CountKind, EncodingSet, FloatEncoding, Histogram, ResetHint, Sample, Span, TimeRange, Value,
 };
 use tenantstore_engine::sim::{ManualClock, SimFs};
 use tenantstore_engine::{
@@ -79,7 +79,8 @@ pub(crate) fn scrape(engine: &Engine, steps: impl IntoIterator<Item = u32>, jobs
                 push.series(&[(b"__name__", b"up"), (b"job", job.as_bytes())]);
                 push.sample(match number {
                     1 => Sample { start_ms: NOW_MS - 90_000, ..Sample::float(time_ms, 0.1) },
-                    2 | 3 => Sample::histogram(time_ms, &histograms[number - 2]),
+                    2 => Sample::histogram(time_ms, &histograms[0]),
+                    3 => Sample { start_ms: time_ms / 4000, ..Sample::histogram(time_ms, &histograms[1]) },
                     _ => Sample::float(time_ms, step.into()),
                 });
             }
@@ -108,7 +109,7 @@ pub(crate) fn read(engine: &Engine, query: Query) -> Result<Contents, StorageErr
     while let Some(mut series) = selection.next(&mut scratch)? {
         let mut samples = Vec::new();
         outcome = outcome.and(series.samples.for_each(|sample| samples.push(essence(sample))));
-        outcome = outcome.and(series.samples.chunks(FloatEncoding::Xor).map(drop));
+        outcome = outcome.and(series.samples.chunks(EncodingSet::Basic).map(drop));
         assert!(samples.is_sorted_by(|a, b| a.0 < b.0), "{}: {samples:?}", series.labels);
         contents.push((series.labels.clone(), samples));
     }

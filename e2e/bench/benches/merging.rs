@@ -4,14 +4,14 @@
 
 use criterion::{Criterion, Throughput};
 use tenantstore_bench::shop;
-use tenantstore_chunks::{ChunkCutter, ChunkList, FloatEncoding, MergeOptions, Merger, Sample, TimeRange};
+use tenantstore_chunks::{ChunkCutter, ChunkList, EncodingSet, MergeOptions, Merger, Sample, TimeRange};
 
 const SERIES: usize = 10_000;
 const SAMPLES: u32 = 120;
 
 /// Two chunks, with each round's sample in the one that `chunk_of` names.
 fn two_chunks(chunk_of: fn(u32) -> u32) -> ChunkList {
-    let (mut cutter, mut chunks) = (ChunkCutter::new(FloatEncoding::Xor), ChunkList::default());
+    let (mut cutter, mut chunks) = (ChunkCutter::new(EncodingSet::Basic), ChunkList::default());
     for chunk in 0..2 {
         for (time_ms, value) in (0..SAMPLES).filter(|&it| chunk_of(it) == chunk).map(|it| shop::scrape(1 << 40, 0, it))
         {
@@ -23,7 +23,7 @@ fn two_chunks(chunk_of: fn(u32) -> u32) -> ChunkList {
 }
 
 fn merge_all(input: &ChunkList, scratches: usize) {
-    let options = MergeOptions { range: TimeRange::ALL, trim: false, floats: FloatEncoding::Xor };
+    let options = MergeOptions { range: TimeRange::ALL, trim: false, encodings: EncodingSet::Basic };
     let (mut mergers, mut out): (Vec<Merger>, _) =
         ((0..scratches).map(|_| Merger::default()).collect(), ChunkList::default());
     for series in 0..SERIES {

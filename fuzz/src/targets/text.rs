@@ -6,13 +6,14 @@ use std::str::FromStr;
 
 use tenantstore_crds::{Count, Period, RetentionSize, Size};
 use tenantstore_engine::{MatchKind, Matcher};
-use tenantstore_remote::{Compression, WriteVersion, reads_xor2};
+use tenantstore_remote::{Compression, WriteVersion, known_encodings};
 
 use crate::store::compiler;
 use tenantstore::test_support::syntax;
 
 pub(super) fn run(input: &[u8]) {
-    let _ = (Compression::from_header(Some(input)), WriteVersion::from_content_type(Some(input)), reads_xor2(input));
+    let _ =
+        (Compression::from_header(Some(input)), WriteVersion::from_content_type(Some(input)), known_encodings(input));
     let Ok(text) = str::from_utf8(input) else { return };
     reads_back::<Period>(text);
     reads_back::<Size>(text);

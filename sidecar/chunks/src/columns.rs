@@ -16,6 +16,8 @@ pub struct Columns {
     pub histogram_times_ms: Vec<i64>,
     /// Their values.
     pub histograms: Vec<Histogram>,
+    /// Their start timestamps, with 0 for none. It is empty if no histogram has one.
+    pub histogram_start_times_ms: Vec<i64>,
 }
 
 impl Columns {
@@ -26,12 +28,14 @@ impl Columns {
         self.start_times_ms.clear();
         self.histogram_times_ms.clear();
         self.histograms.clear();
+        self.histogram_start_times_ms.clear();
     }
 
     /// The most that the samples of `chunk` take.
     pub fn bytes_for(chunk: ChunkView<'_>) -> usize {
-        let value_bytes = if chunk.holds_floats() { 16 } else { size_of::<Histogram>() + chunk.decoder_bytes() };
-        usize::from(chunk.sample_count()) * (size_of::<i64>() + value_bytes)
+        let value_bytes =
+            if chunk.holds_floats() { size_of::<f64>() } else { size_of::<Histogram>() + chunk.decoder_bytes() };
+        usize::from(chunk.sample_count()) * (2 * size_of::<i64>() + value_bytes)
     }
 
     /// Adds a sample that is later than all others.
@@ -39,6 +43,10 @@ impl Columns {
         match value {
             Value::Float(value) => self.push_floats(&[Point { time_ms, start_ms, bits: value.to_bits() }]),
             Value::Histogram(histogram) => {
+                if start_ms != 0 || !self.histogram_start_times_ms.is_empty() {
+                    self.histogram_start_times_ms.resize(self.histograms.len(), 0);
+                    self.histogram_start_times_ms.push(start_ms);
+                }
                 self.histogram_times_ms.push(time_ms);
                 self.histograms.push(histogram.clone());
             }

@@ -1,7 +1,7 @@
 //! Encoding a run of samples into as many chunks as it needs.
 
 use crate::codec::{Point, histogram, xor, xor2};
-use crate::{ChunkList, Encoding, FloatEncoding, Histogram, Sample, Value};
+use crate::{ChunkList, Encoding, EncodingSet, Histogram, Sample, Value};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 enum Filling {
@@ -17,7 +17,7 @@ enum Filling {
 /// Histograms must have passed [`Histogram::normalize`].
 #[derive(Debug, Default)]
 pub struct ChunkCutter {
-    pub(crate) floats: FloatEncoding,
+    pub(crate) encodings: EncodingSet,
     filling: Option<Filling>,
     xor: xor::Encoder,
     xor2: xor2::Encoder,
@@ -25,16 +25,16 @@ pub struct ChunkCutter {
 }
 
 impl ChunkCutter {
-    /// With `Xor`, start timestamps are dropped. With `Xor2`, a chunk is XOR2 if its first sample has one, and
-    /// otherwise XOR, which every reader knows.
-    pub fn new(floats: FloatEncoding) -> Self {
-        Self { floats, ..Self::default() }
+    /// A chunk has an encoding with start timestamps only if its first sample has one, and `encodings` allows it.
+    /// Otherwise it has one that every reader knows.
+    pub fn new(encodings: EncodingSet) -> Self {
+        Self { encodings, ..Self::default() }
     }
 
     /// Drops the chunk in progress, and goes on as if it were new.
     #[inline]
-    pub(crate) fn restart(&mut self, floats: FloatEncoding) {
-        (self.floats, self.filling) = (floats, None);
+    pub(crate) fn restart(&mut self, encodings: EncodingSet) {
+        (self.encodings, self.filling) = (encodings, None);
     }
 
     /// Adds `sample`, and appends to `out` the chunk that this completes, if any. A sample that is not later than the
@@ -43,13 +43,13 @@ impl ChunkCutter {
     pub fn push(&mut self, Sample { time_ms, start_ms, value }: Sample<'_>, out: &mut ChunkList) {
         match value {
             Value::Float(value) => self.push_point(Point { time_ms, start_ms, bits: value.to_bits() }, out),
-            Value::Histogram(histogram) => self.push_histogram(time_ms, histogram, out),
+            Value::Histogram(histogram) => self.push_histogram(time_ms, start_ms, histogram, out),
         }
     }
 
     #[inline(always)]
     pub(crate) fn push_point(&mut self, point: Point, out: &mut ChunkList) {
-        let needs_xor2 = point.start_ms != 0 && self.floats == FloatEncoding::Xor2;
+        let needs_xor2 = point.start_ms != 0 && self.encodings.contains(Encoding::Xor2);
         match self.filling {
             Some(Filling::Xor) if !needs_xor2 && !self.xor.is_oversize() && point.time_ms > self.xor.range().max_ms => {
                 self.xor.append(point.time_ms, point.bits);
@@ -72,16 +72,18 @@ impl ChunkCutter {
         }
     }
 
-    pub(crate) fn push_histogram(&mut self, time_ms: i64, next: &Histogram, out: &mut ChunkList) {
+    fn push_histogram(&mut self, time_ms: i64, start_ms: i64, next: &Histogram, out: &mut ChunkList) {
+        let start_ms = if self.encodings.contains(Encoding::HistogramSt) { start_ms } else { 0 };
         let is_filling = self.filling == Some(Filling::Histogram);
         let encoder = self.histogram.get_or_insert_default();
-        let follows = is_filling && !encoder.is_oversize() && time_ms > encoder.range().max_ms;
-        if follows && encoder.append(time_ms, next) {
+        let follows =
+            is_filling && encoder.can_hold(start_ms) && !encoder.is_oversize() && time_ms > encoder.range().max_ms;
+        if follows && encoder.append(time_ms, start_ms, next) {
             return;
         }
         let header = histogram::Encoder::header_for(next, follows.then_some(encoder));
         self.finish(out);
-        self.histogram.get_or_insert_default().start(time_ms, next, header);
+        self.histogram.get_or_insert_default().start(time_ms, start_ms, next, header);
         self.filling = Some(Filling::Histogram);
     }
 

@@ -20,7 +20,7 @@ pub mod varint;
 #[cfg(test)]
 mod vectors;
 
-pub use chunk::{ChunkView, Encoding, FloatEncoding};
+pub use chunk::{ChunkView, Encoding, EncodingSet, FloatEncoding};
 pub use columns::Columns;
 pub use cutter::ChunkCutter;
 pub use error::DecodeError;

@@ -2,7 +2,7 @@
 
 use crate::codec::{Point, histogram, xor, xor2};
 use crate::varint::take_byte;
-use crate::{CountKind, DecodeError, Encoding, FloatEncoding, Sample, TimeRange, Value};
+use crate::{DecodeError, Encoding, FloatEncoding, Sample, TimeRange, Value};
 
 #[derive(Debug, Clone)]
 enum Encoder {
@@ -33,17 +33,17 @@ macro_rules! on_encoder {
 }
 
 impl OpenChunk {
-    /// A chunk that holds `sample`. A histogram chunk's header records whether the counters were reset since
-    /// `previous`, the series' chunk before it.
+    /// A chunk that holds `sample`, in an encoding with start timestamps if that has one. A histogram chunk's header
+    /// records whether the counters were reset since `previous`, the series' chunk before it.
     pub fn start(sample: Sample<'_>, floats: FloatEncoding, previous: Option<&OpenChunk>) -> Self {
         let Sample { time_ms, start_ms, value } = sample;
         Self(match (value, floats) {
-            (Value::Float(value), FloatEncoding::Xor) => {
+            (Value::Float(value), FloatEncoding::Xor) if start_ms == 0 => {
                 let mut encoder = xor::Encoder::default();
                 encoder.start(time_ms, value.to_bits());
                 Encoder::Xor(encoder)
             }
-            (Value::Float(value), FloatEncoding::Xor2) => {
+            (Value::Float(value), _) => {
                 let mut encoder = Box::<xor2::Encoder>::default();
                 encoder.start(Point { time_ms, start_ms, bits: value.to_bits() });
                 Encoder::Xor2(encoder)
@@ -54,22 +54,23 @@ impl OpenChunk {
                     _ => None,
                 };
                 let mut encoder = Box::<histogram::Encoder>::default();
-                encoder.start(time_ms, first, histogram::Encoder::header_for(first, previous));
+                encoder.start(time_ms, start_ms, first, histogram::Encoder::header_for(first, previous));
                 Encoder::Histogram(encoder)
             }
         })
     }
 
-    /// Adds `sample`, and rewrites the chunk first if a histogram brings new buckets. Only XOR2 keeps `start_ms`.
+    /// Adds `sample`, and rewrites the chunk first if a histogram brings new buckets.
     ///
     /// Returns `false` and changes nothing if the sample needs a new chunk: it has another type, its counters were
-    /// reset, its layout does not fit, it is not later than the last, or the chunk has reached its size limit.
+    /// reset, its layout or its start timestamp does not fit, it is not later than the last, or the chunk has reached
+    /// its size limit.
     #[inline]
     pub fn append(&mut self, sample: Sample<'_>) -> bool {
         let (Encoder::Xor(encoder), Value::Float(value)) = (&mut self.0, sample.value) else {
             return !self.is_oversize() && sample.time_ms > self.last_ms() && self.append_at_any_size(sample);
         };
-        let fits = !encoder.is_oversize() && sample.time_ms > encoder.range().max_ms;
+        let fits = sample.start_ms == 0 && !encoder.is_oversize() && sample.time_ms > encoder.range().max_ms;
         if fits {
             encoder.append(sample.time_ms, value.to_bits());
         }
@@ -78,11 +79,11 @@ impl OpenChunk {
 
     pub(crate) fn append_at_any_size(&mut self, Sample { time_ms, start_ms, value }: Sample<'_>) -> bool {
         match (&mut self.0, value) {
-            (Encoder::Xor(encoder), Value::Float(value)) => encoder.append(time_ms, value.to_bits()),
+            (Encoder::Xor(encoder), Value::Float(value)) if start_ms == 0 => encoder.append(time_ms, value.to_bits()),
             (Encoder::Xor2(encoder), Value::Float(value)) => {
                 encoder.append(Point { time_ms, start_ms, bits: value.to_bits() });
             }
-            (Encoder::Histogram(encoder), Value::Histogram(next)) => return encoder.append(time_ms, next),
+            (Encoder::Histogram(encoder), Value::Histogram(next)) => return encoder.append(time_ms, start_ms, next),
             _ => return false,
         }
         true
@@ -164,12 +165,10 @@ impl OpenChunk {
     /// Reads what [`save`](Self::save) put at the front of `bytes`, and moves `bytes` past it. Float samples are
     /// copied and not decoded, so the caller's checksum must vouch for them.
     pub fn restore(bytes: &mut &[u8]) -> Result<Self, DecodeError> {
-        let histograms = |kind, bytes: &mut &[u8]| histogram::Encoder::restore(kind, bytes).map(Box::new);
         Ok(Self(match Encoding::try_from(take_byte(bytes)?)? {
             Encoding::Xor => Encoder::Xor(xor::Encoder::restore(bytes)?),
             Encoding::Xor2 => Encoder::Xor2(Box::new(xor2::Encoder::restore(bytes)?)),
-            Encoding::Histogram => Encoder::Histogram(histograms(CountKind::Integer, bytes)?),
-            Encoding::FloatHistogram => Encoder::Histogram(histograms(CountKind::Float, bytes)?),
+            histograms => Encoder::Histogram(Box::new(histogram::Encoder::restore(histograms, bytes)?)),
         }))
     }
 }

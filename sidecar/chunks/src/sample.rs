@@ -61,7 +61,7 @@ impl PartialEq for Value<'_> {
 pub struct Sample<'a> {
     /// When it was taken.
     pub time_ms: i64,
-    /// When its counter began to count, or 0 if that is not known. Only XOR2 chunks keep it.
+    /// When its counter began to count, or 0 if that is not known.
     pub start_ms: i64,
     /// What it measured.
     pub value: Value<'a>,

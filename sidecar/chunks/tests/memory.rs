@@ -12,18 +12,18 @@ fn allocated_by(work: impl FnOnce()) -> Usage {
     on_thread(work).1
 }
 
-const EVERYTHING: MergeOptions = MergeOptions { range: TimeRange::ALL, trim: false, floats: FloatEncoding::Xor2 };
+const EVERYTHING: MergeOptions = MergeOptions { range: TimeRange::ALL, trim: false, encodings: EncodingSet::All };
 
-/// Two sources of `samples` each whose times alternate: floats, floats with starts, or histograms, by `kind`.
+/// Two sources of `samples` each whose times alternate: floats or histograms by `kind`, with starts if that is odd.
 fn interleaved(kind: u8, samples: i64) -> ChunkList {
-    let mut chunks = ChunkList::default();
+    let (mut chunks, start_ms) = (ChunkList::default(), i64::from(kind % 2));
     for source in 0..2 {
         let sample = |time_ms: i64| match kind {
-            0 | 1 => Sample { start_ms: kind.into(), ..Sample::float(time_ms, time_ms as f64) }.into(),
-            _ => Sample::histogram(time_ms, &counter(&[time_ms as u64; 20])).into(),
+            0 | 1 => Sample { start_ms, ..Sample::float(time_ms, time_ms as f64) }.into(),
+            _ => Sample { start_ms, ..Sample::histogram(time_ms, &counter(&[time_ms as u64; 20])) }.into(),
         };
         let samples: Vec<Owned> = (0..samples).map(|n| sample(2 * n + source)).collect();
-        encode(&samples, [FloatEncoding::Xor, FloatEncoding::Xor2][usize::from(kind == 1)], 120, &mut chunks);
+        encode(&samples, FloatEncoding::Xor, 120, &mut chunks);
     }
     chunks
 }
@@ -36,7 +36,7 @@ fn idle_mergers_hold_no_memory() {
 
 #[test]
 fn a_used_merger_allocates_nothing() {
-    for kind in 0..3 {
+    for kind in 0..4 {
         let (chunks, mut merger, mut out) = (interleaved(kind, 5000), Merger::default(), ChunkList::default());
         let mut read = || {
             let mut seen = 0;
@@ -51,7 +51,7 @@ fn a_used_merger_allocates_nothing() {
 
 #[test]
 fn scratch_follows_the_chunks_that_overlap_at_once_and_not_the_samples() {
-    for kind in 0..3 {
+    for kind in 0..4 {
         let chunks = interleaved(kind, 20_000);
         let bytes = allocated_by(|| Merger::default().for_each(&chunks, TimeRange::ALL, |_| {}).unwrap()).total_bytes;
         assert!(bytes < 8000 + 32 * chunks.len(), "kind {kind} took {bytes} bytes");

@@ -12,7 +12,7 @@ use crate::query::{Order, Rename};
 use crate::{LabelSet, Query, StorageError};
 use roaring::RoaringBitmap;
 use std::sync::Arc;
-use tenantstore_chunks::{ChunkList, FloatEncoding, MergeOptions, TimeRange};
+use tenantstore_chunks::{ChunkList, EncodingSet, MergeOptions, TimeRange};
 
 /// The volume is measured again after about so much has been written.
 const MEASURE_EVERY_BYTES: usize = 256 << 10;
@@ -32,7 +32,7 @@ pub(crate) struct Difference<'a> {
     pub(crate) inputs: Labelled<'a>,
     pub(crate) known: Labelled<'a>,
     pub(crate) range: TimeRange,
-    pub(crate) floats: FloatEncoding,
+    pub(crate) encodings: EncodingSet,
     /// It is asked often, and may end the work.
     pub(crate) go_on: &'a dyn Fn() -> Result<(), StorageError>,
 }
@@ -134,7 +134,7 @@ impl Difference<'_> {
             (self.go_on)().map(|()| cursor.next(query, reports, labels))
         };
         let (mut chunks, mut merger) = (SeriesChunks::default(), ChunkMerger::new(self.catalog.sizes.part_bytes));
-        let options = MergeOptions { range: self.range, trim: true, floats: self.floats };
+        let options = MergeOptions { range: self.range, trim: true, encodings: self.encodings };
         while let Some(series) = merge.next(Order::STORED, &mut advance)? {
             let (wanted, masks) =
                 series.parts.split_at(series.parts.partition_point(|part| (part.source as usize) < inputs.len()));

@@ -91,7 +91,7 @@ pub struct Settings {
     pub durability: Durability,
     /// The limits of one commit.
     pub coalescing: Coalescing,
-    /// The encoding of new float chunks. Only XOR2 keeps start timestamps.
+    /// The encoding of new float chunks without start timestamps. The others are XOR2.
     pub float_encoding: FloatEncoding,
     /// The number of samples at which a chunk is full.
     pub samples_per_chunk: u16,

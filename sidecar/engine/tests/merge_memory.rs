@@ -5,7 +5,7 @@ use std::convert::Infallible;
 use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
-use tenantstore_chunks::{Buckets, Count, FloatEncoding, Histogram, ResetHint, Sample, Span, TimeRange, Value};
+use tenantstore_chunks::{Buckets, Count, EncodingSet, Histogram, ResetHint, Sample, Span, TimeRange, Value};
 use tenantstore_engine::sim::ManualClock;
 use tenantstore_engine::{
     Engine, Environment, LabelSet, Maintenance, MatchKind, Matcher, PushOptions, Query, ReadScratch, Settings,
@@ -125,12 +125,12 @@ impl Shape {
         };
         let mut in_chunks = 0;
         if series.samples.is_long() {
-            series.samples.begin_parts(FloatEncoding::Xor);
+            series.samples.begin_parts(EncodingSet::Basic);
             while let Some(part) = series.samples.next_part().unwrap() {
                 in_chunks += count(part);
             }
         } else {
-            in_chunks = count(series.samples.chunks(FloatEncoding::Xor).unwrap());
+            in_chunks = count(series.samples.chunks(EncodingSet::Basic).unwrap());
         }
         assert_eq!((number, in_chunks), (self.samples, self.samples), "{}", self.name);
         while selection.next(&mut scratch).unwrap().is_some() {}

@@ -1,5 +1,7 @@
 //! What the HTTP headers of a request select.
 
+use tenantstore_chunks::EncodingSet;
+
 /// The `Content-Type` of a streamed read response. Prometheus compares it literally, space included.
 pub const STREAMED_CONTENT_TYPE: &str = "application/x-streamed-protobuf; proto=prometheus.ChunkedReadResponse";
 
@@ -95,11 +97,15 @@ impl WriteVersion {
     }
 }
 
-/// Whether a reader with this `User-Agent` decodes XOR2 chunks: Prometheus 3.11 or later.
+/// The chunk encodings that a reader with this `User-Agent` is known to decode.
 ///
 /// The protocol does not negotiate chunk encodings, and a reader that meets an unknown one fails its query.
-pub fn reads_xor2(user_agent: &[u8]) -> bool {
-    prometheus_version(user_agent).is_some_and(|version| version >= (3, 11))
+pub fn known_encodings(user_agent: &[u8]) -> EncodingSet {
+    match prometheus_version(user_agent) {
+        Some(version) if version >= (3, 14) => EncodingSet::All,
+        Some(version) if version >= (3, 11) => EncodingSet::WithXor2,
+        _ => EncodingSet::Basic,
+    }
 }
 
 fn prometheus_version(user_agent: &[u8]) -> Option<(u32, u32)> {

@@ -16,7 +16,7 @@ mod read;
 mod write;
 
 pub use body::{BodyError, claimed_len, decompress};
-pub use headers::{Compression, STREAMED_CONTENT_TYPE, Unsupported, WriteVersion, reads_xor2};
+pub use headers::{Compression, STREAMED_CONTENT_TYPE, Unsupported, WriteVersion, known_encodings};
 pub use malformed::Malformed;
 pub use read::{
     FrameChanged, FrameSender, FrameSurvey, LabelMatcher, Labels, MatcherKind, ReadQuery, ReadRequest,

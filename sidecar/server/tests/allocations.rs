@@ -3,7 +3,7 @@
 
 use std::sync::Arc;
 use tenantstore::test_support::InlineServer;
-use tenantstore_chunks::{FloatEncoding, TimeRange};
+use tenantstore_chunks::{EncodingSet, TimeRange};
 use tenantstore_engine::sim::{ManualClock, SimFs};
 use tenantstore_engine::{
     Engine, Environment, Maintenance, MatchKind, Matcher, Query, ReadScratch, Settings, SortedSeries,
@@ -101,7 +101,7 @@ fn everything() -> Query {
 fn read_streamed(mut selection: SortedSeries) -> usize {
     let (mut scratch, mut frame, mut count) = (ReadScratch::default(), Vec::new(), 0);
     while let Some(mut series) = selection.next(&mut scratch).unwrap() {
-        let (labels, chunks) = (series.labels, series.samples.chunks(FloatEncoding::Xor).unwrap());
+        let (labels, chunks) = (series.labels, series.samples.chunks(EncodingSet::Basic).unwrap());
         frame.clear();
         append_frame(&mut frame, 0, labels.iter(), chunks);
         count += 1;

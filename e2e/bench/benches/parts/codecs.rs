@@ -3,7 +3,7 @@
 use std::hint::black_box;
 
 use criterion::{Criterion, Throughput};
-use tenantstore_chunks::{ChunkCutter, ChunkList, Count, FloatEncoding, Histogram, Merger, Sample, Span, TimeRange};
+use tenantstore_chunks::{ChunkCutter, ChunkList, Count, EncodingSet, Histogram, Merger, Sample, Span, TimeRange};
 
 use tenantstore_bench::shop;
 
@@ -32,7 +32,7 @@ pub fn bench(criterion: &mut Criterion) {
     group.throughput(Throughput::Elements(SAMPLES.into()));
     for (name, samples) in [("xor", floats(0)), ("xor2", floats(1 << 39)), ("histogram", histograms)] {
         let (mut cutter, mut merger, mut chunks) =
-            (ChunkCutter::new(FloatEncoding::Xor2), Merger::default(), ChunkList::default());
+            (ChunkCutter::new(EncodingSet::All), Merger::default(), ChunkList::default());
         let mut encode = |chunks: &mut ChunkList| {
             chunks.clear();
             samples.iter().for_each(|sample| cutter.push(*sample, chunks));

@@ -3,7 +3,7 @@
 use std::hint::black_box;
 use std::time::Instant;
 
-use tenantstore_chunks::{FloatEncoding, TimeRange};
+use tenantstore_chunks::{EncodingSet, TimeRange};
 use tenantstore_e2e::now_ms;
 use tenantstore_engine::{MatchKind, Matcher, Query, ReadScratch, Series, Settings};
 use tenantstore_remote::SampledResponse;
@@ -63,7 +63,7 @@ fn select(scale: Scale) -> Table {
     for wanted in [1, 100, 10_000].into_iter().filter(|&wanted| wanted < series).chain([series]) {
         let query = query("depot", "north", TimeRange::new(start_ms, start_ms + i64::from(wanted) - 1));
         let chunks =
-            |mut series: Series<'_>| u32::from(!series.samples.chunks(FloatEncoding::Xor).expect("chunks").is_empty());
+            |mut series: Series<'_>| u32::from(!series.samples.chunks(EncodingSet::Basic).expect("chunks").is_empty());
         let samples = |mut series: Series<'_>| {
             let mut count = 0;
             series.samples.for_each(|_| count += 1).expect("samples");

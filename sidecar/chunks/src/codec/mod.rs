@@ -6,6 +6,7 @@
 
 mod bits;
 pub(crate) mod histogram;
+mod starts;
 mod varbit;
 mod window;
 pub(crate) mod xor;

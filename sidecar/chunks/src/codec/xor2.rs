@@ -1,29 +1,12 @@
 //! XOR2 chunks: one control code for time and value together, a short code for the stale marker, and start timestamps.
 
 use super::bits::{BitReader, BitWriter, low_bits};
+use super::starts::Starts;
 use super::window::BitWindow;
-use super::{FULL_FLOAT_BYTES, Point, varbit, xor};
+use super::{FULL_FLOAT_BYTES, Point, xor};
 use crate::error::ChunkFault;
 use crate::varint::{self, take_array, take_signed};
 use crate::{STALE_NAN_BITS, TimeRange};
-
-/// In the flag byte: the first sample has a start timestamp.
-const FIRST_HAS_START: u8 = 0x80;
-/// The rest of the flag byte is the index from which every sample has a start field, or 0. The fields begin at the
-/// largest index that fits at the latest, because a later change could not be announced.
-const FIELDS_FROM: u8 = 0x7f;
-
-/// What both directions know of start timestamps.
-#[derive(Debug, Clone, Copy, Default)]
-struct Starts {
-    last_ms: i64,
-    /// How long before the previous sample the latest start lies. A field holds the change of this.
-    lead_ms: i64,
-}
-
-fn has_start_field(flags: u8, index: usize) -> bool {
-    (1..=index).contains(&usize::from(flags & FIELDS_FROM))
-}
 
 /// Fills an XOR2 chunk.
 #[derive(Debug, Clone, Default)]
@@ -39,18 +22,13 @@ impl Encoder {
     /// Starts a chunk in the memory of the last one.
     pub fn start(&mut self, Point { time_ms, start_ms, bits }: Point) {
         self.core.start(time_ms, bits);
-        self.starts = Starts { last_ms: start_ms, lead_ms: 0 };
         self.last_is_stale = bits == STALE_NAN_BITS;
         if self.last_is_stale {
             self.core.base = 0;
         }
-        self.flags = 0;
-        if start_ms != 0 {
-            self.flags = FIRST_HAS_START;
-            let mut writer = self.core.stream.writer(self.core.len.into());
-            writer.put_varint(varint::zigzag(time_ms.wrapping_sub(start_ms)));
-            self.core.len = writer.len as u16;
-        }
+        let mut writer = self.core.stream.writer(self.core.len.into());
+        (self.starts, self.flags) = Starts::put_first(&mut writer, time_ms, start_ms);
+        self.core.len = writer.len as u16;
     }
 
     pub fn append(&mut self, Point { time_ms, start_ms, bits }: Point) {
@@ -76,15 +54,7 @@ impl Encoder {
             }
         }
 
-        if self.flags & FIELDS_FROM == 0 && (start_ms != self.starts.last_ms || core.samples == u16::from(FIELDS_FROM))
-        {
-            self.flags |= core.samples as u8;
-        }
-        if self.flags & FIELDS_FROM != 0 {
-            let lead_ms = previous_ms.wrapping_sub(start_ms);
-            varbit::put_signed(&mut writer, lead_ms.wrapping_sub(self.starts.lead_ms));
-            self.starts = Starts { last_ms: start_ms, lead_ms };
-        }
+        self.starts.put(&mut writer, &mut self.flags, core.samples, previous_ms, start_ms);
         core.len = writer.len as u16;
         core.samples += 1;
     }
@@ -130,11 +100,7 @@ impl Encoder {
     pub fn restore(bytes: &mut &[u8]) -> Result<Self, ChunkFault> {
         let core = xor::Encoder::restore(bytes)?;
         let [flags, stale] = take_array(bytes)?;
-        let fields_fit = match flags & FIELDS_FROM {
-            0 => core.samples <= u16::from(FIELDS_FROM),
-            from => core.samples > u16::from(from),
-        };
-        if stale > 1 || !fields_fit {
+        if stale > 1 || !Starts::flags_fit(flags, core.samples) {
             return Err(ChunkFault::SavedState);
         }
         let starts = Starts { last_ms: take_signed(bytes)?, lead_ms: take_signed(bytes)? };
@@ -209,9 +175,7 @@ impl Decoder {
             let previous_ms = core.pace.last_ms;
             let is_stale = if core.decoded == 0 {
                 core.take_first(&mut reader)?;
-                if flags & FIRST_HAS_START != 0 {
-                    starts.last_ms = core.pace.last_ms.wrapping_sub(varint::unzigzag(reader.take_varint()?));
-                }
+                starts = Starts::take_first(&mut reader, flags, core.pace.last_ms)?;
                 let is_stale = core.base == STALE_NAN_BITS;
                 core.base = if is_stale { 0 } else { core.base };
                 is_stale
@@ -224,10 +188,7 @@ impl Decoder {
                 core.base ^= change.unwrap_or(0);
                 change.is_none()
             };
-            if has_start_field(flags, core.decoded) {
-                starts.lead_ms = starts.lead_ms.wrapping_add(varbit::take_signed(&mut reader));
-                starts.last_ms = previous_ms.wrapping_sub(starts.lead_ms);
-            }
+            starts.take(&mut reader, flags, core.decoded, previous_ms);
             core.decoded += 1;
             let bits = if is_stale { STALE_NAN_BITS } else { core.base };
             *point = Point { time_ms: core.pace.last_ms, start_ms: starts.last_ms, bits };

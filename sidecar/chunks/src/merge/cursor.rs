@@ -2,7 +2,7 @@
 
 use crate::codec::{Point, histogram, xor, xor2};
 use crate::error::ChunkFault;
-use crate::{ChunkView, Columns, CountKind, Encoding, Histogram, Sample, Value};
+use crate::{ChunkView, Columns, Encoding, Sample, Value};
 
 /// The floats decoded at a time: enough to spread the cost of a call, and few enough to stay in the first cache.
 const BATCH: usize = 32;
@@ -10,7 +10,7 @@ const BATCH: usize = 32;
 /// Samples of rising time from one chunk.
 pub(super) enum Batch<'a> {
     Floats(&'a [Point]),
-    Histogram(i64, &'a Histogram),
+    Histogram(Sample<'a>),
 }
 
 impl Batch<'_> {
@@ -26,7 +26,7 @@ impl Batch<'_> {
                     });
                 }
             }
-            Self::Histogram(time_ms, histogram) => visit(Sample::histogram(time_ms, histogram)),
+            Self::Histogram(sample) => visit(sample),
         }
     }
 
@@ -34,7 +34,7 @@ impl Batch<'_> {
     pub fn append_to(self, out: &mut Columns) {
         match self {
             Self::Floats(points) => out.push_floats(points),
-            Self::Histogram(time_ms, histogram) => out.push(Sample::histogram(time_ms, histogram)),
+            Self::Histogram(sample) => out.push(sample),
         }
     }
 }
@@ -62,8 +62,7 @@ impl ChunkCursor {
         match chunk.encoding {
             Encoding::Xor => self.xor = Default::default(),
             Encoding::Xor2 => self.xor2 = Default::default(),
-            Encoding::Histogram => self.histogram.rewind(CountKind::Integer),
-            Encoding::FloatHistogram => self.histogram.rewind(CountKind::Float),
+            histograms => self.histogram.rewind(histograms),
         }
         (self.next, self.end, self.undecoded) = (0, 0, chunk.sample_count().into());
         Ok(())
@@ -87,7 +86,7 @@ impl ChunkCursor {
         match chunk.encoding {
             Encoding::Xor => self.xor.read(chunk.data, points)?,
             Encoding::Xor2 => self.xor2.read(chunk.data, points)?,
-            Encoding::Histogram | Encoding::FloatHistogram => points[0].time_ms = self.histogram.read(chunk.data)?,
+            _histograms => points[0].time_ms = self.histogram.read(chunk.data)?,
         }
         // Merging and every reader rely on the order and on the stated range.
         let (first_ms, last_ms) = (points[0].time_ms, points[points.len() - 1].time_ms);
@@ -122,6 +121,6 @@ impl ChunkCursor {
         if !is_consecutive {
             self.histogram.forget_predecessor();
         }
-        (Batch::Histogram(last_ms, self.histogram.histogram()), last_ms)
+        (Batch::Histogram(self.histogram.sample()), last_ms)
     }
 }

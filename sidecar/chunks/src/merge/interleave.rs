@@ -52,6 +52,8 @@ pub(super) struct Interleaver {
     last_wanted_ms: i64,
     /// The rank of the chunk that had the last sample.
     emitted_from: Option<u64>,
+    /// How many chunks time has reached.
+    admitted: usize,
 }
 
 impl Interleaver {
@@ -60,6 +62,7 @@ impl Interleaver {
     pub fn begin(&mut self, source: &mut impl ChunkSource, range: TimeRange) {
         self.heads.clear();
         self.pool.reset();
+        self.admitted = 0;
         self.upcoming = source.next_chunk();
         (self.passed_ms, self.last_wanted_ms, self.emitted_from) = (range.min_ms.checked_sub(1), range.max_ms, None);
     }
@@ -106,6 +109,7 @@ impl Interleaver {
     /// Puts a chunk that was taken into the stream.
     #[inline]
     pub fn admit(&mut self, chunk: ChunkHandle) {
+        self.admitted += 1;
         self.heads.push(ActiveChunk { time_ms: chunk.range.min_ms, chunk, cursor: None });
     }
 
@@ -150,7 +154,8 @@ impl Interleaver {
             if let Some(unwanted_ms) = unwanted_ms.filter(|&unwanted_ms| time_ms <= unwanted_ms) {
                 cursor.take(chunk, unwanted_ms, false);
             } else if time_ms <= through_ms {
-                let is_consecutive = self.emitted_from.replace(rank) == Some(rank);
+                // The first sample of a range keeps its hint, as in Prometheus, unless another chunk may come between.
+                let is_consecutive = self.emitted_from.replace(rank).map_or(self.admitted == 1, |last| last == rank);
                 let until_ms = gap.map_or(through_ms, |gap| through_ms.min(gap.min_ms - 1));
                 let (batch, last_ms) = cursor.take(chunk, until_ms, is_consecutive);
                 if !is_mask {

@@ -10,7 +10,7 @@ mod pool;
 mod source;
 
 use crate::codec::histogram::{self, forget_predecessor};
-use crate::{ChunkCutter, ChunkList, ChunkView, Columns, DecodeError, Encoding, FloatEncoding, Sample, TimeRange};
+use crate::{ChunkCutter, ChunkList, ChunkView, Columns, DecodeError, EncodingSet, Sample, TimeRange};
 use cursor::Batch;
 use interleave::{ActiveChunk, Interleaver};
 use source::{Listed, Single};
@@ -24,8 +24,8 @@ pub struct MergeOptions {
     pub range: TimeRange,
     /// Whether samples outside `range` are also removed from the chunks that reach into it.
     pub trim: bool,
-    /// With `Xor`, XOR2 chunks become XOR and lose their start timestamps. With `Xor2`, both encodings may occur.
-    pub floats: FloatEncoding,
+    /// Chunks of other encodings are converted, and lose their start timestamps.
+    pub encodings: EncodingSet,
 }
 
 /// A chunk of a [`ChunkSource`] that breaks its format.
@@ -136,8 +136,9 @@ impl Merger {
         self.stream.resume(source, part_bytes, out)
     }
 
-    /// Visits the samples of `input` within `range`, in time order. A histogram has the hint "no reset" only if the
-    /// sample visited before it is also the one before it in its chunk. A chunk that cannot be decoded gives an error after all other samples.
+    /// Visits the samples of `input` within `range`, in time order. A histogram has the hint "no reset" only if it is
+    /// not the first of its chunk, and the sample visited before it, if any, is from that chunk too. A chunk that
+    /// cannot be decoded gives an error after all other samples.
     pub fn for_each(
         &mut self,
         input: &ChunkList,
@@ -183,7 +184,7 @@ impl Merger {
         out: &mut ChunkList,
     ) -> Result<(), DecodeError> {
         let (mut source, before) = (Single { chunk, deleted, is_taken: false }, out.len());
-        let options = MergeOptions { range: TimeRange::ALL, trim: false, floats: FloatEncoding::Xor2 };
+        let options = MergeOptions { range: TimeRange::ALL, trim: false, encodings: EncodingSet::All };
         self.stream.begin(&mut source, options);
         self.stream.resume(&mut source, usize::MAX, out).map(drop).map_err(|error| {
             out.truncate(before);
@@ -205,7 +206,7 @@ impl Stream {
     #[inline]
     fn begin(&mut self, source: &mut impl ChunkSource, options: MergeOptions) {
         (self.trimmed, self.last) = (options.trim.then_some(options.range), Last::Nothing);
-        self.cutter.restart(options.floats);
+        self.cutter.restart(options.encodings);
         self.interleaver.begin(source, self.trimmed.unwrap_or(TimeRange::ALL));
     }
 
@@ -232,7 +233,7 @@ impl Stream {
             let cutter = &mut self.cutter;
             self.interleaver.step(source, |batch| match batch {
                 Batch::Floats(points) => points.iter().for_each(|point| cutter.push_point(*point, out)),
-                Batch::Histogram(time_ms, histogram) => cutter.push_histogram(time_ms, histogram, out),
+                Batch::Histogram(sample) => cutter.push(sample, out),
             })?;
         }
         Ok(Merged::Part)
@@ -248,11 +249,7 @@ impl Stream {
         let is_whole =
             self.trimmed.is_none_or(|kept| kept.contains(chunk.range.min_ms) && kept.contains(chunk.range.max_ms))
                 && !source.deleted(handle).iter().any(|gap| gap.overlaps(chunk.range));
-        let is_readable = match chunk.encoding {
-            Encoding::Xor | Encoding::Histogram | Encoding::FloatHistogram => true,
-            Encoding::Xor2 => self.cutter.floats == FloatEncoding::Xor2,
-        };
-        if !is_whole || !is_readable || chunk.sample_count() == 0 {
+        if !is_whole || !self.cutter.encodings.contains(chunk.encoding) || chunk.sample_count() == 0 {
             return false;
         }
         let has_moved = match std::mem::replace(&mut self.last, Last::Copied { rank: handle.rank }) {
@@ -264,7 +261,7 @@ impl Stream {
             let start = data.len();
             data.extend_from_slice(chunk.data);
             if has_moved && !chunk.holds_floats() {
-                forget_predecessor(&mut data[start..]);
+                forget_predecessor(chunk.encoding, &mut data[start..]);
             }
         });
         true

@@ -25,7 +25,7 @@ impl From<Sample<'_>> for Owned {
     fn from(Sample { time_ms, start_ms, value }: Sample<'_>) -> Self {
         match value {
             Value::Float(value) => Self { time_ms, start_ms, bits: value.to_bits(), histogram: None },
-            Value::Histogram(histogram) => Self { time_ms, start_ms: 0, bits: 0, histogram: Some(histogram.clone()) },
+            Value::Histogram(histogram) => Self { time_ms, start_ms, bits: 0, histogram: Some(histogram.clone()) },
         }
     }
 }
@@ -37,7 +37,7 @@ impl Owned {
     }
 
     /// What storing must keep: not the empty buckets, nor a counter's hint, nor the contents of a stale marker.
-    pub fn meaning(&self, floats: FloatEncoding) -> Self {
+    pub fn meaning(&self, encodings: EncodingSet) -> Self {
         let histogram = self.histogram.as_ref().map(|histogram| match histogram.is_stale() {
             true => Histogram::stale(histogram.kind),
             false => Histogram {
@@ -47,12 +47,13 @@ impl Owned {
                 ..histogram.clone()
             },
         });
-        Self { start_ms: if floats == FloatEncoding::Xor2 { self.start_ms } else { 0 }, histogram, ..*self }
+        let keeps_start = encodings.contains(if histogram.is_some() { Encoding::HistogramSt } else { Encoding::Xor2 });
+        Self { start_ms: if keeps_start { self.start_ms } else { 0 }, histogram, ..*self }
     }
 }
 
-pub fn meanings(samples: &[Owned], floats: FloatEncoding) -> Vec<Owned> {
-    samples.iter().map(|sample| sample.meaning(floats)).collect()
+pub fn meanings(samples: &[Owned], encodings: EncodingSet) -> Vec<Owned> {
+    samples.iter().map(|sample| sample.meaning(encodings)).collect()
 }
 
 /// The buckets that are not empty, by index.
@@ -150,7 +151,7 @@ pub fn series(rng: &mut Rng, most: usize, is_wild: bool) -> Vec<Owned> {
         bits = [bits, bits, near, near, near, 0, any_size(rng) as u64, STALE_NAN_BITS][rng.usize(..8)];
         samples.push(match is_float {
             true => Owned { time_ms, start_ms, bits, histogram: None },
-            false => Sample::histogram(time_ms, &instrument.observe(rng)).into(),
+            false => Sample { start_ms, ..Sample::histogram(time_ms, &instrument.observe(rng)) }.into(),
         });
         if rng.u8(..4) == 0 {
             step_ms = if is_wild { (any_size(rng) >> rng.u32(..30)).saturating_abs().max(1) } else { rng.i64(1..5) };
@@ -195,3 +196,5 @@ pub fn concatenate(chunks: &ChunkList) -> Vec<Owned> {
 pub fn any_encoding(rng: &mut Rng) -> FloatEncoding {
     if rng.bool() { FloatEncoding::Xor } else { FloatEncoding::Xor2 }
 }
+
+pub const ENCODING_SETS: [EncodingSet; 3] = [EncodingSet::Basic, EncodingSet::WithXor2, EncodingSet::All];

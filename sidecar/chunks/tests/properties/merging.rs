@@ -50,8 +50,8 @@ pub fn assert_hints_are_true(samples: &[Owned]) {
     for (index, sample) in samples.iter().enumerate() {
         let Some(histogram) = &sample.histogram else { continue };
         assert_ne!(histogram.hint, ResetHint::Reset);
-        if histogram.hint == ResetHint::NoReset {
-            let before = samples[..index].last().and_then(|before| before.histogram.as_ref());
+        if histogram.hint == ResetHint::NoReset && index > 0 {
+            let before = samples[index - 1].histogram.as_ref();
             assert!(before.is_some_and(|before| continues(before, histogram)), "at {} ms", sample.time_ms);
         }
     }
@@ -64,7 +64,7 @@ fn visiting_gives_the_first_sample_at_each_time_with_true_hints() {
         let ((chunks, model), mut seen) = (overlapping(rng), Vec::new());
         let range = if rng.bool() { any_range(rng) } else { TimeRange::ALL };
         merger.for_each(&chunks, range, |sample| seen.push(sample.into())).unwrap();
-        assert_eq!(meanings(&seen, FloatEncoding::Xor2), meanings(&within(model, range), FloatEncoding::Xor2));
+        assert_eq!(meanings(&seen, EncodingSet::All), meanings(&within(model, range), EncodingSet::All));
         assert_hints_are_true(&seen);
     });
 }
@@ -75,14 +75,14 @@ fn merged_chunks_can_be_read_in_a_row_with_true_hints() {
     for_seeds(1500, |rng| {
         let (chunks, model) = overlapping(rng);
         let range = if rng.bool() { any_range(rng) } else { TimeRange::ALL };
-        let options = MergeOptions { range, trim: rng.bool(), floats: any_encoding(rng) };
+        let options = MergeOptions { range, trim: rng.bool(), encodings: ENCODING_SETS[rng.usize(..3)] };
         merger.merge(&chunks, options, &mut out).unwrap();
         let seen = concatenate(&out);
         assert!(seen.is_sorted_by(|a, b| a.time_ms < b.time_ms));
-        assert!(options.floats == FloatEncoding::Xor2 || out.iter().all(|chunk| chunk.encoding != Encoding::Xor2));
+        assert!(out.iter().all(|chunk| options.encodings.contains(chunk.encoding)));
         assert_hints_are_true(&seen);
         let seen = if options.trim { seen } else { within(seen, range) };
-        assert_eq!(meanings(&seen, FloatEncoding::Xor2), meanings(&within(model, range), options.floats));
+        assert_eq!(meanings(&seen, EncodingSet::All), meanings(&within(model, range), options.encodings));
     });
 }
 
@@ -92,7 +92,9 @@ fn chunks_that_overlap_nothing_keep_their_bytes_even_at_the_edges() {
         let (mut chunks, mut out, floats) = (ChunkList::default(), ChunkList::default(), any_encoding(rng));
         encode(&series(rng, 300, false), floats, 20, &mut chunks);
         let range = any_range(rng);
-        Merger::default().merge(&chunks, MergeOptions { range, trim: false, floats }, &mut out).unwrap();
+        Merger::default()
+            .merge(&chunks, MergeOptions { range, trim: false, encodings: EncodingSet::All }, &mut out)
+            .unwrap();
         assert!(out.iter().eq(chunks.iter().filter(|chunk| chunk.range.overlaps(range))));
     });
 }
@@ -119,7 +121,7 @@ fn deleting_leaves_exactly_the_other_samples() {
             assert!(deleted.iter().any(|range| range.overlaps(chunk.range)) || out.iter().last() == Some(chunk));
         }
         samples.retain(|sample| !deleted.iter().any(|range| range.contains(sample.time_ms)));
-        assert_eq!(meanings(&concatenate(&out), FloatEncoding::Xor2), meanings(&samples, FloatEncoding::Xor2));
+        assert_eq!(meanings(&concatenate(&out), EncodingSet::All), meanings(&samples, EncodingSet::All));
         assert_hints_are_true(&concatenate(&out));
     });
 }
@@ -147,7 +149,7 @@ fn counts_40_40_10_30_hold_one_reset_whatever_order_they_came_in() {
                 encode(&own, FloatEncoding::Xor, 9, &mut chunks);
             }
         }
-        let options = MergeOptions { range: TimeRange::ALL, trim: false, floats: FloatEncoding::Xor };
+        let options = MergeOptions { range: TimeRange::ALL, trim: false, encodings: EncodingSet::Basic };
         Merger::default().merge(&chunks, options, &mut merged).unwrap();
         for seen in [decode(&chunks, TimeRange::ALL), concatenate(&merged)] {
             assert_eq!((seen.len(), resets(&seen)), (4, 1), "spread {spread}");
@@ -155,5 +157,30 @@ fn counts_40_40_10_30_hold_one_reset_whatever_order_they_came_in() {
         // A reader that believed the headers would not find a second reset either.
         let claimed = merged.iter().filter(|chunk| chunk.data[2] == 0x80).map(|chunk| chunk.range.min_ms);
         assert!(claimed.into_iter().all(|time_ms| time_ms == 3), "spread {spread}");
+    }
+}
+
+#[test]
+fn hints_are_those_of_prometheus_in_any_range_and_with_start_timestamps() {
+    use ResetHint::{Gauge, NoReset, Unknown};
+    for start_ms in [0, 5] {
+        let add = |chunks: &mut ChunkList, samples: &[(i64, ResetHint)]| {
+            let owned = |&(ms, hint): &(i64, ResetHint)| {
+                Sample { start_ms, ..Sample::histogram(ms, &Histogram { hint, ..counter(&[ms as u64]) }) }.into()
+            };
+            encode(&Vec::from_iter(samples.iter().map(owned)), FloatEncoding::Xor, 9, chunks);
+        };
+        let hints = |chunks: &ChunkList, min_ms, max_ms| {
+            let samples = decode(chunks, TimeRange::new(min_ms, max_ms));
+            Vec::from_iter(samples.into_iter().map(|sample| sample.histogram.unwrap().hint))
+        };
+        let mut chunks = ChunkList::default();
+        add(&mut chunks, &[(10, NoReset), (20, Unknown), (30, Unknown), (40, ResetHint::Reset), (50, Unknown)]);
+        add(&mut chunks, &[(60, Gauge), (70, Gauge)]);
+        assert_eq!(hints(&chunks, 0, 99), [Unknown, NoReset, NoReset, Unknown, NoReset, Gauge, Gauge]);
+        assert_eq!(hints(&chunks, 15, 45), [NoReset, NoReset, Unknown]);
+        add(&mut chunks, &[(15, Unknown), (25, Unknown), (27, Unknown)]);
+        assert_eq!(hints(&chunks, 0, 30), [Unknown, Unknown, Unknown, Unknown, NoReset, Unknown]);
+        assert_eq!(hints(&chunks, 20, 20), [Unknown]);
     }
 }

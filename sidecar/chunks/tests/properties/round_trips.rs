@@ -8,21 +8,37 @@ fn open_chunks_give_back_every_sample() {
     for_seeds(1000, |rng| {
         let (samples, floats, mut chunks) = (series(rng, 400, true), any_encoding(rng), ChunkList::default());
         encode(&samples, floats, u16::MAX, &mut chunks);
-        assert_eq!(meanings(&concatenate(&chunks), FloatEncoding::Xor2), meanings(&samples, floats));
+        assert_eq!(meanings(&concatenate(&chunks), EncodingSet::All), meanings(&samples, EncodingSet::All));
     });
 }
 
 #[test]
 fn a_reused_cutter_gives_back_every_sample() {
-    for floats in [FloatEncoding::Xor, FloatEncoding::Xor2] {
-        let mut cutter = ChunkCutter::new(floats);
+    for encodings in ENCODING_SETS {
+        let mut cutter = ChunkCutter::new(encodings);
         for_seeds(300, |rng| {
             let (samples, mut chunks) = (series(rng, 400, true), ChunkList::default());
             samples.iter().for_each(|sample| cutter.push(sample.sample(), &mut chunks));
             cutter.finish(&mut chunks);
-            assert_eq!(meanings(&concatenate(&chunks), FloatEncoding::Xor2), meanings(&samples, floats));
+            assert_eq!(meanings(&concatenate(&chunks), EncodingSet::All), meanings(&samples, encodings));
         });
     }
+}
+
+#[test]
+fn columns_have_start_timestamps_only_for_the_type_that_has_any() {
+    let mut columns = Columns::default();
+    for_seeds(300, |rng| {
+        let (samples, mut chunks) = (series(rng, 200, true), ChunkList::default());
+        encode(&samples, any_encoding(rng), 50, &mut chunks);
+        columns.clear();
+        Merger::default().decode(&chunks, TimeRange::ALL, &mut columns).unwrap();
+        for (is_float, column) in [(true, &columns.start_times_ms), (false, &columns.histogram_start_times_ms)] {
+            let own = samples.iter().filter(|sample| sample.histogram.is_none() == is_float);
+            let starts = Vec::from_iter(own.map(|sample| sample.start_ms));
+            assert_eq!(*column, if starts.iter().any(|ms| *ms != 0) { starts } else { Vec::new() });
+        }
+    });
 }
 
 fn data(chunk: &OpenChunk) -> Vec<u8> {
@@ -94,12 +110,13 @@ fn stored_forms_are_those_that_the_docs_show() {
         Histogram { hint: ResetHint::Gauge, schema: 3, zero_threshold: 0.5, sum: 2.0, ..counter(&[1, 300]) };
     let mut forms = vec![Vec::new()];
     histogram.write_to(&mut forms[0]);
-    for floats in [FloatEncoding::Xor, FloatEncoding::Xor2] {
-        let mut chunk = OpenChunk::start(Sample { start_ms: 4, ..Sample::float(10, 2.0) }, floats, None);
-        assert!(chunk.append(Sample { start_ms: 4, ..Sample::float(25, 3.0) }));
+    for start_ms in [0, 4] {
+        let mut chunk = OpenChunk::start(Sample { start_ms, ..Sample::float(10, 2.0) }, FloatEncoding::Xor, None);
+        assert!(chunk.append(Sample { start_ms, ..Sample::float(25, 3.0) }));
         chunk.save(forms.push_mut(Vec::new()));
+        let first = Sample { start_ms, ..Sample::histogram(10, &histogram) };
+        OpenChunk::start(first, FloatEncoding::Xor, None).save(forms.push_mut(Vec::new()));
     }
-    OpenChunk::start(Sample::histogram(10, &histogram), FloatEncoding::Xor, None).save(forms.push_mut(Vec::new()));
     let missing: Vec<_> = forms.iter().map(hex::encode).filter(|form| !docs.contains(&format!("`{form}`"))).collect();
     assert!(missing.is_empty(), "{missing:?}");
 }

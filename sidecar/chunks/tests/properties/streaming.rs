@@ -79,10 +79,10 @@ fn parts_hold_the_first_sample_at_each_time_without_masked_and_deleted_ones() {
         let deleted = Vec::from_iter(starts.into_iter().map(|ms| TimeRange::new(ms, ms + rng.i64(-9..9000))));
         let masks = rng.usize(..=chunks.len() / 2);
         let new_source = || Source::new(&chunks, masks, &deleted);
-        let expected = meanings(&model(new_source()), FloatEncoding::Xor2);
+        let expected = meanings(&model(new_source()), EncodingSet::All);
 
         let (mut source, mut part, mut merged) = (new_source(), ChunkList::default(), Vec::new());
-        merger.begin(&mut source, MergeOptions { range: TimeRange::ALL, trim: true, floats: FloatEncoding::Xor2 });
+        merger.begin(&mut source, MergeOptions { range: TimeRange::ALL, trim: true, encodings: EncodingSet::All });
         loop {
             part.clear();
             let progress = merger.resume(&mut source, rng.usize(1..500), &mut part).unwrap();
@@ -94,7 +94,7 @@ fn parts_hold_the_first_sample_at_each_time_without_masked_and_deleted_ones() {
         let mut visited = Vec::new();
         merger.for_each_in(&mut new_source(), TimeRange::ALL, |sample| visited.push(sample.into())).unwrap();
         for samples in [merged, visited] {
-            assert!(meanings(&samples, FloatEncoding::Xor2) == expected);
+            assert!(meanings(&samples, EncodingSet::All) == expected);
             assert_hints_are_true(&samples);
         }
     });
@@ -107,7 +107,7 @@ fn a_merge_goes_on_without_a_chunk_that_cannot_be_decoded() {
     encode(&floats(&[1, 5, 9]), FloatEncoding::Xor, 9, &mut chunks);
     chunks.push(ChunkView { encoding: Encoding::Xor, range: TimeRange::new(3, 7), data: &[0] });
     let mut source = Source::new(&chunks, 0, &[]);
-    merger.begin(&mut source, MergeOptions { range: TimeRange::ALL, trim: false, floats: FloatEncoding::Xor });
+    merger.begin(&mut source, MergeOptions { range: TimeRange::ALL, trim: false, encodings: EncodingSet::Basic });
     assert_eq!(merger.resume(&mut source, usize::MAX, &mut out).unwrap_err().chunk.rank, 1);
     assert_eq!(merger.resume(&mut source, usize::MAX, &mut out), Ok(Merged::All));
     assert_eq!(concatenate(&out), floats(&[1, 5, 9]));

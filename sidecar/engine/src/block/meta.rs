@@ -7,7 +7,7 @@
 use super::file::{MappedFile, WRONG_CHECKSUM, checksum};
 use crate::StorageError;
 use serde::{Deserialize, Serialize};
-use tenantstore_chunks::{ChunkView, Encoding, TimeRange};
+use tenantstore_chunks::{ChunkView, TimeRange};
 use ulid::Ulid;
 
 const PROMETHEUS_VERSION: u32 = 1;
@@ -67,9 +67,9 @@ impl Stats {
         let samples = u64::from(chunk.sample_count());
         self.num_chunks += 1;
         self.num_samples += samples;
-        match chunk.encoding {
-            Encoding::Xor | Encoding::Xor2 => self.num_float_samples += samples,
-            Encoding::Histogram | Encoding::FloatHistogram => self.num_histogram_samples += samples,
+        match chunk.encoding.holds_floats() {
+            true => self.num_float_samples += samples,
+            false => self.num_histogram_samples += samples,
         }
     }
 }

@@ -12,7 +12,7 @@ use crate::outcome::{Reason, example};
 use crate::push::{Contents, Push, Target, TargetKind};
 use crate::settings::{Settings, millis};
 use crate::window::IN_ORDER_LAG_MS;
-use tenantstore_chunks::{FloatEncoding, Histogram, STALE_NAN_BITS};
+use tenantstore_chunks::{Histogram, STALE_NAN_BITS};
 
 enum Verdict {
     InOrder,
@@ -40,7 +40,6 @@ pub(super) struct Validator<'a> {
     data: &'a Data,
     work: &'a mut Workspace,
     window_ms: Option<i64>,
-    keeps_start: bool,
     now_ms: i64,
     /// See [`Data::reached_ms`]. It includes the batch so far.
     reached_ms: i64,
@@ -63,9 +62,8 @@ impl<'a> Validator<'a> {
         work.changes.exemplar_window_ms = window_ms.unwrap_or(i64::MAX);
         work.fresh.clear();
         work.newest.resize(work.newest.len().max(index.slots()), 0);
-        let keeps_start = settings.float_encoding == FloatEncoding::Xor2;
         let (reached_ms, max_series) = (data.reached_ms(now_ms), settings.max_series.unwrap_or(usize::MAX));
-        Self { index, data, work, window_ms, keeps_start, now_ms, reached_ms, max_series, capacity }
+        Self { index, data, work, window_ms, now_ms, reached_ms, max_series, capacity }
     }
 
     /// Adds what is accepted to the changes and counts the rest in the push's outcome. Returns how many exemplars it
@@ -248,9 +246,8 @@ impl<'a> Validator<'a> {
             newest[id.slot()] = changes.samples.len() as u32;
             self.reached_ms = self.reached_ms.max(sample.time_ms.min(self.now_ms));
         }
-        let start_ms = if self.keeps_start && !as_histogram { sample.start_ms } else { 0 };
         let value = if as_histogram { SampleValue::Histogram(packed) } else { value };
-        changes.samples.push(id, !matches!(verdict, Verdict::InOrder), sample.time_ms, start_ms, value);
+        changes.samples.push(id, !matches!(verdict, Verdict::InOrder), sample.time_ms, sample.start_ms, value);
     }
 
     /// Senders mark every series stale with a float. After a histogram it is stored as one, as Prometheus does, so

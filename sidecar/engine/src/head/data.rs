@@ -15,7 +15,7 @@ use crate::wal::WalPosition;
 use crate::window::{Filling, IN_ORDER_LAG_MS, TimeBounds, Window, Windows};
 use std::collections::BTreeMap;
 use std::sync::Arc;
-use tenantstore_chunks::{ChunkList, Encoding, FloatEncoding, Histogram, OpenChunk, TimeRange};
+use tenantstore_chunks::{ChunkList, FloatEncoding, Histogram, OpenChunk, TimeRange};
 
 /// The late samples that a series holds before they are encoded and leave the heap.
 const LATE_CAPACITY: usize = 32;
@@ -168,7 +168,6 @@ impl Data {
                     let appended = !policy.is_full(sample.series, chunk, || self.bounds[sample.series.slot()])
                         && sample.time_ms > chunk.last_ms()
                         && Window::of(sample.time_ms) == Window::of(chunk.last_ms())
-                        && (sample.start_ms == 0 || chunk.encoding() != Encoding::Xor)
                         && chunk.append(list.unpack(sample, &mut self.histogram));
                     self.open_bytes = self.open_bytes + chunk.heap_bytes() - before;
                     appended
@@ -243,8 +242,6 @@ impl Data {
         if self.newest_ms_of(id) >= Some(sample.time_ms) {
             return self.append_late(sample, list.value(sample));
         }
-        // The WAL has a start timestamp only if it was accepted under XOR2, whatever the setting is by now.
-        let floats = if sample.start_ms == 0 { floats } else { FloatEncoding::Xor2 };
         let chunk = OpenChunk::start(list.unpack(sample, &mut self.histogram), floats, self.series[id.slot()].open());
         self.close_chunk(id);
         self.open_bytes += chunk.heap_bytes();

@@ -8,7 +8,7 @@ use super::footprint;
 use crate::change::{SampleList, SampleValue, SeriesId};
 use crate::codec::{Malformed, Put, RecordReader};
 use crate::window::Window;
-use tenantstore_chunks::{ChunkCutter, ChunkList, FloatEncoding, Histogram, OpenChunk};
+use tenantstore_chunks::{ChunkCutter, ChunkList, EncodingSet, Histogram, OpenChunk};
 
 /// The in-order end of a series.
 #[derive(Debug, Default)]
@@ -101,8 +101,7 @@ impl Series {
     pub(super) fn late_chunks(&self, scratch: &mut Histogram, out: &mut ChunkList) {
         let Some(Extra { late, .. }) = self.extra.as_deref() else { return };
         for run in late.samples().chunk_by(|a, b| Window::of(a.time_ms) == Window::of(b.time_ms)) {
-            let has_start = run.iter().any(|sample| sample.start_ms != 0);
-            let mut cutter = ChunkCutter::new(if has_start { FloatEncoding::Xor2 } else { FloatEncoding::Xor });
+            let mut cutter = ChunkCutter::new(EncodingSet::All);
             run.iter().for_each(|sample| cutter.push(late.unpack(sample, scratch), out));
             cutter.finish(out);
         }

@@ -21,7 +21,7 @@ use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 use std::sync::Arc;
-use tenantstore_chunks::{FloatEncoding, TimeRange};
+use tenantstore_chunks::{EncodingSet, TimeRange};
 use ulid::Ulid;
 
 /// Allowed for the small files and the folders of an imported block.
@@ -167,8 +167,7 @@ impl<'a> Importer<'a> {
                 },
                 known: Labelled { blocks: &known, labels: &LabelSet::default(), rename: None },
                 range: source.range,
-                // Chunks keep their encoding, and so their start timestamps.
-                floats: FloatEncoding::Xor2,
+                encodings: EncodingSet::All,
                 go_on: &|| catalog.ensure_running(),
             };
             if self.is_past_retention(source) && !difference.is_empty()? {

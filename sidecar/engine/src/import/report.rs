@@ -90,11 +90,7 @@ impl fmt::Display for LeftBehind {
                 (dir, format!("a block from when externalLabels were {labels}; import again with those in --config"))
             }
             Self::UnknownEncoding(dir, number) => {
-                let name = match number {
-                    5 | 6 => " (histograms with start timestamps)",
-                    0xff => " (downsampled by Thanos)",
-                    _ => "",
-                };
+                let name = if *number == 0xff { " (downsampled by Thanos)" } else { "" };
                 (dir, format!("a block with chunk encoding {number}{name}, which this release cannot read"))
             }
             Self::IndexVersion(dir, version) => {

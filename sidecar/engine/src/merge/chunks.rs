@@ -13,14 +13,14 @@ use crate::settings::Settings;
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 use std::collections::binary_heap::PeekMut;
-use tenantstore_chunks::{ChunkHandle, ChunkSource, FloatEncoding, MergeOptions, TimeRange, Undecodable};
+use tenantstore_chunks::{ChunkHandle, ChunkSource, EncodingSet, MergeOptions, TimeRange, Undecodable};
 
 /// A chunk's rank is the number of its source, and then these bits of its rank there.
 const RANK_BITS: u32 = 40;
 
-/// Keeps every sample. With XOR2, chunks keep their encoding and their start timestamps.
+/// Keeps every sample, with its start timestamp.
 pub(crate) const LOSSLESS: MergeOptions =
-    MergeOptions { range: TimeRange::ALL, trim: false, floats: FloatEncoding::Xor2 };
+    MergeOptions { range: TimeRange::ALL, trim: false, encodings: EncodingSet::All };
 
 /// What it takes to merge a series of the head that has too many chunks to sort in memory.
 #[derive(Clone, Copy)]

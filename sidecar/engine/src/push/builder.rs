@@ -268,7 +268,7 @@ impl<'a> PushBuilder<'_, 'a> {
         histogram.write_to(packed);
         if self.has_capacity(self.scratch.packed.len()) {
             let Scratch { contents, packed, .. } = &mut *self.scratch;
-            contents.samples.push(target, false, time_ms, 0, SampleValue::Histogram(packed));
+            contents.samples.push(target, false, time_ms, sample.start_ms, SampleValue::Histogram(packed));
             contents.histograms += 1;
         }
     }

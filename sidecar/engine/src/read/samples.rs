@@ -9,7 +9,7 @@ use crate::memory_pool::Reservation;
 use crate::merge::{SeriesChunks, SeriesPart};
 use std::fmt;
 use tenantstore_chunks::{
-    ChunkCutter, ChunkHandle, ChunkList, ChunkSource, ChunkView, Columns, DecodeError, FloatEncoding, MergeOptions,
+    ChunkCutter, ChunkHandle, ChunkList, ChunkSource, ChunkView, Columns, DecodeError, EncodingSet, MergeOptions,
     MergeSize, Merged, Merger, Sample, TimeRange, Undecodable,
 };
 
@@ -247,16 +247,16 @@ impl<'s> Samples<'s> {
         self.after_long(visited).map(drop)
     }
 
-    /// Chunks in time order that do not overlap and that lie within the range. With [`FloatEncoding::Xor`], none is
-    /// XOR2. It fails if those of a long series do not fit the memory for reads.
-    pub fn chunks(&mut self, floats: FloatEncoding) -> Result<&ChunkList, StorageError> {
+    /// Chunks in time order that do not overlap and that lie within the range. Those that `encodings` lacks are
+    /// converted. It fails if those of a long series do not fit the memory for reads.
+    pub fn chunks(&mut self, encodings: EncodingSet) -> Result<&ChunkList, StorageError> {
         if self.is_long() {
-            self.gather_parts(floats)?;
+            self.gather_parts(encodings)?;
         } else {
-            let (options, ReadScratch { merger, copied, merged, .. }) = (self.options(floats), &mut *self.scratch);
+            let (options, ReadScratch { merger, copied, merged, .. }) = (self.options(encodings), &mut *self.scratch);
             let outcome = merger.merge(copied, options, merged).or_else(|_| {
                 // The failed merge has left nothing, so the samples that can be decoded are encoded again.
-                let mut cutter = ChunkCutter::new(floats);
+                let mut cutter = ChunkCutter::new(encodings);
                 let visited = merger.for_each(copied, options.range, |sample| cutter.push(sample, merged));
                 cutter.finish(merged);
                 visited
@@ -267,8 +267,8 @@ impl<'s> Samples<'s> {
     }
 
     #[cold]
-    fn gather_parts(&mut self, floats: FloatEncoding) -> Result<(), StorageError> {
-        self.begin_parts(floats);
+    fn gather_parts(&mut self, encodings: EncodingSet) -> Result<(), StorageError> {
+        self.begin_parts(encodings);
         while self.append_part()? == Merged::Part {
             let ReadScratch { merge_memory, merged, .. } = &mut *self.scratch;
             let grow = |memory: &mut Reservation| memory.resize(memory.bytes().max(2 * merged.bytes()));
@@ -278,8 +278,8 @@ impl<'s> Samples<'s> {
     }
 
     /// Goes to the first part of a long series. Each time, the parts have the same bytes.
-    pub fn begin_parts(&mut self, floats: FloatEncoding) {
-        let (options, ReadScratch { merger, long, merged, .. }) = (self.options(floats), &mut *self.scratch);
+    pub fn begin_parts(&mut self, encodings: EncodingSet) {
+        let (options, ReadScratch { merger, long, merged, .. }) = (self.options(encodings), &mut *self.scratch);
         merged.clear();
         long.rewind();
         merger.begin(long, options);
@@ -299,8 +299,8 @@ impl<'s> Samples<'s> {
         Ok(self.after_long(progress)?.unwrap_or(Merged::Part))
     }
 
-    fn options(&self, floats: FloatEncoding) -> MergeOptions {
-        MergeOptions { range: self.range, trim: true, floats }
+    fn options(&self, encodings: EncodingSet) -> MergeOptions {
+        MergeOptions { range: self.range, trim: true, encodings }
     }
 
     /// A chunk that passed its checksum and is malformed all the same was written wrongly. Its file is not known, so no

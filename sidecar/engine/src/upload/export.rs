@@ -13,7 +13,7 @@ use crate::{LabelSet, Query, StorageError};
 use bytes::Bytes;
 use std::io;
 use std::sync::Arc;
-use tenantstore_chunks::{ChunkList, FloatEncoding, Merger, TimeRange};
+use tenantstore_chunks::{ChunkList, EncodingSet, Merger, TimeRange};
 
 const ACTION: &str = "write a block for upload in";
 
@@ -62,7 +62,7 @@ pub(super) fn write(upload: &Upload, labels: &LabelSet) -> Result<Option<Export>
         inputs: Labelled { blocks: &upload.inputs, labels, rename },
         known: Labelled { blocks: &upload.arrived, labels, rename },
         range: upload.range(),
-        floats: FloatEncoding::Xor,
+        encodings: EncodingSet::Basic,
         go_on: &go_on,
     };
     let Some(writer) = difference.write(ACTION)? else { return Ok(None) };

@@ -3,7 +3,7 @@
 use crate::support::*;
 use serde_json::Value as Json;
 use std::time::Duration;
-use tenantstore_chunks::{Buckets, Count, CountKind, FloatEncoding, Histogram, ResetHint, Span};
+use tenantstore_chunks::{Buckets, Count, CountKind, Histogram, ResetHint, Span};
 use tenantstore_engine::Reason;
 
 /// Steps that Prometheus refuses and we accept, each an exact repeat of its series' newest sample. Prometheus compares
@@ -88,8 +88,6 @@ fn every_scenario_gives_the_recorded_verdicts_and_samples() {
         let rig = Rig::new(settings(|settings| {
             settings.out_of_order_window = scenario["ooo_window_ms"].as_u64().map(Duration::from_millis);
             settings.retention.time = Duration::MAX;
-            settings.float_encoding =
-                if scenario["store_st"] == true { FloatEncoding::Xor2 } else { FloatEncoding::Xor };
         }));
         for (position, step) in list(&scenario["steps"]).iter().enumerate() {
             let before = rig.engine.stats();

@@ -1,8 +1,8 @@
 //! What is checked before a push queues.
 
 use crate::support::*;
-use tenantstore_chunks::{Encoding, FloatEncoding};
-use tenantstore_engine::{PushOptions, Reason};
+use tenantstore_chunks::{CountKind, Encoding, FloatEncoding, Histogram, ResetHint};
+use tenantstore_engine::{PushOptions, Reason, Settings};
 
 #[test]
 fn labels_in_any_order_and_with_empty_values_name_one_series() {
@@ -108,15 +108,45 @@ fn the_oldest_possible_timestamps_are_stored_flushed_and_read() {
 fn chunks_follow_the_settings_in_force_and_one_series_holds_both_encodings() {
     let rig = Rig::new(settings(|settings| settings.samples_per_chunk = 4));
     let write = |steps: std::ops::Range<i64>| {
-        rig.write(&steps.map(|step| ("a", Point { start_ms: T0 - 1, ..float(T0 + step, 1.0) })).collect::<Vec<_>>());
+        rig.write(&steps.map(|step| ("a", float(T0 + step, 1.0))).collect::<Vec<_>>());
     };
     write(0..6);
     rig.engine.apply_settings(settings(|settings| settings.float_encoding = FloatEncoding::Xor2));
     write(6..16);
+    rig.engine.apply_settings(settings(|settings| {
+        (settings.samples_per_chunk, settings.float_encoding) = (8, FloatEncoding::Xor2)
+    }));
+    write(16..19);
     let (xor, xor2) = (Encoding::Xor as u8, Encoding::Xor2 as u8);
     let shape: Vec<_> = rig.chunks().into_iter().map(|(encoding, data)| (encoding, data[1])).collect();
-    assert_eq!(shape, [(xor, 4), (xor, 2), (xor2, 10)]);
-    // The restart is under the first settings, and keeps the start timestamps that were acknowledged.
-    let starts: Vec<i64> = rig.after_power_loss().dump()[0].1.iter().map(|point| point.start_ms).collect();
-    assert_eq!(starts, [[0; 6].as_slice(), &[T0 - 1; 10]].concat());
+    assert_eq!(shape, [(xor, 4), (xor, 12), (xor2, 3)]);
+}
+
+#[test]
+fn start_timestamps_are_kept_under_default_settings_and_only_their_chunks_change() {
+    let gauge = |time_ms| {
+        let value = Histogram { kind: CountKind::Float, hint: ResetHint::Gauge, ..Histogram::default() };
+        Point { value: Stored::Histogram(value), ..float(time_ms, 0.0) }
+    };
+    // Each count is a reset, so that every hint reads back as it was sent.
+    let counter = |time_ms| histogram(time_ms, (T0 + 9 - time_ms) as u64);
+    let kinds: [(fn(i64) -> Point, _); 3] = [
+        (|time_ms| float(time_ms, 1.0), [Encoding::Xor, Encoding::Xor2]),
+        (counter, [Encoding::Histogram, Encoding::HistogramSt]),
+        (gauge, [Encoding::FloatHistogram, Encoding::FloatHistogramSt]),
+    ];
+    for (point, encodings) in kinds {
+        let starts = [0, 0, T0 - 9, T0 - 9, T0 + 3, T0 + 3];
+        let points = Vec::from_iter((T0..).zip(starts).map(|(time_ms, start_ms)| Point { start_ms, ..point(time_ms) }));
+        let mut rig = Rig::new(Settings::default());
+        [0, 1, 2, 4, 5, 3].into_iter().for_each(|step| rig.write(&[("a", points[step].clone())]));
+        let flushed = |rig: Rig| rig.engine.flush().map(|()| rig).unwrap();
+        for change in [|rig| rig, Rig::after_power_loss, Rig::after_close, flushed, Rig::after_close] {
+            rig = change(rig);
+            assert_eq!(rig.dump(), [("a".to_owned(), points.clone())]);
+            let mut used = Vec::from_iter(rig.chunks().into_iter().map(|(encoding, _)| encoding));
+            used.dedup();
+            assert_eq!(used, encodings.map(|encoding| encoding as u8));
+        }
+    }
 }

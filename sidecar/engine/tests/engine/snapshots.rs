@@ -4,18 +4,22 @@ use crate::support::*;
 use fastrand::Rng;
 use std::collections::BTreeMap;
 use std::thread;
-use tenantstore_chunks::{Columns, FloatEncoding, Histogram, ResetHint, Sample, TimeRange};
+use tenantstore_chunks::{Columns, Histogram, ResetHint, TimeRange};
 use tenantstore_engine::{
     LabelSet, MatchKind, Query, ReadContext, ReadScratch, SeriesSet, Settings, Snapshot, StorageError,
 };
 
 fn points(columns: &Columns) -> Vec<Point> {
-    let start_ms = |row: usize| columns.start_times_ms.get(row).copied().unwrap_or(0);
-    let floats = columns.times_ms.iter().zip(&columns.values).enumerate();
-    let floats = floats.map(|(row, (&time_ms, &value))| Point { start_ms: start_ms(row), ..float(time_ms, value) });
-    let histograms = columns.histogram_times_ms.iter().zip(&columns.histograms);
-    let mut all = Vec::from_iter(floats.chain(histograms.map(|(&time_ms, value)| {
-        Point::of(Sample::histogram(time_ms, &Histogram { hint: ResetHint::Unknown, ..value.clone() }))
+    let start_ms = |starts: &[i64], row: usize| starts.get(row).copied().unwrap_or(0);
+    let floats = columns.times_ms.iter().zip(&columns.values).enumerate().map(|(row, (&time_ms, &value))| Point {
+        start_ms: start_ms(&columns.start_times_ms, row),
+        ..float(time_ms, value)
+    });
+    let histograms = columns.histogram_times_ms.iter().zip(&columns.histograms).enumerate();
+    let mut all = Vec::from_iter(floats.chain(histograms.map(|(row, (&time_ms, value))| Point {
+        time_ms,
+        start_ms: start_ms(&columns.histogram_start_times_ms, row),
+        value: Stored::Histogram(Histogram { hint: ResetHint::Unknown, ..value.clone() }),
     })));
     all.sort_by_key(|point| point.time_ms);
     all
@@ -58,15 +62,14 @@ fn fifty(name: &str, time_ms: i64) -> Vec<(String, Point)> {
 fn columns_and_last_samples_agree_with_the_samples_in_any_order_of_arrival() {
     for seed in 0..200 {
         let rng = &mut Rng::with_seed(seed);
-        let rig = Rig::new(settings(|settings| {
-            (settings.samples_per_chunk, settings.float_encoding) = (4, FloatEncoding::Xor2)
-        }));
+        let rig = Rig::new(settings(|settings| settings.samples_per_chunk = 4));
         let mut times = Vec::from_iter(T0..T0 + 60);
         (0..rng.usize(..10)).for_each(|_| times.swap(rng.usize(..60), rng.usize(..60)));
         let mut stored = BTreeMap::new();
         for time_ms in times.into_iter().step_by(2) {
             let point = match rng.u8(..8) {
                 0 => histogram(time_ms, rng.u64(1..9)),
+                2 => Point { start_ms: T0 - 7, ..histogram(time_ms, rng.u64(1..9)) },
                 1 => Point { start_ms: T0 - 5, ..float(time_ms, rng.f64()) },
                 _ => float(time_ms, rng.f64()),
             };

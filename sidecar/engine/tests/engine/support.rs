@@ -6,7 +6,7 @@ use std::sync::mpsc::{Receiver, Sender, channel};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 use std::{io, thread};
-use tenantstore_chunks::{Buckets, Count, FloatEncoding, Histogram, ResetHint, Sample, Span, TimeRange, Value};
+use tenantstore_chunks::{Buckets, Count, EncodingSet, Histogram, ResetHint, Sample, Span, TimeRange, Value};
 use tenantstore_engine::fs::FileSystem;
 use tenantstore_engine::sim::{Call, ManualClock, SimFs};
 use tenantstore_engine::*;
@@ -219,12 +219,12 @@ impl Rig {
         points.map(|point| (point.time_ms - T0, point.number())).collect()
     }
 
-    /// The encoding and data of every chunk, as a reader that knows XOR2 gets them.
+    /// The encoding and data of every chunk, as a reader that knows them all gets them.
     pub fn chunks(&self) -> Vec<(u8, Vec<u8>)> {
         let (mut selection, mut scratch, mut all) =
             (self.engine.select(everything(), &Default::default()), ReadScratch::default(), Vec::new());
         while let Some(mut series) = selection.next(&mut scratch).unwrap() {
-            let chunks = series.samples.chunks(FloatEncoding::Xor2).unwrap();
+            let chunks = series.samples.chunks(EncodingSet::All).unwrap();
             all.extend(chunks.iter().map(|chunk| (chunk.encoding as u8, chunk.data.to_vec())));
         }
         all

@@ -78,7 +78,7 @@ fn random_entry(rng: &mut Rng, now_ms: i64) -> (String, Entry) {
         2 => Entry::Metadata(rng.u8(..4)),
         3 => Entry::Sample(float(time_ms, f64::from_bits(STALE_NAN_BITS))),
         4..8 => {
-            let mut point = histogram(time_ms, rng.u64(1..4));
+            let mut point = Point { start_ms: [0, T0 - 1][rng.usize(..2)], ..histogram(time_ms, rng.u64(1..4)) };
             if let (Stored::Histogram(histogram), 0) = (&mut point.value, rng.u8(..10)) {
                 histogram.count = Count::integer(99);
             }

@@ -42,20 +42,21 @@ fn histogram(series: u32, tag: Tag) -> Option<Histogram> {
     Some(Histogram { kind, count: count(counts[0] + counts[1]), sum: tag.into(), positive, ..Histogram::default() })
 }
 
+/// Every other series has start timestamps, which now and then change or are left out.
 fn start_ms(series: u32, tag: Tag) -> i64 {
-    if series % 5 == 1 { (tag / 20).into() } else { 0 }
+    if series % 2 == 1 && !tag.is_multiple_of(13) { (tag / 20).into() } else { 0 }
 }
 
-fn tag_of(series: u32, sample: Sample<'_>) -> Result<Tag, String> {
+fn tag_of(series: u32, sample: Sample<'_>, encodings: EncodingSet) -> Result<Tag, String> {
     let (number, read) = match sample.value {
         Value::Float(number) => (number, None),
         Value::Histogram(read) => (read.sum, Some(Histogram { hint: ResetHint::Unknown, ..read.clone() })),
     };
     let tag = number as Tag;
-    // Only XOR2 keeps the start.
+    let keeps_start = encodings.contains(if read.is_some() { Encoding::HistogramSt } else { Encoding::Xor2 });
     let is_whole = f64::from(tag) == number
         && read == histogram(series, tag)
-        && [0, start_ms(series, tag)].contains(&sample.start_ms);
+        && sample.start_ms == if keeps_start { start_ms(series, tag) } else { 0 };
     if is_whole { Ok(tag) } else { Err(format!("series {series} has a sample that nobody sent: {sample:?}")) }
 }
 
@@ -123,9 +124,11 @@ fn read_sorted(engine: &Engine, range: TimeRange, as_chunks: bool, context: &Rea
         }
         seen.push(series);
         let mut samples = Vec::new();
-        let visit = |sample: Sample<'_>| samples.push((sample.time_ms, tag_of(series, sample)));
+        let sets = [EncodingSet::All, EncodingSet::WithXor2, EncodingSet::Basic];
+        let encodings = if as_chunks { sets[seen.len() % sets.len()] } else { EncodingSet::All };
+        let visit = |sample: Sample<'_>| samples.push((sample.time_ms, tag_of(series, sample, encodings)));
         if as_chunks {
-            let chunks = found.samples.chunks(FloatEncoding::Xor).map_err(|error| error.to_string())?;
+            let chunks = found.samples.chunks(encodings).map_err(|error| error.to_string())?;
             if !chunks.iter().is_sorted_by(|a, b| a.range.max_ms < b.range.min_ms) {
                 return Err(format!("the chunks of series {series} overlap"));
             }

@@ -121,7 +121,7 @@ pub struct Chunk {
     pub min_time_ms: i64,
     #[prost(int64, tag = "2")]
     pub max_time_ms: i64,
-    /// 1 XOR, 2 histogram, 3 float histogram, 4 XOR2.
+    /// 1 XOR, 2 histogram, 3 float histogram, and 4 to 6 the same with start timestamps.
     #[prost(int32, tag = "3")]
     pub encoding: i32,
     #[prost(bytes = "vec", tag = "4")]

@@ -26,6 +26,10 @@ pub enum WireEncoding {
     FloatHistogram = 3,
     /// Floats with start timestamps.
     Xor2 = 4,
+    /// Integer histograms with start timestamps.
+    HistogramSt = 5,
+    /// Float histograms with start timestamps.
+    FloatHistogramSt = 6,
 }
 
 /// A stored encoding that remote read lacks must be converted before it comes here.
@@ -36,6 +40,8 @@ impl From<Encoding> for WireEncoding {
             Encoding::Histogram => Self::Histogram,
             Encoding::FloatHistogram => Self::FloatHistogram,
             Encoding::Xor2 => Self::Xor2,
+            Encoding::HistogramSt => Self::HistogramSt,
+            Encoding::FloatHistogramSt => Self::FloatHistogramSt,
         }
     }
 }

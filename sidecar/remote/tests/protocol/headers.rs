@@ -1,7 +1,8 @@
 //! Negotiation.
 
+use tenantstore_chunks::EncodingSet;
 use tenantstore_remote::WriteVersion::{V1, V2};
-use tenantstore_remote::{Compression, WriteVersion, reads_xor2};
+use tenantstore_remote::{Compression, WriteVersion, known_encodings};
 
 #[test]
 fn the_proto_parameter_picks_the_version() {
@@ -47,11 +48,13 @@ fn a_refusal_quotes_the_header_briefly_and_says_what_works() {
 }
 
 #[test]
-fn only_prometheus_3_11_and_later_reads_xor2() {
-    for agent in ["Prometheus/3.11.0", "Prometheus/3.11.0-rc.0", "Prometheus/3.100.2+ds1", "Prometheus/4.0.0"] {
-        assert!(reads_xor2(agent.as_bytes()), "{agent}");
-    }
-    for agent in ["Prometheus/3.10.9", "Prometheus/3.2.0", "Prometheus/2.55.1", "Prometheus/", "Thanos/3.11.0", ""] {
-        assert!(!reads_xor2(agent.as_bytes()), "{agent}");
+fn only_a_prometheus_that_is_new_enough_gets_the_encodings_with_start_timestamps() {
+    let older = ["Prometheus/3.10.9", "Prometheus/3.2.0", "Prometheus/2.55.1", "Prometheus/", "Thanos/3.14.0", ""];
+    for (agents, encodings) in [
+        (&["Prometheus/3.14.0-rc.0", "Prometheus/3.100.2+ds1", "Prometheus/4.0.0"][..], EncodingSet::All),
+        (&["Prometheus/3.11.0", "Prometheus/3.11.0-rc.0", "Prometheus/3.13.9"], EncodingSet::WithXor2),
+        (&older, EncodingSet::Basic),
+    ] {
+        agents.iter().for_each(|agent| assert_eq!(known_encodings(agent.as_bytes()), encodings, "{agent}"));
     }
 }

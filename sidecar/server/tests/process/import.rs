@@ -128,8 +128,8 @@ fn a_sound_block_that_is_left_behind_gives_exit_code_4_and_its_cause() {
         ("a downsampled block", "{}", json!({"thanos": {"downsample": {"resolution": 300_000}}}), untouched),
         ("format version 2", "{}", json!({"version": 2}), untouched),
         ("index version 1", "{}", json!({}), |block| edit(&block.join("index"), |bytes| bytes[4] = 1)),
-        ("chunk encoding 5 (histograms with start", "{}", json!({}), |block| {
-            edit(&block.join("chunks/000001"), |bytes| set_encoding(bytes, 5));
+        ("chunk encoding 7, which", "{}", json!({}), |block| {
+            edit(&block.join("chunks/000001"), |bytes| set_encoding(bytes, 7));
         }),
         ("marked for deletion", "{}", json!({}), |block| fs::write(block.join("deletion-mark.json"), "{}").unwrap()),
     ] {

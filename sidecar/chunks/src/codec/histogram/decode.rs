@@ -1,10 +1,11 @@
 //! Reading a histogram chunk.
 
-use super::{State, Trend, flags_to_header, layout};
+use super::{FRONT_BYTES, Front, State, Trend, layout};
 use crate::codec::bits::BitReader;
+use crate::codec::starts::Starts;
 use crate::codec::varbit::{take_signed, take_unsigned};
 use crate::error::ChunkFault;
-use crate::{Count, CountKind, Histogram, ResetHint};
+use crate::{Count, Encoding, ResetHint, Sample, Value};
 
 /// A place in a histogram chunk, and the sample there.
 #[derive(Debug, Default)]
@@ -14,15 +15,18 @@ pub(crate) struct Decoder {
 }
 
 impl Decoder {
-    /// Goes to the front of a chunk, and keeps its memory.
-    pub fn rewind(&mut self, kind: CountKind) {
+    /// Goes to the front of a histogram chunk, and keeps its memory.
+    pub fn rewind(&mut self, encoding: Encoding) {
         self.state.last.clear();
-        (self.state.last.kind, self.state.samples, self.position) = (kind, 0, 0);
+        self.state.front.start_flags = encoding.has_starts().then_some(0);
+        (self.state.last.kind, self.state.samples, self.position) = (encoding.count_kind().unwrap_or_default(), 0, 0);
     }
 
     /// The sample that was read last.
-    pub fn histogram(&self) -> &Histogram {
-        &self.state.last
+    #[inline]
+    pub fn sample(&self) -> Sample<'_> {
+        let State { pace, starts, last, .. } = &self.state;
+        Sample { time_ms: pace.last_ms, start_ms: starts.last_ms, value: Value::Histogram(last) }
     }
 
     /// Withdraws the claim that the sample continues the one before it in the chunk.
@@ -34,12 +38,12 @@ impl Decoder {
 
     /// Reads the next sample of the chunk `data`, and returns its time. The chunk must have one left.
     pub fn read(&mut self, data: &[u8]) -> Result<i64, ChunkFault> {
-        let &[_, _, flags, ref stream @ ..] = data else { return Err(ChunkFault::Truncated) };
-        let mut reader = BitReader::new(stream, self.position);
+        let mut reader = BitReader::new(data.get(FRONT_BYTES..).ok_or(ChunkFault::Truncated)?, self.position);
         let state = &mut self.state;
+        let previous_ms = state.pace.last_ms;
         let (is_first, is_integer, was_stale) = (state.samples == 0, state.is_integer(), state.last.is_stale());
         if is_first {
-            state.header = flags_to_header(flags);
+            state.front = Front::read(data, state.front.start_flags.is_some())?;
             layout::take(&mut reader, &mut state.last)?;
             state.begin(take_signed(&mut reader));
         } else {
@@ -76,11 +80,16 @@ impl Decoder {
                 }
             }
             // A header describes the chunk that came before when it was written, and that may since have changed.
-            state.last.hint = match state.header {
+            state.last.hint = match state.front.header {
                 ResetHint::Gauge => ResetHint::Gauge,
                 _ if is_first => ResetHint::Unknown,
                 _ => ResetHint::NoReset,
             };
+        }
+        match state.front.start_flags {
+            Some(flags) if is_first => state.starts = Starts::take_first(&mut reader, flags, state.pace.last_ms)?,
+            Some(flags) => state.starts.take(&mut reader, flags, state.samples.into(), previous_ms),
+            None => {}
         }
         self.position = reader.finish()?;
         state.samples += 1;

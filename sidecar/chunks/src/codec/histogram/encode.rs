@@ -1,11 +1,12 @@
 //! Filling a histogram chunk.
 
 use super::fit::{self, Cut, Difference};
-use super::{BUCKET_BYTES, Decoder, State, Trend, header_to_flags, layout};
+use super::{BUCKET_BYTES, Decoder, FRONT_BYTES, Front, State, Trend, layout};
 use crate::codec::bits::{BitWriter, Bits};
+use crate::codec::starts::Starts;
 use crate::codec::varbit::{put_signed, put_unsigned};
 use crate::error::ChunkFault;
-use crate::{Buckets, Count, CountKind, Encoding, Histogram, ResetHint, TimeRange, varint};
+use crate::{Buckets, ChunkView, Count, CountKind, Encoding, Histogram, ResetHint, TimeRange, varint};
 
 /// A chunk with more bytes and more samples than these takes no further sample.
 const FULL_BYTES: usize = 1024;
@@ -18,7 +19,7 @@ const HUGE_BYTES: usize = 128 << 10;
 /// A layout is not widened past this many buckets, so a chunk of large histograms is no wider than the widest of them.
 const MAX_WIDENED_BUCKETS: usize = 1 << 13;
 
-/// Fills a histogram chunk of either kind.
+/// Fills a histogram chunk of either kind. It holds start timestamps if its first sample has one.
 #[derive(Debug, Clone, Default)]
 pub(crate) struct Encoder {
     state: State,
@@ -36,7 +37,7 @@ impl Encoder {
         let Some(previous) = previous.filter(|previous| previous.state.last.kind == first.kind) else {
             return ResetHint::Unknown;
         };
-        match fit::judge(previous.state.header, &previous.state.last, first) {
+        match fit::judge(previous.state.front.header, &previous.state.last, first) {
             Ok(_) => ResetHint::NoReset,
             Err(Cut::Reset) => ResetHint::Reset,
             // Prometheus's two kinds differ here. No reader takes a hint from either header.
@@ -55,38 +56,43 @@ impl Encoder {
     }
 
     fn is_gauge(&self) -> bool {
-        self.state.header == ResetHint::Gauge
+        self.state.front.header == ResetHint::Gauge
     }
 
     /// Starts a chunk in the memory of the last one.
-    pub fn start(&mut self, time_ms: i64, first: &Histogram, header: ResetHint) {
+    pub fn start(&mut self, time_ms: i64, start_ms: i64, first: &Histogram, header: ResetHint) {
         self.state.last.clone_from(first);
         if first.is_stale() {
             self.state.go_stale();
         }
-        self.begin(time_ms, header);
-        self.put_sample(time_ms, first);
+        self.begin(time_ms, Front { header, start_flags: (start_ms != 0).then_some(0) });
+        self.put_sample(time_ms, start_ms, first);
     }
 
     /// Writes the layout that `state.last` has.
-    fn begin(&mut self, time_ms: i64, header: ResetHint) {
+    fn begin(&mut self, time_ms: i64, front: Front) {
         let mut writer = self.stream.writer(0);
         layout::put(&mut writer, &self.state.last);
-        (self.len, self.first_ms, self.state.header) = (writer.len, time_ms, header);
+        (self.len, self.first_ms, self.state.front) = (writer.len, time_ms, front);
         self.state.begin(time_ms);
     }
 
+    /// Whether its encoding can hold `start_ms`.
+    pub fn can_hold(&self, start_ms: i64) -> bool {
+        start_ms == 0 || self.state.front.start_flags.is_some()
+    }
+
     /// Appends `next`, after widening the layout if it has new buckets. `false`: it needs a new chunk.
-    pub fn append(&mut self, time_ms: i64, next: &Histogram) -> bool {
-        if next.kind != self.state.last.kind {
+    pub fn append(&mut self, time_ms: i64, start_ms: i64, next: &Histogram) -> bool {
+        if next.kind != self.state.last.kind || !self.can_hold(start_ms) {
             return false;
         }
-        let Ok(sides) = fit::judge(self.state.header, &self.state.last, next) else { return false };
+        let Ok(sides) = fit::judge(self.state.front.header, &self.state.last, next) else { return false };
         if sides.iter().any(|side| side.added > 0) {
             let Some(wider) = self.recoded(next, sides) else { return false };
             *self = wider;
         }
-        self.put_sample(time_ms, next);
+        self.put_sample(time_ms, start_ms, next);
         true
     }
 
@@ -110,24 +116,25 @@ impl Encoder {
         layout.clone_from(old);
         layout.positive.spans = spans(&old.positive, &next.positive, positive)?;
         layout.negative.spans = spans(&old.negative, &next.negative, negative)?;
-        wider.begin(self.first_ms, self.state.header);
+        wider.begin(self.first_ms, self.state.front);
 
         let mut data = Vec::with_capacity(self.byte_len());
         self.write_to(&mut data);
         let mut decoder = Decoder::default();
-        decoder.rewind(old.kind);
+        decoder.rewind(self.encoding());
         for _ in 0..self.state.samples {
             let time_ms = decoder.read(&data).ok()?;
-            wider.put_sample(time_ms, decoder.histogram());
+            wider.put_sample(time_ms, decoder.state.starts.last_ms, &decoder.state.last);
         }
         Some(wider)
     }
 
     /// Writes a sample whose buckets are all in the layout.
-    fn put_sample(&mut self, time_ms: i64, next: &Histogram) {
+    fn put_sample(&mut self, time_ms: i64, start_ms: i64, next: &Histogram) {
         let state = &mut self.state;
         let mut writer = self.stream.writer(self.len);
         let (is_first, is_integer, is_stale) = (state.samples == 0, state.is_integer(), next.is_stale());
+        let previous_ms = state.pace.last_ms;
         put_signed(&mut writer, if is_first { time_ms } else { state.pace.reach(time_ms) });
 
         let totals = [(&mut state.last.count, next.count), (&mut state.last.zero_count, next.zero_count)];
@@ -170,12 +177,22 @@ impl Encoder {
                 });
             }
         }
+        match &mut state.front.start_flags {
+            Some(flags) if is_first => (state.starts, *flags) = Starts::put_first(&mut writer, time_ms, start_ms),
+            Some(flags) => state.starts.put(&mut writer, flags, state.samples, previous_ms, start_ms),
+            None => {}
+        }
         self.len = writer.len;
         state.samples += 1;
     }
 
     pub fn encoding(&self) -> Encoding {
-        if self.state.is_integer() { Encoding::Histogram } else { Encoding::FloatHistogram }
+        match (self.state.last.kind, self.state.front.start_flags) {
+            (CountKind::Integer, None) => Encoding::Histogram,
+            (CountKind::Float, None) => Encoding::FloatHistogram,
+            (CountKind::Integer, Some(_)) => Encoding::HistogramSt,
+            (CountKind::Float, Some(_)) => Encoding::FloatHistogramSt,
+        }
     }
 
     pub fn samples(&self) -> u16 {
@@ -194,7 +211,7 @@ impl Encoder {
     }
 
     pub fn byte_len(&self) -> usize {
-        3 + self.len.div_ceil(8)
+        FRONT_BYTES + self.len.div_ceil(8)
     }
 
     pub fn is_oversize(&self) -> bool {
@@ -206,8 +223,7 @@ impl Encoder {
     }
 
     pub fn write_to(&self, out: &mut Vec<u8>) {
-        out.extend_from_slice(&self.state.samples.to_be_bytes());
-        out.push(header_to_flags(self.state.header));
+        out.extend_from_slice(&self.state.front.to_bytes(self.state.samples));
         self.stream.write_to(self.len, out);
     }
 
@@ -217,13 +233,13 @@ impl Encoder {
     }
 
     /// Rebuilds the state by decoding the chunk, which is smaller than the state would be.
-    pub fn restore(kind: CountKind, bytes: &mut &[u8]) -> Result<Self, ChunkFault> {
+    pub fn restore(encoding: Encoding, bytes: &mut &[u8]) -> Result<Self, ChunkFault> {
         let length = varint::take_length(bytes)?;
         let data = bytes.split_off(..length).ok_or(ChunkFault::Truncated)?;
-        let &[high, low, _, ref stream @ ..] = data else { return Err(ChunkFault::Truncated) };
-        let samples = u16::from_be_bytes([high, low]);
+        let stream = data.get(FRONT_BYTES..).ok_or(ChunkFault::Truncated)?;
+        let samples = ChunkView { encoding, range: TimeRange::ALL, data }.sample_count();
         let mut decoder = Decoder::default();
-        decoder.rewind(kind);
+        decoder.rewind(encoding);
         let first_ms = decoder.read(data)?;
         let mut last_ms = first_ms;
         for _ in 1..samples {
@@ -234,7 +250,8 @@ impl Encoder {
             last_ms = time_ms;
         }
         let Decoder { state, position: len } = decoder;
-        if samples == 0 || len.div_ceil(8) != stream.len() {
+        let flags_fit = state.front.start_flags.is_none_or(|flags| Starts::flags_fit(flags, samples));
+        if samples == 0 || len.div_ceil(8) != stream.len() || !flags_fit {
             return Err(ChunkFault::SavedState);
         }
         Ok(Self { state, stream: Bits::from_bytes(stream, len)?, len, first_ms })

@@ -10,7 +10,7 @@ use crate::sim::SimFs;
 use crate::{LabelSet, MatchKind, Matcher};
 use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet};
-use tenantstore_chunks::{ChunkCutter, FloatEncoding, Sample, Value};
+use tenantstore_chunks::{ChunkCutter, EncodingSet, Sample, Value};
 use ulid::Ulid;
 
 /// Float samples by series and time.
@@ -48,7 +48,7 @@ pub(crate) fn fill(writer: &mut BlockWriter, samples: &Samples) -> Result<(), St
     symbols.into_iter().try_for_each(|symbol| writer.add_symbol(symbol))?;
     let samples: Vec<_> = samples.iter().collect();
     for series in samples.chunk_by(|a, b| a.0.0 == b.0.0) {
-        let (mut cutter, mut chunks) = (ChunkCutter::new(FloatEncoding::Xor), ChunkList::default());
+        let (mut cutter, mut chunks) = (ChunkCutter::new(EncodingSet::Basic), ChunkList::default());
         for chunk in series.chunks(4) {
             chunk.iter().for_each(|((_, time_ms), value)| cutter.push(Sample::float(*time_ms, **value), &mut chunks));
             cutter.finish(&mut chunks);
@@ -281,7 +281,7 @@ fn an_index_of_nonsense_under_good_checksums_causes_no_panic() {
 fn the_writer_refuses_input_out_of_order_and_leaves_nothing_when_dropped() {
     let fs = SimFs::new(1);
     let mut chunks = ChunkList::default();
-    let mut cutter = ChunkCutter::new(FloatEncoding::Xor);
+    let mut cutter = ChunkCutter::new(EncodingSet::Basic);
     cutter.push(Sample::float(1, 1.0), &mut chunks);
     cutter.finish(&mut chunks);
     let mut twice = chunks.clone();

@@ -3,7 +3,7 @@
 use super::*;
 use crate::block::tests::NoDamage;
 use crate::sim::Call;
-use tenantstore_chunks::{ChunkCutter, ChunkList, Encoding, FloatEncoding, Merger, Sample};
+use tenantstore_chunks::{ChunkCutter, ChunkList, Encoding, EncodingSet, Merger, Sample};
 
 #[test]
 fn the_sample_stored_first_wins_after_restarts_merges_and_a_clock_that_steps_back() {
@@ -42,7 +42,7 @@ fn days_of_blocks_grow_by_levels_up_to_a_tenth_of_the_retention() {
 #[test]
 fn a_merge_keeps_encodings_and_start_timestamps() {
     let store = Store::new(1);
-    let series = [("new", FloatEncoding::Xor2, 5), ("old", FloatEncoding::Xor, 0)];
+    let series = [("new", EncodingSet::All, 5), ("old", EncodingSet::Basic, 0)];
     for times in [[10, 30], [20, 40]] {
         let mut writer = store.catalog.writer().unwrap();
         ["new", "old", "s"].into_iter().for_each(|symbol| writer.add_symbol(symbol).unwrap());

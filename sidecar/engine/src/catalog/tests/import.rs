@@ -68,7 +68,7 @@ fn what_is_left_behind_is_named_with_its_reason() {
     let store = Store::new(1);
     let source = Store::create(store.fs.clone(), "/source");
     let [old, unknown, flipped, future, good] = [0, 2, 4, 6, 8].map(|hour| source.publish(&["a"], hour..hour + 2, 1.0));
-    edit_first_chunk(&store.fs, &unknown, |body| body[0] = 5);
+    edit_first_chunk(&store.fs, &unknown, |body| body[0] = 7);
     edit_file(&store.fs, &flipped.join("chunks/000001"), |bytes| bytes[12] ^= 1);
     let foreign_meta = |block: &Path, version: u32| {
         let text = format!(
@@ -89,7 +89,7 @@ fn what_is_left_behind_is_named_with_its_reason() {
     let expected = [
         LeftBehind::Wal("/source/wal".into()),
         LeftBehind::PastRetention(old),
-        LeftBehind::UnknownEncoding(unknown, 5),
+        LeftBehind::UnknownEncoding(unknown, 7),
         LeftBehind::Damaged(flipped, damage),
         LeftBehind::NewerFormat(future, 2),
     ];

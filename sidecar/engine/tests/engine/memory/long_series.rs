@@ -2,7 +2,7 @@
 
 use crate::support::*;
 use std::collections::BTreeMap;
-use tenantstore_chunks::{ChunkList, FloatEncoding, Merger, TimeRange, Value};
+use tenantstore_chunks::{ChunkList, EncodingSet, Merger, TimeRange, Value};
 use tenantstore_engine::sim::Call;
 use tenantstore_engine::*;
 
@@ -23,7 +23,7 @@ fn number(value: Value<'_>) -> f64 {
 fn read_parts(series: &mut Series<'_>) -> Vec<Point> {
     let (mut points, mut one) = (Vec::new(), ChunkList::default());
     assert!(series.samples.is_long());
-    series.samples.begin_parts(FloatEncoding::Xor);
+    series.samples.begin_parts(EncodingSet::Basic);
     while let Some(part) = series.samples.next_part().unwrap() {
         assert!(part.bytes() < 70 << 10);
         for chunk in part.iter() {

@@ -3,7 +3,7 @@
 use crate::service::{BatchSource, Error, Reader, Rest, Result};
 use std::iter::Enumerate;
 use std::vec;
-use tenantstore_chunks::{ChunkList, FloatEncoding};
+use tenantstore_chunks::{ChunkList, EncodingSet};
 use tenantstore_engine::{Query, ReadScratch, Series, SortedSeries};
 use tenantstore_remote::{FrameSender, FrameSurvey, append_frame};
 
@@ -14,7 +14,7 @@ pub(super) struct FrameSource {
     /// The frame of the current series, if that is long.
     long: Option<LongFrame>,
     scratch: ReadScratch,
-    floats: FloatEncoding,
+    encodings: EncodingSet,
 }
 
 struct RunningQuery {
@@ -30,9 +30,9 @@ enum LongFrame {
 }
 
 impl FrameSource {
-    pub(super) fn new(reader: Reader, queries: Vec<Query>, floats: FloatEncoding) -> Self {
+    pub(super) fn new(reader: Reader, queries: Vec<Query>, encodings: EncodingSet) -> Self {
         let queries = queries.into_iter().enumerate();
-        Self { reader, queries, current: None, long: None, scratch: ReadScratch::default(), floats }
+        Self { reader, queries, current: None, long: None, scratch: ReadScratch::default(), encodings }
     }
 }
 
@@ -47,7 +47,7 @@ impl BatchSource for FrameSource {
         if let Some(frame) = self.long.take()
             && let Some(series) = query.selection.current(&mut self.scratch)
         {
-            self.long = frame.advance(series, self.floats, out)?;
+            self.long = frame.advance(series, self.encodings, out)?;
             return Ok(Rest::More);
         }
         match query.selection.next(&mut self.scratch)? {
@@ -56,11 +56,11 @@ impl BatchSource for FrameSource {
                 append_frame(out, query.index, series.labels.iter(), &ChunkList::default());
             }
             Some(mut series) if series.samples.is_long() => {
-                series.samples.begin_parts(self.floats);
+                series.samples.begin_parts(self.encodings);
                 self.long = Some(LongFrame::Surveying(Box::new(FrameSurvey::new(query.index))));
             }
             Some(mut series) => {
-                let (labels, chunks) = (series.labels, series.samples.chunks(self.floats)?);
+                let (labels, chunks) = (series.labels, series.samples.chunks(self.encodings)?);
                 if !chunks.is_empty() {
                     append_frame(out, query.index, labels.iter(), chunks);
                 }
@@ -78,14 +78,14 @@ impl BatchSource for FrameSource {
 
 impl LongFrame {
     /// Takes one part of the series. Returns `None` once the frame is complete.
-    fn advance(self, mut series: Series<'_>, floats: FloatEncoding, out: &mut Vec<u8>) -> Result<Option<Self>> {
+    fn advance(self, mut series: Series<'_>, encodings: EncodingSet, out: &mut Vec<u8>) -> Result<Option<Self>> {
         Ok(match (self, series.samples.next_part()?) {
             (Self::Surveying(mut survey), Some(part)) => {
                 survey.add(part);
                 Some(Self::Surveying(survey))
             }
             (Self::Surveying(survey), None) => {
-                series.samples.begin_parts(floats);
+                series.samples.begin_parts(encodings);
                 survey.begin(out, series.labels.iter()).map(Self::Sending)
             }
             (Self::Sending(mut sender), Some(part)) => {
@@ -126,7 +126,7 @@ mod tests {
         let mut frames = [Vec::new(), Vec::new(), Vec::new()];
         for indexes in [&[0, 2][..], &[1]] {
             let mut series = selection.next(&mut scratch).unwrap().unwrap();
-            let (labels, chunks) = (series.labels, series.samples.chunks(FloatEncoding::Xor).unwrap());
+            let (labels, chunks) = (series.labels, series.samples.chunks(EncodingSet::Basic).unwrap());
             indexes.iter().for_each(|&index| append_frame(&mut frames[index], index, labels.iter(), chunks));
         }
         assert!(answer.len() > 3_000_000 && answer == frames.concat());

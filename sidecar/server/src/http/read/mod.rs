@@ -16,11 +16,11 @@ use axum::http::header::{CONTENT_ENCODING, CONTENT_TYPE, USER_AGENT};
 use axum::response::{IntoResponse, Response};
 use bytes::Bytes;
 use frames::FrameSource;
-use tenantstore_chunks::FloatEncoding;
+use tenantstore_chunks::EncodingSet;
 use tenantstore_engine::{MatchKind, Query};
 use tenantstore_remote::{
     Compression, LabelMatcher, MatcherKind, ReadQuery, ReadRequest, ResponseType, STREAMED_CONTENT_TYPE, claimed_len,
-    decompress, reads_xor2,
+    decompress, known_encodings,
 };
 
 /// The parameter by which a reader says that it strips no labels. Prometheus's setting has the same name.
@@ -50,14 +50,13 @@ pub(super) async fn answer(State(shared): SharedState, request: Request) -> Resu
         Some(other) => return Err(Params::invalid("response", format_args!("{other:?} is not \"samples\"")).into()),
     };
     let may_strip_labels = params.get(FILTERS).is_none() || params.flag(FILTERS)?;
-    let knows_xor2 = head.headers.get(USER_AGENT).is_some_and(|agent| reads_xor2(agent.as_bytes()));
-    let floats = if knows_xor2 { FloatEncoding::Xor2 } else { FloatEncoding::Xor };
+    let encodings = known_encodings(head.headers.get(USER_AGENT).map(HeaderValue::as_bytes).unwrap_or_default());
     let read = shared.service.query(params.partial_response()?)?;
     // This is checked again when the body is decoded, but by then the read has waited for a slot.
     if claimed_len(compression, &body).is_some_and(|claimed| claimed > limit) {
         return Err(Error::too_large(limit).into());
     }
-    let request = RemoteRead { body, compression, limit, prefers_samples, may_strip_labels, floats };
+    let request = RemoteRead { body, compression, limit, prefers_samples, may_strip_labels, encodings };
     Ok(match read.run_streaming(move |reader, allowance| request.begin(reader, allowance)).await? {
         ReadOutput::Whole(message) => {
             ([(CONTENT_TYPE, "application/x-protobuf"), (CONTENT_ENCODING, "snappy")], message).into_response()
@@ -74,7 +73,7 @@ struct RemoteRead {
     limit: usize,
     prefers_samples: bool,
     may_strip_labels: bool,
-    floats: FloatEncoding,
+    encodings: EncodingSet,
 }
 
 impl RemoteRead {
@@ -100,7 +99,7 @@ impl RemoteRead {
         {
             return Ok(ReadPlan::Whole(message));
         }
-        Ok(ReadPlan::Stream(Box::new(FrameSource::new(reader.clone(), queries, self.floats)), allowance))
+        Ok(ReadPlan::Stream(Box::new(FrameSource::new(reader.clone(), queries, self.encodings)), allowance))
     }
 }
 
