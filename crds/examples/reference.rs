@@ -54,6 +54,9 @@ fn values(field: &Value) -> String {
     if let Some(choices) = field["enum"].as_array() {
         return choices.iter().map(code).collect::<Vec<_>>().join(", ");
     }
+    if field["items"]["enum"].is_array() {
+        return format!("list of {}", values(&field["items"]));
+    }
     // A count, a duration or a size, as its rule words it.
     if let Some(rule) = field["x-kubernetes-validations"][0]["message"].as_str() {
         let kind = rule.split(" such as ").next().unwrap_or(rule);

@@ -5,7 +5,8 @@ use std::{collections::BTreeMap, time::Duration};
 use serde::{Serialize, Serializer};
 
 use crate::{
-    AuthMode, BucketLayout, Durability, FloatEncoding, Limits, Mode, Period, RetentionSize, Size, TenantStoreSpec,
+    AuthMode, BucketLayout, Durability, FloatEncoding, Limits, Mode, Period, QuerySettings, RetentionSize, Size,
+    TenantStoreSpec,
 };
 
 /// What a store takes from its manifest.
@@ -32,6 +33,8 @@ pub struct StoreConfig {
     pub volume_bytes: Option<u64>,
     /// The value of [`ACKNOWLEDGE_DAMAGE_ANNOTATION`](crate::ACKNOWLEDGE_DAMAGE_ANNOTATION).
     pub damage_acknowledgement: Option<String>,
+    /// The value of [`POD_COUNT_ANNOTATION`](crate::POD_COUNT_ANNOTATION), or 1.
+    pub pod_count: u64,
 }
 
 impl StoreConfig {
@@ -47,6 +50,7 @@ impl StoreConfig {
             revision: None,
             volume_bytes: None,
             damage_acknowledgement: None,
+            pod_count: 1,
         }
     }
 }
@@ -87,6 +91,10 @@ pub struct LiveSettings {
     pub external_labels: BTreeMap<String, String>,
     /// Names of the external labels of a Prometheus that reads back what it writes.
     pub sender_labels: Vec<String>,
+    /// Names of the labels that tell the two Prometheus servers of a pair apart.
+    pub replica_labels: Vec<String>,
+    /// How PromQL is evaluated.
+    pub query: QuerySettings,
     /// What the store accepts from writers and readers.
     pub limits: Limits,
 }
@@ -155,6 +163,9 @@ impl From<&TenantStoreSpec> for LiveSettings {
             },
             external_labels: spec.external_labels.clone(),
             sender_labels: spec.sender_labels.clone(),
+            replica_labels: (spec.replica_labels.clone())
+                .unwrap_or_else(|| vec!["prometheus_replica".into(), "__replica__".into()]),
+            query: QuerySettings::from(&spec.query),
             limits: spec.limits.clone(),
         }
     }

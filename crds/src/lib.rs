@@ -8,6 +8,7 @@ mod definition;
 mod limits;
 mod manifest;
 mod quantity;
+mod query;
 mod report;
 mod rules;
 mod shape;
@@ -20,6 +21,7 @@ pub use definition::definition;
 pub use limits::Limits;
 pub use manifest::{ManifestError, UnknownFields, parse_manifest, settings_of_manifest};
 pub use quantity::Amount;
+pub use query::{QueryFeature, QueryOptions, QuerySettings};
 pub use report::{BucketStatus, MemoryPressure, MemoryStatus, StoreState, StoreStatus};
 pub use spec::{
     Auth, AuthMode, Bucket, BucketLayout, Chunks, ClaimPolicy, Coalescing, Durability, FloatEncoding, Mode, PodOptions,
@@ -33,6 +35,9 @@ pub const CONFIG_REVISION_ANNOTATION: &str = "tenantstore.dev/config-revision";
 
 /// The annotation by which the operator tells a store the size of its claim, or the bound of its emptyDir, in bytes.
 pub const VOLUME_BYTES_ANNOTATION: &str = "tenantstore.dev/volume-bytes";
+
+/// The annotation by which the operator tells a pod how many pods its store has, if there are several.
+pub const POD_COUNT_ANNOTATION: &str = "tenantstore.dev/pod-count";
 
 /// The annotation by which an admin acknowledges the damage that a store has reported.
 pub const ACKNOWLEDGE_DAMAGE_ANNOTATION: &str = "tenantstore.dev/acknowledge-damage";

@@ -10,8 +10,8 @@ use serde_path_to_error::Segment;
 use serde_saphyr::NonFiniteFloatPolicy;
 
 use crate::{
-    ACKNOWLEDGE_DAMAGE_ANNOTATION, CONFIG_REVISION_ANNOTATION, StoreConfig, TenantStore, TenantStoreSpec,
-    VOLUME_BYTES_ANNOTATION, definition, rules, shape::ShapeCheck,
+    ACKNOWLEDGE_DAMAGE_ANNOTATION, CONFIG_REVISION_ANNOTATION, POD_COUNT_ANNOTATION, StoreConfig, TenantStore,
+    TenantStoreSpec, VOLUME_BYTES_ANNOTATION, definition, rules, shape::ShapeCheck,
 };
 
 /// What to do about a field that this version does not know.
@@ -103,11 +103,16 @@ fn read_manifest(text: &str, unknown: UnknownFields) -> Result<StoreConfig, Vec<
         problems.push(Problem::new("metadata.name", rules::NAME_MESSAGE));
     }
     let annotation = |name: &str| metadata["annotations"][name].as_str();
-    let volume_bytes = annotation(VOLUME_BYTES_ANNOTATION).map(str::parse::<u64>);
-    if let Some(Err(_) | Ok(0)) = volume_bytes {
-        let path = format!("metadata.annotations.{VOLUME_BYTES_ANNOTATION}");
-        problems.push(Problem::new(&path, "must be a number of bytes above 0"));
-    }
+    let mut count_of = |unit: &str, name: &str| {
+        let count = annotation(name)?.parse::<u64>().ok().filter(|&count| count > 0);
+        if count.is_none() {
+            let path = format!("metadata.annotations.{name}");
+            problems.push(Problem::new(&path, format!("must be a number of {unit} above 0")));
+        }
+        count
+    };
+    let volume_bytes = count_of("bytes", VOLUME_BYTES_ANNOTATION);
+    let pod_count = count_of("pods", POD_COUNT_ANNOTATION).unwrap_or(1);
     if !problems.is_empty() {
         return Err(problems);
     }
@@ -115,7 +120,8 @@ fn read_manifest(text: &str, unknown: UnknownFields) -> Result<StoreConfig, Vec<
         namespace: metadata["namespace"].as_str().filter(|namespace| !namespace.is_empty()).map(str::to_owned),
         ignored_fields: shape.ignored_fields,
         revision: annotation(CONFIG_REVISION_ANNOTATION).map(str::to_owned),
-        volume_bytes: volume_bytes.and_then(Result::ok),
+        volume_bytes,
+        pod_count,
         damage_acknowledgement: annotation(ACKNOWLEDGE_DAMAGE_ANNOTATION).map(str::to_owned),
         ..StoreConfig::new(name, &spec)
     })

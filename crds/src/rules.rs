@@ -60,6 +60,32 @@ pub(crate) const SPEC_RULES: &[Rule] = &[
         },
     },
     Rule {
+        field: "replicaLabels",
+        message: "must not hold __name__, which would merge different metrics",
+        cel: "!has(self.replicaLabels) || !('__name__' in self.replicaLabels)",
+        holds: |spec| spec.replica_labels.iter().flatten().all(|name| name != "__name__"),
+    },
+    Rule {
+        field: "query.timeout",
+        message: "must be longer than 0s",
+        cel: "!has(self.query.timeout) || self.query.timeout.matches('[1-9]')",
+        holds: |spec| spec.query.timeout.is_none_or(|timeout| !timeout.0.is_zero()),
+    },
+    Rule {
+        field: "query.lookbackDelta",
+        message: "must be longer than 0s",
+        cel: "!has(self.query.lookbackDelta) || self.query.lookbackDelta.matches('[1-9]')",
+        holds: |spec| spec.query.lookback_delta.is_none_or(|lookback| !lookback.0.is_zero()),
+    },
+    Rule {
+        field: "query.corsOrigins",
+        message: "each must be http://HOST or https://HOST in lower case, with an optional :PORT, and with no path or \
+                  wildcard",
+        cel: "!has(self.query.corsOrigins) \
+              || self.query.corsOrigins.all(origin, origin.matches('^https?://([a-z0-9_.-]+|[[][0-9a-f:]+[]])(:[0-9]+)?$'))",
+        holds: |spec| spec.query.cors_origins.iter().flatten().all(|origin| is_origin(origin)),
+    },
+    Rule {
         field: "storage",
         message: "a Sidecar store needs exactly one of volumeName (a volume of the pod) and ephemeral: true",
         cel: "self.mode != 'Sidecar' || has(self.storage.volumeName) != self.storage.ephemeral",
@@ -158,6 +184,17 @@ fn is_bucket_url(url: &str) -> bool {
     };
     let path = ["s3://", "gs://", "az://", "file:///"].iter().find_map(|scheme| url.strip_prefix(scheme));
     path.is_some_and(|path| path.strip_suffix('/').unwrap_or(path).split('/').all(is_name))
+}
+
+fn is_origin(origin: &str) -> bool {
+    let host = ["http://", "https://"].iter().find_map(|scheme| origin.strip_prefix(scheme)).unwrap_or_default();
+    let consists_of =
+        |text: &str, letters: &str| !text.is_empty() && text.chars().all(|c| c.is_ascii_digit() || letters.contains(c));
+    let host = host.rsplit_once(':').filter(|(_, port)| consists_of(port, "")).map_or(host, |(host, _)| host);
+    match host.strip_prefix('[').and_then(|host| host.strip_suffix(']')) {
+        Some(address) => consists_of(address, "abcdef:"),
+        None => consists_of(host, "abcdefghijklmnopqrstuvwxyz_.-"),
+    }
 }
 
 fn is_dns_label(text: &str) -> bool {

@@ -10,13 +10,13 @@ use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{Count, LargeSize, Limits, Period, RetentionSize, Size, TenantStoreStatus};
+use crate::{Count, LargeSize, Limits, Period, QueryOptions, RetentionSize, Size, TenantStoreStatus};
 
 /// The wanted state of a store. Fields marked "Live" reach running pods without a restart.
 #[derive(CustomResource, Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[kube(group = "tenantstore.dev", version = "v1alpha1", kind = "TenantStore", namespaced, shortname = "tstore")]
 #[kube(status = "TenantStoreStatus", derive = "PartialEq")]
-#[kube(doc = "A durable store for one tenant's Prometheus remote write and remote read.")]
+#[kube(doc = "A durable store for one tenant's metrics, with Prometheus remote write, remote read and PromQL.")]
 #[serde(default, rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct TenantStoreSpec {
@@ -44,6 +44,12 @@ pub struct TenantStoreSpec {
     /// Names of the external labels of a Prometheus that reads back what it writes. Live.
     #[schemars(length(max = 64), inner(length(min = 1, max = 256)))]
     pub sender_labels: Vec<String>,
+    /// Names of the labels that tell the two Prometheus servers of a pair apart. PromQL shows series that differ only
+    /// in them as one. Defaults to `prometheus_replica` and `__replica__`, and `[]` turns that off. Live.
+    #[schemars(length(max = 16), inner(length(min = 1, max = 256)))]
+    pub replica_labels: Option<Vec<String>>,
+    /// How PromQL is evaluated. Live.
+    pub query: QueryOptions,
     /// What the store accepts from writers and readers. Live.
     pub limits: Limits,
     /// How many shards split the series. Standalone only.
@@ -79,6 +85,8 @@ impl Default for TenantStoreSpec {
             retention: Retention::default(),
             external_labels: BTreeMap::new(),
             sender_labels: vec!["prometheus".into(), "prometheus_replica".into()],
+            replica_labels: None,
+            query: QueryOptions::default(),
             limits: Limits::default(),
             shards: Count(1),
             replicas: Count(1),

@@ -34,7 +34,22 @@ accepted:
   - '{bucket: {url: "az://blocks/a/b", layout: Thanos}, limits: {maxSeries: null, maxLabelBytes: "16384"}}'
   - '{limits: {maxSeries: 1e6, maxExemplars: "0", maxRequestBytes: 0.5Gi, maxInflightBytes: 1e9}, replicas: 2.0}'
   - '{limits: null, bucket: null, shards: null, replicas: null}'
+  - '{query: {timeout: 30s, maxConcurrency: "4", lookbackDelta: 1m30s, slowThreshold: 0s}, replicaLabels: []}'
+  - '{query: {features: [promql-experimental-functions, promql-duration-expr, use-start-timestamps]}}'
+  - '{query: {corsOrigins: ["https://perses.example.com", "http://[::1]:8080"]}, replicaLabels: [replica]}'
+  - '{query: null, replicaLabels: null}'
 refused:
+  - [spec.query.timeout, '{query: {timeout: 0s}}']
+  - [spec.query.timeout, '{query: {timeout: 120}}']
+  - [spec.query.lookbackDelta, '{query: {lookbackDelta: 0m}}']
+  - [spec.query.maxConcurrency, '{query: {maxConcurrency: 0}}']
+  - ['spec.query.features[0]', '{query: {features: [experimental-functions]}}']
+  - [spec.query.corsOrigins, '{query: {corsOrigins: ["*"]}}']
+  - [spec.query.corsOrigins, '{query: {corsOrigins: ["https://example.com/"]}}']
+  - [spec.query.corsOrigins, '{query: {corsOrigins: [example.com]}}']
+  - [spec.query.corsOrigins, '{query: {corsOrigins: ["https://example.com:"]}}']
+  - [spec.replicaLabels, '{replicaLabels: [__name__]}']
+  - ['spec.replicaLabels[0]', '{replicaLabels: [""]}']
   - [spec.limits.maxSeries, '{limits: {maxSeries: 1M}}']
   - [spec.limits.maxSeries, '{limits: {maxSeries: "1,000"}}']
   - [spec.limits.maxSeries, '{limits: {maxSeries: 1000000000}}']

@@ -48,6 +48,11 @@ fn an_empty_spec_has_the_documented_defaults() {
             "retention": {"time": "15d", "size": "80%"},
             "externalLabels": {},
             "senderLabels": ["prometheus", "prometheus_replica"],
+            "replicaLabels": ["prometheus_replica", "__replica__"],
+            "query": {
+                "timeout": "2m", "maxConcurrency": 20, "lookbackDelta": "5m", "features": [], "corsOrigins": [],
+                "slowThreshold": "10s",
+            },
             "limits": {
                 "maxRequestBytes": "64Mi", "maxInflightBytes": "256Mi", "maxLabelsPerSeries": 256,
                 "maxLabelBytes": "16Ki", "maxFutureSkew": "10m", "maxExemplars": 100_000,
@@ -55,6 +60,14 @@ fn an_empty_spec_has_the_documented_defaults() {
             },
         })
     );
+}
+
+#[test]
+fn the_api_server_stores_no_default_of_the_query_settings() {
+    let definition = tenantstore_crds::definition();
+    let spec = &definition["spec"]["versions"][0]["schema"]["openAPIV3Schema"]["properties"]["spec"]["properties"];
+    let fields = spec["query"]["properties"].as_object().unwrap().values().chain([&spec["replicaLabels"]]);
+    assert_eq!(Vec::from_iter(fields.map(|field| field.get("default"))), [None; 7]);
 }
 
 #[test]

@@ -73,6 +73,8 @@ pub struct ParsedStore {
     has_azure_key: bool,
     /// The size of its volumes, once that has been worked out.
     pub volume_bytes: Option<u64>,
+    /// How many pods hold its data, retiring ones included, once that has been worked out. A sidecar counts only itself.
+    pub pod_count: usize,
     /// The value of [`ACKNOWLEDGE_DAMAGE_ANNOTATION`].
     pub damage_acknowledgement: Option<String>,
     /// Whether [`HOLD_ROLLOUT_ANNOTATION`] is set.
@@ -96,6 +98,7 @@ impl ParsedStore {
             bucket_credentials: None,
             has_azure_key: false,
             volume_bytes: None,
+            pod_count: 1,
             damage_acknowledgement: annotations.get(ACKNOWLEDGE_DAMAGE_ANNOTATION).cloned(),
             holds_rollout: annotations.get(HOLD_ROLLOUT_ANNOTATION).is_some_and(|value| value == "true"),
         }

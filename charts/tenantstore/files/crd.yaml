@@ -49,7 +49,9 @@ spec:
     name: v1alpha1
     schema:
       openAPIV3Schema:
-        description: A durable store for one tenant's Prometheus remote write and remote read.
+        description: >-
+          A durable store for one tenant's metrics, with Prometheus remote write, remote
+          read and PromQL.
         properties:
           spec:
             description: >-
@@ -1632,6 +1634,84 @@ spec:
                 x-kubernetes-validations:
                 - message: must be a whole number from 1024 to 65534
                   rule: "type(self) == int ? int(self) >= 1024 && int(self) <= 65534 : self.matches('^[0-9]{1,9}$') && int(self) >= 1024 && int(self) <= 65534"
+              query:
+                default: {}
+                description: How PromQL is evaluated. Live.
+                properties:
+                  corsOrigins:
+                    description: >-
+                      The origins whose web pages may read the HTTP API, such as
+                      `https://perses.example.com`. None by default.
+                    items:
+                      maxLength: 300
+                      type: string
+                    maxItems: 32
+                    type: array
+                  features:
+                    description: >-
+                      Experimental parts of PromQL to turn on, by the names of Prometheus's feature
+                      flags. None by default.
+                    items:
+                      description: An experimental part of PromQL.
+                      enum:
+                      - promql-experimental-functions
+                      - promql-extended-range-selectors
+                      - promql-binop-fill-modifiers
+                      - promql-delayed-name-removal
+                      - use-start-timestamps
+                      - promql-duration-expr
+                      type: string
+                    maxItems: 16
+                    type: array
+                  lookbackDelta:
+                    description: How long a sample stands for its series. Defaults to 5m.
+                    maxLength: 80
+                    type: string
+                    x-kubernetes-validations:
+                    - message: "must be a duration such as 90s, 1h30m or 15d: whole numbers with the units y, w, d, h, m, s, ms, in that order"
+                      rule: >-
+                        self != '' &&
+                        self.matches('^(0|([0-9]{1,3}y)?([0-9]{1,9}w)?([0-9]{1,9}d)?([0-9]{1,9}h)?([0-9]{1,9}m)?([0-9]{1,9}s)?([0-9]{1,9}ms)?)$')
+                  maxConcurrency:
+                    description: >-
+                      How many queries run at once. Others wait, unless they end within a moment.
+                      Defaults to 20.
+                    x-kubernetes-int-or-string: true
+                    x-kubernetes-validations:
+                    - message: must be a whole number from 1 to 256
+                      rule: "type(self) == int ? int(self) >= 1 && int(self) <= 256 : self.matches('^[0-9]{1,9}$') && int(self) >= 1 && int(self) <= 256"
+                  slowThreshold:
+                    description: A query that takes at least this long is logged. Defaults to 10s.
+                    maxLength: 80
+                    type: string
+                    x-kubernetes-validations:
+                    - message: "must be a duration such as 90s, 1h30m or 15d: whole numbers with the units y, w, d, h, m, s, ms, in that order"
+                      rule: >-
+                        self != '' &&
+                        self.matches('^(0|([0-9]{1,3}y)?([0-9]{1,9}w)?([0-9]{1,9}d)?([0-9]{1,9}h)?([0-9]{1,9}m)?([0-9]{1,9}s)?([0-9]{1,9}ms)?)$')
+                  timeout:
+                    description: >-
+                      How long a query may wait and run. A request can only shorten it. Defaults to
+                      2m.
+                    maxLength: 80
+                    type: string
+                    x-kubernetes-validations:
+                    - message: "must be a duration such as 90s, 1h30m or 15d: whole numbers with the units y, w, d, h, m, s, ms, in that order"
+                      rule: >-
+                        self != '' &&
+                        self.matches('^(0|([0-9]{1,3}y)?([0-9]{1,9}w)?([0-9]{1,9}d)?([0-9]{1,9}h)?([0-9]{1,9}m)?([0-9]{1,9}s)?([0-9]{1,9}ms)?)$')
+                type: object
+              replicaLabels:
+                description: >-
+                  Names of the labels that tell the two Prometheus servers of a pair apart.
+                  PromQL shows series that differ only in them as one. Defaults to `prometheus_replica`
+                  and `__replica__`, and `[]` turns that off. Live.
+                items:
+                  maxLength: 256
+                  minLength: 1
+                  type: string
+                maxItems: 16
+                type: array
               replicas:
                 default: 1
                 description: How many independent full copies each shard has. Standalone only.
@@ -1752,6 +1832,20 @@ spec:
               rule: >-
                 self.externalLabels.all(name, name != '' && !name.startsWith('__') &&
                 self.externalLabels[name] != '')
+            - fieldPath: .replicaLabels
+              message: must not hold __name__, which would merge different metrics
+              rule: "!has(self.replicaLabels) || !('__name__' in self.replicaLabels)"
+            - fieldPath: .query.timeout
+              message: must be longer than 0s
+              rule: "!has(self.query.timeout) || self.query.timeout.matches('[1-9]')"
+            - fieldPath: .query.lookbackDelta
+              message: must be longer than 0s
+              rule: "!has(self.query.lookbackDelta) || self.query.lookbackDelta.matches('[1-9]')"
+            - fieldPath: .query.corsOrigins
+              message: >-
+                each must be http://HOST or https://HOST in lower case, with an optional :PORT,
+                and with no path or wildcard
+              rule: "!has(self.query.corsOrigins) || self.query.corsOrigins.all(origin, origin.matches('^https?://([a-z0-9_.-]+|[[][0-9a-f:]+[]])(:[0-9]+)?$'))"
             - fieldPath: .storage
               message: "a Sidecar store needs exactly one of volumeName (a volume of the pod) and ephemeral: true"
               rule: self.mode != 'Sidecar' || has(self.storage.volumeName) != self.storage.ephemeral

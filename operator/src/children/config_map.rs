@@ -6,7 +6,8 @@ use k8s_openapi::api::core::v1::ConfigMap;
 use kube::{ResourceExt, api::ObjectMeta};
 use serde_json::Value;
 use tenantstore_crds::{
-    ACKNOWLEDGE_DAMAGE_ANNOTATION, CONFIG_REVISION_ANNOTATION, TenantStoreSpec, VOLUME_BYTES_ANNOTATION,
+    ACKNOWLEDGE_DAMAGE_ANNOTATION, CONFIG_REVISION_ANNOTATION, POD_COUNT_ANNOTATION, TenantStoreSpec,
+    VOLUME_BYTES_ANNOTATION,
 };
 
 use super::{child, string_map};
@@ -39,6 +40,7 @@ pub fn revision(store: &ParsedStore) -> String {
 fn annotations_for_pods(store: &ParsedStore) -> BTreeMap<String, String> {
     let annotations = [
         (VOLUME_BYTES_ANNOTATION, store.volume_bytes.map(|bytes| bytes.to_string())),
+        (POD_COUNT_ANNOTATION, (store.pod_count > 1).then(|| store.pod_count.to_string())),
         (ACKNOWLEDGE_DAMAGE_ANNOTATION, store.damage_acknowledgement.clone()),
     ];
     annotations.into_iter().filter_map(|(key, value)| Some((key.to_owned(), value?))).collect()
@@ -81,6 +83,7 @@ mod tests {
         for spec in [
             json!({}),
             json!({"mode": "Sidecar", "storage": {"volumeName": "db"}, "senderLabels": []}),
+            json!({"replicaLabels": [], "query": {"timeout": "2m", "features": ["use-start-timestamps"]}}),
             json!({"storage": {"ephemeral": true}, "externalLabels": odd_labels}),
             json!({
                 "tenant": "007", "durability": "Buffered", "outOfOrderWindow": "0",

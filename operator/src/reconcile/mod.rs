@@ -139,6 +139,9 @@ pub async fn reconcile(context: &Context, object: &RawStore, state: &mut ObjectS
     let sets = context.cache.of(&store);
     let topology = retirement::topology(context, &store, &sets, &pods).await?;
 
+    if store.spec.mode == Mode::Standalone {
+        store.pod_count = topology.slots().count();
+    }
     store.volume_bytes = volume::size_bytes(context, &store, &pods).await?;
 
     let outcome = apply::children(context, &store, &topology, &sets, &pods, state).await;

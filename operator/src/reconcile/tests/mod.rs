@@ -132,9 +132,32 @@ async fn scaling_in_keeps_a_shard_for_reads_until_it_is_empty_and_never_deletes_
     assert_eq!(takes_writes(&scenario), [true, false]);
 
     removed.lock().empty = true;
-    assert_eq!(scenario.child_writes().await, ["apply secrets/a-connection", "delete statefulsets/a-s1"]);
+    let writes = ["apply configmaps/a-config", "apply secrets/a-connection", "delete statefulsets/a-s1"];
+    assert_eq!(scenario.child_writes().await, writes);
     assert_eq!(takes_writes(&scenario), [true]);
     assert!(scenario.api.get("persistentvolumeclaims/data-a-s1-0").is_object());
+}
+
+#[tokio::test]
+async fn pods_are_told_of_their_siblings_until_the_last_has_retired() {
+    let pod_count = |scenario: &Scenario| scenario.pod_config().pod_count;
+    let mut scenario = Scenario::applied(json!({})).await;
+    assert_eq!(pod_count(&scenario), 1);
+    scenario.edit_spec(json!({"shards": 2}));
+    scenario.writes().await;
+    assert_eq!(pod_count(&scenario), 2);
+
+    scenario.run_pod(0).await;
+    let removed = scenario.run_pod(1).await;
+    scenario.edit_spec(json!({"shards": 1}));
+    scenario.writes().await;
+    assert_eq!(pod_count(&scenario), 2);
+    removed.lock().empty = true;
+    scenario.writes().await;
+    assert_eq!(pod_count(&scenario), 1);
+
+    assert_eq!(pod_count(&Scenario::applied(json!({"shards": 2, "replicas": 3})).await), 6);
+    assert_eq!(pod_count(&Scenario::applied(json!({"mode": "Sidecar", "storage": {"ephemeral": true}})).await), 1);
 }
 
 #[tokio::test]

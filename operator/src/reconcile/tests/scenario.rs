@@ -6,7 +6,7 @@ use axum::{Json, Router, routing::get};
 use k8s_openapi::api::core::v1::Secret;
 use parking_lot::Mutex;
 use serde_json::{Value, json};
-use tenantstore_crds::{StoreState, StoreStatus, UnknownFields, parse_manifest};
+use tenantstore_crds::{StoreConfig, StoreState, StoreStatus, UnknownFields, parse_manifest};
 use tokio::{net::TcpListener, sync::mpsc::unbounded_channel};
 
 use super::api_server::ApiServer;
@@ -92,6 +92,12 @@ impl Scenario {
         secret_text(&object::<Secret>(self.api.get(&format!("secrets/{name}"))), key)
     }
 
+    /// What a pod reads from the ConfigMap.
+    pub fn pod_config(&self) -> StoreConfig {
+        let manifest = self.api.get("configmaps/a-config")["data"]["store.yaml"].take();
+        parse_manifest(manifest.as_str().unwrap(), UnknownFields::Refuse).unwrap()
+    }
+
     /// The revision of the token files that the pods mount.
     pub fn token_revision(&self) -> Option<String> {
         let file = self.secret("a-admin", "accepted-admin-tokens")?;
@@ -101,10 +107,9 @@ impl Scenario {
     /// Does the work of Kubernetes for a shard's first replica: binds its claim, and runs a ready pod that holds data
     /// and has the current settings. The pod's operations port is a server on loopback.
     pub async fn run_pod(&self, shard: u32) -> Report {
-        let manifest = self.api.get("configmaps/a-config")["data"]["store.yaml"].take();
         let report = Arc::new(Mutex::new(StoreStatus {
             state: StoreState::Ready,
-            revision: parse_manifest(manifest.as_str().unwrap(), UnknownFields::Refuse).unwrap().revision,
+            revision: self.pod_config().revision,
             token_revision: self.token_revision(),
             ..StoreStatus::default()
         }));
