@@ -4,9 +4,9 @@
 //! label, and the index is asked for the series on which the verdict differs. If the matcher refuses the absent value
 //! those are all that it accepts, and otherwise they are all that it refuses.
 
-use crate::matcher::{Matcher, Pattern};
 use crate::{Damage, LabelSet};
 use roaring::RoaringBitmap;
+use tenantstore_matcher::{Matcher, Pattern};
 
 /// The series that have each label.
 pub(crate) trait PostingsIndex {

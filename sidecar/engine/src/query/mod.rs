@@ -4,8 +4,8 @@ mod order;
 mod rename;
 
 use crate::labels::LabelSet;
-use crate::matcher::Matcher;
 use tenantstore_chunks::TimeRange;
+use tenantstore_matcher::Matcher;
 
 pub(crate) use order::{Order, with_external};
 pub(crate) use rename::Rename;

@@ -1,17 +1,20 @@
 //! Label matchers, with the meaning that they have in Prometheus.
 //!
 //! A regular expression has Go's syntax, is anchored at both ends, and its `.` matches a newline. `syntax` parses it,
-//! `shortcut` recognises the forms that need no automaton, and `automaton` runs the rest.
+//! `shortcut` recognises the forms that need no automaton, and `automaton` runs the rest. `rewrite` also asks what
+//! the groups matched.
 
 mod automaton;
 mod classes;
 mod fold;
+mod rewrite;
 mod shortcut;
 mod syntax;
 #[cfg(test)]
 mod tests;
 
 use automaton::Automaton;
+pub use rewrite::Rewrite;
 use shortcut::Shortcut;
 use std::fmt;
 use std::sync::Arc;
@@ -32,6 +35,18 @@ pub enum MatchKind {
     NotRegex,
 }
 
+impl MatchKind {
+    /// How it is written in a selector.
+    pub fn symbol(self) -> &'static str {
+        match self {
+            Self::Equal => "=",
+            Self::NotEqual => "!=",
+            Self::Regex => "=~",
+            Self::NotRegex => "!~",
+        }
+    }
+}
+
 /// A regular expression that Go would refuse, or that is too large to compile.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 #[error("invalid regular expression {pattern:?}: {problem}")]
@@ -41,6 +56,14 @@ pub struct InvalidMatcher {
 }
 
 impl InvalidMatcher {
+    fn new(text: &str, problem: syntax::Problem) -> Self {
+        let mut pattern: String = text.chars().take(QUOTED_CHARS).collect();
+        if pattern.len() < text.len() {
+            pattern.push('…');
+        }
+        Self { pattern, problem }
+    }
+
     /// Whether the pattern was refused for its size alone, so far as it was read.
     pub fn is_too_large(&self) -> bool {
         self.problem == syntax::Problem::TooLarge
@@ -60,7 +83,7 @@ struct Compiled {
 
 /// The values that a matcher names, before any negation.
 #[derive(Debug)]
-pub(crate) struct Pattern {
+pub struct Pattern {
     test: Test,
     prefix: String,
 }
@@ -84,13 +107,9 @@ impl Matcher {
     pub fn within(max_bytes: usize, kind: MatchKind, name: &str, value: &str) -> Result<Self, InvalidMatcher> {
         let pattern = match kind {
             MatchKind::Equal | MatchKind::NotEqual => Pattern::literal(value),
-            MatchKind::Regex | MatchKind::NotRegex => Pattern::regex(value, max_bytes).map_err(|problem| {
-                let mut pattern: String = value.chars().take(QUOTED_CHARS).collect();
-                if pattern.len() < value.len() {
-                    pattern.push('…');
-                }
-                InvalidMatcher { pattern, problem }
-            })?,
+            MatchKind::Regex | MatchKind::NotRegex => {
+                Pattern::regex(value, max_bytes).map_err(|problem| InvalidMatcher::new(value, problem))?
+            }
         };
         Ok(Self(Arc::new(Compiled { kind, name: name.into(), value: value.into(), pattern })))
     }
@@ -125,20 +144,15 @@ impl Matcher {
         size_of::<Compiled>() + name.len() + value.len() + pattern.prefix.len() + test_bytes
     }
 
-    pub(crate) fn pattern(&self) -> &Pattern {
+    /// What an index can use to find the values, rather than test each.
+    pub fn pattern(&self) -> &Pattern {
         &self.0.pattern
     }
 }
 
 impl fmt::Debug for Matcher {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let operator = match self.kind() {
-            MatchKind::Equal => "=",
-            MatchKind::NotEqual => "!=",
-            MatchKind::Regex => "=~",
-            MatchKind::NotRegex => "!~",
-        };
-        write!(f, "{}{operator}{:?}", self.name().escape_debug(), self.value())
+        write!(f, "{}{}{:?}", self.name().escape_debug(), self.kind().symbol(), self.value())
     }
 }
 
@@ -156,7 +170,8 @@ impl Pattern {
         Ok(Self { test, prefix: shortcut::required_prefix(&tree) })
     }
 
-    pub(crate) fn matches(&self, value: &str) -> bool {
+    /// Whether the value is one of them.
+    pub fn matches(&self, value: &str) -> bool {
         match &self.test {
             Test::Shortcut(shortcut) => shortcut.matches(value),
             Test::Automaton(automaton) => automaton.matches(value),
@@ -164,7 +179,7 @@ impl Pattern {
     }
 
     /// All values that match, sorted, if they are few enough to list.
-    pub(crate) fn values(&self) -> Option<&[String]> {
+    pub fn values(&self) -> Option<&[String]> {
         match &self.test {
             Test::Shortcut(Shortcut::OneOf(values)) => Some(values),
             _ => None,
@@ -172,12 +187,12 @@ impl Pattern {
     }
 
     /// Text that every matching value starts with.
-    pub(crate) fn prefix(&self) -> &str {
+    pub fn prefix(&self) -> &str {
         &self.prefix
     }
 
     /// Whether every value that a label can have, which is any but `""`, is known to match.
-    pub(crate) fn matches_every_value(&self) -> bool {
+    pub fn matches_every_value(&self) -> bool {
         matches!(self.test, Test::Shortcut(Shortcut::Anything | Shortcut::NonEmpty))
     }
 }

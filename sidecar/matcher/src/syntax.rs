@@ -1,6 +1,6 @@
 //! A parser for the regular expressions of Go's `regexp` package.
 //!
-//! Only whether a whole value matches is ever asked, so the tree keeps neither captures nor greediness.
+//! A matcher asks only whether a whole value matches, so its tree leaves out the groups that capture.
 
 use super::{classes, fold};
 use regex_syntax::hir::{ClassUnicode, Look};
@@ -51,7 +51,8 @@ pub(super) enum Node {
     Text { text: String, ignore_case: bool },
     Class(ClassUnicode),
     Look(Look),
-    Repeat { min: u32, max: Option<u32>, body: Box<Node> },
+    Repeat { min: u32, max: Option<u32>, is_greedy: bool, body: Box<Node> },
+    Capture { number: usize, body: Box<Node> },
     Sequence(Vec<Node>),
     Choice(Vec<Node>),
 }
@@ -96,29 +97,34 @@ struct Flags {
     ignore_case: bool,
     multi_line: bool,
     dot_matches_newline: bool,
+    is_lazy: bool,
 }
 
 /// A group, or the whole pattern, as far as it has been read.
 struct Group {
     flags: Flags,
-    captures: bool,
+    /// Its number, if it captures.
+    capture: Option<usize>,
     branches: Vec<Term>,
     terms: Vec<Term>,
 }
 
 impl Group {
-    fn new(flags: Flags, captures: bool) -> Self {
-        Self { flags, captures, branches: Vec::new(), terms: Vec::new() }
+    fn new(flags: Flags, capture: Option<usize>) -> Self {
+        Self { flags, capture, branches: Vec::new(), terms: Vec::new() }
     }
 
     fn end_branch(&mut self) {
         self.branches.push(Term::join(mem::take(&mut self.terms), Node::Sequence));
     }
 
-    fn finish(mut self) -> Result<Term, Problem> {
+    fn finish(mut self, keeps_captures: bool) -> Result<Term, Problem> {
         self.end_branch();
         let mut whole = Term::join(self.branches, Node::Choice);
-        whole.extent.height += usize::from(self.captures);
+        whole.extent.height += usize::from(self.capture.is_some());
+        if let Some(number) = self.capture.filter(|_| keeps_captures) {
+            whole.node = Node::Capture { number, body: Box::new(whole.node) };
+        }
         whole.within_depth()
     }
 }
@@ -128,13 +134,24 @@ struct Parser<'a> {
     group: Group,
     outer: Vec<Group>,
     budget: usize,
+    /// The name of each capturing group so far, which may be empty, if the tree is to keep them.
+    names: Option<Vec<&'a str>>,
 }
 
 /// Parses a pattern in which `.` starts out matching a newline. One unit of `budget` is about a byte of the tree, so it
 /// bounds both time and memory.
 pub(super) fn parse(pattern: &str, budget: usize) -> Result<Node, Problem> {
-    let flags = Flags { ignore_case: false, multi_line: false, dot_matches_newline: true };
-    let mut parser = Parser { rest: pattern, group: Group::new(flags, false), outer: Vec::new(), budget };
+    read(pattern, budget, None).map(|(tree, _)| tree)
+}
+
+/// As [`parse`], but keeps the capturing groups, and lists their names by number. Number 0 is the whole match.
+pub(super) fn parse_with_captures(pattern: &str, budget: usize) -> Result<(Node, Vec<&str>), Problem> {
+    read(pattern, budget, Some(vec![""]))
+}
+
+fn read<'a>(pattern: &'a str, budget: usize, names: Option<Vec<&'a str>>) -> Result<(Node, Vec<&'a str>), Problem> {
+    let flags = Flags { ignore_case: false, multi_line: false, dot_matches_newline: true, is_lazy: false };
+    let mut parser = Parser { rest: pattern, group: Group::new(flags, None), outer: Vec::new(), budget, names };
     parser.spend(pattern.len())?;
     let mut after_repeat = false;
     while !parser.rest.is_empty() {
@@ -146,7 +163,10 @@ pub(super) fn parse(pattern: &str, budget: usize) -> Result<Node, Problem> {
         }
         after_repeat = counts.is_some();
     }
-    if parser.outer.is_empty() { Ok(parser.group.finish()?.node) } else { Err(Problem::OpenGroup) }
+    if !parser.outer.is_empty() {
+        return Err(Problem::OpenGroup);
+    }
+    Ok((parser.group.finish(false)?.node, parser.names.unwrap_or_default()))
 }
 
 /// Splits off a decimal number without leading zeros. One that overflows is above every limit.
@@ -210,7 +230,7 @@ impl Parser<'_> {
             }
             _ => return None,
         };
-        self.rest = rest.strip_prefix('?').unwrap_or(rest);
+        self.rest = rest;
         Some((min, max))
     }
 
@@ -227,7 +247,8 @@ impl Parser<'_> {
             return Err(Problem::RepeatCount);
         }
         let extent = Extent { height: body.extent.height + 1, copies };
-        let node = Node::Repeat { min, max, body: Box::new(body.node) };
+        let is_greedy = self.eat("?") == self.group.flags.is_lazy;
+        let node = Node::Repeat { min, max, is_greedy, body: Box::new(body.node) };
         self.push(Term { node, extent, is_run: false }.within_depth()?)
     }
 
@@ -242,7 +263,7 @@ impl Parser<'_> {
             '(' => self.open_group(),
             ')' => {
                 let parent = self.outer.pop().ok_or(Problem::StrayParenthesis)?;
-                let closed = mem::replace(&mut self.group, parent).finish()?;
+                let closed = mem::replace(&mut self.group, parent).finish(self.names.is_some())?;
                 self.push(closed)
             }
             '|' => {
@@ -269,19 +290,24 @@ impl Parser<'_> {
 
     /// Reads what follows a `(`.
     fn open_group(&mut self) -> Result<(), Problem> {
-        let mut inner = Group::new(self.group.flags, true);
+        let mut inner = Group::new(self.group.flags, Some(self.names.as_ref().map_or(0, Vec::len)));
+        let mut name = "";
         if self.rest.starts_with("?<=") || self.rest.starts_with("?<!") {
             return Err(Problem::GroupOptions);
         } else if self.eat("?P<") || self.eat("?<") {
             let is_name = |name: &str| !name.is_empty() && name.bytes().all(|b| b.is_ascii_alphanumeric() || b == b'_');
-            (_, self.rest) = self.rest.split_once('>').filter(|(name, _)| is_name(name)).ok_or(Problem::GroupName)?;
+            (name, self.rest) =
+                self.rest.split_once('>').filter(|(name, _)| is_name(name)).ok_or(Problem::GroupName)?;
         } else if self.eat("?") {
-            inner = Group::new(self.flags()?, false);
+            inner = Group::new(self.flags()?, None);
             if self.eat(")") {
                 self.group.flags = inner.flags;
                 return Ok(());
             }
             self.next();
+        }
+        if let Some(names) = self.names.as_mut().filter(|_| inner.capture.is_some()) {
+            names.push(name);
         }
         self.outer.push(mem::replace(&mut self.group, inner));
         if self.outer.len() > MAX_DEPTH { Err(Problem::TooDeep) } else { Ok(()) }
@@ -303,7 +329,7 @@ impl Parser<'_> {
                 'i' => flags.ignore_case = state,
                 'm' => flags.multi_line = state,
                 's' => flags.dot_matches_newline = state,
-                'U' => {}
+                'U' => flags.is_lazy = state,
                 _ => return Err(Problem::GroupOptions),
             }
         }

@@ -187,13 +187,13 @@ fn expand(node: &Node, edges: Edges, budget: &mut usize) -> Option<Vec<Form>> {
         }
         Node::Look(Look::Start | Look::StartLF) if edges.start => Some(vec![Form::default()]),
         Node::Look(Look::End | Look::EndLF) if edges.end => Some(vec![Form::default()]),
-        Node::Look(_) => None,
-        Node::Repeat { min: min @ (0 | 1), max: None, body } => {
+        Node::Look(_) | Node::Capture { .. } => None,
+        Node::Repeat { min: min @ (0 | 1), max: None, body, .. } => {
             let before = if *min == 0 { Gap::Anything } else { Gap::Something };
             matches!(&**body, Node::Class(class) if *class == classes::any())
                 .then(|| vec![Form { before, ..Form::default() }])
         }
-        Node::Repeat { min: 0, max: Some(1), body } => {
+        Node::Repeat { min: 0, max: Some(1), body, .. } => {
             let mut forms = expand(body, edges, budget)?;
             forms.push(Form::default());
             Some(forms)
@@ -255,6 +255,6 @@ fn extend_prefix(node: &Node, prefix: &mut String) -> bool {
             prefix.extend(shared);
             false
         }
-        Node::Class(_) | Node::Repeat { .. } => false,
+        Node::Class(_) | Node::Repeat { .. } | Node::Capture { .. } => false,
     }
 }

@@ -1,0 +1,3 @@
+//! PromQL, the query language of Prometheus.
+
+pub mod syntax;
