@@ -114,3 +114,8 @@ fn integer_histogram_chunks_equal_prometheus() {
 fn float_histogram_chunks_equal_prometheus() {
     check("floathistogram", FloatEncoding::Xor, 83);
 }
+
+#[test]
+fn histogram_chunks_with_start_timestamps_equal_prometheus() {
+    check("histogram-st", FloatEncoding::Xor, 75);
+}
