@@ -67,7 +67,7 @@ pub fn metas(dir: &Path) -> Vec<Value> {
     files.map(|file| serde_json::from_slice(&file).unwrap()).collect()
 }
 
-fn copy(blocks: &Path, to: &Path) {
+pub fn copy(blocks: &Path, to: &Path) {
     run(Command::new("cp").arg("-R").arg(blocks.join(".")).arg(to));
 }
 

@@ -18,6 +18,7 @@ mod remote_write;
 mod restarts;
 mod senders;
 mod slow_client;
+mod start_timestamps;
 mod status_page;
 mod tools;
 mod traffic;

@@ -1,9 +1,8 @@
 //! Remote read with our own client, for what no real reader shows.
 
 use serde_json::json;
-use tenantstore_chunks::{Encoding, TimeRange};
-use tenantstore_e2e::messages::{self, Query, ReadHints, TimeSeries, WriteRequest, v2};
-use tenantstore_e2e::{Api, ReadKind, Series, Store, equal};
+use tenantstore_e2e::messages::{Query, ReadHints, TimeSeries};
+use tenantstore_e2e::{ReadKind, Series, Store, equal};
 
 use crate::fixtures::{metric, minutes_ago, stored_floats};
 
@@ -26,30 +25,6 @@ fn external_labels_leave_the_result_sorted_and_each_label_set_in_it_once() {
     assert_eq!(stored_floats(&store), expected);
     let on_the_quay = store.read(ReadKind::Streamed, Query::new(0, i64::MAX, [equal("site", "quay")]));
     assert_eq!(on_the_quay.iter().map(Series::identity).collect::<Vec<_>>(), [&*expected[0].0, &*expected[2].0]);
-}
-
-#[test]
-fn xor2_and_start_timestamps_go_only_to_a_user_agent_that_reads_them() {
-    let (store, time_ms) = (Store::with_spec(json!({ "chunks": { "floatEncoding": "xor2" } })), minutes_ago(5));
-    let samples: Vec<_> = (0..300).map(|step| (time_ms + step, step as f64)).collect();
-    let mut request =
-        v2::Request::from(&WriteRequest::new([TimeSeries::floats(&[("__name__", "m")], samples.clone())]));
-    request.timeseries[0].samples.iter_mut().for_each(|sample| sample.start_timestamp = time_ms - 7);
-    store.write_v2(&request).expect(204);
-
-    for (agent, encoding, start_ms) in [
-        ("Prometheus/3.11.0", Encoding::Xor2, time_ms - 7),
-        ("Prometheus/3.10.2", Encoding::Xor, 0),
-        ("Thanos/0.43.0", Encoding::Xor, 0),
-    ] {
-        let response = store.post(Api::READ, &[("User-Agent", agent)], &ReadKind::Streamed.request(&[metric("m")]));
-        let frames = messages::from_frames(&response.expect(200).body).unwrap();
-        let chunked = &frames[0].chunked_series[0];
-        assert!(chunked.chunks.iter().all(|chunk| chunk.encoding == encoding as i32), "{agent}");
-        let series = Series::from_chunks(chunked, TimeRange::ALL);
-        assert_eq!(series.floats(), samples, "{agent}");
-        assert!(series.points.iter().all(|point| point.start_ms == start_ms), "{agent}");
-    }
 }
 
 #[test]

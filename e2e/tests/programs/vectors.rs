@@ -4,11 +4,11 @@ use std::fs;
 use std::path::Path;
 
 use serde_json::{Value, json};
-use tenantstore_chunks::TimeRange;
 use tenantstore_e2e::messages::{self, Label, TimeSeries, WriteRequest, v2};
 use tenantstore_e2e::{Api, ReadKind, Series, Store, everything};
 
 use crate::fixtures::{assert_same_series, comparable};
+use crate::start_timestamps::read_as;
 
 /// Prometheus's recorded answer, changed where this store answers otherwise on purpose.
 fn expected_answer(name: &str, mut answer: Value) -> Value {
@@ -25,7 +25,7 @@ fn expected_answer(name: &str, mut answer: Value) -> Value {
     answer
 }
 
-/// The entries of a body, with the start timestamps of their floats.
+/// The entries of a body, with their start timestamps.
 fn entries(content_type: &str, body: &[u8]) -> Vec<Series> {
     if content_type != v2::CONTENT_TYPE {
         return messages::from_body::<WriteRequest>(body)
@@ -45,7 +45,8 @@ fn entries(content_type: &str, body: &[u8]) -> Vec<Series> {
         });
         for point in &mut series.points {
             let float = entry.samples.iter().find(|sample| sample.timestamp == point.time_ms);
-            point.start_ms = float.map_or(0, |sample| sample.start_timestamp);
+            let histogram = entry.histograms.iter().find(|histogram| histogram.timestamp == point.time_ms);
+            point.start_ms = float.map(|it| it.start_timestamp).or(histogram.map(|it| it.start_timestamp)).unwrap();
         }
         series
     };
@@ -60,14 +61,6 @@ fn expected_series(name: &str, mut entries: Vec<Series>) -> Vec<Series> {
         entries[0].points = vec![entries[0].points[1].clone()];
     }
     comparable(entries)
-}
-
-/// As a reader gets them that knows start timestamps.
-fn streamed_with_starts(store: &Api) -> Vec<Series> {
-    let request = ReadKind::Streamed.request(&[everything()]);
-    let body = store.post(Api::READ, &[("User-Agent", "Prometheus/3.13.1")], &request).expect(200).body;
-    let frames = messages::from_frames(&body).unwrap();
-    frames.iter().map(|frame| Series::from_chunks(&frame.chunked_series[0], TimeRange::ALL)).collect()
 }
 
 fn list(value: &Value) -> impl Iterator<Item = &Value> {
@@ -116,9 +109,7 @@ fn every_request_vector_is_answered_and_stored_as_expected_also_after_a_crash() 
         let vector: Value = serde_json::from_slice(&fs::read(&path).unwrap()).unwrap();
         let (content_type, body) =
             (vector["content_type"].as_str().unwrap(), fs::read(path.with_extension("snappy")).unwrap());
-        let mut store = Store::with_spec(
-            json!({ "outOfOrderWindow": "0s", "retention": { "time": "100y" }, "chunks": { "floatEncoding": "xor2" } }),
-        );
+        let mut store = Store::with_spec(json!({ "outOfOrderWindow": "0s", "retention": { "time": "100y" } }));
         let response = store.post(Api::WRITE, &[("Content-Type", content_type), ("Content-Encoding", "snappy")], &body);
 
         let stored: usize = store.read(ReadKind::Sampled, everything()).iter().map(|series| series.points.len()).sum();
@@ -130,7 +121,7 @@ fn every_request_vector_is_answered_and_stored_as_expected_also_after_a_crash() 
 
         let expected = expected_series(name, entries(content_type, &body));
         let check = |store: &Store| {
-            assert_same_series(&comparable(streamed_with_starts(store)), &expected, name);
+            assert_same_series(&comparable(read_as(store, "Prometheus/3.14.0")), &expected, name);
             assert_exemplars_and_metadata(store, name, &vector);
         };
         check(&store);

@@ -53,7 +53,11 @@ pub(crate) enum Command {
     /// Changes nothing. Names each damaged file, and exits with 3 if there is one.
     Verify(DataFolder),
     /// Print the samples of a stopped store, one a line: labels, value, time in milliseconds
-    Dump(DumpOptions),
+    Dump(Selection),
+    /// Write the samples of a stopped store or a snapshot as blocks that every Prometheus reads
+    ///
+    /// The store is not changed. Start timestamps are left out, since a Prometheus before 3.14 cannot read them all.
+    Export(ExportOptions),
     /// Print the script that completes commands and flags in a shell
     #[command(after_help = COMPLETION_EXAMPLES)]
     Completions {
@@ -172,16 +176,25 @@ pub(crate) struct ImportOptions {
 }
 
 #[derive(Args)]
-pub(crate) struct DumpOptions {
+pub(crate) struct ExportOptions {
+    /// The folder for the blocks, which must be new or empty
+    #[arg(value_name = "DEST")]
+    pub(crate) destination: PathBuf,
+    #[command(flatten)]
+    pub(crate) selection: Selection,
+}
+
+#[derive(Args)]
+pub(crate) struct Selection {
     #[command(flatten)]
     pub(crate) data: DataFolder,
     /// A series selector, such as 'up{job="node"}'; may be repeated [default: every series]
     #[arg(long = "match", value_name = "SELECTOR", value_parser = syntax::parse_selector)]
     pub(crate) selectors: Vec<Selector>,
-    /// The first time to print, in RFC 3339 or Unix seconds
+    /// The first time to include, in RFC 3339 or Unix seconds
     #[arg(long, value_name = "TIME", value_parser = syntax::parse_time_ms, allow_negative_numbers = true)]
     pub(crate) start: Option<i64>,
-    /// The last time to print, in RFC 3339 or Unix seconds
+    /// The last time to include, in RFC 3339 or Unix seconds
     #[arg(long, value_name = "TIME", value_parser = syntax::parse_time_ms, allow_negative_numbers = true)]
     pub(crate) end: Option<i64>,
 }

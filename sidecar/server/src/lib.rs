@@ -46,6 +46,7 @@ pub fn run() -> ExitCode {
         Command::Import(options) => commands::run(|| commands::import(&options)),
         Command::Verify(options) => commands::run(|| commands::verify(&options)),
         Command::Dump(options) => commands::run(|| commands::dump(options)),
+        Command::Export(options) => commands::run(|| commands::export(options)),
         Command::Completions { shell } => commands::run(|| commands::completions(shell)),
     }
 }

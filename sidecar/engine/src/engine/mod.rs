@@ -3,6 +3,7 @@
 mod admin;
 mod deletion;
 mod disk;
+mod export;
 mod health;
 mod stats;
 mod threads;

@@ -8,6 +8,7 @@ mod damage;
 mod deletion;
 mod durability;
 mod exemplars;
+mod exports;
 mod formats;
 mod imports;
 mod late_samples;

@@ -11,7 +11,7 @@ use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
-use tenantstore_chunks::{FloatEncoding, TimeRange};
+use tenantstore_chunks::TimeRange;
 use tenantstore_engine::fs::FileSystem;
 use tenantstore_engine::sim::SimFs;
 use tenantstore_engine::*;
@@ -158,8 +158,19 @@ fn the_wall_clock_closes_a_range_once_it_is_left_alone_and_what_comes_later_goes
 }
 
 #[test]
+fn an_upload_has_histograms_without_their_start_timestamps() {
+    let (rig, mut bucket) = uploading(&Settings::default());
+    rig.write(&[("h", Point { start_ms: T0 - 1, ..histogram(T0, 3) })]);
+    live(&rig, 300);
+    rig.engine.maintain().unwrap();
+    bucket.send(&rig).unwrap().unwrap();
+    assert_eq!(bucket.dump(), [("h".to_owned(), vec![histogram(T0, 3)])]);
+    assert_eq!(bucket.blocks[0].opened().chunks()[0].0, 2);
+}
+
+#[test]
 fn an_upload_has_xor_chunks_and_added_labels_and_nothing_of_what_was_deleted() {
-    let (rig, mut bucket) = uploading(&settings(|settings| settings.float_encoding = FloatEncoding::Xor2));
+    let (rig, mut bucket) = uploading(&Settings::default());
     let point = |time_ms: i64| Point { start_ms: T0 - 1, ..float(T0 + time_ms, 1.0) };
     let all = ["m", "m,b=1", "m,c=x", "m,c=own", "m,user=secret"];
     rig.write(&Vec::from_iter((0..).zip(all).map(|(time_ms, series)| (series, point(time_ms)))));

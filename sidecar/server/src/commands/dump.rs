@@ -1,33 +1,28 @@
 //! `tenantstore dump`.
 
 use super::sample_text::ValueText;
-use super::{Finding, progress_bar, require_folder};
-use crate::cli::DumpOptions;
-use crate::syntax;
-use anyhow::{Context, Result, ensure};
+use super::{Finding, open_selection, progress_bar};
+use crate::cli::Selection;
+use anyhow::{Context, Result};
 use indicatif::ProgressBar;
 use std::io::{self, BufWriter, IsTerminal, Write};
 use std::time::Duration;
-use tenantstore_engine::{Engine, Environment, Query, ReadContext, ReadScratch, SortedSeries, StorageError};
+use tenantstore_engine::{ReadContext, ReadScratch, SortedSeries, StorageError};
 
-pub(crate) fn dump(options: DumpOptions) -> Result<Finding> {
-    let range = syntax::time_range(options.start, options.end);
-    ensure!(range.min_ms <= range.max_ms, "--end is before --start");
-    require_folder(&options.data.path)?;
+pub(crate) fn dump(selection: Selection) -> Result<Finding> {
     // Where the samples go to the terminal, they are the progress.
     let progress = match io::stdout().is_terminal() {
         true => ProgressBar::hidden(),
         false => progress_bar("{spinner} {human_pos} series printed"),
     };
     progress.enable_steady_tick(Duration::from_millis(200));
-    let engine = Engine::open_read_only(&options.data.path, Environment::default())?;
-    match print(engine.select(Query::new(options.selectors, range), &ReadContext::new(true)), &progress)? {
+    let (engine, query) = open_selection(selection)?;
+    match print(engine.select(query, &ReadContext::new(true)), &progress)? {
         // The reader, such as `head`, has seen enough.
         Err(error) if error.kind() == io::ErrorKind::BrokenPipe => {}
         written => written.context("cannot write the samples")?,
     }
-    // The engine has logged each finding.
-    Ok(if engine.stats().damage_reports == 0 { Finding::Sound } else { Finding::Damaged })
+    Ok(Finding::of(&engine))
 }
 
 /// The inner result is that of writing.

@@ -2,22 +2,26 @@
 
 mod completions;
 mod dump;
+mod export;
 mod import;
 mod import_bucket;
 mod sample_text;
 mod verify;
 
+use crate::cli::Selection;
 use crate::logging::{self, LogFormat};
+use crate::syntax;
 use anyhow::{Context, Result, ensure};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use std::io::{self, Write};
 use std::path::Path;
 use std::process::ExitCode;
-use tenantstore_engine::Progress;
+use tenantstore_engine::{Engine, Environment, Progress, Query};
 use tracing::level_filters::LevelFilter;
 
 pub(crate) use completions::completions;
 pub(crate) use dump::dump;
+pub(crate) use export::export;
 pub(crate) use import::import;
 pub(crate) use verify::verify;
 
@@ -27,6 +31,13 @@ pub(crate) enum Finding {
     Damaged,
     /// An import has left a sound block behind.
     Incomplete,
+}
+
+impl Finding {
+    /// What the reads of `engine` have met. It has logged each piece of damage.
+    fn of(engine: &Engine) -> Self {
+        if engine.stats().damage_reports == 0 { Self::Sound } else { Self::Damaged }
+    }
 }
 
 pub(crate) fn run(command: impl FnOnce() -> Result<Finding>) -> ExitCode {
@@ -47,6 +58,15 @@ fn require_folder(path: &Path) -> Result<()> {
     let found = path.metadata().with_context(|| format!("cannot open {}", path.display()))?;
     ensure!(found.is_dir(), "{} is not a folder", path.display());
     Ok(())
+}
+
+/// Opens the folder without changing it, and returns the query for the selected samples too.
+fn open_selection(selection: Selection) -> Result<(Engine, Query)> {
+    let range = syntax::time_range(selection.start, selection.end);
+    ensure!(range.min_ms <= range.max_ms, "--end is before --start");
+    require_folder(&selection.data.path)?;
+    let engine = Engine::open_read_only(&selection.data.path, Environment::default())?;
+    Ok((engine, Query::new(selection.selectors, range)))
 }
 
 /// A bar that is drawn only on a terminal, and cleared when it is dropped.

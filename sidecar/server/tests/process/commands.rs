@@ -65,6 +65,7 @@ fn verify_import_and_dump_name_a_damaged_file() {
     let name = file.strip_prefix(folder.path("")).unwrap().to_str().unwrap();
     assert!(folder.run(3, &["verify"]).stdout.contains(name));
     assert!(folder.run(3, &["import", "data", "--data-dir=other"]).stdout.contains(name));
+    assert!(folder.run(3, &["export", "intact"]).stderr.contains(name));
     let dumped = folder.run(3, &["dump"]);
     assert!(dumped.stderr.contains(name), "{}", dumped.stderr);
     assert_eq!(dumped.stdout, format!("{{__name__=\"b\"}} +Inf {}\n", at(2)));
@@ -117,6 +118,8 @@ fn mistakes_get_a_message_and_an_exit_code() {
     for (arguments, code, message) in [
         (&["verify"][..], 1, "cannot open data"),
         (&["dump"], 1, "cannot open data"),
+        (&["export", "out"], 1, "cannot open data"),
+        (&["export", "--data-dir=empty", "."], 1, ". is not empty"),
         (&["import", "absent"], 1, "cannot open absent"),
         (&["import", "empty", "--config=absent.yaml"], 1, "cannot read absent.yaml"),
         (&["import", "empty", "--data-dir=new"], 1, "empty holds no blocks"),
@@ -164,7 +167,7 @@ fn every_flag_of_serve_is_also_a_variable_of_the_same_name() {
 #[test]
 fn the_manual_lists_every_flag() {
     let (folder, manual) = (Folder::new(), include_str!("../../../../docs/cli.md"));
-    for command in ["serve", "import", "verify", "dump"] {
+    for command in ["serve", "import", "verify", "dump", "export"] {
         let help = folder.run(0, &[command, "--help"]).stdout;
         let flags: Vec<_> = help.lines().filter_map(|line| line.trim().strip_prefix("--")?.split(' ').next()).collect();
         assert!(flags.contains(&"data-dir"), "{help}");
