@@ -160,7 +160,7 @@ impl Default for Coalescing {
 #[serde(default, rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct Chunks {
-    /// The encoding of new float chunks. Only xor2 keeps start timestamps.
+    /// The encoding of new float chunks without start timestamps. Those with start timestamps are always xor2.
     pub float_encoding: FloatEncoding,
     /// The target number of samples in a chunk.
     pub samples_per_chunk: Count<1, 10_000>,
@@ -179,7 +179,7 @@ pub enum FloatEncoding {
     /// Read by every Prometheus.
     #[default]
     Xor,
-    /// Keeps start timestamps.
+    /// Read by Prometheus 3.11 and later.
     Xor2,
 }
 

@@ -105,7 +105,9 @@ spec:
                 properties:
                   floatEncoding:
                     default: xor
-                    description: The encoding of new float chunks. Only xor2 keeps start timestamps.
+                    description: >-
+                      The encoding of new float chunks without start timestamps. Those with start
+                      timestamps are always xor2.
                     enum:
                     - xor
                     - xor2
