@@ -205,6 +205,10 @@ impl Block {
         self.reader.label_names(&mut visit)
     }
 
+    pub(crate) fn has_label(&self, name: &str) -> Result<bool, Damage> {
+        self.reader.has_label(name)
+    }
+
     /// Visits the values of a label in rising order. Like Prometheus, it does not look at tombstones.
     pub(crate) fn label_values(&self, name: &str, mut visit: impl FnMut(&str)) -> Result<(), Damage> {
         self.reader.label_values(name, &mut visit)

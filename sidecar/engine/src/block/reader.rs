@@ -79,6 +79,8 @@ pub(super) trait BlockReader: Send + Sync {
     /// Visits the label names in rising order.
     fn label_names(&self, visit: &mut dyn FnMut(&str)) -> Result<(), Damage>;
 
+    fn has_label(&self, name: &str) -> Result<bool, Damage>;
+
     /// Visits the values of a label in rising order.
     fn label_values(&self, name: &str, visit: &mut dyn FnMut(&str)) -> Result<(), Damage>;
 

@@ -152,7 +152,7 @@ impl Pairs {
         self.free.len() * footprint::PAIR_SLOT
     }
 
-    pub(super) fn has_name(&self, name: &str) -> bool {
+    pub(crate) fn has_name(&self, name: &str) -> bool {
         self.by_name.contains_key(name)
     }
 

@@ -81,6 +81,12 @@ impl Snapshot {
         self.context.check()
     }
 
+    /// Whether a stored series may have a label of this name. It is true if a damaged block cannot tell.
+    pub fn may_have_label(&self, name: &str) -> bool {
+        self.store.head.index.read().pairs().has_name(name)
+            || self.blocks.iter().any(|block| block.has_label(name) != Ok(false))
+    }
+
     /// The label names of the matching series, sorted. Without selectors, a block that overlaps the range counts whole.
     pub fn label_names(&self, query: &Query) -> Result<Vec<String>, StorageError> {
         let mut names = Texts::new(self.reservation());

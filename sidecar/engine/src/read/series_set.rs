@@ -1,4 +1,4 @@
-//! The series that a query matches, as references in no order.
+//! The series that a query matches, as references.
 
 use super::{ReadScratch, Samples, Snapshot};
 use crate::change::SeriesId;
@@ -42,15 +42,7 @@ impl Snapshot {
         let mut planning = self.reservation();
         let (in_head, mut cursors) =
             (self.head_series(query, false, &mut planning)?, self.block_cursors(query, &mut planning)?);
-        let (external_labels, memory) = (query.external_labels.clone(), self.reservation());
-        let mut set = SeriesSet {
-            snapshot: self,
-            range: query.range,
-            external_labels,
-            parts: Vec::new(),
-            ends: Vec::new(),
-            memory,
-        };
+        let mut set = self.empty_set(query);
         if cursors.is_empty() && query.external_labels.is_empty() {
             in_head.into_iter().try_for_each(|series| set.push(&[self.head_part(series)]))?;
             return Ok(set);
@@ -73,6 +65,27 @@ impl Snapshot {
             }
         }
         self.context.check().map(|()| set)
+    }
+
+    /// Like [`Self::select`], in order of the final labels.
+    pub fn select_sorted(&self, query: &Query) -> Result<SeriesSet<'_>, StorageError> {
+        let mut planning = self.reservation();
+        let mut in_head = self.head_series(query, true, &mut planning)?.into_iter();
+        let mut cursors = self.block_cursors(query, &mut planning)?;
+        let (mut set, mut merge) = (self.empty_set(query), SeriesMerge::new(cursors.len() + 1));
+        let mut advance = |source: usize, labels: &mut LabelSet| match cursors.get_mut(source) {
+            Some(cursor) => Ok(cursor.next(query, self, labels)),
+            None => in_head.next().map(|id| self.head_labels(id, query, labels).map(|()| id.0)).transpose(),
+        };
+        while let Some(series) = merge.next(query.order(), &mut advance)? {
+            set.push(&series.parts)?;
+        }
+        self.context.check().map(|()| set)
+    }
+
+    fn empty_set(&self, query: &Query) -> SeriesSet<'_> {
+        let (external_labels, memory) = (query.external_labels.clone(), self.reservation());
+        SeriesSet { snapshot: self, range: query.range, external_labels, parts: Vec::new(), ends: Vec::new(), memory }
     }
 }
 
@@ -167,7 +180,7 @@ impl SeriesSet<'_> {
             let mut slice = (start..positions.end.min(start + SLICE_SERIES))
                 .map(|position| (position, self.parts_of(position)[0]))
                 .peekable();
-            let (mut stored, mut merged) = (Vec::<Label<'_>>::new(), Vec::new());
+            let (mut stored, mut merged) = (Vec::<Label<'_>>::with_capacity(16), Vec::new());
             // The pages of a block may have to come from the disk, so its series are read without the lock.
             while let Some((position, part, block)) =
                 slice.peek().and_then(|&(position, part)| Some((position, part, self.snapshot.block_of(part)?)))
@@ -205,6 +218,20 @@ impl SeriesSet<'_> {
         Samples::load(self.snapshot, self.parts_of(position), self.range, scratch)
     }
 
+    /// Those of them that lie in `range`.
+    pub fn samples_in<'a>(
+        &'a self,
+        position: usize,
+        range: TimeRange,
+        scratch: &'a mut ReadScratch,
+    ) -> Result<Samples<'a>, StorageError> {
+        Samples::load(self.snapshot, self.parts_of(position), self.narrowed(range), scratch)
+    }
+
+    fn narrowed(&self, range: TimeRange) -> TimeRange {
+        TimeRange::new(range.min_ms.max(self.range.min_ms), range.max_ms.min(self.range.max_ms))
+    }
+
     /// Replaces `out` by the last sample of a series within `range` and the query's, if it has one. It decodes no chunk
     /// that ends before that sample.
     pub fn last_sample(
@@ -214,8 +241,7 @@ impl SeriesSet<'_> {
         scratch: &mut ReadScratch,
         out: &mut Columns,
     ) -> Result<(), StorageError> {
-        let mut range = TimeRange::new(range.min_ms.max(self.range.min_ms), range.max_ms.min(self.range.max_ms));
-        let parts = self.parts_of(position);
+        let (mut range, parts) = (self.narrowed(range), self.parts_of(position));
         for part in parts.iter().filter(|&&part| self.snapshot.block_of(part).is_none()) {
             let known_ms = self.snapshot.head_data()?.open_sample_before(SeriesId(part.series), range.max_ms);
             range.min_ms = range.min_ms.max(known_ms.unwrap_or(i64::MIN));

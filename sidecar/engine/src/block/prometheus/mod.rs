@@ -91,6 +91,10 @@ impl BlockReader for PrometheusReader {
         self.index.pairs().map(|pairs| pairs.names().for_each(visit))
     }
 
+    fn has_label(&self, name: &str) -> Result<bool, Damage> {
+        self.index.pairs().map(|pairs| pairs.with_prefix(name, "").next().is_some())
+    }
+
     fn label_values(&self, name: &str, visit: &mut dyn FnMut(&str)) -> Result<(), Damage> {
         self.index.pairs().map(|pairs| pairs.with_prefix(name, "").for_each(|pair| visit(pair.value)))
     }
