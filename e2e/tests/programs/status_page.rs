@@ -80,7 +80,7 @@ remote_write: [{{url: '{}', authorization: {{credentials: admin-token}}, queue_c
     assert_eq!(browser.errors(), [""; 0]);
 
     browser.enter("#selector", "warmth{room=<b class=injected>}");
-    browser.await_text("#plot-note .error", "expected a value in quotes");
+    browser.await_text("#plot-note .error", "unexpected character inside braces: '<'");
     let parse = "{ try { document.body.innerHTML = '<p>' } catch (error) { return error.name } }";
     assert_eq!(browser.evaluate(&format!("(() => {parse})()")), "TypeError", "the policy must forbid parsing HTML");
 

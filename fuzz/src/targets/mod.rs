@@ -4,6 +4,7 @@ mod block;
 mod chunks;
 mod head;
 mod manifest;
+mod promql;
 mod read;
 mod regex;
 mod text;
@@ -22,7 +23,7 @@ pub struct Target {
 }
 
 /// Every target.
-pub static TARGETS: [Target; 10] = [
+pub static TARGETS: [Target; 11] = [
     Target { name: "write1", run: |input| write::run(V1, input), seeds: || write::seeds(V1) },
     Target { name: "write2", run: |input| write::run(V2, input), seeds: || write::seeds(V2) },
     Target { name: "read", run: read::run, seeds: read::seeds },
@@ -32,5 +33,6 @@ pub static TARGETS: [Target; 10] = [
     Target { name: "block", run: block::run, seeds: block::seeds },
     Target { name: "regex", run: regex::run, seeds: regex::seeds },
     Target { name: "manifest", run: manifest::run, seeds: manifest::seeds },
+    Target { name: "promql", run: promql::run, seeds: promql::seeds },
     Target { name: "text", run: text::run, seeds: text::seeds },
 ];

@@ -5,7 +5,7 @@ use std::fmt::{Debug, Display};
 use std::str::FromStr;
 
 use tenantstore_crds::{Count, Period, RetentionSize, Size};
-use tenantstore_engine::{MatchKind, Matcher};
+use tenantstore_engine::Matcher;
 use tenantstore_remote::{Compression, WriteVersion, known_encodings};
 
 use crate::store::compiler;
@@ -41,12 +41,7 @@ fn reads_back<T: FromStr + Display + Debug + PartialEq>(text: &str) {
 fn write_selector(selector: &[Matcher]) -> String {
     let escaped = |text: &str| text.bytes().map(|byte| format!("\\x{byte:02x}")).collect::<String>();
     let write = |matcher: &Matcher| {
-        let operator = match matcher.kind() {
-            MatchKind::Equal => "=",
-            MatchKind::NotEqual => "!=",
-            MatchKind::Regex => "=~",
-            MatchKind::NotRegex => "!~",
-        };
+        let operator = matcher.kind().symbol();
         format!("'{}'{operator}'{}',", escaped(matcher.name()), escaped(matcher.value()))
     };
     format!("{{{}}}", selector.iter().map(write).collect::<String>())

@@ -17,7 +17,7 @@ pub use crate::service::Sink;
 /// The parsers of selectors, expressions, names and times.
 pub mod syntax {
     pub use crate::syntax::{
-        Compiler, parse_selector, parse_selector_with, parse_time_ms, selectors_in, unescape_name,
+        Compiler, parse_expression, parse_selector, parse_selector_with, parse_time_ms, selectors_in, unescape_name,
     };
 }
 

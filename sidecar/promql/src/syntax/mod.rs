@@ -27,6 +27,7 @@ pub use function::*;
 pub use quoted::Quoted;
 pub use signature::Signature;
 
+use lexer::{Kind, Lexer};
 use parser::Parser;
 use tenantstore_matcher::{MatchKind, Matcher};
 
@@ -35,6 +36,9 @@ pub const MAX_EXPRESSION_BYTES: usize = 1 << 20;
 
 /// How many levels its tree may have. Each operator of a chain is a level, in a duration too.
 pub const MAX_DEPTH: usize = 1000;
+
+/// Enough for the largest node, with its place in a list that has room to grow.
+const TREE_BYTES_PER_TOKEN: usize = 320;
 
 const METRIC_NAME: &str = "__name__";
 
@@ -55,6 +59,16 @@ pub fn parse_with(text: &str, features: Features, compile: Compile<'_>) -> Resul
     let mut expr = Parser::new(text, features, compile).whole_expression()?;
     check::check(text, &mut expr)?;
     Ok(expr)
+}
+
+/// The most heap that parsing this expression can take, apart from its matchers. It only counts the tokens.
+pub fn max_tree_bytes(text: &str) -> usize {
+    if text.len() > MAX_EXPRESSION_BYTES {
+        return 0;
+    }
+    let mut lexer = Lexer::new(text);
+    let tokens = (0..).take_while(|_| !matches!(lexer.next_token().kind, Kind::End | Kind::Invalid)).count();
+    tokens * TREE_BYTES_PER_TOKEN + 3 * text.len()
 }
 
 /// Parses a series selector without a range or modifiers, as in `match[]`. It may select every series.

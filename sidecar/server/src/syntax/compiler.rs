@@ -13,7 +13,8 @@ const WORK_PER_PATTERN_BYTE: usize = 6;
 
 /// Compiles matchers, and counts the memory that they take together.
 pub struct Compiler<'a> {
-    used_bytes: Cell<usize>,
+    matcher_bytes: Cell<usize>,
+    tree_bytes: Cell<usize>,
     max_bytes: usize,
     max_pattern_bytes: usize,
     outgrown: Cell<bool>,
@@ -27,7 +28,8 @@ impl<'a> Compiler<'a> {
     /// A compiler without a bound on the total. It stops once `is_abandoned` returns true.
     pub fn new(is_abandoned: impl Fn() -> bool + 'a) -> Self {
         Self {
-            used_bytes: Cell::new(0),
+            matcher_bytes: Cell::new(0),
+            tree_bytes: Cell::new(0),
             max_bytes: usize::MAX,
             max_pattern_bytes: Matcher::MAX_PATTERN_BYTES,
             outgrown: Cell::new(false),
@@ -41,14 +43,23 @@ impl<'a> Compiler<'a> {
         Self { max_bytes, max_pattern_bytes, reserve: Box::new(reserve), ..self }
     }
 
-    /// What the matchers so far take.
+    /// What the matchers and the trees of expressions so far take.
     pub fn used_bytes(&self) -> usize {
-        self.used_bytes.get()
+        self.matcher_bytes.get() + self.tree_bytes.get()
     }
 
     /// Whether a matcher was refused for its size.
     pub fn is_outgrown(&self) -> bool {
         self.outgrown.get()
+    }
+
+    /// Reserves the memory for the tree of an expression.
+    pub(super) fn add_tree(&self, bytes: usize) -> Result<(), SyntaxError> {
+        if !(self.reserve)(self.used_bytes() + bytes) {
+            return Err(SyntaxError("there is no room for the expression".to_owned()));
+        }
+        self.tree_bytes.update(|used| used + bytes);
+        Ok(())
     }
 
     /// Compiles one matcher, and adds its memory to the total.
@@ -73,8 +84,8 @@ impl<'a> Compiler<'a> {
                 }
             }
         };
-        self.used_bytes.update(|used| used + matcher.heap_bytes());
-        if self.used_bytes() > self.max_bytes {
+        self.matcher_bytes.update(|used| used + matcher.heap_bytes());
+        if self.matcher_bytes.get() > self.max_bytes {
             self.outgrown.set(true);
             let limit = self.max_bytes;
             return Err(SyntaxError(format!(

@@ -1,19 +1,14 @@
 //! The text forms that Prometheus's HTTP API and the command line share.
 
 mod compiler;
-mod expression;
-mod float;
 mod name;
-mod scanner;
-mod selector;
+mod promql;
 mod time;
 
 pub use compiler::Compiler;
-pub use expression::selectors_in;
-pub(crate) use float::Float;
 pub use name::unescape_name;
-pub(crate) use selector::selects_by_value;
-pub use selector::{Selector, parse_selector, parse_selector_with};
+pub use promql::{Selector, parse_expression, parse_selector, parse_selector_with, selectors_in};
+pub(crate) use tenantstore_promql::syntax::{Float, selects_by_value};
 pub use time::parse_time_ms;
 pub(crate) use time::time_range;
 

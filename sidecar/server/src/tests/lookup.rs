@@ -154,7 +154,7 @@ fn bad_parameters_are_named() {
     let server = filled(Setup::default());
     for (route, params, problem) in [
         ("series", &[][..], "at least one match[]"),
-        ("series", &[("match[]", "up{")], "parameter match[]: parse error at character 4"),
+        ("series", &[("match[]", "up{")], "parameter match[]: 1:4: parse error: unexpected end"),
         ("series", &[("match[]", "up"), ("match[]", r#"{job=~".*"}"#)], "an absent label fails"),
         ("labels", &[("match[]", "{}")], "an absent label fails"),
         ("labels", &[("start", "yesterday")], r#"parameter start: "yesterday" is not a time"#),
@@ -165,7 +165,7 @@ fn bad_parameters_are_named() {
         ("label/%ff/values", &[], "label name in the path"),
         ("metadata", &[("limit_per_metric", "x")], "limit_per_metric"),
         ("query_exemplars", &[], "parameter query"),
-        ("query_exemplars", &[("query", "rate(up[5m]")], "expected ')'"),
+        ("query_exemplars", &[("query", "rate(up[5m]")], "unclosed left parenthesis"),
         ("query_exemplars", &[("query", "up"), ("start", "5"), ("end", "1")], "start is later than end"),
         ("status/tsdb", &[("limit", "0")], "at least 1"),
         ("query_exemplars", &[("query", "up"), ("start", "NaN")], "parameter start"),

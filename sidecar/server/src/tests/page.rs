@@ -76,7 +76,7 @@ fn a_plot_has_the_raw_samples_of_its_range_with_gaps_for_what_cannot_be_drawn() 
     let points = json!([[at(1), 2.5], [at(2), null], [at(3), null]]);
     let series = json!([{"labels": {"__name__": "a"}, "samples": 3, "histogram": false, "points": points}]);
     assert_eq!(plot(&server, "a", [at(1), at(3)]).data(), json!({"series": series, "more": false}));
-    assert!(plot(&server, "a{", [at(0), at(1)]).expect(400).text().contains("expected a label name"));
+    assert!(plot(&server, "a{", [at(0), at(1)]).expect(400).text().contains("end of input inside braces"));
 }
 
 #[test]

@@ -201,7 +201,10 @@ fn the_matchers_of_a_request_share_one_budget() {
         [
             Request::read(ReadRequest::STREAMED, vec![one_read.clone(); count]),
             Request::form("/api/v1/labels", &vec![("match[]", selector); count]),
-            Request::form("/api/v1/query_exemplars", &[("query", &vec![selector; count].join(" or "))]),
+            Request::form(
+                "/api/v1/query_exemplars",
+                &[("query", &vec![format!("({})", [selector; 50].join(" or ")); count / 50].join(" or "))],
+            ),
         ]
     };
     for (modest, greedy) in requests(100).into_iter().zip(requests(5000)) {

@@ -125,7 +125,7 @@ fn mistakes_get_a_message_and_an_exit_code() {
         (&["import", "empty", "--data-dir=new"], 1, "empty holds no blocks"),
         (&["verify", "--data-dir=empty"], 1, "empty holds no file of a store"),
         (&["dump", "--start=2", "--end=1"], 1, "--end is before --start"),
-        (&["dump", "--match=up{"], 2, "expected a label name"),
+        (&["dump", "--match=up{"], 2, "end of input inside braces"),
         (&["dump", "--start=yesterday"], 2, "is not a time"),
         (&["serve", "--listen=9201"], 2, "HOST:PORT"),
         (&["serve", "--tls-client-ca-file=ca.pem"], 2, "--tls-cert-file"),

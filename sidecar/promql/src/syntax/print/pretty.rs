@@ -6,11 +6,9 @@ use crate::syntax::{Expr, ExprKind, MAX_EXPRESSION_BYTES};
 /// A node that is longer than this on one line is broken up.
 const MAX_LINE_BYTES: usize = 100;
 
-/// Indentation can make a text that is both deep and wide a thousand times as long.
-const MAX_PRETTY_BYTES: usize = 4 * MAX_EXPRESSION_BYTES;
-
 impl Expr {
-    /// The text of `/api/v1/format_query`. If that would take over 4 MiB, it is the expression on one line.
+    /// The text of `/api/v1/format_query`. Indentation can make a deep tree a thousand times as long, so a text that
+    /// would be too long to parse is left on one line.
     pub fn pretty(&self) -> String {
         let mut line = Line::default();
         let layout = line.node(self, None);
@@ -34,7 +32,7 @@ impl Page<'_> {
             self.text.extend(std::iter::repeat_n("  ", level));
         }
         self.text.push_str(text);
-        (self.text.len() <= MAX_PRETTY_BYTES).then_some(())
+        (self.text.len() <= MAX_EXPRESSION_BYTES).then_some(())
     }
 
     fn node(&mut self, expr: &Expr, Layout { range, children }: &Layout, level: usize) -> Option<()> {
