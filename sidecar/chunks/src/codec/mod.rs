@@ -11,6 +11,7 @@ mod varbit;
 mod window;
 pub(crate) mod xor;
 pub(crate) mod xor2;
+pub(crate) mod xor_columns;
 
 use crate::TimeRange;
 

@@ -22,8 +22,13 @@ impl BitWindow {
     }
 
     #[inline(always)]
-    fn width(self) -> u32 {
-        64 - u32::from(self.leading) - u32::from(self.trailing)
+    pub fn width(self) -> u32 {
+        64 - u32::from(self.leading) - self.trailing()
+    }
+
+    #[inline(always)]
+    pub fn trailing(self) -> u32 {
+        self.trailing.into()
     }
 
     /// Writes a `change` that is not zero: after `kept` if it fits the window, else after `moved` and a new window.

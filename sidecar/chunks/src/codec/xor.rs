@@ -151,6 +151,15 @@ impl Decoder {
         Ok(())
     }
 
+    /// Reads any sample but the first.
+    #[inline(always)]
+    pub(super) fn take_later(&mut self, reader: &mut BitReader<'_>) -> Result<(), ChunkFault> {
+        let change = if self.decoded == 1 { reader.take_varint()? as i64 } else { take_time(reader) };
+        self.pace.follow(change);
+        self.base ^= self.window.take(reader)?;
+        Ok(())
+    }
+
     /// Fills `points` with the next samples of the chunk `data`.
     #[inline(never)]
     pub fn read(&mut self, data: &[u8], points: &mut [Point]) -> Result<(), ChunkFault> {
@@ -166,9 +175,7 @@ impl Decoder {
                 state.pace.follow(0);
                 state.base ^= change;
             } else {
-                let change = if state.decoded == 1 { reader.take_varint()? as i64 } else { take_time(&mut reader) };
-                state.pace.follow(change);
-                state.base ^= state.window.take(&mut reader)?;
+                state.take_later(&mut reader)?;
             }
             state.decoded += 1;
             *point = Point { time_ms: state.pace.last_ms, start_ms: 0, bits: state.base };

@@ -10,7 +10,8 @@ mod pool;
 mod source;
 
 use crate::codec::histogram::{self, forget_predecessor};
-use crate::{ChunkCutter, ChunkList, ChunkView, Columns, DecodeError, EncodingSet, Sample, TimeRange};
+use crate::codec::xor_columns;
+use crate::{ChunkCutter, ChunkList, ChunkView, Columns, DecodeError, Encoding, EncodingSet, Sample, TimeRange};
 use cursor::Batch;
 use interleave::{ActiveChunk, Interleaver};
 use source::{Listed, Single};
@@ -161,6 +162,12 @@ impl Merger {
 
     /// Appends the samples that [`Self::for_each`] would visit to `out`.
     pub fn decode(&mut self, input: &ChunkList, range: TimeRange, out: &mut Columns) -> Result<(), DecodeError> {
+        let known = out.times_ms.len();
+        if decode_plain(sorted(input, range, &mut self.order), range, out).is_some() {
+            return Ok(());
+        }
+        out.times_ms.truncate(known);
+        out.values.truncate(known);
         let mut source = sorted(input, range, &mut self.order);
         self.stream.for_each_batch(&mut source, range, |batch| batch.append_to(out)).map_err(|error| error.cause)
     }
@@ -191,6 +198,15 @@ impl Merger {
             error.cause
         })
     }
+}
+
+/// The usual case: sound XOR chunks that do not overlap, and no start timestamps.
+fn decode_plain(source: Listed<'_>, range: TimeRange, out: &mut Columns) -> Option<()> {
+    let chunks = source.order.map(|&index| source.list.get(index));
+    let is_plain = chunks.clone().all(|chunk| chunk.encoding == Encoding::Xor)
+        && chunks.clone().zip(chunks.clone().skip(1)).all(|(chunk, next)| chunk.range.max_ms < next.range.min_ms);
+    (is_plain && out.start_times_ms.is_empty()).then_some(())?;
+    { chunks }.try_for_each(|chunk| xor_columns::append(chunk, range, &mut out.times_ms, &mut out.values))
 }
 
 /// The chunks that reach into `range`, by first time.

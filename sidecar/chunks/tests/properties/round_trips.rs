@@ -120,3 +120,35 @@ fn stored_forms_are_those_that_the_docs_show() {
     let missing: Vec<_> = forms.iter().map(hex::encode).filter(|form| !docs.contains(&format!("`{form}`"))).collect();
     assert!(missing.is_empty(), "{missing:?}");
 }
+
+/// XOR chunks that do not overlap have a decoder of their own for columns.
+#[test]
+fn columns_hold_what_a_visit_sees_in_any_range_also_of_changed_bytes() {
+    for_seeds(3000, |rng| {
+        let (mut time_ms, mut value, step_ms) = (rng.i64(-99..1 << 40), 0.0, rng.i64(9..60_000));
+        let (jitter, change) = (rng.u8(..), rng.u8(..));
+        let samples = Vec::from_iter((0..rng.usize(1..400)).map(|_| {
+            time_ms += step_ms + if rng.u8(..) < jitter / 8 { rng.i64(-8..1 << rng.clone().u8(..30)) } else { 0 };
+            value = match rng.u8(..) {
+                roll if roll >= change => value,
+                0 => f64::from_bits(rng.u64(..)),
+                _ => value + f64::from(rng.u8(..)) * 0.1,
+            };
+            Owned::from(Sample::float(time_ms, value))
+        }));
+        let (mut sound, mut chunks, is_damaged) = (ChunkList::default(), ChunkList::default(), rng.bool());
+        encode(&samples, FloatEncoding::Xor, rng.u16(1..200), &mut sound);
+        for chunk in sound.iter() {
+            let (mut data, at) = (chunk.data.to_vec(), rng.usize(..chunk.data.len()));
+            data[at] ^= u8::from(is_damaged && rng.bool()) << rng.u8(..8);
+            chunks.push(ChunkView { data: &data, ..chunk });
+        }
+        let mut end = || samples[rng.usize(..samples.len())].time_ms + rng.i64(-1..=1);
+        let range = if is_damaged { TimeRange::ALL } else { TimeRange::new(end(), end()) };
+        let (mut visited, mut decoded) = (Columns::default(), Columns::default());
+        let expected = Merger::default().for_each(&chunks, range, |sample| visited.push(sample));
+        assert_eq!(Merger::default().decode(&chunks, range, &mut decoded), expected);
+        let bits = |columns: &Columns| Vec::from_iter(columns.values.iter().map(|value| value.to_bits()));
+        assert_eq!((&decoded.times_ms, bits(&decoded)), (&visited.times_ms, bits(&visited)));
+    });
+}

@@ -229,6 +229,14 @@ impl<'s> Samples<'s> {
             self.range.min_ms = ends.filter(|&end_ms| self.range.contains(end_ms)).max().unwrap_or(self.range.min_ms);
         }
         out.clear();
+        if !self.is_long() && self.scratch.copied.iter().all(|chunk| chunk.holds_floats()) {
+            self.decode_into(out)?;
+            let last = out.times_ms.len().saturating_sub(1);
+            out.times_ms.drain(..last);
+            out.values.drain(..last);
+            out.start_times_ms.drain(..last.min(out.start_times_ms.len()));
+            return Ok(());
+        }
         self.for_each(|sample| {
             out.clear();
             out.push(sample);
