@@ -130,8 +130,8 @@ fn start_timestamps_are_kept_under_default_settings_and_only_their_chunks_change
     };
     // Each count is a reset, so that every hint reads back as it was sent.
     let counter = |time_ms| histogram(time_ms, (T0 + 9 - time_ms) as u64);
-    let kinds: [(fn(i64) -> Point, _); 3] = [
-        (|time_ms| float(time_ms, 1.0), [Encoding::Xor, Encoding::Xor2]),
+    let kinds = [
+        ((|time_ms| float(time_ms, 1.0)) as fn(i64) -> Point, [Encoding::Xor, Encoding::Xor2]),
         (counter, [Encoding::Histogram, Encoding::HistogramSt]),
         (gauge, [Encoding::FloatHistogram, Encoding::FloatHistogramSt]),
     ];
