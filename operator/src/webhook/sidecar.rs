@@ -6,7 +6,7 @@
 use std::collections::BTreeMap;
 
 use json_patch::{AddOperation, Patch, PatchOperation, jsonptr::PointerBuf};
-use k8s_openapi::api::core::v1::{Container, EnvFromSource, Pod, PodSpec, SecurityContext};
+use k8s_openapi::api::core::v1::{Container, Pod, PodSpec, SecurityContext};
 use serde::Serialize;
 use serde_json::{Map, Value};
 use tenantstore_crds::Mode;
@@ -39,16 +39,7 @@ pub enum CannotInject {
 
 /// The revision that an up-to-date pod is annotated with.
 pub fn pod_revision(store: &ParsedStore, defaults: &StoreDefaults) -> String {
-    /// The hashed form of the container has `envFrom` even when that is null.
-    #[derive(Serialize)]
-    #[serde(rename_all = "camelCase")]
-    struct HashedContainer {
-        env_from: Option<Vec<EnvFromSource>>,
-        #[serde(flatten)]
-        rest: Container,
-    }
-    let StoreContainer { mut container, volumes } = container::build(store, defaults, data_volume(store));
-    let container = HashedContainer { env_from: container.env_from.take(), rest: container };
+    let StoreContainer { container, volumes } = container::build(store, defaults, data_volume(store));
     // Anyone who posts a review sees this digest. The store's UID salts it, so it cannot confirm a guess at `pod.env`.
     let salt = store.spec.pod.env.as_ref().map(|_| &store.uid);
     digest(&(container, volumes, &store.spec.pod, store.start_up_settings(), salt))
@@ -296,7 +287,7 @@ mod tests {
         let defaults = StoreDefaults { bind_address: [127, 0, 0, 1].into(), ..defaults() };
         let mut store = sidecar_store();
         store.name = "sc".into();
-        assert_eq!(pod_revision(&store, &defaults), "fa16338accc0d15d");
+        assert_eq!(pod_revision(&store, &defaults), "3787afea01e04516");
     }
 
     #[test]
