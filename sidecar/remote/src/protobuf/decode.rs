@@ -2,6 +2,7 @@
 
 use super::{BYTES, FIXED32, FIXED64, GROUP_END, GROUP_START, VARINT};
 use crate::Malformed;
+use tenantstore_chunks::varint;
 
 /// Bounds the recursion that skips unknown groups.
 const MAX_GROUP_DEPTH: u32 = 64;
@@ -60,26 +61,17 @@ impl WireFault {
     }
 }
 
-/// Splits a varint off the front of `bytes`.
+/// Splits a varint off the front of `bytes`. Nearly all keys and lengths have one or two bytes.
 #[inline(always)]
 pub(crate) fn split_varint(bytes: &[u8]) -> Option<(u64, &[u8])> {
     match *bytes {
         [low @ ..0x80, ref rest @ ..] => Some((low.into(), rest)),
         [low, high @ ..0x80, ref rest @ ..] => Some((u64::from(low & 0x7f) | u64::from(high) << 7, rest)),
-        _ => split_long_varint(bytes),
-    }
-}
-
-#[inline]
-fn split_long_varint(bytes: &[u8]) -> Option<(u64, &[u8])> {
-    let mut value = 0;
-    for (index, &byte) in bytes.iter().enumerate().take(10) {
-        value |= u64::from(byte & 0x7f) << (7 * index);
-        if byte < 0x80 {
-            return (index < 9 || byte < 2).then(|| (value, &bytes[index + 1..]));
+        _ => {
+            let mut rest = bytes;
+            varint::take(&mut rest).map(|value| (value, rest))
         }
     }
-    None
 }
 
 /// If `bytes` start with a whole length-delimited field that has this one-byte key: its contents, and what follows.
