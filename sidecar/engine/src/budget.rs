@@ -63,6 +63,11 @@ impl MemoryBudget {
         self.head_bytes.saturating_sub(other_bytes).max(self.thirty_seconds(5))
     }
 
+    /// The windows in the head at which a backfill waits for their flush. With its flush, each takes about 250 bytes.
+    pub(crate) fn max_windows(self) -> usize {
+        (self.thirty_seconds(1) / 250).max(1024)
+    }
+
     /// The most chunks of one series in the head that a read or a flush sorts in memory. With what merging them holds,
     /// they take about a quarter of the memory for reads.
     pub(crate) fn sorted_chunks(self) -> usize {

@@ -1,14 +1,28 @@
-//! Paces a backfill that brings more series than the head holds at once.
+//! Paces a backfill that brings more series, or more windows, than the head holds at once.
 //!
-//! Its series can leave as soon as their samples are flushed. So its sender is asked to wait while the head is nearly
-//! full, which loses nothing and leaves the rest of the head to current series.
+//! Both can leave as soon as their samples are flushed. So its sender is asked to wait while the head is nearly full,
+//! which loses nothing and leaves the rest of the head to current series.
 
+use crate::MemoryBudget;
 use crate::push::Contents;
 use crate::store::Store;
 use crate::window::{IN_ORDER_LAG_MS, WINDOW_MS};
 
 /// A head that stays nearly full for this long is full of live series, and waiting would not help.
 const PATIENCE_MS: u64 = 2 * 60_000;
+
+/// Whether a push has samples of a window that has ended.
+fn is_backfill(store: &Store, contents: &Contents) -> bool {
+    let ended_ms = store.clock.now_ms().saturating_sub(WINDOW_MS + IN_ORDER_LAG_MS);
+    contents.samples.samples().iter().any(|sample| sample.time_ms < ended_ms)
+}
+
+/// Whether a push should be sent again once the head's many windows are flushed.
+#[inline]
+pub(super) fn should_wait(store: &Store, contents: &Contents, budget: MemoryBudget) -> bool {
+    let windows = store.head.data.read().window_count();
+    windows > budget.max_windows() && is_backfill(store, contents)
+}
 
 #[derive(Debug, Default)]
 pub(super) struct BackfillPace {
@@ -20,11 +34,7 @@ impl BackfillPace {
     /// Whether the push brings new series, and samples of a window that has ended.
     #[inline]
     pub(super) fn applies_to(store: &Store, contents: &Contents) -> bool {
-        if contents.unknown.is_empty() {
-            return false;
-        }
-        let ended_ms = store.clock.now_ms().saturating_sub(WINDOW_MS + IN_ORDER_LAG_MS);
-        contents.samples.samples().iter().any(|sample| sample.time_ms < ended_ms) && {
+        !contents.unknown.is_empty() && is_backfill(store, contents) && {
             // An earlier push may have created the series since this one was prepared.
             let (index, mut pairs) = (store.head.index.read(), Vec::new());
             contents.unknown.iter().any(|labels| index.find_by_text(labels, &mut pairs).is_none())

@@ -75,12 +75,15 @@ impl Writer {
     }
 
     fn admit(&self, push: &Push) -> Result<(), Unavailable> {
-        if capacity::should_wait(&self.store, &push.contents) {
+        let budget = self.store.settings().memory;
+        if capacity::should_wait(&self.store, &push.contents)
+            || backfill::should_wait(&self.store, &push.contents, budget)
+        {
             return Err(Unavailable::ShortOfMemory);
         }
         let bytes = QUEUED_BYTES + push.heap_bytes();
         let waiting = self.queued_bytes.fetch_add(bytes, Ordering::Relaxed);
-        if waiting > 0 && waiting + bytes > self.store.settings().memory.queue_bytes {
+        if waiting > 0 && waiting + bytes > budget.queue_bytes {
             self.queued_bytes.fetch_sub(bytes, Ordering::Relaxed);
             return Err(Unavailable::Overloaded);
         }

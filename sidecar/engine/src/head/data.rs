@@ -128,9 +128,9 @@ impl Data {
         windows
     }
 
-    /// About how many [`Self::windows`] there are, in constant time. It is zero only if there are none.
+    /// About how many [`Self::windows`] there are, without going through them. It is zero only if there are none.
     pub(crate) fn window_count(&self) -> usize {
-        self.filling.len().max(self.write_queue.windows().take(1).count())
+        self.filling.len().max(self.write_queue.most_windows_in_a_file())
     }
 
     /// Treats all that the head holds as having been there for long, as after a restart.

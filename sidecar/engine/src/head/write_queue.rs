@@ -101,6 +101,10 @@ impl WriteQueue {
         self.files.iter().flat_map(|file| file.live.keys().copied())
     }
 
+    pub(super) fn most_windows_in_a_file(&self) -> usize {
+        self.files.iter().map(|file| file.live.len()).max().unwrap_or(0)
+    }
+
     /// Adds a chunk, whose data is what `fill` appends, to the chain that ends at `chain`.
     pub(super) fn append(
         &mut self,

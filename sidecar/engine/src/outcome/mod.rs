@@ -188,8 +188,8 @@ pub enum Unavailable {
     /// Pushes, or full chunks, are piling up in memory.
     #[error("the disk is not keeping up")]
     Overloaded,
-    /// The push has new series, and the process or the head is short of memory for the moment.
-    #[error("the store is close to its memory limit, and takes no new series for the moment")]
+    /// The push has new series or is a backfill, and the process or the head is short of memory for the moment.
+    #[error("the store is close to its memory limit, and takes no new series or backfill for the moment")]
     ShortOfMemory,
     /// The WAL could not be written or synced.
     #[error(transparent)]

@@ -83,6 +83,20 @@ fn a_backfill_of_more_series_than_fit_waits_and_leaves_space_for_current_ones() 
 }
 
 #[test]
+fn a_backfill_waits_while_the_head_holds_very_many_windows() {
+    let rig = Rig::new(settings(|settings| {
+        (settings.memory.head_bytes, settings.retention.time) = (1 << 20, Duration::from_hours(2 * 10_000));
+    }));
+    let in_window = |back: i64| [("a", float(T0 - back * 2 * HOUR, 1.0))];
+    rig.write(&Vec::from_iter((10..1035).flat_map(in_window)));
+    assert!(matches!(rig.send(&in_window(5)).wait(), Err(Unavailable::ShortOfMemory)));
+    rig.write(&[("a", float(T0 + HOUR, 1.0))]);
+    rig.engine.maintain().unwrap();
+    rig.write(&in_window(5));
+    assert_eq!(rig.after_power_loss().numbers("a").len(), 1027);
+}
+
+#[test]
 fn a_backfill_waits_for_two_minutes_at_most_where_live_series_fill_the_head() {
     let rig = Rig::new(settings(|settings| settings.memory.head_bytes = 1 << 20));
     rig.write(&[("old,id=1", float(T0 - DAY, 1.0))]);
