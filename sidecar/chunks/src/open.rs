@@ -128,6 +128,13 @@ impl OpenChunk {
         on_encoder!(self, encoder => encoder.heap_bytes())
     }
 
+    /// The memory outside itself that copying an XOR chunk reads, for a caller that fetches it ahead. Other encodings
+    /// give none.
+    #[inline]
+    pub fn xor_memory(&self) -> &[u8] {
+        if let Encoder::Xor(encoder) = &self.0 { encoder.full_words() } else { &[] }
+    }
+
     /// The times of the first and the last sample.
     #[inline]
     pub fn range(&self) -> TimeRange {

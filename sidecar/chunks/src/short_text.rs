@@ -4,9 +4,9 @@
 
 use std::mem::MaybeUninit;
 
-/// Does what [`Vec::extend_from_slice`] does.
+/// Does what [`Vec::extend_from_slice`] does for each of `texts`.
 #[inline(always)]
-pub fn append_short(out: &mut Vec<u8>, text: &[u8]) {
+pub fn append_short<const COUNT: usize>(out: &mut Vec<u8>, texts: [&[u8]; COUNT]) {
     /// Two copies of `N` bytes cover a text of `N` to `2 * N`.
     #[inline(always)]
     fn copy_ends<const N: usize>(to: &mut [MaybeUninit<u8>], from: &[u8]) {
@@ -14,17 +14,22 @@ pub fn append_short(out: &mut Vec<u8>, text: &[u8]) {
         to[..N].write_copy_of_slice(&from[..N]);
         to[last..last + N].write_copy_of_slice(&from[last..]);
     }
-    out.reserve(text.len());
-    let spare = &mut out.spare_capacity_mut()[..text.len()];
-    match text.len() {
-        8..=16 => copy_ends::<8>(spare, text),
-        4..8 => copy_ends::<4>(spare, text),
-        17..=32 => copy_ends::<16>(spare, text),
-        2..4 => copy_ends::<2>(spare, text),
-        _ => _ = spare.write_copy_of_slice(text),
+    let len = texts.iter().map(|text| text.len()).sum();
+    out.reserve(len);
+    let mut spare = &mut out.spare_capacity_mut()[..len];
+    for text in texts {
+        let to;
+        (to, spare) = spare.split_at_mut(text.len());
+        match text.len() {
+            8..=16 => copy_ends::<8>(to, text),
+            4..8 => copy_ends::<4>(to, text),
+            17..=32 => copy_ends::<16>(to, text),
+            2..4 => copy_ends::<2>(to, text),
+            _ => _ = to.write_copy_of_slice(text),
+        }
     }
-    // SAFETY: each arm has written all of `spare`, which is the `text.len()` bytes after the end.
-    unsafe { out.set_len(out.len() + text.len()) };
+    // SAFETY: each arm has written all of `to`, and those parts together are the `len` bytes after the end.
+    unsafe { out.set_len(out.len() + len) };
 }
 
 #[cfg(test)]
@@ -34,8 +39,8 @@ mod tests {
         let text = Vec::from_iter(1..=70);
         for len in 0..=text.len() {
             let mut out = vec![0];
-            super::append_short(&mut out, &text[..len]);
-            assert_eq!(out, [&[0], &text[..len]].concat());
+            super::append_short(&mut out, [&text[..len], &text[len..]]);
+            assert_eq!(out, [&[0], &text[..]].concat());
         }
     }
 }

@@ -34,9 +34,15 @@ impl Bits {
         size_of_val(&*self.words)
     }
 
+    /// The full words among the `len` bits that were written.
+    #[inline]
+    pub fn full_words(&self, len: usize) -> &[u8] {
+        self.words[..len / 64].as_flattened()
+    }
+
     /// Appends the `len` bits that were written, padded with zeros to whole bytes.
     pub fn write_to(&self, len: usize, out: &mut Vec<u8>) {
-        out.extend_from_slice(self.words[..len / 64].as_flattened());
+        out.extend_from_slice(self.full_words(len));
         out.extend_from_slice(&self.pending.to_be_bytes()[..(len % 64).div_ceil(8)]);
     }
 

@@ -56,6 +56,11 @@ impl Encoder {
     }
 
     #[inline]
+    pub fn full_words(&self) -> &[u8] {
+        self.stream.full_words(self.len.into())
+    }
+
+    #[inline]
     pub fn heap_bytes(&self) -> usize {
         self.stream.heap_bytes()
     }

@@ -3,7 +3,7 @@
 use super::HeadView;
 use super::chunk_file::{HeadChunkRef, Record};
 use super::data::Data;
-use super::prefetch::{FAR, NEAR, prefetch};
+use super::prefetch::{Upcoming, prefetch};
 use super::series::Series;
 use crate::change::SeriesId;
 use crate::damage::DamageSink;
@@ -25,19 +25,19 @@ pub(crate) struct Gatherer {
 }
 
 impl Data {
-    /// Prepares for the `coming` series to be gathered in turn. In order of labels, they lie all over the heap.
-    #[inline]
-    pub(crate) fn prefetch(&self, coming: &[SeriesId]) {
-        let Some(far) = coming.get(FAR).map(|id| &self.series[id.slot()]) else { return };
-        prefetch(&far.last_chunk);
-        prefetch(&far.chain);
-        prefetch(&far.extra);
-        let near = &self.series[coming[NEAR].slot()];
-        near.extra.as_deref().into_iter().for_each(prefetch);
-        if let Some(at) = near.chain {
-            let record =
-                self.write_queue.heap_bytes_at(at).unwrap_or_else(|| self.write_queue.chunk_files().bytes_at(at));
-            record.chunks(64).take(3).for_each(prefetch);
+    /// Prepares for series to be gathered in turn. In order of labels, they lie all over the heap.
+    pub(crate) fn prefetch(&self, upcoming: Upcoming<'_>) {
+        for id in upcoming.far {
+            prefetch(&self.series[id.slot()]);
+            prefetch(&self.bounds[id.slot()]);
+        }
+        for series in upcoming.near.iter().map(|id| &self.series[id.slot()]) {
+            series.extra.as_deref().into_iter().for_each(prefetch);
+            series.open().into_iter().for_each(|chunk| prefetch(chunk.xor_memory()));
+            if let Some(at) = series.chain {
+                let queue = &self.write_queue;
+                prefetch(queue.heap_bytes_at(at).unwrap_or_else(|| queue.chunk_files().bytes_at(at)));
+            }
         }
     }
 

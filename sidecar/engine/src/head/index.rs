@@ -2,6 +2,7 @@
 
 use super::metadata::MetadataTable;
 use super::pairs::{PairId, Pairs};
+use super::prefetch::Upcoming;
 use super::series_labels::SeriesLabels;
 use super::{SLICE_SERIES, footprint};
 use crate::change::{Definitions, SeriesId};
@@ -128,10 +129,10 @@ impl Index {
         self.pair_ids(id).iter().map(|&pair| self.pairs.text(pair))
     }
 
-    /// Prepares for the labels of the `coming` series to be read in turn.
+    /// Prepares for the labels of series to be read in turn.
     #[inline]
-    pub(crate) fn prefetch(&self, coming: &[SeriesId]) {
-        self.labels.prefetch(coming);
+    pub(crate) fn prefetch(&self, upcoming: Upcoming<'_>) {
+        self.labels.prefetch(upcoming);
     }
 
     #[inline]

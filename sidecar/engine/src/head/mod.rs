@@ -47,6 +47,7 @@ pub(crate) use gather::Gatherer;
 pub(crate) use index::{Epoch, Index};
 pub(crate) use listing::Listing;
 pub(crate) use pairs::PairId;
+pub(crate) use prefetch::Upcoming;
 pub(crate) use view::{Eviction, HeadView};
 pub(crate) use write_queue::{FileSummary, WriteQueue};
 pub(crate) use yielding::Yielding;

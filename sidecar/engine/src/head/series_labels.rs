@@ -3,7 +3,7 @@
 //! An allocation for each series would cost it 8 bytes more and its rounding, and scatter neighbours over the heap.
 
 use super::pairs::PairId;
-use super::prefetch::{FAR, NEAR, prefetch};
+use super::prefetch::{Upcoming, prefetch};
 use crate::change::SeriesId;
 use std::ops::Range;
 use std::sync::atomic::{AtomicU32, Ordering};
@@ -104,12 +104,9 @@ impl SeriesLabels {
         &self.pages[id.slot() / PAGE_SERIES].entries[id.slot() % PAGE_SERIES]
     }
 
-    #[inline]
-    pub(super) fn prefetch(&self, coming: &[SeriesId]) {
-        if let Some(&far) = coming.get(FAR) {
-            prefetch(self.entry(far));
-            prefetch(self.get(coming[NEAR]));
-        }
+    pub(super) fn prefetch(&self, upcoming: Upcoming<'_>) {
+        upcoming.far.iter().for_each(|&id| prefetch(self.entry(id)));
+        upcoming.near.iter().for_each(|&id| prefetch(self.get(id)));
     }
 
     /// The series that is likely to come after this one in a push. The number may be vacant.

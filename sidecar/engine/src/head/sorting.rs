@@ -142,9 +142,13 @@ impl Sorter<'_> {
         for &id in &*series {
             self.index.step();
             let label = self.index.pair_ids(id).get(position).copied();
-            let number = *numbers.entry(label).or_insert_with(|| {
-                groups.push((label, 0));
-                groups.len() - 1
+            // Neighbours mostly come from one target, and share the label.
+            let last = places.last().map(|&number| number as usize).filter(|&number| groups[number].0 == label);
+            let number = last.unwrap_or_else(|| {
+                *numbers.entry(label).or_insert_with(|| {
+                    groups.push((label, 0));
+                    groups.len() - 1
+                })
             });
             if groups.len() > MOST_GROUPS.min(series.len() / 4) {
                 return None;

@@ -21,10 +21,8 @@ impl PairList {
     pub(crate) fn push(&mut self, name: &str, value: &str) {
         // SAFETY: only whole texts are appended, so it stays UTF-8.
         let text = unsafe { self.text.as_mut_vec() };
-        append_short(text, name.as_bytes());
-        let name_end = text.len();
-        append_short(text, value.as_bytes());
-        self.ends.push((name_end, text.len()));
+        append_short(text, [name.as_bytes(), value.as_bytes()]);
+        self.ends.push((text.len() - value.len(), text.len()));
     }
 
     pub(crate) fn len(&self) -> usize {

@@ -3,7 +3,7 @@
 use super::{ReadContext, ReadScratch, Samples, Snapshot};
 use crate::change::SeriesId;
 use crate::error::StorageError;
-use crate::head::Eviction;
+use crate::head::{Eviction, Upcoming};
 use crate::labels::LabelSet;
 use crate::memory_pool::Reservation;
 use crate::merge::{BlockCursor, SeriesMerge};
@@ -114,12 +114,11 @@ impl SortedSeries {
             Some(block) => Ok(block.next(query, snapshot, labels)),
             None => {
                 let Some(id) = head.next() else { return Ok(None) };
-                let index = snapshot.head_index()?;
-                index.prefetch(head.as_slice());
-                query.order().write_final(index.labels(id), labels);
-                drop(index);
-                snapshot.head_data()?.prefetch(head.as_slice());
-                Ok::<_, StorageError>(Some(id.0))
+                if let Some(upcoming) = Upcoming::of(head.as_slice()) {
+                    snapshot.head_index()?.prefetch(upcoming);
+                    snapshot.head_data()?.prefetch(upcoming);
+                }
+                snapshot.head_labels(id, query, labels).map(|()| Some(id.0))
             }
         };
         while let Some(series) = merge.next(query.order(), &mut advance)? {

@@ -1,6 +1,6 @@
 //! Writes fields. Those that hold their type's default are left out, except where a name says "always".
 
-use super::{BYTES, FIXED64, VARINT};
+use super::{BYTES, FIXED64, VARINT, key};
 
 pub(crate) use tenantstore_chunks::varint::{put_unsigned as put_varint, zigzag};
 
@@ -43,6 +43,16 @@ pub(crate) fn put_uint(out: &mut Vec<u8>, number: u32, value: u64) {
     if value != 0 {
         put_uint_always(out, number, value);
     }
+}
+
+/// The seven bytes, lowest first, that [`put_uint`] writes for a field number below 16 and a timestamp from 1971 to 2109.
+///
+/// They are put together in a register. Bytes that are stored one by one cannot be loaded as a word at once.
+#[inline(always)]
+pub(crate) fn usual_time_field(number: u8, time: u64) -> Option<u64> {
+    let group = |number: u32| (time >> (7 * number) & 0x7f) << (8 * number);
+    let varint = group(0) | group(1) | group(2) | group(3) | group(4) | group(5) | 0x80_8080_8080;
+    (1 << 35..1 << 42).contains(&time).then_some(u64::from(key(number, VARINT)) | varint << 8)
 }
 
 #[inline]

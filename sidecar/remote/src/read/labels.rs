@@ -37,10 +37,9 @@ pub(super) fn put_labels<'l>(out: &mut Vec<u8>, labels: impl Labels<'l>) {
             put_any_label(out, name, value);
             continue;
         };
-        out.extend_from_slice(&[key(1, BYTES), len, key(1, BYTES), name.len() as u8]);
-        append_short(out, name.as_bytes());
-        out.extend_from_slice(&[key(2, BYTES), value.len() as u8]);
-        append_short(out, value.as_bytes());
+        let (name_head, value_head) =
+            ([key(1, BYTES), len, key(1, BYTES), name.len() as u8], [key(2, BYTES), value.len() as u8]);
+        append_short(out, [&name_head, name.as_bytes(), &value_head, value.as_bytes()]);
     }
 }
 

@@ -9,28 +9,18 @@
 //! | sample | 1 value, 2 timestamp |
 
 use super::labels::{Labels, put_labels};
-use std::ops::Range;
 
 use tenantstore_chunks::{Histogram, Sample, Value};
 
 use super::histogram;
 use super::snappy::{BlockWriter, Mark, ResponseTooLarge};
-use crate::protobuf::encode::{put_double, put_header, put_uint, uint_len};
-use crate::protobuf::{BYTES, FIXED64, VARINT, key};
-
-/// The timestamps whose varint has six bytes: those from 1971 to 2109.
-const USUAL_TIMES: Range<u64> = 1 << 35..1 << 42;
+use crate::protobuf::encode::{put_double, put_header, put_uint, uint_len, usual_time_field};
+use crate::protobuf::{BYTES, FIXED64, key};
 
 /// Writes the same bytes as [`put_any_float`], but those of a usual sample in pieces of fixed size.
 #[inline(always)]
 fn put_float(out: &mut Vec<u8>, time: u64, value: f64) {
-    if !USUAL_TIMES.contains(&time) {
-        return put_any_float(out, time, value);
-    }
-    // The field is put together in a register. Bytes that are stored one by one cannot be loaded as a word at once.
-    let group = |number: u32| (time >> (7 * number) & 0x7f) << (8 * number);
-    let varint = group(0) | group(1) | group(2) | group(3) | group(4) | group(5) | 0x80_8080_8080;
-    let time_field = u64::from(key(2, VARINT)) | varint << 8;
+    let Some(time_field) = usual_time_field(2, time) else { return put_any_float(out, time, value) };
     if value.to_bits() == 0 {
         out.push(key(2, BYTES));
         out.extend_from_slice(&(7 | time_field << 8).to_le_bytes());

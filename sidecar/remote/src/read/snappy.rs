@@ -34,8 +34,8 @@ pub(super) struct BlockWriter {
 
 impl Default for BlockWriter {
     fn default() -> Self {
-        let encoder = snap::raw::Encoder::new();
-        Self { encoder, pending: Vec::new(), compressed_piece: Vec::new(), elements: Vec::new(), decoded_len: 0 }
+        let (encoder, pending) = (snap::raw::Encoder::new(), Vec::with_capacity(PIECE_LEN));
+        Self { encoder, pending, compressed_piece: Vec::new(), elements: Vec::new(), decoded_len: 0 }
     }
 }
 

@@ -11,7 +11,9 @@ use super::labels::{Labels, labels_len, put_labels};
 use crc_fast::{CrcAlgorithm, Digest};
 use tenantstore_chunks::{ChunkList, ChunkView, Encoding};
 
-use crate::protobuf::encode::{bytes_len, delimited_len, put_header, put_uint, put_varint, uint_len, varint_len};
+use crate::protobuf::encode::{
+    bytes_len, delimited_len, put_header, put_uint, put_varint, uint_len, usual_time_field, varint_len,
+};
 
 const CHECKSUM_LEN: usize = 4;
 
@@ -152,14 +154,19 @@ fn put_chunk(out: &mut Vec<u8>, chunk: ChunkView<'_>) {
 #[inline]
 fn put_chunk_head(out: &mut Vec<u8>, chunk: ChunkView<'_>) {
     put_header(out, 2, chunk_len(chunk));
-    put_uint(out, 1, chunk.range.min_ms.cast_unsigned());
-    put_uint(out, 2, chunk.range.max_ms.cast_unsigned());
+    for (number, time) in [(1, chunk.range.min_ms.cast_unsigned()), (2, chunk.range.max_ms.cast_unsigned())] {
+        match usual_time_field(number, time) {
+            Some(field) => out.extend_from_slice(&field.to_le_bytes()[..7]),
+            None => put_uint(out, number.into(), time),
+        }
+    }
     put_uint(out, 3, WireEncoding::from(chunk.encoding) as u64);
     if !chunk.data.is_empty() {
         put_header(out, 4, chunk.data.len());
     }
 }
 
+#[inline]
 fn chunk_len(chunk: ChunkView<'_>) -> usize {
     uint_len(chunk.range.min_ms.cast_unsigned())
         + uint_len(chunk.range.max_ms.cast_unsigned())
