@@ -7,13 +7,18 @@ REFERENCE := docs/resource.md
 SCRIPTS := .ci/run .ci/tool e2e/cluster e2e/demo e2e/peers e2e/run fuzz/instrument fuzz/run
 ALL_PROGRAMS := --features tenantstore-cluster-tests/cluster,tenantstore-fuzz/libfuzzer
 
-.PHONY: demo test cgroup e2e bench fuzz lint crd definition
+.PHONY: demo test conformance cgroup e2e bench fuzz lint crd definition
 
 ## Runs every test that needs no cluster.
 test:
 	cargo build --locked --workspace --all-targets
 	.ci/tool cargo-nextest nextest run --locked --workspace
 	cargo test --locked --workspace --doc
+
+## Runs the PromQL test scripts of the folder TESTS on the engine. See docs/testing.md.
+conformance:
+	cargo build --locked --workspace --all-targets
+	$(TARGET)/debug/tenantstore-conformance "$(or $(TESTS),e2e/conformance/tests/scripts)"
 
 ## Runs a store, a Prometheus and a node exporter on loopback until Ctrl-C. See e2e/demo.
 ## This builds what `cargo run --release` does, unless TENANTSTORE names a program.
