@@ -1,4 +1,4 @@
-//! The top-level modules of the engine and of the server depend on each other one way.
+//! The top-level modules of the engine, the evaluator and the server depend on each other one way.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
@@ -76,7 +76,7 @@ fn tangle(mut imports: Imports) -> Imports {
 
 #[test]
 fn no_top_level_modules_import_each_other() {
-    for name in ["engine", "server"] {
+    for name in ["engine", "promql", "server"] {
         let imports = imports(&Path::new(env!("CARGO_MANIFEST_DIR")).join("../sidecar").join(name).join("src"));
         assert!(imports.values().map(BTreeSet::len).sum::<usize>() > 20, "{name}: {imports:#?}");
         assert_eq!(tangle(imports), Imports::new(), "{name}");
