@@ -149,6 +149,18 @@ tests:
         eval_time: 30m
         exp_samples: [{labels: '{alertname="TenantStoreSlowPushes", instance="bad"}', value: 1}]
 
+  - name: queries that time out, unlike many wrong or abandoned ones
+    input_series:
+      - {series: 'tenantstore_queries_total{instance="bad", outcome="success"}', values: '0+90x30'}
+      - {series: 'tenantstore_queries_total{instance="bad", outcome="timeout"}', values: '0+10x30'}
+      - {series: 'tenantstore_queries_total{instance="good", outcome="invalid"}', values: '0+50x30'}
+      - {series: 'tenantstore_queries_total{instance="good", outcome="canceled"}', values: '0+50x30'}
+      - {series: 'tenantstore_queries_total{instance="good", outcome="timeout"}', values: '0+1x30'}
+    promql_expr_test:
+      - expr: count by (alertname, instance) (ALERTS{alertstate="firing"})
+        eval_time: 30m
+        exp_samples: [{labels: '{alertname="TenantStoreQueriesFailing", instance="bad"}', value: 1}]
+
   - name: a volume nearly full, unlike one at the default retention.size
     input_series:
       - {series: 'tenantstore_volume_free_bytes{instance="bad"}', values: '5x30'}

@@ -53,8 +53,19 @@ groups:
             or on (job, instance) increase(tenantstore_http_requests_total{route="/api/v1/read", code=~"401|403|413|5.."}[10m]) > 0
         labels: {severity: warning}
         annotations:
-          summary: The store {{ or $labels.pod $labels.instance }} has refused reads ({{ or $labels.reason $labels.code }}), so queries lacked its samples.
+          summary: The store {{ or $labels.pod $labels.instance }} has refused reads ({{ or $labels.reason $labels.code }}), so queries failed or lacked its samples.
           description: The query's warning names the cause. Mend the reader's token, narrow the query, or give the store more memory.
+
+      - alert: TenantStoreQueriesFailing
+        # A mistake in an expression is not the store's, and neither is a client that moves on.
+        expr: |-
+          sum without (outcome) (rate(tenantstore_queries_total{outcome=~"timeout|too_large|failed"}[5m]))
+            / sum without (outcome) (rate(tenantstore_queries_total[5m])) > 0.05
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: The store {{ or $labels.pod $labels.instance }} fails {{ $value | humanizePercentage }} of its PromQL queries.
+          description: Its log names the slow ones. Narrow them, give it more CPU or memory, or mend the damage that its /-/status names.
 
       - alert: TenantStoreSamplesRefused
         expr: rate(tenantstore_samples_discarded_total{reason!~"exemplar_.+|series_limit|memory_limit"}[5m]) > 0

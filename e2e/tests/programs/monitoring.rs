@@ -53,6 +53,7 @@ fn every_query_of_the_dashboard_has_a_result_for_a_real_store() {
         let now = now_ms();
         store.write([TimeSeries::floats(&[("__name__", "a")], [(now, 1.0), (now, 2.0)])]).expect(400);
         store.read(ReadKind::Sampled, everything());
+        store.data("/api/v1/query", &[("query", "a")]);
         store.write([TimeSeries::floats(&[("__name__", &"a".repeat(2 << 20))], [(now, 1.0)])]).expect(413);
     };
     let dashboard: Value = serde_json::from_str(&file("charts/tenantstore/files/dashboard.json")).unwrap();

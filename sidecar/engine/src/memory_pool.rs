@@ -23,7 +23,8 @@ impl MemoryPool {
         Self(Arc::new(Counts { limit_bytes: limit_bytes.into(), reserved_bytes: 0.into() }))
     }
 
-    pub(crate) fn set_limit(&self, bytes: usize) {
+    /// Changes the limit, until the engine is next given settings.
+    pub fn set_limit(&self, bytes: usize) {
         self.0.limit_bytes.store(bytes, Relaxed);
     }
 

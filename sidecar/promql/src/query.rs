@@ -5,7 +5,7 @@ use crate::error::{Error, Result};
 use crate::eval::{Clock, evaluate};
 use crate::options::{Options, Timing};
 use crate::storage::Storage;
-use crate::syntax::{Expr, ValueType};
+use crate::syntax::{Expr, ExprKind, Selector, Shift, ValueType};
 use tenantstore_chunks::TimeRange;
 
 /// A query. It can be evaluated any number of times.
@@ -32,6 +32,20 @@ impl Query {
         options.lookback_ms = options.lookback_ms.max(1);
         let clock = Clock::new(timing, &options)?;
         Ok(Self { text: text.to_owned(), time_range: clock.time_range(&expr)?, expr, clock, options, threads: None })
+    }
+
+    /// An instant query whose samples keep their own times, as federation needs. `expr` must be a selector without a
+    /// range or modifiers.
+    pub fn newest_samples(text: &str, expr: Expr, time_ms: i64, options: Options) -> Result<Self> {
+        let is_plain = |selector: &Selector| {
+            matches!(selector, Selector { range: None, shift: Shift { offset: None, at: None }, extension: None, .. })
+        };
+        if !matches!(&expr.kind, ExprKind::Selector(selector) if is_plain(selector)) {
+            return Err(Error::Invalid("it must be a series selector, without a range or modifiers".to_owned()));
+        }
+        let mut query = Self::new(text, expr, Timing::Instant { time_ms }, options)?;
+        query.clock.keeps_sample_times = true;
+        Ok(query)
     }
 
     /// Uses exactly this many threads, rather than those that are free and worth starting. The answer is the same.

@@ -5,10 +5,12 @@ use crate::bucket::Identity;
 use crate::logging::LogFormat;
 use crate::syntax::{self, Selector};
 use clap::builder::{BoolishValueParser, PossibleValuesParser, TypedValueParser};
-use clap::{Args, Parser, Subcommand};
+use clap::{Args, Parser, Subcommand, ValueEnum};
 use std::path::PathBuf;
+use std::time::Duration;
 use tenantstore_crds::UnknownFields;
 use tracing::level_filters::LevelFilter;
+use url::Url;
 
 const LOG_LEVELS: [&str; 5] = ["error", "warn", "info", "debug", "trace"];
 
@@ -16,10 +18,18 @@ const EXAMPLES: &str = "\
 Examples:
   tenantstore serve                        Run a store on ./data, with its status page at http://127.0.0.1:9201/
   tenantstore serve --config store.yaml    Run it with the settings of a TenantStore manifest
+  tenantstore query 'sum by (job) (up)'    Ask the running store
   tenantstore import /var/lib/prometheus   Take over the history of a Prometheus
   tenantstore dump --match up              Print the samples of a metric
 
 Exit codes: 0 success, 1 failure, 2 wrong usage, 3 damaged data was found, 4 an import left a sound block behind.";
+
+const QUERY_EXAMPLES: &str = "\
+Examples:
+  tenantstore query 'sum by (job) (up)'
+  tenantstore query 'rate(http_requests_total[5m])' --last 1h --step 5m
+  tenantstore query up --url https://store.example.com:9201 --token-file read-token --output json
+  tenantstore query up --data-dir data --time 2026-01-31T12:00:00Z";
 
 const COMPLETION_EXAMPLES: &str = "\
 Examples:
@@ -27,7 +37,7 @@ Examples:
   source <(tenantstore completions zsh)    # in ~/.zshrc, after compinit
   tenantstore completions fish > ~/.config/fish/completions/tenantstore.fish";
 
-/// A durable per-tenant metrics store for Prometheus remote write and remote read
+/// A durable per-tenant metrics store with Prometheus remote write, remote read and PromQL
 #[derive(Parser)]
 #[command(version, after_help = EXAMPLES)]
 pub(crate) struct Cli {
@@ -43,6 +53,9 @@ pub(crate) enum Command {
     /// store cleanly.
     #[command(next_line_help = true)]
     Serve(Box<ServeOptions>),
+    /// Evaluate a PromQL expression on a running store, or on a stopped store's folder
+    #[command(next_line_help = true, after_help = QUERY_EXAMPLES)]
+    Query(Box<QueryOptions>),
     /// Copy the blocks of a Prometheus data folder, a snapshot or a bucket into a stopped store
     ///
     /// The source is not changed. Only samples that the store lacks are added, so it is safe to run this again.
@@ -134,7 +147,7 @@ pub(crate) struct TokenFiles {
     /// A file with the token that opens remote write
     #[arg(long = "write-token-file", env = "TENANTSTORE_WRITE_TOKEN_FILE", value_name = "FILE")]
     pub(crate) write: Option<PathBuf>,
-    /// A file with the token that opens remote read, the look-up routes and the status page
+    /// A file with the token that opens queries, remote read, the look-up routes and the status page
     #[arg(long = "read-token-file", env = "TENANTSTORE_READ_TOKEN_FILE", value_name = "FILE")]
     pub(crate) read: Option<PathBuf>,
     /// A file with the token that opens every route, and that the admin routes need
@@ -154,6 +167,71 @@ pub(crate) struct TlsFiles {
     /// Require a client certificate that one of these authorities, in PEM, has signed
     #[arg(long = "tls-client-ca-file", env = "TENANTSTORE_TLS_CLIENT_CA_FILE", value_name = "FILE", requires = "cert")]
     pub(crate) client_ca: Option<PathBuf>,
+}
+
+#[derive(Args)]
+pub(crate) struct QueryOptions {
+    /// The expression. Put -- before one that starts with a minus sign
+    #[arg(value_name = "EXPR")]
+    pub(crate) expression: String,
+    /// When to evaluate it, in RFC 3339 or Unix seconds [default: now]
+    #[arg(long, value_name = "TIME", value_parser = syntax::parse_time_ms, allow_negative_numbers = true)]
+    #[arg(conflicts_with_all = ["range", "end", "step"])]
+    pub(crate) time: Option<i64>,
+    /// Evaluate it at each step from this time on
+    #[arg(long, value_name = "TIME", value_parser = syntax::parse_time_ms, allow_negative_numbers = true)]
+    #[arg(group = "range")]
+    pub(crate) start: Option<i64>,
+    /// Evaluate it at each step of this long a range, such as 1h
+    #[arg(long, value_name = "DURATION", value_parser = syntax::parse_duration, group = "range")]
+    pub(crate) last: Option<Duration>,
+    /// The end of the range [default: now]
+    #[arg(long, value_name = "TIME", value_parser = syntax::parse_time_ms, allow_negative_numbers = true)]
+    #[arg(requires = "range")]
+    pub(crate) end: Option<i64>,
+    /// The time between steps, such as 30s [default: a sixtieth of the range]
+    #[arg(long, value_name = "DURATION", value_parser = syntax::parse_duration, requires = "range")]
+    pub(crate) step: Option<Duration>,
+    /// Give up after this long [default: a running store's query.timeout]
+    #[arg(long, value_name = "DURATION", value_parser = syntax::parse_duration)]
+    pub(crate) timeout: Option<Duration>,
+    /// Leave out what is damaged, with a warning, instead of failing
+    #[arg(long)]
+    pub(crate) partial_response: bool,
+    /// How to print the answer
+    #[arg(long, short, value_name = "FORMAT", default_value = "table")]
+    pub(crate) output: OutputFormat,
+    /// Read this folder of a stopped store, instead of asking a running one
+    #[arg(long, value_name = "DIR", conflicts_with = "url")]
+    pub(crate) data_dir: Option<PathBuf>,
+    #[command(flatten)]
+    pub(crate) store: StoreAccess,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub(crate) enum OutputFormat {
+    Table,
+    Json,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "A running store")]
+pub(crate) struct StoreAccess {
+    /// Its address
+    #[arg(long, value_name = "URL", default_value = "http://127.0.0.1:9201", value_parser = parse_url)]
+    pub(crate) url: Url,
+    /// A file with its read token
+    #[arg(long, env = "TENANTSTORE_READ_TOKEN_FILE", value_name = "FILE")]
+    pub(crate) token_file: Option<PathBuf>,
+    /// The authorities, in PEM, of which one has signed its certificate [default: the system's]
+    #[arg(long = "tls-ca-file", value_name = "FILE")]
+    pub(crate) ca: Option<PathBuf>,
+    /// A client certificate, in PEM
+    #[arg(long = "tls-cert-file", value_name = "FILE", requires = "key")]
+    pub(crate) cert: Option<PathBuf>,
+    /// The client certificate's private key, in PEM
+    #[arg(long = "tls-key-file", value_name = "FILE", requires = "cert")]
+    pub(crate) key: Option<PathBuf>,
 }
 
 #[derive(Args)]
@@ -197,6 +275,11 @@ pub(crate) struct Selection {
     /// The last time to include, in RFC 3339 or Unix seconds
     #[arg(long, value_name = "TIME", value_parser = syntax::parse_time_ms, allow_negative_numbers = true)]
     pub(crate) end: Option<i64>,
+}
+
+fn parse_url(text: &str) -> Result<Url, &'static str> {
+    let url = Url::parse(text).ok().filter(|url| ["http", "https"].contains(&url.scheme()));
+    url.ok_or("it must be like http://HOST:PORT or https://HOST:PORT")
 }
 
 /// Reads the value of `--label`.

@@ -3,13 +3,18 @@
 use anyhow::{Context, Result};
 use std::path::Path;
 use tenantstore_chunks::FloatEncoding;
-use tenantstore_crds::{self as crds, StoreConfig, UnknownFields};
+use tenantstore_crds::{self as crds, QueryFeature, StoreConfig, UnknownFields};
 use tenantstore_engine::{Durability, LabelSet, MemoryBudget, Owner, Settings, SizeLimit};
+use tenantstore_promql::Options;
+use tenantstore_promql::syntax::Features;
 
 /// A valid manifest.
 pub(crate) struct Config {
     pub(crate) manifest: StoreConfig,
     pub(crate) external_labels: LabelSet,
+    /// The experimental syntax that queries may use.
+    pub(crate) features: Features,
+    pub(crate) evaluation: Options,
     /// The tenant and settings that the data folder is to remember. It is `None` for the default config, so that the
     /// first manifest can still claim the folder.
     pub(crate) owner: Option<Owner>,
@@ -25,7 +30,21 @@ impl Config {
     }
 
     fn new(manifest: StoreConfig) -> Self {
-        Self { external_labels: manifest.live.external_labels.iter().collect(), manifest, owner: None }
+        let live = &manifest.live;
+        let has = |feature| live.query.features.contains(&feature);
+        let features = Features {
+            experimental_functions: has(QueryFeature::PromqlExperimentalFunctions),
+            extended_range_selectors: has(QueryFeature::PromqlExtendedRangeSelectors),
+            fill_modifiers: has(QueryFeature::PromqlBinopFillModifiers),
+        };
+        let evaluation = Options {
+            lookback_ms: i64::try_from(live.query.lookback_delta.0.as_millis()).unwrap_or(i64::MAX),
+            delays_name_removal: has(QueryFeature::PromqlDelayedNameRemoval),
+            uses_start_timestamps: has(QueryFeature::UseStartTimestamps),
+            replica_labels: live.replica_labels.clone(),
+            ..Options::default()
+        };
+        Self { external_labels: live.external_labels.iter().collect(), features, evaluation, manifest, owner: None }
     }
 
     pub(crate) fn engine_settings(&self, memory: MemoryBudget) -> Settings {

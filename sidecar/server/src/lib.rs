@@ -1,9 +1,9 @@
-//! A durable per-tenant metrics store for Prometheus remote write and remote read.
+//! A durable per-tenant metrics store with Prometheus remote write, remote read and PromQL.
 //!
 //! The modules form layers, and each imports only those below it:
 //!
-//! - `serve` runs the process: listeners, connections, reloading, start and stop. `commands` are the tools that work on
-//!   a stopped store's folder.
+//! - `serve` runs the process: listeners, connections, reloading, start and stop. `commands` are the other tools, most of
+//!   which work on a stopped store's folder.
 //! - `http` turns requests into calls of the service, and its results into answers.
 //! - `service` ingests, queries and administers within the store's limits, whatever the protocol.
 //! - `store` is the state that those layers share.
@@ -43,6 +43,7 @@ use std::process::ExitCode;
 pub fn run() -> ExitCode {
     match Cli::parse().command {
         Command::Serve(options) => serve::run(options),
+        Command::Query(options) => commands::run(|| commands::query(&options)),
         Command::Import(options) => commands::run(|| commands::import(&options)),
         Command::Verify(options) => commands::run(|| commands::verify(&options)),
         Command::Dump(options) => commands::run(|| commands::dump(options)),

@@ -74,6 +74,11 @@ impl TokenSet {
         Ok(set)
     }
 
+    /// The one for a client to send.
+    pub(crate) fn first(&self) -> Option<Cow<'_, str>> {
+        self.tokens.first().map(|token| String::from_utf8_lossy(token))
+    }
+
     pub(crate) fn is_empty(&self) -> bool {
         self.tokens.is_empty()
     }

@@ -5,6 +5,7 @@ mod dump;
 mod export;
 mod import;
 mod import_bucket;
+mod query;
 mod sample_text;
 mod verify;
 
@@ -23,6 +24,7 @@ pub(crate) use completions::completions;
 pub(crate) use dump::dump;
 pub(crate) use export::export;
 pub(crate) use import::import;
+pub(crate) use query::query;
 pub(crate) use verify::verify;
 
 /// What a command that ran to its end has seen of the data.

@@ -1,8 +1,10 @@
 //! The JSON around a successful answer of Prometheus's HTTP API.
 
-use crate::service::{Allowance, Error, Reader, Result};
+use super::compression::Encoding;
+use crate::service::{Allowance, Error, ReadOutput, Reader, Result};
 use axum::http::header::CONTENT_TYPE;
 use axum::response::{IntoResponse, Response};
+use bytes::Bytes;
 use serde::{Serialize, Serializer};
 use std::io;
 use tenantstore_engine::LabelSet;
@@ -12,10 +14,26 @@ pub(super) const JSON_TYPE: &str = "application/json";
 /// What comes before the data.
 pub(super) const OPENING: &[u8] = br#"{"status":"success","data":"#;
 
-/// What comes after the data.
-pub(super) fn closing(truncated: bool, mut warnings: Vec<String>) -> String {
-    warnings.extend(truncated.then(|| "results truncated due to limit".to_owned()));
-    if warnings.is_empty() { "}".to_owned() } else { format!(r#","warnings":{}}}"#, serde_json::Value::from(warnings)) }
+/// The most warnings, and the most infos, that an answer spells out.
+const MAX_NOTES: usize = 10;
+
+/// What comes after the data of a look-up.
+pub(super) fn closing(truncated: bool, warnings: Vec<String>) -> String {
+    closing_with_infos(truncated, warnings, Vec::new())
+}
+
+/// What comes after the data of a query.
+pub(super) fn closing_with_infos(truncated: bool, mut warnings: Vec<String>, infos: Vec<String>) -> String {
+    // It comes first, so that it is never among those left out.
+    warnings.splice(..0, truncated.then(|| "results truncated due to limit".to_owned()));
+    let mut text = String::new();
+    for (kind, mut notes) in [("warning", warnings), ("info", infos)].into_iter().filter(|list| !list.1.is_empty()) {
+        if let Some(omitted @ 1..) = notes.len().checked_sub(MAX_NOTES) {
+            notes.splice(MAX_NOTES.., [format!("{omitted} more {kind} annotations omitted")]);
+        }
+        text += &format!(r#","{kind}s":{}"#, serde_json::Value::from(notes));
+    }
+    text + "}"
 }
 
 pub(super) fn append(out: &mut Vec<u8>, value: &impl Serialize) -> Result<()> {
@@ -31,12 +49,33 @@ pub(super) fn success(data: &impl Serialize) -> Result<Response> {
 }
 
 /// The first `limit` items, with a warning if there are more.
-pub(super) fn list(items: &[impl Serialize], limit: usize, reader: &Reader, allowance: Allowance) -> Result<Response> {
-    measured(&&items[..items.len().min(limit)], &closing(items.len() > limit, reader.warnings()), allowance)
+pub(super) fn list(
+    items: &[impl Serialize],
+    limit: usize,
+    reader: &Reader,
+    encoding: Encoding,
+    allowance: Allowance,
+) -> Result<Response> {
+    measured(&&items[..items.len().min(limit)], &closing(items.len() > limit, reader.warnings()), encoding, allowance)
+}
+
+/// An answer with the [`body`].
+pub(super) fn measured(
+    data: &impl Serialize,
+    closing: &str,
+    encoding: Encoding,
+    allowance: Allowance,
+) -> Result<Response> {
+    Ok(encoding.respond(JSON_TYPE, ReadOutput::Whole(body(data, closing, encoding, allowance)?)))
 }
 
 /// Measures the answer and charges its memory before writing it.
-pub(super) fn measured(data: &impl Serialize, closing: &str, mut allowance: Allowance) -> Result<Response> {
+pub(super) fn body(
+    data: &impl Serialize,
+    closing: &str,
+    encoding: Encoding,
+    mut allowance: Allowance,
+) -> Result<Bytes> {
     let mut size = Counter(OPENING.len() + closing.len());
     serde_json::to_writer(&mut size, data).map_err(Error::internal)?;
     allowance.borrow(size.0)?;
@@ -44,7 +83,7 @@ pub(super) fn measured(data: &impl Serialize, closing: &str, mut allowance: Allo
     body.extend_from_slice(OPENING);
     append(&mut body, data)?;
     body.extend_from_slice(closing.as_bytes());
-    Ok(([(CONTENT_TYPE, JSON_TYPE)], allowance.into_answer(body)?).into_response())
+    encoding.whole(body, allowance)
 }
 
 struct Counter(usize);

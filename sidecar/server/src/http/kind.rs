@@ -4,13 +4,24 @@ use super::route::Route;
 
 const WRITE_PATHS: [&[u8]; 2] = [b"/api/v1/write", b"/api/v1/push"];
 
+const LONG_READS: [Route; 7] = [
+    Route::Query,
+    Route::QueryRange,
+    Route::Read,
+    Route::Federate,
+    Route::SearchMetricNames,
+    Route::SearchLabelNames,
+    Route::SearchLabelValues,
+];
+
 /// Decides which handler a request goes to, and which budget its connection's buffers are charged to.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum RequestKind {
     Push,
     /// Any other method than POST on the path of remote write.
     WriteProbe,
-    RemoteRead,
+    /// Remote read, a query or a search, which can run long, and whose clients give up by a timeout.
+    LongRead,
     /// One of the routes that need no token, such as a health check.
     Operations,
     Other,
@@ -23,7 +34,7 @@ impl RequestKind {
         match method {
             b"POST" if WRITE_PATHS.contains(&path) => Self::Push,
             _ if WRITE_PATHS.contains(&path) => Self::WriteProbe,
-            _ if path == Route::Read.path().as_bytes() => Self::RemoteRead,
+            _ if LONG_READS.iter().any(|route| route.path().as_bytes() == path) => Self::LongRead,
             b"GET" | b"HEAD" if Route::ALL.iter().any(is_open) => Self::Operations,
             _ => Self::Other,
         }
@@ -47,7 +58,8 @@ mod tests {
             ("POST /api/v1/write HTTP/1.1\r\n", Push),
             ("POST /api/v1/push?a=b HTTP/1.1\r\n", Push),
             ("GET /api/v1/write HTTP/1.1\r\n", WriteProbe),
-            ("POST /api/v1/read?response=samples HTTP/1.1\r\n", RemoteRead),
+            ("POST /api/v1/read?response=samples HTTP/1.1\r\n", LongRead),
+            ("GET /api/v1/query?query=up HTTP/1.1\r\n", LongRead),
             ("HEAD /-/ready HTTP/1.1\r\n", Operations),
             ("POST /metrics HTTP/1.1\r\n", Other),
             ("POST /api/v1/writer HTTP/1.1\r\n", Other),

@@ -1,15 +1,14 @@
 //! The routes that look up series: their labels and their exemplars.
 
 use super::SharedState;
+use super::compression::Encoding;
 use super::envelope::{self, LabelsJson};
 use super::params::Params;
-use super::stream;
-use crate::service::{Allowance, BatchSource, Error, ReadPlan, Reader, Rest, Result};
+use crate::service::{Allowance, BatchSource, Error, Reader, Rest, Result};
 use crate::syntax;
 use axum::extract::rejection::PathRejection;
 use axum::extract::{Path, State};
-use axum::http::header::CONTENT_TYPE;
-use axum::response::{IntoResponse, Response};
+use axum::response::Response;
 use serde::{Serialize, Serializer};
 use tenantstore_engine::{Exemplar, ReadScratch, SortedSeries};
 
@@ -17,7 +16,7 @@ pub(super) async fn label_names(State(shared): SharedState, params: Params) -> R
     let (read, limit) = (shared.service.query(params.partial_response()?)?, params.limit()?);
     let work = read.run(move |reader, mut allowance| {
         let query = params.series_query(reader, &mut allowance)?;
-        texts(reader.label_names(&query)?, limit, reader, allowance)
+        texts(reader.label_names(&query)?, limit, reader, params.encoding, allowance)
     });
     work.await
 }
@@ -32,27 +31,34 @@ pub(super) async fn label_values(
     let (read, limit) = (shared.service.query(params.partial_response()?)?, params.limit()?);
     let work = read.run(move |reader, mut allowance| {
         let query = params.series_query(reader, &mut allowance)?;
-        texts(reader.label_values(&name, &query)?, limit, reader, allowance)
+        texts(reader.label_values(&name, &query)?, limit, reader, params.encoding, allowance)
     });
     work.await
 }
 
 /// The list stays in memory while its answer is written.
-fn texts(list: Vec<String>, limit: usize, reader: &Reader, allowance: Allowance) -> Result<Response> {
+fn texts(
+    list: Vec<String>,
+    limit: usize,
+    reader: &Reader,
+    encoding: Encoding,
+    allowance: Allowance,
+) -> Result<Response> {
     let mut for_list = allowance.sibling();
     for_list.keep(size_of_val(&list[..]) + list.iter().map(String::len).sum::<usize>())?;
-    envelope::list(&list, limit, reader, allowance)
+    envelope::list(&list, limit, reader, encoding, allowance)
 }
 
 pub(super) async fn series(State(shared): SharedState, params: Params) -> Result<Response> {
     params.require_selector()?;
     let (read, limit) = (shared.service.query(params.partial_response()?)?, params.limit()?);
+    let encoding = params.encoding;
     let work = read.run_streaming(move |reader, mut allowance| {
         let selection = reader.select(params.series_query(reader, &mut allowance)?);
         let list = SeriesList { reader: reader.clone(), selection, scratch: ReadScratch::default(), written: 0, limit };
-        Ok(ReadPlan::Stream(Box::new(list), allowance))
+        encoding.stream(list, allowance)
     });
-    Ok(([(CONTENT_TYPE, envelope::JSON_TYPE)], stream::body(work.await?)).into_response())
+    Ok(encoding.respond(envelope::JSON_TYPE, work.await?))
 }
 
 struct SeriesList {
@@ -138,7 +144,7 @@ pub(super) async fn exemplars(State(shared): SharedState, params: Params) -> Res
             series_labels: LabelsJson(&series.labels),
             exemplars: &series.exemplars,
         });
-        envelope::list(&found.collect::<Vec<_>>(), limit, reader, allowance)
+        envelope::list(&found.collect::<Vec<_>>(), limit, reader, params.encoding, allowance)
     });
     work.await
 }

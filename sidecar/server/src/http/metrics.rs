@@ -3,6 +3,7 @@
 use super::Shared;
 use super::route::Route;
 use crate::admission::{Admission, RequestLimit};
+use crate::service::{QueryMetrics, QueryOutcome};
 use crate::store::{Part, RunningStore, VERSION};
 use axum::http::StatusCode;
 use prometheus_client::collector::Collector;
@@ -18,14 +19,14 @@ use tenantstore_crds::{BucketStatus, StoreState};
 use tenantstore_engine::Stats;
 
 /// The statuses that the routes give, the most frequent first. Any other is counted as the last.
-const CODES: [&str; 11] = ["204", "200", "400", "401", "403", "404", "405", "413", "415", "503", "500"];
+const CODES: [&str; 12] = ["204", "200", "400", "401", "403", "404", "405", "413", "415", "422", "503", "500"];
 
 /// Answers by route and status.
 pub(super) struct RequestCounts([[AtomicU64; CODES.len()]; Route::ALL.len()]);
 
 impl RequestCounts {
     pub(super) fn new() -> Self {
-        Self(Default::default())
+        Self(std::array::from_fn(|_| Default::default()))
     }
 
     pub(super) fn count(&self, route: Route, status: StatusCode) {
@@ -80,6 +81,7 @@ impl Collector for Metrics {
         }
         admission(encoder, &store.admission)?;
         self.0.requests.encode(encoder)?;
+        queries(encoder, self.0.service.query_metrics())?;
         limits(encoder, store)?;
         let Some(stats) = store.engine().map(|engine| engine.stats()) else { return Ok(()) };
         self.0.activity.latency.encode(encoder)?;
@@ -94,6 +96,19 @@ impl Collector for Metrics {
 
 fn single(encoder: &mut DescriptorEncoder<'_>, name: &str, help: &str, metric: impl EncodeMetric) -> fmt::Result {
     metric.encode(encoder.encode_descriptor(name, help, None, metric.metric_type())?)
+}
+
+fn queries(encoder: &mut DescriptorEncoder<'_>, metrics: &QueryMetrics) -> fmt::Result {
+    let help = "PromQL queries that have ended, by outcome.";
+    let mut family = encoder.encode_descriptor("queries", help, None, MetricType::Counter)?;
+    for (outcome, count) in QueryOutcome::ALL.into_iter().zip(&metrics.outcomes) {
+        count.encode(family.encode_family(&[("outcome", outcome.as_str())])?)?;
+    }
+    let help = "The time from the arrival of a query to the start of its answer.";
+    single(encoder, "query_duration_seconds", help, metrics.duration.clone())?;
+    single(encoder, "queries_running", "Queries that are being evaluated.", metrics.running.clone())?;
+    single(encoder, "queries_waiting", "Queries that wait for their turn or for memory.", metrics.waiting.clone())?;
+    single(encoder, "query_samples_read", "Samples that evaluated queries have read.", metrics.samples_read.clone())
 }
 
 fn limits(encoder: &mut DescriptorEncoder<'_>, store: &RunningStore) -> fmt::Result {

@@ -3,24 +3,31 @@
 //! Pushes are answered ahead of the router, by [`direct`] or else [`write`](mod@write), because matching, boxing and
 //! middleware would be a large share of their cost. Every other route goes through axum, behind [`guard`].
 
+mod accept;
 mod access;
 mod admin;
 mod body;
 mod browser;
+mod compression;
+mod cors;
 mod direct;
 mod disk;
 mod envelope;
 mod failure;
+mod features;
+mod federate;
 mod kind;
 mod lookup;
 mod metrics;
 mod operations;
 mod page;
 mod params;
+mod promql;
 mod raw;
 mod read;
 mod rejection;
 mod route;
+mod search;
 mod stream;
 mod summary;
 mod write;
@@ -35,6 +42,7 @@ use axum::http::StatusCode;
 use axum::middleware::{Next, from_fn_with_state};
 use axum::response::{IntoResponse, Response};
 use axum::routing::{MethodFilter, MethodRouter, get, on, post};
+use cors::Cors;
 use failure::Failure;
 use metrics::RequestCounts;
 use route::Route;
@@ -44,6 +52,7 @@ use tower_service::Service as _;
 
 pub(crate) use direct::{DirectPush, push_rank};
 pub(crate) use kind::RequestKind;
+pub(crate) use promql::AnswerJson;
 pub(crate) use rejection::Rejection;
 #[cfg(test)]
 pub(crate) use route::guarded_paths;
@@ -108,7 +117,7 @@ impl Api {
         match kind {
             RequestKind::Push => write::push(&self.shared, request, peer).await,
             RequestKind::WriteProbe => write::probe(&self.shared, request).await,
-            RequestKind::RemoteRead | RequestKind::Operations | RequestKind::Other => {
+            RequestKind::LongRead | RequestKind::Operations | RequestKind::Other => {
                 request.extensions_mut().insert(peer);
                 dispatch(&self.data, request).await
             }
@@ -131,6 +140,17 @@ fn handler(route: Route) -> Option<MethodRouter<Arc<Shared>>> {
     Some(match route {
         Route::Write | Route::Unknown => return None,
         Route::Read => post(read::answer),
+        Route::Query => on(LOOK_UP, promql::instant),
+        Route::QueryRange => on(LOOK_UP, promql::range),
+        Route::FormatQuery => on(LOOK_UP, promql::format),
+        Route::ParseQuery => on(LOOK_UP, promql::parse),
+        Route::Federate => on(LOOK_UP, federate::answer),
+        Route::SearchMetricNames => on(LOOK_UP, search::metric_names),
+        Route::SearchLabelNames => on(LOOK_UP, search::label_names),
+        Route::SearchLabelValues => on(LOOK_UP, search::label_values),
+        Route::Features => on(LOOK_UP, features::features),
+        Route::Rules => on(LOOK_UP, features::rules),
+        Route::Alerts => on(LOOK_UP, features::alerts),
         Route::LabelsJson => on(LOOK_UP, lookup::label_names),
         Route::LabelValues => on(LOOK_UP, lookup::label_values),
         Route::Series => on(LOOK_UP, lookup::series),
@@ -155,12 +175,14 @@ fn handler(route: Route) -> Option<MethodRouter<Arc<Shared>>> {
 
 /// Checks the token and the tenant, gives a handler's [`Failure`] the route's form, and counts the answer.
 async fn guard(State((shared, route)): State<(Arc<Shared>, Route)>, request: Request, next: Next) -> Response {
+    let cors = Cors::of(&shared.service.store, route, &request);
     let admitted = route.role().map_or(Ok(()), |role| access::check(&shared.service, role, &request));
     let outcome = match admitted {
+        _ if cors.is_preflight(&request) => Ok(StatusCode::NO_CONTENT.into_response()),
         Ok(()) => Failure::split_off(next.run(request).await),
         Err(error) => Err(body::discard(request.into_body(), error).await),
     };
-    let response = outcome.unwrap_or_else(|failure| {
+    let mut response = outcome.unwrap_or_else(|failure| {
         shared.service.count_refusal(&failure.error);
         if failure.error.kind == ErrorKind::Internal
             && let Some(suppressed) = shared.failed_requests.admit()
@@ -169,13 +191,14 @@ async fn guard(State((shared, route)): State<(Arc<Shared>, Route)>, request: Req
         }
         if route.answers_json() { failure.into_json() } else { failure.into_text() }
     });
+    cors.add_to(response.headers_mut());
     shared.requests.count(route, response.status());
     response
 }
 
 async fn not_found(State(shared): SharedState, request: Request) -> Response {
     shared.requests.count(Route::Unknown, StatusCode::NOT_FOUND);
-    let message = "no such route; the data port takes remote write at /api/v1/write and remote read at /api/v1/read. \
-                   A store evaluates no PromQL: query a Prometheus that has it as remote_read";
+    let message = "no such route; the data port takes remote write at /api/v1/write, remote read at /api/v1/read and \
+                   PromQL at /api/v1/query. Grafana needs the store's address without a path";
     body::discard(request.into_body(), Error::new(ErrorKind::NotFound, message)).await.into_text()
 }

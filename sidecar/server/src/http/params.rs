@@ -1,5 +1,6 @@
 //! The parameters of Prometheus's HTTP API, from the URL and from a form in the body.
 
+use super::compression::Encoding;
 use super::failure::Failure;
 use super::{Shared, body};
 use crate::admission::{Charge, Rank};
@@ -10,6 +11,7 @@ use axum::http::Uri;
 use axum::http::header::CONTENT_TYPE;
 use std::fmt::Display;
 use std::sync::Arc;
+use std::time::Duration;
 use tenantstore_chunks::TimeRange;
 use tenantstore_engine::Query;
 
@@ -21,6 +23,8 @@ const MAX_PARAMETERS: usize = 10_000;
 /// Names and values. As in Prometheus, those of the body come first, and the first of a name counts.
 pub(super) struct Params {
     pairs: Vec<(String, String)>,
+    /// How the client would have its answer compressed.
+    pub(super) encoding: Encoding,
     _charge: Option<Charge>,
 }
 
@@ -43,7 +47,7 @@ impl FromRequest<Arc<Shared>> for Params {
         let bytes = pairs.iter().map(|pair| size_of_val(pair) + pair.0.capacity() + pair.1.capacity()).sum();
         let mut charge = Charge::on(budget.clone());
         charge.resize_soon(budget.capacity().min(bytes), Rank::Ordinary).await.map_err(|_| Error::reads_busy())?;
-        Ok(Self { pairs, _charge: Some(charge) })
+        Ok(Self { pairs, encoding: Encoding::accepted_by(&head.headers), _charge: Some(charge) })
     }
 }
 
@@ -54,14 +58,14 @@ impl Params {
         if pairs.len() > MAX_PARAMETERS {
             return Err(Error::bad_input(format!("a request may have at most {MAX_PARAMETERS} parameters")));
         }
-        Ok(Self { pairs, _charge: None })
+        Ok(Self { pairs, encoding: Encoding::Identity, _charge: None })
     }
 
     pub(super) fn invalid(name: &str, problem: impl Display) -> Error {
-        Error::bad_input(format!("parameter {name}: {problem}"))
+        Error::bad_input(format!("invalid parameter {name:?}: {problem}"))
     }
 
-    fn all(&self, name: &str) -> impl Iterator<Item = &str> {
+    pub(super) fn all(&self, name: &str) -> impl Iterator<Item = &str> {
         self.pairs.iter().filter(move |(own, _)| own == name).map(|(_, value)| value.as_str())
     }
 
@@ -74,6 +78,19 @@ impl Params {
         let parse =
             |text: &str| text.parse().map_err(|_| Self::invalid(name, format!("{text:?} is not a whole number")));
         self.get(name).map(parse).transpose()
+    }
+
+    /// In milliseconds since the Unix epoch.
+    pub(super) fn time(&self, name: &str) -> Result<Option<i64>> {
+        self.parsed(name, syntax::parse_time_ms)
+    }
+
+    pub(super) fn duration(&self, name: &str) -> Result<Option<Duration>> {
+        self.parsed(name, syntax::parse_duration)
+    }
+
+    fn parsed<T>(&self, name: &str, parse: fn(&str) -> Result<T, SyntaxError>) -> Result<Option<T>> {
+        self.get(name).map(parse).transpose().map_err(|error| Self::invalid(name, error))
     }
 
     pub(super) fn flag(&self, name: &str) -> Result<bool> {
@@ -105,8 +122,7 @@ impl Params {
     }
 
     fn range_by(&self, parse: fn(&str) -> Result<i64, SyntaxError>) -> Result<TimeRange> {
-        let time = |name| self.get(name).map(parse).transpose().map_err(|error| Self::invalid(name, error));
-        Ok(syntax::time_range(time("start")?, time("end")?))
+        Ok(syntax::time_range(self.parsed("start", parse)?, self.parsed("end", parse)?))
     }
 
     /// As [`Self::range`], for a route on which NaN or an empty range is surely a mistake.

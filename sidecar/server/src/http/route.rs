@@ -6,6 +6,17 @@ use crate::tokens::Role;
 pub(super) enum Route {
     Write,
     Read,
+    Query,
+    QueryRange,
+    FormatQuery,
+    ParseQuery,
+    Federate,
+    SearchMetricNames,
+    SearchLabelNames,
+    SearchLabelValues,
+    Features,
+    Rules,
+    Alerts,
     LabelsJson,
     LabelValues,
     Series,
@@ -34,6 +45,17 @@ impl Route {
     pub(super) const ALL: [Self; Self::Unknown as usize + 1] = [
         Self::Write,
         Self::Read,
+        Self::Query,
+        Self::QueryRange,
+        Self::FormatQuery,
+        Self::ParseQuery,
+        Self::Federate,
+        Self::SearchMetricNames,
+        Self::SearchLabelNames,
+        Self::SearchLabelValues,
+        Self::Features,
+        Self::Rules,
+        Self::Alerts,
         Self::LabelsJson,
         Self::LabelValues,
         Self::Series,
@@ -61,6 +83,17 @@ impl Route {
         match self {
             Self::Write => "/api/v1/write",
             Self::Read => "/api/v1/read",
+            Self::Query => "/api/v1/query",
+            Self::QueryRange => "/api/v1/query_range",
+            Self::FormatQuery => "/api/v1/format_query",
+            Self::ParseQuery => "/api/v1/parse_query",
+            Self::Federate => "/federate",
+            Self::SearchMetricNames => "/api/v1/search/metric_names",
+            Self::SearchLabelNames => "/api/v1/search/label_names",
+            Self::SearchLabelValues => "/api/v1/search/label_values",
+            Self::Features => "/api/v1/features",
+            Self::Rules => "/api/v1/rules",
+            Self::Alerts => "/api/v1/alerts",
             Self::LabelsJson => "/api/v1/labels",
             Self::LabelValues => "/api/v1/label/{name}/values",
             Self::Series => "/api/v1/series",
@@ -89,6 +122,9 @@ impl Route {
         match self {
             Self::Write => Some(Role::Write),
             Self::Read | Self::LabelsJson | Self::LabelValues | Self::Series | Self::Metadata => Some(Role::Read),
+            Self::Query | Self::QueryRange | Self::FormatQuery | Self::ParseQuery | Self::Federate => Some(Role::Read),
+            Self::SearchMetricNames | Self::SearchLabelNames | Self::SearchLabelValues => Some(Role::Read),
+            Self::Features | Self::Rules | Self::Alerts => Some(Role::Read),
             Self::Exemplars | Self::TsdbStatus | Self::BuildInfo | Self::Index | Self::Page => Some(Role::Read),
             Self::Flush | Self::Snapshot | Self::DeleteSeries | Self::CleanTombstones | Self::AcknowledgeDamage => {
                 Some(Role::Admin)
@@ -100,7 +136,7 @@ impl Route {
 
     /// Whether errors come in the JSON envelope of Prometheus's API, and not as plain text.
     pub(super) fn answers_json(self) -> bool {
-        self.role().is_some() && !matches!(self, Self::Write | Self::Read | Self::Index)
+        self.role().is_some() && !matches!(self, Self::Write | Self::Read | Self::Federate | Self::Index)
     }
 }
 

@@ -38,6 +38,7 @@ pub(super) async fn metadata(State(shared): SharedState, params: Params) -> Resu
         envelope::measured(
             &families.collect::<BTreeMap<_, Vec<_>>>(),
             &envelope::closing(false, reader.warnings()),
+            params.encoding,
             allowance,
         )
     });
@@ -70,7 +71,7 @@ pub(super) async fn tsdb_status(State(shared): SharedState, params: Params) -> R
             "memoryInBytesByLabelName": table(&cardinality.bytes_by_label),
             "seriesCountByLabelValuePair": table(&cardinality.series_by_pair),
         });
-        envelope::measured(&data, &envelope::closing(is_truncated, Vec::new()), allowance)
+        envelope::measured(&data, &envelope::closing(is_truncated, Vec::new()), params.encoding, allowance)
     });
     work.await
 }

@@ -1,4 +1,4 @@
-//! The lines that connect a Prometheus, printed for someone who starts a store without a config.
+//! The lines that connect Grafana and a Prometheus, printed for someone who starts a store without a config.
 
 use crate::cli::ServeOptions;
 use std::io::{self, Write};
@@ -14,6 +14,7 @@ pub(super) fn print(address: SocketAddr, options: &ServeOptions) {
         io::stdout(),
         "\
 # The status page is at {scheme}://{host}/
+# In Grafana, add a Prometheus data source with the URL {scheme}://{host}
 # Add to prometheus.yml:
 remote_write:
   - url: {scheme}://{host}/api/v1/write

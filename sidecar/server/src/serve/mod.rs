@@ -33,6 +33,7 @@ use std::sync::Arc;
 use std::thread;
 use std::time::{Duration, Instant};
 use tenantstore_engine::{Engine, Environment, Owner};
+use tenantstore_promql::STACK_BYTES;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::oneshot;
 use tokio::task::JoinSet;
@@ -75,7 +76,13 @@ fn runtime(memory: &Memory) -> std::io::Result<tokio::runtime::Runtime> {
         .map_or(2, usize::from)
         .min(memory.limit_bytes() / BYTES_PER_WORKER)
         .clamp(2, 16);
-    tokio::runtime::Builder::new_multi_thread().worker_threads(workers).thread_name("http").enable_all().build()
+    runtime_with(workers)
+}
+
+/// Its blocking threads parse the expressions of look-ups.
+pub(crate) fn runtime_with(workers: usize) -> std::io::Result<tokio::runtime::Runtime> {
+    let mut builder = tokio::runtime::Builder::new_multi_thread();
+    builder.worker_threads(workers).thread_name("http").thread_stack_size(STACK_BYTES).enable_all().build()
 }
 
 /// Each connection takes a descriptor, and the usual soft limit is 1,024.

@@ -71,9 +71,9 @@ impl Session<'_> {
                 Ok::<_, Infallible>(response.map(|body| WatchedBody::answer(body, watch)))
             }
         });
-        // A client that shuts its sending side looks the same as one that has left. Only for remote read, which can run
-        // long and whose clients give up by a timeout, is it taken to have left.
-        let outlasts_input = first_request != RequestKind::RemoteRead;
+        // A client that shuts its sending side looks the same as one that has left. Only during a long read is it taken
+        // to have left.
+        let outlasts_input = first_request != RequestKind::LongRead;
         let stream = WatchedStream::new(wire, watch.clone(), Charge::on(charge.budget().clone()));
         let mut closing = !keeps_alive || store.is_stopping();
         let mut connection = http1::Builder::new()

@@ -21,6 +21,10 @@ pub(crate) enum ErrorKind {
     UnsupportedFormat,
     /// What the request names exists, but does not do what is asked.
     UnsupportedOperation,
+    /// A query is well-formed, but this store cannot evaluate it.
+    Unprocessable,
+    /// A query has used up its time.
+    TimedOut,
     NotFound,
     /// The request has none of the store's tokens.
     Unauthenticated,
@@ -53,6 +57,15 @@ impl Error {
 
     pub(crate) fn bad_input(message: impl ToString) -> Self {
         Self::new(ErrorKind::BadInput, message)
+    }
+
+    pub(crate) fn unprocessable(message: impl ToString) -> Self {
+        Self::new(ErrorKind::Unprocessable, message)
+    }
+
+    /// `stage` is in Prometheus's words.
+    pub(crate) fn timed_out(stage: &str) -> Self {
+        Self::new(ErrorKind::TimedOut, format_args!("query timed out in {stage}"))
     }
 
     pub(crate) fn forbidden(message: impl ToString) -> Self {
@@ -105,6 +118,11 @@ impl Error {
             StoreState::Failed => "the store cannot start; /-/status and its log say why",
             _ => "the store is starting",
         })
+    }
+
+    /// Whether a read has failed only for want of memory that others may free.
+    pub(super) fn is_temporary(&self) -> bool {
+        matches!(self.limit, Some(RequestLimit::ReadsBusy | RequestLimit::MemoryPressure))
     }
 
     pub(crate) fn because(self, limit: RequestLimit) -> Self {

@@ -1,18 +1,20 @@
 //! What a store does for its clients, whatever protocol they speak.
 //!
 //! - [`ingest`] decodes and commits pushes.
-//! - [`query`] runs reads, and makes every call of the engine's read API.
+//! - [`query`] runs remote reads and look-ups.
+//! - [`promql`] evaluates queries.
 //! - [`admin`] changes what is stored.
 //! - [`limits`] has what those share: slots, memory, waiting and cancellation.
 //!
-//! A protocol calls [`Service::authorize`], takes a handle from [`Service::ingest`], [`Service::query`] or
-//! [`Service::admin`], and gives each [`ErrorKind`] a code of its own.
+//! A protocol calls [`Service::authorize`], takes a handle from [`Service::ingest`], [`Service::query`],
+//! [`Service::promql`] or [`Service::admin`], and gives each [`ErrorKind`] a code of its own.
 
 mod access;
 mod admin;
 mod error;
 mod ingest;
 mod limits;
+mod promql;
 mod query;
 
 use crate::admission::{RequestLimit, Timeouts};
@@ -26,19 +28,22 @@ pub(crate) use error::{Error, ErrorKind, Result};
 pub use ingest::Sink;
 pub(crate) use ingest::{Ingest, PendingPush, PushFormat};
 pub(crate) use limits::{Allowance, blocking, held_with};
-pub(crate) use query::{BatchSource, Batches, ReadOutput, ReadPlan, Reader, Rest};
+pub(crate) use promql::{Evaluator, QueryMetrics, QueryOutcome};
+pub(crate) use query::{BatchSource, Batches, ReadOutput, ReadPlan, Reader, Rest, incompleteness};
 
 pub(crate) struct Service {
     pub(crate) store: Arc<RunningStore>,
     pub(crate) timeouts: Timeouts,
     pushes: ingest::PushState,
     reads: query::ReadSlots,
+    queries: promql::QuerySlots,
 }
 
 impl Service {
     pub(crate) fn new(store: Arc<RunningStore>, timeouts: Timeouts) -> Self {
         let reads = query::ReadSlots::new(store.clone(), timeouts.read_wait);
-        Self { store, timeouts, pushes: ingest::PushState::new(), reads }
+        let queries = promql::QuerySlots::new(store.clone(), &reads.streams);
+        Self { store, timeouts, pushes: ingest::PushState::new(), reads, queries }
     }
 
     /// Counts `error` under the limit that caused it, if any. A protocol calls this for each error that it answers

@@ -23,6 +23,11 @@ pub fn parse_time_ms(text: &str) -> Result<i64, SyntaxError> {
     })
 }
 
+/// The wall clock, for a request that names no time.
+pub(crate) fn now_ms() -> i64 {
+    Timestamp::now().as_millisecond()
+}
+
 fn rounded_ms(seconds: f64) -> i64 {
     (seconds as i64).saturating_mul(1000).saturating_add((seconds.fract() * 1000.0).round() as i64)
 }

@@ -16,10 +16,10 @@ fn guarded_requests() -> Vec<(&'static str, Request)> {
         ("read", Request::get("/page/overview")),
     ];
     let params = [("match[]", "other"), ("query", "other")];
-    for route in
-        ["labels", "label/a/values", "series", "metadata", "query_exemplars", "status/tsdb", "status/buildinfo"]
-    {
-        let path = format!("/api/v1/{route}");
+    let routes = "labels label/a/values series metadata query_exemplars status/tsdb status/buildinfo query query_range \
+                  format_query parse_query search/metric_names search/label_names search/label_values features rules alerts";
+    for path in routes.split_whitespace().map(|route| format!("/api/v1/{route}")).chain(["/federate".to_owned()]) {
+        let params = [&params[..], &[("start", "0"), ("end", "1"), ("step", "1"), ("label", "a")]].concat();
         requests.extend([("read", Request::get_with(&path, &params)), ("read", Request::form(&path, &params))]);
     }
     for route in [

@@ -154,21 +154,21 @@ fn bad_parameters_are_named() {
     let server = filled(Setup::default());
     for (route, params, problem) in [
         ("series", &[][..], "at least one match[]"),
-        ("series", &[("match[]", "up{")], "parameter match[]: 1:4: parse error: unexpected end"),
+        ("series", &[("match[]", "up{")], r#"parameter "match[]": 1:4: parse error: unexpected end"#),
         ("series", &[("match[]", "up"), ("match[]", r#"{job=~".*"}"#)], "an absent label fails"),
         ("labels", &[("match[]", "{}")], "an absent label fails"),
-        ("labels", &[("start", "yesterday")], r#"parameter start: "yesterday" is not a time"#),
-        ("label/a/values", &[("end", "now")], "parameter end"),
+        ("labels", &[("start", "yesterday")], r#"parameter "start": "yesterday" is not a time"#),
+        ("label/a/values", &[("end", "now")], r#"parameter "end""#),
         ("labels", &[("limit", "-1")], "0 for no limit"),
-        ("labels", &[("limit", "1.5")], "parameter limit"),
+        ("labels", &[("limit", "1.5")], r#"parameter "limit""#),
         ("label/U__/values", &[], "label name in the path"),
         ("label/%ff/values", &[], "label name in the path"),
         ("metadata", &[("limit_per_metric", "x")], "limit_per_metric"),
-        ("query_exemplars", &[], "parameter query"),
+        ("query_exemplars", &[], r#"parameter "query""#),
         ("query_exemplars", &[("query", "rate(up[5m]")], "unclosed left parenthesis"),
         ("query_exemplars", &[("query", "up"), ("start", "5"), ("end", "1")], "start is later than end"),
         ("status/tsdb", &[("limit", "0")], "at least 1"),
-        ("query_exemplars", &[("query", "up"), ("start", "NaN")], "parameter start"),
+        ("query_exemplars", &[("query", "up"), ("start", "NaN")], r#"parameter "start""#),
     ] {
         let answer = ask(&server, route, params);
         assert_eq!([&answer["status"], &answer["errorType"]], ["error", "bad_data"], "{route} {params:?}");

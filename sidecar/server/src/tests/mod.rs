@@ -11,6 +11,7 @@ mod limits;
 mod lookup;
 mod operations;
 mod page;
+mod promql;
 mod read;
 mod reload;
 mod slow_disk;
@@ -91,7 +92,7 @@ impl Setup {
     }
 
     fn try_launch(self) -> anyhow::Result<TestServer> {
-        let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build()?;
+        let runtime = crate::serve::runtime_with(2)?;
         let options = options(&self.flags.iter().map(String::as_str).collect::<Vec<_>>());
         let environment =
             Environment { fs: Arc::new(self.disk.clone()), maintenance: self.maintenance, ..Environment::default() };

@@ -14,7 +14,7 @@ pub(super) fn with_impatient_reads() -> Setup {
     Setup { api, ..Setup::small() }
 }
 
-fn take_all_memory(server: &TestServer) -> Reservation {
+pub(super) fn take_all_memory(server: &TestServer) -> Reservation {
     let mut others = ReadContext::default().reservation(server.store.serving_engine().unwrap().read_memory());
     others.resize(others.pool().limit_bytes()).unwrap();
     others

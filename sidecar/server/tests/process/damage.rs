@@ -50,7 +50,7 @@ fn a_lost_block_and_zeros_in_the_log_are_named_by_the_status_and_by_verify_until
 }
 
 #[test]
-fn reads_and_look_ups_name_a_lost_block_unless_they_accept_a_partial_response() {
+fn reads_look_ups_and_queries_name_a_lost_block_unless_they_accept_a_partial_response() {
     let (folder, store) = filled();
     store.stop();
     let index = files_under(&folder.path("data")).into_iter().find(|file| file.ends_with("index")).unwrap();
@@ -74,6 +74,18 @@ fn reads_and_look_ups_name_a_lost_block_unless_they_accept_a_partial_response() 
         assert!(partial["warnings"][0].as_str().unwrap().contains(name), "{partial}");
         assert_eq!(partial["data"].as_array().unwrap().len(), 1, "{partial}");
     }
+    let query = format!("/api/v1/query?query=a[1m]&time={}", at(1) / 1000);
+    assert!(store.get(&query).expect(500).text().contains(name));
+    let partial = store.get(&format!("{query}&partial_response=true")).expect(200).json();
+    assert!(partial["warnings"][0].as_str().unwrap().contains(name), "{partial}");
+    assert_eq!(partial["data"]["result"][0]["values"], serde_json::json!([[at(1) / 1000, "2"]]));
+    store.stop();
+    let command = ["query", "count_over_time(a[1h])", "--data-dir=data", "--partial-response"];
+    assert!(folder.run(1, &command[..3]).stderr.contains(name));
+    let partial = folder.run(3, &command);
+    assert!(partial.stderr.contains(name) && partial.stdout.ends_with(" 1\n"), "{}", partial.stdout);
+
+    let store = folder.serve(&[]);
     store.call(&Request::form("/api/v1/admin/damage/acknowledge", &[])).expect(204);
     assert_eq!(store.samples("a"), [(at(1), 2.0)]);
 }

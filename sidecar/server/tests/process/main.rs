@@ -12,5 +12,6 @@ mod full_volume;
 mod import;
 mod memory;
 mod program;
+mod query;
 mod retention;
 mod serve;

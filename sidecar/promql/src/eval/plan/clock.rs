@@ -22,6 +22,8 @@ pub(crate) struct Clock {
     pub(super) step_ms: i64,
     pub(super) lookback_ms: i64,
     subquery_step_ms: i64,
+    /// See [`Query::newest_samples`](crate::Query::newest_samples).
+    pub(crate) keeps_sample_times: bool,
 }
 
 impl Clock {
@@ -43,6 +45,7 @@ impl Clock {
             step_ms,
             lookback_ms: options.lookback_ms,
             subquery_step_ms: options.subquery_step_ms.max(1),
+            keeps_sample_times: false,
         })
     }
 

@@ -9,10 +9,11 @@ use crate::eval::memory::Held;
 use crate::eval::parallel::for_each;
 use crate::eval::relabel::relabel;
 use crate::eval::row::{Sample, is_present};
+use crate::eval::select::{Selected, Take};
 use crate::eval::vector::{BoxedVector, Table};
 use crate::eval::window::{Origin, Ranges, with_edges};
 use crate::labels::Labels;
-use crate::syntax::{Expr, ValueType};
+use crate::syntax::{Expr, ExprKind, ValueType};
 
 impl<'q> Planner<'q> {
     pub(super) fn result(&self, expr: &'q Expr, scope: Scope) -> Result<Value> {
@@ -28,6 +29,9 @@ impl<'q> Planner<'q> {
                     Box::new(Table::of_one(self.context, Labels::default(), values.len(), |step| values[step])?),
                     scope,
                 )?
+            }
+            ValueType::Vector if self.clock.keeps_sample_times => {
+                return self.newest_samples(expr, scope).map(Value::Vector);
             }
             ValueType::Vector if is_instant => {
                 return Ok(Value::Vector(self.of_vector(self.vector(expr, scope)?, scope)?));
@@ -96,6 +100,31 @@ impl<'q> Planner<'q> {
                         }
                     }
                     Ok(())
+                })
+            },
+        )
+    }
+
+    fn newest_samples(&self, expr: &Expr, scope: Scope) -> Result<Vec<Series>> {
+        let ExprKind::Selector(selector) = &expr.kind else { unreachable!("the query has checked it") };
+        let seen = scope.steps.covered(Take::Value.reach(self.clock.lookback_ms));
+        let selected = Selected::new(self.context, &selector.matchers, seen, scope.read_options(false))?;
+        self.collect(
+            selected.count(),
+            |series| selected.labels(series),
+            |series, out, worker| {
+                worker.with_samples(|samples, worker| {
+                    selected.read_last(series, seen, samples, worker)?;
+                    let newest = samples.view().readings_backwards().next().filter(|newest| !newest.is_stale());
+                    match newest.map(|newest| (newest.time_ms(), newest.sample)) {
+                        None => return Ok(()),
+                        Some((time_ms, Sample::Float(value))) => out.floats = vec![Point { time_ms, value }],
+                        Some((time_ms, Sample::Histogram(value))) => {
+                            out.charge.add(value.bytes())?;
+                            out.histograms = vec![Point { time_ms, value }];
+                        }
+                    }
+                    out.charge.add(size_of::<Point<f64>>())
                 })
             },
         )

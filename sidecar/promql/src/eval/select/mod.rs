@@ -140,7 +140,13 @@ impl<'q> Selected<'q> {
     }
 
     /// Like [`Self::read`], where only the last sample is needed.
-    fn read_last(&self, series: usize, range: TimeRange, out: &mut Samples, worker: &mut Worker<'_>) -> Result<()> {
+    pub(crate) fn read_last(
+        &self,
+        series: usize,
+        range: TimeRange,
+        out: &mut Samples,
+        worker: &mut Worker<'_>,
+    ) -> Result<()> {
         let Some(only) = self.only_copy(series).filter(|_| !self.options.skips_buckets) else {
             return self.read(series, range, out, worker);
         };

@@ -43,6 +43,7 @@ pub(super) async fn answer(shared: &Shared, params: Params) -> Result<Response> 
         envelope::measured(
             &json!({"series": plotted, "more": has_more}),
             &envelope::closing(false, reader.warnings()),
+            params.encoding,
             allowance,
         )
     });

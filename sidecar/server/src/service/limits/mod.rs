@@ -3,10 +3,12 @@
 mod allowance;
 mod cancellation;
 mod semaphore;
+mod threads;
 mod waiting;
 
 pub(crate) use allowance::{Allowance, held_with};
 pub(super) use cancellation::CancellationToken;
 pub(crate) use cancellation::blocking;
 pub(super) use semaphore::Semaphore;
+pub(super) use threads::QueryThreads;
 pub(super) use waiting::WaitQueue;

@@ -1,8 +1,8 @@
 //! Bounds how much blocking work runs at once.
 
-use super::blocking;
 use crate::service::{Error, Result};
 use std::sync::Arc;
+use tokio::runtime::Handle;
 use tokio::sync::OwnedSemaphorePermit;
 
 /// With `n` slots, each takes `PERMITS / n` of tokio's permits, so `n` can change while slots are taken or awaited.
@@ -14,11 +14,17 @@ const PERMITS: usize = 1 << 20;
 pub(in crate::service) struct Semaphore {
     permits: Arc<tokio::sync::Semaphore>,
     slots: Arc<dyn Fn() -> usize + Send + Sync>,
+    /// Where its work runs, if not on the blocking threads of the caller's runtime.
+    threads: Option<Handle>,
 }
 
 impl Semaphore {
     pub(in crate::service) fn new(slots: impl Fn() -> usize + Send + Sync + 'static) -> Self {
-        Self { permits: Arc::new(tokio::sync::Semaphore::new(PERMITS)), slots: Arc::new(slots) }
+        Self { permits: Arc::new(tokio::sync::Semaphore::new(PERMITS)), slots: Arc::new(slots), threads: None }
+    }
+
+    pub(in crate::service) fn on(self, threads: Handle) -> Self {
+        Self { threads: Some(threads), ..self }
     }
 
     /// Waits for a slot, which is held until the result is dropped.
@@ -27,17 +33,17 @@ impl Semaphore {
         self.permits.clone().acquire_many_owned(permits as u32).await.map_err(Error::internal)
     }
 
-    /// Waits for a slot, and then is [`blocking`]. The work keeps the slot even if its client leaves.
+    /// Waits for a slot, and runs `work` on a thread that may block. The work keeps the slot even if its client leaves.
     pub(in crate::service) async fn run<T: Send + 'static>(
         &self,
         work: impl FnOnce() -> Result<T> + Send + 'static,
     ) -> Result<T> {
         let slot = self.acquire().await?;
-        blocking(move || {
+        let running = self.threads.clone().unwrap_or_else(Handle::current).spawn_blocking(move || {
             let _slot = slot;
             work()
-        })
-        .await
+        });
+        running.await.map_err(Error::internal)?
     }
 }
 

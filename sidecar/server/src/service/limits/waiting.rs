@@ -32,7 +32,7 @@ impl WaitQueue {
         attempt: impl Fn() -> F,
     ) -> Result<T> {
         let refusal = match attempt().await {
-            Err(error) if is_temporary(&error) => error,
+            Err(error) if error.is_temporary() => error,
             outcome => return outcome,
         };
         let mut guard = CountIfAbandoned { refusals, limit: refusal.limit };
@@ -47,16 +47,12 @@ impl WaitQueue {
         loop {
             let began = Instant::now();
             match attempt().await {
-                Err(error) if is_temporary(&error) && Instant::now() < deadline => {}
+                Err(error) if error.is_temporary() && Instant::now() < deadline => {}
                 outcome => return outcome,
             }
             sleep(PAUSE + began.elapsed()).await;
         }
     }
-}
-
-fn is_temporary(error: &Error) -> bool {
-    matches!(error.limit, Some(RequestLimit::ReadsBusy | RequestLimit::MemoryPressure))
 }
 
 /// Counts a read as refused if its client gives up while it waits.

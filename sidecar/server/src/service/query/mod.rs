@@ -12,10 +12,10 @@ use crate::store::RunningStore;
 use bytes::Bytes;
 use std::sync::Arc;
 use std::time::Duration;
-use stream::Streams;
 use tokio::sync::OwnedSemaphorePermit;
 
-pub(crate) use reader::Reader;
+pub(crate) use reader::{Reader, incompleteness};
+pub(super) use stream::Streams;
 pub(crate) use stream::{BatchSource, Batches, Rest};
 
 /// How many streamed answers may be under way, if memory allows. Prometheus opens one for every selector of a query
@@ -29,7 +29,7 @@ pub(super) struct ReadSlots {
     /// See [`PendingRead::run_copying`].
     copying: Semaphore,
     waiting: WaitQueue,
-    streams: Streams,
+    pub(super) streams: Streams,
 }
 
 impl ReadSlots {
@@ -96,19 +96,8 @@ impl PendingRead<'_> {
     pub(crate) async fn run_streaming(self, work: impl ReadWork<ReadPlan>) -> Result<ReadOutput> {
         let (work, streams) = (Arc::new(work), &self.service.reads.streams);
         let attempt = || async {
-            match self.attempt(work.clone(), None).await? {
-                ReadPlan::Whole(answer) => Ok(ReadOutput::Whole(answer)),
-                ReadPlan::Stream(source, allowance) => {
-                    streams
-                        .open(
-                            source,
-                            allowance,
-                            &self.reader.cancellation,
-                            self.service.store.admission.max_open_streams(),
-                        )
-                        .await
-                }
-            }
+            let plan = self.attempt(work.clone(), None).await?;
+            streams.begin(plan, &self.reader.cancellation, self.service.store.admission.max_open_streams()).await
         };
         self.retry(attempt).await
     }

@@ -12,6 +12,11 @@ use tenantstore_engine::{
     Cardinality, Engine, FamilyMetadata, Query, ReadContext, SeriesExemplars, SortedSeries, Stats,
 };
 
+/// A warning for each damaged file that reads in `context` have left out.
+pub(crate) fn incompleteness(context: &ReadContext) -> Vec<String> {
+    context.damage().into_iter().map(|damage| format!("the answer is incomplete, because {damage}")).collect()
+}
+
 /// The engine, the config and the cancellation token of one request. Its calls block.
 #[derive(Clone)]
 pub(crate) struct Reader {
@@ -44,11 +49,7 @@ impl Reader {
 
     /// What a partial answer has left out so far.
     pub(crate) fn warnings(&self) -> Vec<String> {
-        self.context()
-            .damage()
-            .into_iter()
-            .map(|damage| format!("the answer is incomplete, because {damage}"))
-            .collect()
+        incompleteness(self.context())
     }
 
     /// The config that was in force when the request came.

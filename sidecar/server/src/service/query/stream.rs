@@ -3,7 +3,7 @@
 //! A blocking thread writes one batch and is then released. The next batch is written while the client takes the last,
 //! and none further ahead. So a slow client costs a few batches, but no thread and no read slot.
 
-use super::ReadOutput;
+use super::{ReadOutput, ReadPlan};
 use crate::admission::RequestLimit;
 use crate::service::limits::{CancellationToken, Semaphore};
 use crate::service::{Allowance, Error, Result, held_with};
@@ -133,7 +133,7 @@ impl Producer {
     }
 }
 
-pub(super) struct Streams {
+pub(in crate::service) struct Streams {
     /// A read slot is taken for each batch.
     slots: Semaphore,
     open: Arc<tokio::sync::Semaphore>,
@@ -145,14 +145,22 @@ impl Streams {
         Self { slots, open: Arc::new(tokio::sync::Semaphore::new(max_open)), max_open }
     }
 
-    /// Writes the first batch, and returns any error in it. A task writes the others.
-    pub(super) async fn open(
+    /// Streams that count together with these, but take other slots.
+    pub(in crate::service) fn written_in(&self, slots: Semaphore) -> Self {
+        Self { slots, open: self.open.clone(), max_open: self.max_open }
+    }
+
+    /// Writes the first batch of a stream, and returns any error in it. A task writes the others.
+    pub(in crate::service) async fn begin(
         &self,
-        source: Box<dyn BatchSource>,
-        mut allowance: Allowance,
+        plan: ReadPlan,
         cancellation: &CancellationToken,
         max_open_now: usize,
     ) -> Result<ReadOutput> {
+        let (source, mut allowance) = match plan {
+            ReadPlan::Whole(answer) => return Ok(ReadOutput::Whole(answer)),
+            ReadPlan::Stream(source, allowance) => (source, allowance),
+        };
         let (slots, cancellation) = (self.slots.clone(), cancellation.clone());
         let producer = Producer { source, slots, cancellation, batch_bytes: allowance.sizes.batch };
         let Written { mut producer, mut bytes, rest } = producer.write_batch(Vec::new()).await?;

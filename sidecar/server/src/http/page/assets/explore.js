@@ -57,7 +57,7 @@ function restore() {
 function submit() {
   const selector = input.value.trim();
   wanted = selector ? { selector, minutes: Number(span.value) } : undefined;
-  if (!wanted) return showNoPlot("Type a selector, or pick a metric or a label below. For PromQL, use a Prometheus.");
+  if (!wanted) return showNoPlot("Type a selector, or pick a metric or a label below. For PromQL, connect Grafana.");
   history.replaceState(null, "", `#${new URLSearchParams({ match: selector, minutes: span.value })}`);
   load(wanted);
 }
@@ -80,7 +80,7 @@ async function load(request) {
   }).catch(explain);
   if (request !== wanted) return;
   if (typeof answer === "string")
-    return showNoPlot(html("span", { class: "error" }, answer.replace("parameter match[]: ", "")));
+    return showNoPlot(html("span", { class: "error" }, answer.replace('invalid parameter "match[]": ', "")));
   const { series, more } = answer;
   if (!series.length) return showNoPlot("No series of this selector has a sample in this time.");
 

@@ -1,0 +1,56 @@
+//! The threads that PromQL runs on.
+
+use tokio::runtime::{Builder, Handle, Runtime};
+
+/// How much nicer than the process they are. A busy one then gets about a tenth of the time of a thread that has a push
+/// to handle.
+#[cfg(target_os = "linux")]
+const NICENESS: i32 = 10;
+
+/// Threads with the stack for the deepest expression, and with a low priority. They start on demand, are reused, and
+/// end after some idle seconds.
+pub(in crate::service) struct QueryThreads {
+    /// Only its pool of blocking threads is used. It is taken when this is dropped.
+    runtime: Option<Runtime>,
+    pub(in crate::service) handle: Handle,
+}
+
+impl QueryThreads {
+    pub(in crate::service) fn new() -> Self {
+        let runtime = Builder::new_current_thread()
+            .thread_name("query")
+            .thread_stack_size(tenantstore_promql::STACK_BYTES)
+            .on_thread_start(lower_priority)
+            .build()
+            .expect("a runtime without drivers asks the system for nothing");
+        Self { handle: runtime.handle().clone(), runtime: Some(runtime) }
+    }
+}
+
+impl Drop for QueryThreads {
+    /// Dropping a runtime would block, which async code must not.
+    fn drop(&mut self) {
+        self.runtime.take().into_iter().for_each(Runtime::shutdown_background);
+    }
+}
+
+/// Only on Linux does a thread have a priority of its own.
+fn lower_priority() {
+    #[cfg(target_os = "linux")]
+    if let Err(error) = rustix::process::nice(NICENESS) {
+        tracing::debug!(%error, "queries keep the priority of pushes");
+    }
+}
+
+#[cfg(all(test, target_os = "linux"))]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn only_its_own_threads_have_a_lower_priority() {
+        let niceness = || rustix::process::getpriority_process(None).unwrap();
+        let (before, threads) = (niceness(), QueryThreads::new());
+        assert_eq!(threads.handle.spawn_blocking(niceness).await.unwrap(), (before + NICENESS).min(19));
+        assert_eq!(niceness(), before);
+    }
+}
