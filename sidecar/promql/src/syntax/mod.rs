@@ -37,8 +37,8 @@ pub const MAX_EXPRESSION_BYTES: usize = 1 << 20;
 /// How many levels its tree may have. Each operator of a chain is a level, in a duration too.
 pub const MAX_DEPTH: usize = 1000;
 
-/// Enough for the largest node, with its place in a list that has room to grow.
-const TREE_BYTES_PER_TOKEN: usize = 320;
+/// Enough for the largest node and a matcher that waits to be compiled, in lists that have room to grow.
+const TREE_BYTES_PER_TOKEN: usize = 400;
 
 const METRIC_NAME: &str = "__name__";
 

@@ -158,13 +158,11 @@ impl Function {
     }
 
     fn is_experimental(self) -> bool {
+        use Function::*;
         use WindowFunction::*;
-        match self {
-            Self::End | Self::Range | Self::Start | Self::Step | Self::MaxOf | Self::MinOf => true,
-            Self::HistogramQuantiles | Self::Info | Self::SortByLabel | Self::SortByLabelDesc => true,
-            Self::StartTimestamp | Window(DoubleExponentialSmoothing | MadOverTime) => true,
-            Window(TsOfFirstOverTime | TsOfLastOverTime | TsOfMaxOverTime | TsOfMinOverTime) => true,
-            _ => false,
-        }
+        matches!(self, End | Range | Start | Step | MaxOf | MinOf | StartTimestamp)
+            || matches!(self, HistogramQuantiles | Info | SortByLabel | SortByLabelDesc)
+            || matches!(self, Window(DoubleExponentialSmoothing | MadOverTime))
+            || matches!(self, Window(TsOfFirstOverTime | TsOfLastOverTime | TsOfMaxOverTime | TsOfMinOverTime))
     }
 }

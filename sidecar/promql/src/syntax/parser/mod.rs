@@ -12,6 +12,7 @@ mod suffix;
 use super::features::Feature;
 use super::lexer::{Keyword, Kind, Lexer, Token, number_value};
 use super::{BinaryOp, Compile, Expr, Features, MAX_DEPTH, Number, ParseError, Sign, Span, parse_duration};
+use selector::WrittenMatcher;
 use std::fmt::Display;
 use std::mem;
 use tenantstore_matcher::Matcher;
@@ -31,6 +32,8 @@ pub struct Parser<'a> {
     context: &'static str,
     /// How many expressions and durations have begun and not ended.
     nesting: usize,
+    /// Those of all selectors so far.
+    matchers: Vec<WrittenMatcher>,
 }
 
 /// A part of the tree, and how many levels it has. A chain of operators makes it high without any nesting in the text.
@@ -43,25 +46,38 @@ impl<'a> Parser<'a> {
     pub fn new(text: &'a str, features: Features, compile: Compile<'a>) -> Self {
         let mut lexer = Lexer::new(text);
         let token = lexer.next_token();
-        Self { text, features, compile, lexer, token, previous: Span::default(), context: "", nesting: 0 }
+        Self {
+            text,
+            features,
+            compile,
+            lexer,
+            token,
+            previous: Span::default(),
+            context: "",
+            nesting: 0,
+            matchers: Vec::new(),
+        }
     }
 
     pub fn whole_expression(mut self) -> Result<Expr> {
         if self.token.kind == Kind::End {
             return Err(self.error(Span::default(), "no expression found in input"));
         }
-        let tree = self.expression(0)?;
-        self.finish(tree.root)
+        let mut root = self.expression(0)?.root;
+        self.expect_end()?;
+        self.fill_selectors(&mut root)?;
+        Ok(root)
     }
 
     pub fn whole_selector(mut self) -> Result<Vec<Matcher>> {
         let name = self.token.kind.can_name_metric().then(|| self.advance().span);
-        let selector = self.selector(name)?;
-        self.finish(selector.matchers)
+        self.selector(name)?;
+        self.expect_end()?;
+        self.matchers.iter().map(|written| self.compile(written)).collect()
     }
 
-    fn finish<T>(&self, whole: T) -> Result<T> {
-        if self.token.kind == Kind::End { Ok(whole) } else { Err(self.unexpected()) }
+    fn expect_end(&self) -> Result<()> {
+        if self.token.kind == Kind::End { Ok(()) } else { Err(self.unexpected()) }
     }
 
     fn source(&self, span: Span) -> &'a str {
