@@ -229,7 +229,7 @@ impl<'s> Samples<'s> {
             self.range.min_ms = ends.filter(|&end_ms| self.range.contains(end_ms)).max().unwrap_or(self.range.min_ms);
         }
         out.clear();
-        if !self.is_long() && self.scratch.copied.iter().all(|chunk| chunk.holds_floats()) {
+        if !self.is_long() && self.scratch.copied.iter().all(|chunk| chunk.encoding.holds_floats()) {
             self.decode_into(out)?;
             let last = out.times_ms.len().saturating_sub(1);
             out.times_ms.drain(..last);
