@@ -2,10 +2,11 @@
 
 use super::annotations::{Annotations, Notes};
 use super::memory::{Budget, Charge, Held};
-use super::row::{Row, StoredRow};
+use super::row::{Row, StoredRow, StoredSeries};
 use super::samples::Samples;
 use crate::answer::Stats;
 use crate::error::Result;
+use crate::labels::Labels;
 use crate::options::Options;
 use crate::storage::{Scratch, Storage};
 use crate::syntax::Span;
@@ -67,6 +68,12 @@ impl<'q> Context<'q> {
 
     pub(crate) fn store(&'q self, row: &Row) -> Result<StoredRow<'q>> {
         StoredRow::new(row, Charge::new(&self.budget))
+    }
+
+    /// Like [`Self::store`], with labels that the row's charge covers too.
+    pub(crate) fn store_series(&'q self, mut labels: Labels, row: &Row) -> Result<StoredSeries<'q>> {
+        let charge = self.charge(1, size_of::<Labels>() + labels.shrink())?;
+        Ok((labels, StoredRow::new(row, charge)?))
     }
 
     /// Adds notes that are about no series.

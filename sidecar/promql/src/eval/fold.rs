@@ -22,6 +22,8 @@ pub(crate) trait Fold<'q>: Sync {
 
     /// What a new state takes for each step.
     const STEP_BYTES: usize;
+    /// The most that one float adds to [`Self::grown_bytes`].
+    const GROWTH_BYTES: usize = 0;
 
     fn start(&self, steps: usize) -> Self::State;
 
@@ -80,15 +82,18 @@ pub(crate) fn fold_groups<'q, F: Fold<'q>>(
     fold: &F,
     mut consume: impl FnMut(usize, F::Output) -> Result<()> + Send,
 ) -> Result<()> {
-    let recharge =
-        |state: &mut Held<'q, F::State>| state.charge.raise_to(steps * F::STEP_BYTES + fold.grown_bytes(state));
+    let bytes_of = |state: &F::State| steps * F::STEP_BYTES + fold.grown_bytes(state);
+    let recharge = |state: &mut Held<'q, F::State>| state.charge.raise_to(bytes_of(&state.value));
     let reduce = |series: &[u32], worker: &mut Worker<'q>| {
         let mut state = context.charge(steps, F::STEP_BYTES).map(|charge| Held { value: fold.start(steps), charge })?;
         for series in series.iter().map(|&series| series as usize) {
-            input.with_series(series, steps, worker, |row, worker| fold.add(&mut state, series, row, worker))?;
-            recharge(&mut state)?;
+            input.with_series(series, steps, worker, |row, worker| {
+                // The sum or the text of a histogram takes a few times as much as it does.
+                state.charge.raise_to(bytes_of(&state.value) + steps * F::GROWTH_BYTES + 4 * row.histogram_bytes())?;
+                fold.add(&mut state, series, row, worker)
+            })?;
         }
-        Ok(state)
+        recharge(&mut state).map(|()| state)
     };
     let finish = |state: Held<'q, F::State>, group, worker: &mut Worker<'q>| {
         worker.with_row(steps, |row, worker| fold.finish(state.value, group, row, worker))

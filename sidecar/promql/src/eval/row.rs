@@ -3,6 +3,7 @@
 use super::memory::Charge;
 use crate::error::Result;
 use crate::histogram::FloatHistogram;
+use crate::labels::Labels;
 use std::ops::Range;
 use std::sync::Arc;
 use tenantstore_chunks::STALE_NAN_BITS;
@@ -164,6 +165,9 @@ pub(crate) struct StoredRow<'q> {
     row: Row,
     _charge: Charge<'q>,
 }
+
+/// A series that is computed already.
+pub(crate) type StoredSeries<'q> = (Labels, StoredRow<'q>);
 
 impl<'q> StoredRow<'q> {
     pub(crate) fn new(row: &Row, mut charge: Charge<'q>) -> Result<Self> {

@@ -2,7 +2,7 @@
 
 use crate::support::*;
 use std::sync::atomic::Ordering::Relaxed;
-use tenantstore_promql::syntax::MAX_DEPTH;
+use tenantstore_promql::syntax::{BinaryOp, Features, Function, MAX_DEPTH, ValueType, parse};
 use tenantstore_promql::{STACK_BYTES, Timing};
 
 fn fleet(series: usize) -> Memory {
@@ -73,9 +73,10 @@ fn labels_cannot_double_without_end() {
 
 #[test]
 fn long_work_on_one_series_can_be_stopped() {
-    let memory = Memory { checks_left: 20.into(), ..fleet(1) };
-    let error = memory.try_ask("quantile_over_time(0.5, m_total[10m:10ms])", between(0, 1500, 1)).unwrap_err();
-    assert_eq!(error.to_string(), "stopped");
+    for text in ["quantile_over_time(0.5, m_total[10m:10ms])", "sum_over_time(vector(Inf)[10m:10ms])"] {
+        let memory = Memory { checks_left: 20.into(), ..fleet(1) };
+        assert_eq!(memory.try_ask(text, between(0, 1500, 1)).unwrap_err().to_string(), "stopped", "{text}");
+    }
 }
 
 #[test]
@@ -110,4 +111,41 @@ fn times_at_the_ends_of_their_range_do_not_overflow() {
         }
     }
     assert_eq!(memory.ask("m_total", Timing::Instant { time_ms: i64::MAX })[0].floats[0].value, 4.0);
+}
+
+#[test]
+fn all_that_parses_has_an_answer_or_an_error() {
+    let (memory, operands) = (fleet(2), ["2", "NaN", "time()", "m_total", "vector(-1)"]);
+    let pairs = || operands.into_iter().flat_map(|left| operands.map(|right| (left, right)));
+    let modifiers = ["", "bool", "on (job) group_left (pod)", "ignoring (pod) group_right", "fill (0)"];
+    let mut texts = Vec::new();
+    for (op, modifier) in BinaryOp::ALL.into_iter().flat_map(|op| modifiers.map(|modifier| (op.symbol(), modifier))) {
+        texts.extend(pairs().map(|(left, right)| format!("{left} {op} {modifier} {right}")));
+    }
+    for function in Function::all() {
+        for (scalar, vector, matrix) in [("0.5", "m_total", "m_total[1m]"), ("NaN", "(vector(1))", "(m_total[1ms:1m])")]
+        {
+            let arguments = Vec::from_iter(function.signature().arguments.iter().map(|argument| match argument {
+                ValueType::Scalar => scalar,
+                ValueType::Vector => vector,
+                ValueType::Matrix => matrix,
+                ValueType::String => "('pod')",
+            }));
+            texts.extend(
+                (0..=arguments.len()).map(|count| format!("{}({})", function.name(), arguments[..count].join(", "))),
+            );
+        }
+    }
+    texts.retain(|text| parse(text, Features::ALL).is_ok());
+    // The subquery has no step at all.
+    let wrapped = texts.iter().flat_map(|text| [text.clone(), format!("last_over_time(({text})[1ms:1h])")]);
+    let outcomes = wrapped
+        .filter(|text| parse(text, Features::ALL).is_ok())
+        .map(|text| memory.try_ask(&text, between(50, 110, 30)));
+    let (answered, failed): (Vec<_>, Vec<_>) = outcomes.partition(Result::is_ok);
+    assert!(answered.len() > 1000 && !failed.is_empty(), "{} and {}", answered.len(), failed.len());
+    assert_eq!(
+        memory.try_ask("1 </ 2", at(0)).unwrap_err().to_string(),
+        r#"operator "</" not allowed for Scalar operations"#
+    );
 }

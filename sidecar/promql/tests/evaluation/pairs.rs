@@ -82,3 +82,89 @@ fn an_instant_sees_the_series_while_either_server_does() {
         }
     }
 }
+
+/// Each window is read alone, so it may begin in the middle of a change-over.
+#[test]
+fn an_alert_sees_no_false_reset_or_spike_either() {
+    for seed in 0..20 {
+        let (skewed, apart) =
+            (pair(&mut Rng::with_seed(seed), 25_000, 0), pair(&mut Rng::with_seed(seed), 0, 1_000_000));
+        for time in (330..3500).step_by(11) {
+            assert_eq!(skewed.ask("resets(m_total[5m])", at(time))[0].floats[0].value, 0.0, "seed {seed} at {time}");
+            let rate = apart.ask("rate(m_total[5m])", at(time))[0].floats[0].value;
+            assert!((rate - 1.0).abs() < 0.1, "seed {seed}: {rate} at {time}");
+        }
+    }
+}
+
+/// Each copy is written as its first time in seconds and its values, 15 seconds apart.
+fn written(copies: [(i64, &[f64]); 2]) -> Memory {
+    let mut memory = Memory::new();
+    for (server, (first, values)) in copies.into_iter().enumerate() {
+        let samples = (first * 1000..).step_by(15_000).zip(values.iter().copied());
+        memory.add(&format!("m,replica=r{server}"), samples);
+    }
+    memory
+}
+
+fn merged(memory: &Memory) -> Vec<f64> {
+    memory.ask("m[1h]", at(3000))[0].floats.iter().map(|point| point.value).collect()
+}
+
+fn value(memory: &Memory, text: &str, time: i64) -> f64 {
+    memory.ask(text, at(time))[0].floats[0].value
+}
+
+#[test]
+fn a_server_that_dies_with_the_target_hides_nothing_of_the_other() {
+    let memory = written([(85, &[1.0, 2.0, STALE, 4.0, 5.0, 6.0]), (88, &[1.0, 2.0])]);
+    assert_eq!(merged(&memory), [1.0, 2.0, 4.0, 5.0, 6.0]);
+    assert_eq!(value(&memory, "m", 300), 6.0);
+
+    let memory = written([(85, &[1.0, 2.0, STALE]), (88, &[1.0, 2.0])]);
+    assert_eq!((memory.ask("m", at(120)).len(), memory.ask("m", at(130)).len()), (1, 0));
+}
+
+#[test]
+fn a_change_over_hides_no_dip_and_no_real_reset() {
+    let up = written([(70, &[1.0, 1.0, 1.0]), (90, &[1.0, 0.0, 0.0, 0.0, 1.0])]);
+    assert_eq!(merged(&up), [1.0, 1.0, 1.0, 0.0, 0.0, 1.0]);
+
+    let counter = written([(70, &[3.0, 4.0, 5.0]), (75, &[3.0, 4.0, 0.0, 6.0, 7.0])]);
+    assert_eq!(value(&counter, "resets(m[5m])", 140), 1.0);
+}
+
+#[test]
+fn a_scrape_that_fails_for_both_makes_no_jump() {
+    let memory = written([
+        (10, &[10.0, 25.0, 40.0, STALE, STALE, 85.0, 100.0]),
+        (0, &[1e6, 1e6 + 15.0, 1e6 + 30.0, STALE, 1e6 + 60.0, 1e6 + 75.0, 1e6 + 90.0]),
+    ]);
+    assert_eq!(value(&memory, "resets(m[5m])", 100), 0.0);
+    assert!((value(&memory, "rate(m[91s])", 100) - 1.0).abs() < 0.05);
+    assert!(memory.ask("m", at(57)).is_empty());
+}
+
+#[test]
+fn a_longer_scrape_interval_is_no_run_of_gaps() {
+    let mut memory = Memory::new();
+    for (server, phase_ms) in [(0, 0), (1, 31_000)] {
+        let times = (0..2000).map(|round| round * 15_000).chain((500..600).map(|round| round * 60_000));
+        memory.add(&format!("m,replica=r{server}"), times.map(|time_ms| (time_ms + phase_ms, f64::from(server))));
+    }
+    // The second server goes on at the old interval for two more scrapes, which fill what looks like a gap.
+    assert_eq!(value(&memory, "count_over_time(m[1d])", 36_000), 2102.0);
+}
+
+#[test]
+fn a_long_range_is_read_in_parts_and_stays_with_its_copy() {
+    let mut memory = Memory { limit_bytes: 4 << 20, ..Memory::new() };
+    let rounds = 20 * 5760;
+    memory.add(
+        "m,replica=r0",
+        (0..rounds).filter(|round| !(100..200).contains(round)).map(|round| (round * 15_000, 0.0)),
+    );
+    memory.add("m,replica=r1", (0..rounds).map(|round| (round * 15_000 + 9_000, 1.0)));
+    let series = memory.ask("m", between(0, rounds * 15, 600));
+    assert!(series[0].floats.len() == 2881 && series[0].floats[3..].iter().all(|point| point.value == 1.0));
+}

@@ -5,12 +5,15 @@ use crate::error::{Error, Result};
 use crate::eval::context::{Context, Worker};
 use crate::eval::fold::{Fold, fold_groups};
 use crate::eval::grouping::Members;
-use crate::eval::row::{Row, StoredRow};
+use crate::eval::row::{Row, StoredSeries};
 use crate::eval::vector::{Table, Vector};
 use crate::labels::Labels;
 use crate::syntax::Float;
 use crate::syntax::{Aggregate, Quoted};
 use foldhash::HashMap;
+
+/// What an entry takes while its table doubles.
+const ENTRY_BYTES: usize = 3 * size_of::<((Value, usize), u32)>();
 
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
 enum Value {
@@ -46,9 +49,10 @@ struct CountValues<'a, F> {
 
 impl<'q, F: Fn(usize) -> Result<Labels> + Sync> Fold<'q> for CountValues<'_, F> {
     type State = Tallies;
-    type Output = Vec<(Labels, StoredRow<'q>)>;
+    type Output = Vec<StoredSeries<'q>>;
 
     const STEP_BYTES: usize = 0;
+    const GROWTH_BYTES: usize = 2 * ENTRY_BYTES;
 
     fn start(&self, _: usize) -> Tallies {
         Tallies::default()
@@ -71,13 +75,12 @@ impl<'q, F: Fn(usize) -> Result<Labels> + Sync> Fold<'q> for CountValues<'_, F> 
     }
 
     fn grown_bytes(&self, tallies: &Tallies) -> usize {
-        3 * tallies.counts.capacity() * size_of::<((Value, usize), u32)>() + tallies.text_bytes
+        tallies.counts.capacity() * ENTRY_BYTES + tallies.text_bytes
     }
 
     fn finish(&self, tallies: Tallies, group: usize, row: &mut Row, worker: &mut Worker<'q>) -> Result<Self::Output> {
         let (shared, mut counts) = ((self.group_labels)(group)?, Vec::from_iter(tallies.counts));
         counts.sort_unstable();
-        let mut labels_charge = worker.context.charge(0, 0)?;
         let finish = |counts: &[((Value, usize), u32)]| {
             worker.count_work(row.steps())?;
             row.reset(row.steps());
@@ -89,8 +92,7 @@ impl<'q, F: Fn(usize) -> Result<Labels> + Sync> Fold<'q> for CountValues<'_, F> 
                 (Some(label), Value::Histogram(text)) => shared.with(label, text),
                 _ => shared.clone(),
             };
-            labels_charge.add(labels.bytes())?;
-            Ok((labels, worker.context.store(row)?))
+            worker.context.store_series(labels, row)
         };
         counts.chunk_by(|a, b| a.0.0 == b.0.0).map(finish).collect()
     }
@@ -113,7 +115,7 @@ pub(crate) fn count_values<'q>(
     let (fold, mut table) =
         (CountValues { label, group_labels: |group| labels_of(members.first_of(group)) }, Table::new(context));
     fold_groups(context, input, steps, &members, &fold, |_, series| {
-        series.into_iter().try_for_each(|(labels, row)| table.push(labels, row))
+        series.into_iter().try_for_each(|series| table.push(series))
     })?;
     table.sort_by_labels();
     Ok(table)

@@ -13,10 +13,9 @@ use super::context::{Context, Worker};
 use super::fold::{Fold, fold_groups};
 use super::grouping::{Key, Members};
 use super::memory::Held;
-use super::row::{Row, StoredRow};
+use super::row::{Row, StoredSeries};
 use super::vector::{BoxedVector, Table, Vector};
 use crate::error::Result;
-use crate::labels::Labels;
 use crate::syntax::{Aggregate, Aggregator, Span};
 
 /// An aggregation, with its input in groups.
@@ -70,9 +69,7 @@ impl<'q> Aggregation<'q> {
     fn reduce(&self, reducer: impl Reduce<'q>) -> Result<Table<'q>> {
         let (mut table, fold) =
             (Table::new(self.context), Reduction { aggregation: self, key: key_of(self.syntax), reducer });
-        fold_groups(self.context, &*self.input, self.steps, &self.members, &fold, |_, (labels, row)| {
-            table.push(labels, row)
-        })?;
+        fold_groups(self.context, &*self.input, self.steps, &self.members, &fold, |_, series| table.push(series))?;
         table.sort_by_labels();
         Ok(table)
     }
@@ -112,9 +109,10 @@ struct Reduction<'a, 'q, R> {
 impl<'q, R: Reduce<'q>> Fold<'q> for Reduction<'_, 'q, R> {
     /// With whether some series that has a sample is to lose its name.
     type State = (R::State, bool);
-    type Output = (Labels, StoredRow<'q>);
+    type Output = StoredSeries<'q>;
 
     const STEP_BYTES: usize = R::STEP_BYTES;
+    const GROWTH_BYTES: usize = R::GROWTH_BYTES;
 
     fn start(&self, steps: usize) -> Self::State {
         (self.reducer.start(steps), false)
@@ -151,7 +149,7 @@ impl<'q, R: Reduce<'q>> Fold<'q> for Reduction<'_, 'q, R> {
     ) -> Result<Self::Output> {
         let Aggregation { context, input, members, .. } = self.aggregation;
         self.reducer.finish(state, group, row, worker)?;
-        Ok((self.key.of(&input.labels(members.first_of(group))?).dropping_name(drops_name), context.store(row)?))
+        context.store_series(self.key.of(&input.labels(members.first_of(group))?).dropping_name(drops_name), row)
     }
 }
 

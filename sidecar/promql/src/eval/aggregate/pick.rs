@@ -6,7 +6,7 @@ use crate::eval::annotations::Note;
 use crate::eval::context::Worker;
 use crate::eval::fold::{Fold, fold_groups};
 use crate::eval::memory::Held;
-use crate::eval::row::{Row, Sample, StoredRow};
+use crate::eval::row::{Row, Sample, StoredSeries};
 use crate::eval::vector::{BoxedVector, Table, map_rows};
 use crate::labels::Labels;
 use crate::statistics::{max_or_nan, min_or_nan, nan_first};
@@ -14,6 +14,9 @@ use crate::syntax::Aggregator;
 use crate::syntax::Float;
 use std::cmp::Ordering;
 use std::collections::BinaryHeap;
+
+/// A heap has room for up to four times its entries, and they are copied once more at the end.
+const PLACE_BYTES: usize = 6 * size_of::<Candidate>();
 
 /// A sample that competes for a place. The worst is the greatest.
 struct Candidate {
@@ -56,8 +59,7 @@ impl Places {
         if winners.len() < places {
             let histogram_bytes =
                 if let Sample::Histogram(histogram) = &candidate.sample { histogram.bytes() } else { 0 };
-            // The heap may double, and its entries are copied once more at the end.
-            self.bytes += 5 * size_of::<Candidate>() + histogram_bytes;
+            self.bytes += PLACE_BYTES + histogram_bytes;
             winners.push(candidate);
         } else if let Some(mut worst) = winners.peek_mut().filter(|worst| candidate < **worst) {
             *worst = candidate;
@@ -75,9 +77,10 @@ struct FirstK<'a, 'q> {
 impl<'q> Fold<'q> for FirstK<'_, 'q> {
     type State = Places;
     /// In the order in which they first have a place, and then by that place.
-    type Output = Vec<(Labels, StoredRow<'q>)>;
+    type Output = Vec<StoredSeries<'q>>;
 
     const STEP_BYTES: usize = size_of::<BinaryHeap<Candidate>>() + size_of::<f64>();
+    const GROWTH_BYTES: usize = PLACE_BYTES;
 
     fn start(&self, steps: usize) -> Places {
         Places { winners: (0..steps).map(|_| BinaryHeap::new()).collect(), bars: vec![f64::NAN; steps], bytes: 0 }
@@ -123,7 +126,7 @@ impl<'q> Fold<'q> for FirstK<'_, 'q> {
             worker.count_work(row.steps())?;
             row.reset(row.steps());
             wins.iter().for_each(|(step, winner)| row.set(*step, Some(winner.sample.clone())));
-            Ok((self.aggregation.input.labels(wins[0].1.series as usize)?, worker.context.store(row)?))
+            worker.context.store_series(self.aggregation.input.labels(wins[0].1.series as usize)?, row)
         };
         series.into_iter().map(finish).collect()
     }
@@ -149,7 +152,7 @@ pub(super) fn first_k<'q>(aggregation: &Aggregation<'q>, k: &[f64]) -> Result<Ta
         return beyond(max, "overflows");
     }
     fold_groups(context, &**input, steps, members, &FirstK { aggregation, k }, |_, winners| {
-        winners.into_iter().try_for_each(|(labels, row)| table.push(labels, row))
+        winners.into_iter().try_for_each(|series| table.push(series))
     })?;
     Ok(table)
 }

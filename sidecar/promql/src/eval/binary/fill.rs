@@ -28,7 +28,7 @@ pub(super) fn filled<'q>(
                 let missing =
                     (0..steps).filter(|&step| presence[other].has(group, step) && !presence[own].has(group, step));
                 missing.for_each(|step| row.floats[step] = value);
-                table.push(key.of(&tables[other].labels(partner as usize)?), context.store(row)?)
+                table.push(context.store_series(key.of(&tables[other].labels(partner as usize)?), row)?)
             })?;
         }
         Result::<_>::Ok(table)

@@ -196,7 +196,8 @@ impl<'q> Join<'q> {
         for (labels, pairs) in (0..equals.count()).map(|labels| (labels as u32, equals.of(labels))) {
             for &pair in pairs {
                 let many = self.pairs[pair as usize].many as usize;
-                if if self.is_one_to_one() { side.partners(many, side) } else { pairs }.len() > 1 {
+                let possible_rivals = if self.is_one_to_one() { side.partners(many, side) } else { pairs };
+                if possible_rivals.len() > 1 {
                     rivals.push(((side.groups[many], if self.is_one_to_one() { 0 } else { labels }), pair), 0)?;
                 }
             }

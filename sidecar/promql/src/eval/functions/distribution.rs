@@ -10,7 +10,7 @@ use crate::eval::fold::{Fold, fold_groups};
 use crate::eval::grouping::Members;
 use crate::eval::memory::Held;
 use crate::eval::relabel::{Clash, distinct, drop_name};
-use crate::eval::row::{ABSENT, Row, StoredRow, is_present};
+use crate::eval::row::{ABSENT, Row, StoredRow, StoredSeries, is_present};
 use crate::eval::steps::Steps;
 use crate::eval::vector::{BoxedVector, Table};
 use crate::histogram::FloatHistogram;
@@ -44,7 +44,7 @@ struct Family<'q> {
     /// The floats of each series that has a bound.
     buckets: Vec<(f64, StoredRow<'q>)>,
     /// The histograms of each series that has some.
-    natives: Vec<(Labels, StoredRow<'q>)>,
+    natives: Vec<StoredSeries<'q>>,
 }
 
 struct Estimator<'a, 'q> {
@@ -58,7 +58,7 @@ impl<'q> Distribution<'q> {
         let members = Members::by(context, input.count(), |series| Ok(input.labels(series)?.with(BOUND_LABEL, "")))?;
         let (estimator, mut table) = (Estimator { distribution: &self, members: &members }, Table::new(context));
         fold_groups(context, input, self.steps.count, &members, &estimator, |_, results| {
-            results.into_iter().try_for_each(|(labels, row)| table.push(labels, row))
+            results.into_iter().try_for_each(|series| table.push(series))
         })?;
         drop_name(context, distinct(context, Box::new(table), Clash::AtOneStep)?, Clash::AtOneStep)
     }
@@ -76,10 +76,10 @@ impl<'q> Distribution<'q> {
         estimate: &Estimate<'_>,
         row: &Row,
         worker: &mut Worker<'q>,
-        out: &mut Vec<(Labels, StoredRow<'q>)>,
+        out: &mut Vec<StoredSeries<'q>>,
     ) -> Result<()> {
         let (Some(name), Estimate::Quantile(q)) = (self.quantile_label, estimate) else {
-            out.push((labels.clone(), worker.context.store(row)?));
+            out.push(worker.context.store_series(labels.clone(), row)?);
             return Ok(());
         };
         let mut first = 0;
@@ -88,9 +88,9 @@ impl<'q> Distribution<'q> {
             first = steps.end;
             let part = worker.with_row(row.steps(), |part, worker| {
                 part.floats[steps.clone()].copy_from_slice(&row.floats[steps]);
-                worker.context.store(part)
+                worker.context.store_series(labels.with(name, &label_value(run[0])), part)
             })?;
-            out.push((labels.with(name, &label_value(run[0])), part));
+            out.push(part);
         }
         Ok(())
     }
@@ -115,7 +115,7 @@ impl Estimate<'_> {
 
 impl<'q> Fold<'q> for Estimator<'_, 'q> {
     type State = Family<'q>;
-    type Output = Vec<(Labels, StoredRow<'q>)>;
+    type Output = Vec<StoredSeries<'q>>;
 
     const STEP_BYTES: usize = 0;
 
@@ -126,7 +126,7 @@ impl<'q> Fold<'q> for Estimator<'_, 'q> {
     fn add(&self, family: &mut Family<'q>, series: usize, row: &mut Row, worker: &mut Worker<'q>) -> Result<()> {
         let labels = self.distribution.input.labels(series)?;
         if row.is_mixed() {
-            family.natives.push((labels.clone(), worker.context.store(row)?));
+            family.natives.push(worker.context.store_series(labels.clone(), row)?);
             row.drop_histograms();
         }
         match labels.get(BOUND_LABEL).parse::<f64>() {

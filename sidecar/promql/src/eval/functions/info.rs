@@ -4,7 +4,7 @@ use crate::error::{Error, Result};
 use crate::eval::context::{Context, Worker};
 use crate::eval::grouping::Members;
 use crate::eval::relabel::{Clash, distinct};
-use crate::eval::row::{StoredRow, is_present};
+use crate::eval::row::{StoredSeries, is_present};
 use crate::eval::vector::{BoxedVector, Subset, Table, Vector};
 use crate::labels::{Digest, Labels, METRIC_NAME};
 use foldhash::{HashMap, HashSet};
@@ -111,7 +111,7 @@ pub(crate) fn info<'q>(
     let mut infos = Table::collect(context, &Subset::new(context, times, steps, |series| is_used[series])?, steps)?;
     infos.0.sort_unstable_by(|a, b| (a.0.metric_name(), &a.0).cmp(&(b.0.metric_name(), &b.0)));
     let mut groups = HashMap::default();
-    let group_of = |series: &(Labels, StoredRow<'_>)| {
+    let group_of = |series: &StoredSeries<'_>| {
         let next = groups.len() as u32;
         *groups.entry(target_of(&series.0)).or_insert(next)
     };
@@ -134,7 +134,7 @@ pub(crate) fn info<'q>(
             let Some(enriched) = enriched else { continue };
             worker.with_row(steps, |row, _: &mut Worker<'q>| {
                 own_steps.iter().for_each(|&step| row.set(step, samples.get(step)));
-                result.push(enriched, context.store(row)?)
+                result.push(context.store_series(enriched, row)?)
             })?;
         }
     }

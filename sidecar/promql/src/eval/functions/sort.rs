@@ -2,6 +2,7 @@
 
 use crate::eval::vector::Table;
 use crate::statistics::nan_first;
+use foldhash::HashSet;
 use std::cmp::Ordering;
 
 /// Orders a table of one step. NaN comes last in both directions.
@@ -11,6 +12,12 @@ pub(crate) fn by_value(table: &mut Table<'_>, is_descending: bool) {
 }
 
 pub(crate) fn by_labels(table: &mut Table<'_>, names: &[&str], is_descending: bool) {
+    // A name that comes again, or that no series has, decides nothing and would only make each comparison longer.
+    let mut unused = HashSet::from_iter(names.iter().copied());
+    let present = HashSet::from_iter(
+        table.0.iter().flat_map(|series| series.0.iter()).filter_map(|label| unused.get(label.0).copied()),
+    );
+    let names = Vec::from_iter(names.iter().filter(|&name| present.contains(name) && unused.remove(name)));
     table.0.sort_unstable_by(|(a, _), (b, _)| {
         let mut by_name = names.iter().map(|name| runs(a.get(name)).cmp(runs(b.get(name))));
         let order = by_name.find(|order| order.is_ne()).unwrap_or_else(|| a.cmp(b));

@@ -1,7 +1,7 @@
 //! The times of a query: what its durations come to, and which samples it can see.
 
 use crate::error::{Error, Result};
-use crate::eval::select::Take;
+use crate::eval::select::{LEAD_IN_MS, Take};
 use crate::eval::steps::{Steps, seconds};
 use crate::eval::window::Shape;
 use crate::options::{Options, Timing};
@@ -22,6 +22,8 @@ pub(crate) struct Clock {
     pub(super) step_ms: i64,
     pub(super) lookback_ms: i64,
     subquery_step_ms: i64,
+    /// How much earlier than it can see a selector may read.
+    lead_in_ms: i64,
     /// See [`Query::newest_samples`](crate::Query::newest_samples).
     pub(crate) keeps_sample_times: bool,
 }
@@ -45,6 +47,7 @@ impl Clock {
             step_ms,
             lookback_ms: options.lookback_ms,
             subquery_step_ms: options.subquery_step_ms.max(1),
+            lead_in_ms: if options.replica_labels.is_empty() { 0 } else { LEAD_IN_MS },
             keeps_sample_times: false,
         })
     }
@@ -162,7 +165,9 @@ impl Clock {
                 }
                 _ => None,
             };
-            all = seen.map_or(all, |seen| TimeRange::new(all.min_ms.min(seen.min_ms), all.max_ms.max(seen.max_ms)));
+            all = seen.map_or(all, |seen| {
+                TimeRange::new(all.min_ms.min(seen.min_ms.saturating_sub(self.lead_in_ms)), all.max_ms.max(seen.max_ms))
+            });
             pending.extend(expr.children().into_iter().map(|child| (child, steps)));
         }
         Ok(all)

@@ -1,7 +1,7 @@
 //! Turns each kind of node but a call into what computes it.
 
 use super::{Planner, Scope};
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::eval::aggregate::{Aggregation, count_values};
 use crate::eval::binary::{self, Operator};
 use crate::eval::functions::math::negated;
@@ -66,6 +66,10 @@ impl<'q> Planner<'q> {
                 values.iter_mut().for_each(|value| *value = negated(*value));
                 Ok(values)
             }
+            ExprKind::Binary(binary) if Operator::new(binary, false).is_trim() => Err(Error::execution(format_args!(
+                "operator \"{}\" not allowed for Scalar operations",
+                binary.op.symbol()
+            ))),
             ExprKind::Binary(binary) => {
                 let (mut left, right) = (self.scalar(&binary.left, scope)?, self.scalar(&binary.right, scope)?);
                 Operator::new(binary, false).on_floats(&mut left, &right);

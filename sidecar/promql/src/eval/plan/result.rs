@@ -9,7 +9,7 @@ use crate::eval::memory::Held;
 use crate::eval::parallel::for_each;
 use crate::eval::relabel::relabel;
 use crate::eval::row::{Sample, is_present};
-use crate::eval::select::{Selected, Take};
+use crate::eval::select::{Need, Selected, Take};
 use crate::eval::vector::{BoxedVector, Table};
 use crate::eval::window::{Origin, Ranges, with_edges};
 use crate::labels::Labels;
@@ -107,14 +107,14 @@ impl<'q> Planner<'q> {
 
     fn newest_samples(&self, expr: &Expr, scope: Scope) -> Result<Vec<Series>> {
         let ExprKind::Selector(selector) = &expr.kind else { unreachable!("the query has checked it") };
-        let seen = scope.steps.covered(Take::Value.reach(self.clock.lookback_ms));
-        let selected = Selected::new(self.context, &selector.matchers, seen, scope.read_options(false))?;
+        let reach = Take::Value.reach(self.clock.lookback_ms);
+        let selected =
+            Selected::new(self.context, &selector.matchers, scope.steps.covered(reach), scope.read_options(false))?;
         self.collect(
             selected.count(),
             |series| selected.labels(series),
             |series, out, worker| {
-                worker.with_samples(|samples, worker| {
-                    selected.read_last(series, seen, samples, worker)?;
+                selected.read(series, (scope.steps, reach, Need::Latest), worker, |_, samples, _| {
                     let newest = samples.view().readings_backwards().next().filter(|newest| !newest.is_stale());
                     match newest.map(|newest| (newest.time_ms(), newest.sample)) {
                         None => return Ok(()),

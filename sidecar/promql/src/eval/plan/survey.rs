@@ -39,7 +39,8 @@ impl Pinned {
 
     fn visit(&mut self, expr: &Expr) -> bool {
         let children = expr.children();
-        let are_children_pinned = children.iter().fold(true, |all, child| self.visit(child) && all);
+        // Each child is visited, whatever the others are.
+        let are_children_pinned = children.iter().filter(|child| !self.visit(child)).count() == 0;
         let is_pinned = match &expr.kind {
             ExprKind::Number(_) | ExprKind::String(_) => return true,
             ExprKind::Selector(selector) => selector.shift.at.is_some(),

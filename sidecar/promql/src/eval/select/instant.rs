@@ -1,6 +1,6 @@
 //! A selector without a range: at each step, the latest sample of each series.
 
-use super::Selected;
+use super::{Need, Selected};
 use crate::error::{Error, Result};
 use crate::eval::annotations::{Note, Notes};
 use crate::eval::context::Worker;
@@ -111,28 +111,22 @@ impl Vector for Instant<'_> {
 
     fn evaluate(&self, series: usize, row: &mut Row, worker: &mut Worker<'_>) -> Result<()> {
         let (reach, mut notes) = (self.take.reach(worker.context.options.lookback_ms), Notes::default());
-        worker.with_samples(|samples, worker| {
-            self.selected.runs(series, self.steps, reach).try_for_each(|run| {
-                let steps = self.steps.part(run.clone());
-                if steps.count == 1 && self.take != Take::Smoothed {
-                    self.selected.read_last(series, steps.covered(reach), samples, worker)?;
-                } else {
-                    self.selected.read(series, steps.covered(reach), samples, worker)?;
-                }
-                if self.take == Take::InfoTimestamp && !samples.histograms.values.is_empty() {
-                    let labels = self.labels(series)?;
-                    return Err(Error::execution(format_args!(
-                        "this should be an info metric, with float samples: {labels}"
-                    )));
-                }
-                if self.take == Take::Smoothed {
-                    // Each step makes a histogram of its own.
-                    let largest = samples.histograms.values.iter().map(|histogram| histogram.bytes()).max();
-                    worker.cover_samples(largest.unwrap_or(0).saturating_mul(steps.count))?;
-                }
-                self.fill(samples, steps, run.start, reach, row, &mut notes);
-                worker.cover_row(row)
-            })
+        let need = if self.take == Take::Smoothed { Need::All } else { Need::Latest };
+        self.selected.read(series, (self.steps, reach, need), worker, |run, samples, worker| {
+            let steps = self.steps.part(run.clone());
+            if self.take == Take::InfoTimestamp && !samples.histograms.values.is_empty() {
+                let labels = self.labels(series)?;
+                return Err(Error::execution(format_args!(
+                    "this should be an info metric, with float samples: {labels}"
+                )));
+            }
+            if self.take == Take::Smoothed {
+                // Each step makes a histogram of its own.
+                let largest = samples.histograms.values.iter().map(|histogram| histogram.bytes()).max();
+                worker.cover_samples(largest.unwrap_or(0).saturating_mul(steps.count))?;
+            }
+            self.fill(samples, steps, run.start, reach, row, &mut notes);
+            worker.cover_row(row)
         })?;
         worker.count_queryable(row.present_floats().count() + row.histograms().count(), self.weight);
         worker.note_on(notes, self.span, || self.selected.metric_name(series))

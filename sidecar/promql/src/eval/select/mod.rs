@@ -1,14 +1,16 @@
 //! Reads the series that a selector matches.
 
+mod handover;
 mod instant;
 mod replicas;
 
 pub(crate) use instant::{Instant, Take};
+pub(crate) use replicas::LEAD_IN_MS;
 
 use super::context::{Context, Worker};
 use super::grouping::Members;
 use super::parallel::for_each;
-use super::samples::Samples;
+use super::samples::{Reading, Samples};
 use super::steps::{Reach, Steps};
 use crate::error::Result;
 use crate::histogram::FloatHistogram;
@@ -34,6 +36,13 @@ pub(crate) struct ReadOptions {
     pub(crate) skips_buckets: bool,
 }
 
+/// Which of the samples that a step sees it needs.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Need {
+    Latest,
+    All,
+}
+
 /// The series of a selector, with the copies of each as one.
 pub(crate) struct Selected<'q> {
     selection: Box<dyn Selection + 'q>,
@@ -54,11 +63,15 @@ impl<'q> Selected<'q> {
         options: ReadOptions,
     ) -> Result<Self> {
         let storage = context.storage;
-        let selection = storage.select(matchers, range, options.order)?;
+        let stored_labels = || context.replica_labels.iter().copied().filter(|name| storage.may_have_label(name));
+        let selection = storage.select(
+            matchers,
+            if stored_labels().next().is_some() { with_lead_in(range) } else { range },
+            options.order,
+        )?;
         let is_name = |matcher: &&Matcher| matcher.name() == METRIC_NAME && matcher.kind() == MatchKind::Equal;
         let name = matchers.iter().find(is_name).map(|matcher| matcher.value().to_owned());
-        let replica_labels =
-            Vec::from_iter(context.replica_labels.iter().copied().filter(|name| storage.may_have_label(name)));
+        let replica_labels = Vec::from_iter(stored_labels());
         let copies = (!replica_labels.is_empty()).then(|| {
             Members::by(context, selection.count(), |series| {
                 Ok(replicas::shared_labels(selection.labels(series)?, &replica_labels))
@@ -99,59 +112,53 @@ impl<'q> Selected<'q> {
         self.name.clone().map_or_else(|| Ok(self.labels(series)?.metric_name().to_owned()), Ok)
     }
 
-    /// The position of a series in the selection, if it has just one copy.
-    fn only_copy(&self, series: usize) -> Option<usize> {
-        match self.copies.as_ref().map(|copies| copies.of(series)) {
-            None => Some(series),
-            Some(&[only]) => Some(only as usize),
-            Some(_) => None,
-        }
-    }
-
-    /// Cuts the steps into runs whose samples are read at once.
-    pub(crate) fn runs(&self, series: usize, steps: Steps, reach: Reach) -> impl Iterator<Item = Range<usize>> + use<> {
-        let reach_ms = reach.back_ms.saturating_add(reach.ahead_ms);
-        let length = match steps.step_ms {
-            // Which copy is followed must not change for no reason.
-            _ if self.only_copy(series).is_none() => steps.count,
-            0 => steps.count,
-            step_ms if step_ms - reach_ms >= SKIPPED_GAP_MS => 1,
-            step_ms => (READ_SPAN_MS.max(reach_ms.saturating_mul(8)) / step_ms) as usize + 1,
+    /// The positions of the copies of a series, in order of their labels.
+    fn copies_of(&self, series: usize) -> Result<Vec<usize>> {
+        let positions = match self.copies.as_ref().map(|copies| copies.of(series)) {
+            None => return Ok(vec![series]),
+            Some(&[only]) => return Ok(vec![only as usize]),
+            Some(several) => several.iter().map(|&copy| copy as usize),
         };
-        (0..steps.count).step_by(length.max(1)).map(move |start| start..steps.count.min(start.saturating_add(length)))
+        let replica = |labels: Labels| labels.filtered(|name| self.replica_labels.contains(&name));
+        let mut labelled =
+            positions.map(|copy| Ok((replica(self.selection.labels(copy)?), copy))).collect::<Result<Vec<_>>>()?;
+        labelled.sort_unstable();
+        Ok(labelled.into_iter().map(|(_, copy)| copy).collect())
     }
 
-    /// Replaces `out` by the samples of a series in `range`, with its stale markers.
-    pub(crate) fn read(
+    /// Gives `visit` one run of steps after another, with the samples that they see. Stale markers are among them.
+    pub(crate) fn read<'w>(
         &self,
         series: usize,
-        range: TimeRange,
-        out: &mut Samples,
-        worker: &mut Worker<'_>,
+        (steps, reach, need): (Steps, Reach, Need),
+        worker: &mut Worker<'w>,
+        mut visit: impl FnMut(Range<usize>, &mut Samples, &mut Worker<'w>) -> Result<()>,
     ) -> Result<()> {
-        match self.only_copy(series) {
-            Some(only) => self.read_copy(only, range, out, worker)?,
-            None => self.read_copies(series, range, out, worker)?,
-        }
-        if self.options.skips_buckets {
-            drop_buckets(out);
-        }
-        Ok(())
-    }
-
-    /// Like [`Self::read`], where only the last sample is needed.
-    pub(crate) fn read_last(
-        &self,
-        series: usize,
-        range: TimeRange,
-        out: &mut Samples,
-        worker: &mut Worker<'_>,
-    ) -> Result<()> {
-        let Some(only) = self.only_copy(series).filter(|_| !self.options.skips_buckets) else {
-            return self.read(series, range, out, worker);
-        };
-        self.selection.last_sample(only, range, &mut worker.scratch, &mut worker.columns)?;
-        receive(out, worker)
+        let (copies, mut followed) = (self.copies_of(series)?, 0);
+        // A subquery compares the counter at different steps, so one offset must hold for them all.
+        let is_one_run = copies.len() > 1 && need == Need::Latest && self.options.is_counter;
+        let length = if is_one_run { steps.count } else { run_length(steps, reach) };
+        worker.with_samples(|out, worker| {
+            for run in (0..steps.count)
+                .step_by(length.max(1))
+                .map(|start| start..steps.count.min(start.saturating_add(length)))
+            {
+                let range = steps.part(run.clone()).covered(reach);
+                match copies[..] {
+                    [only] if need == Need::Latest && run.len() == 1 && !self.options.skips_buckets => {
+                        self.selection.last_sample(only, range, &mut worker.scratch, &mut worker.columns)?;
+                        receive(out, worker)?;
+                    }
+                    [only] => self.read_copy(only, range, out, worker)?,
+                    _ => self.read_copies(&copies, &mut followed, range, out, worker)?,
+                }
+                if self.options.skips_buckets {
+                    drop_buckets(out);
+                }
+                visit(run, out, worker)?;
+            }
+            Ok(())
+        })
     }
 
     fn read_copy(&self, copy: usize, range: TimeRange, out: &mut Samples, worker: &mut Worker<'_>) -> Result<()> {
@@ -159,21 +166,43 @@ impl<'q> Selected<'q> {
         receive(out, worker)
     }
 
-    fn read_copies(&self, series: usize, range: TimeRange, out: &mut Samples, worker: &mut Worker<'_>) -> Result<()> {
-        let positions = self.copies.iter().flat_map(|copies| copies.of(series)).map(|&copy| copy as usize);
-        let mut labelled =
-            positions.map(|copy| Ok((self.selection.labels(copy)?, copy))).collect::<Result<Vec<_>>>()?;
-        labelled.sort_unstable();
-        let mut copies = worker.context.list();
-        for (_, copy) in labelled {
-            self.read_copy(copy, range, out, worker)?;
-            let readings = replicas::readings(out);
-            let bytes = size_of_val(&readings[..]) + out.bytes();
-            copies.push(readings, bytes)?;
+    fn read_copies(
+        &self,
+        copies: &[usize],
+        followed: &mut usize,
+        range: TimeRange,
+        out: &mut Samples,
+        worker: &mut Worker<'_>,
+    ) -> Result<()> {
+        let mut replicas = worker.context.list();
+        for &copy in copies {
+            self.read_copy(copy, with_lead_in(range), out, worker)?;
+            // The merged series may take as much again.
+            replicas.charge.add(out.view().len() * size_of::<Reading>() + 2 * out.bytes())?;
+            replicas.push(replicas::Replica::new(out), 0)?;
         }
         out.clear();
-        replicas::follow(&copies, self.options.is_counter, |reading| out.push(reading));
+        replicas::follow(&replicas, self.options.is_counter, followed, |reading, work| {
+            if range.contains(reading.time_ms()) {
+                out.push(reading);
+            }
+            worker.count_work(work)
+        })?;
         worker.cover_samples(out.bytes())
+    }
+}
+
+fn with_lead_in(range: TimeRange) -> TimeRange {
+    TimeRange::new(range.min_ms.saturating_sub(LEAD_IN_MS), range.max_ms)
+}
+
+/// For how many steps the samples are read at once.
+fn run_length(steps: Steps, reach: Reach) -> usize {
+    let reach_ms = reach.back_ms.saturating_add(reach.ahead_ms);
+    match steps.step_ms {
+        0 => steps.count,
+        step_ms if step_ms - reach_ms >= SKIPPED_GAP_MS => 1,
+        step_ms => (READ_SPAN_MS.max(reach_ms.saturating_mul(8)) / step_ms) as usize + 1,
     }
 }
 

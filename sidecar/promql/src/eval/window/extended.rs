@@ -118,7 +118,7 @@ fn histogram_increase(bracket: &Bracket<'_>, is_counter: bool, notes: &mut Notes
     notes.add_if(is_counter && all.iter().any(|histogram| histogram.is_gauge()), Note::NotCounter);
     let edges = (bracket.at_start(is_counter, notes)?, bracket.at_end(is_counter, notes)?);
     let (start, end) = (as_histogram(&edges.0)?, as_histogram(&edges.1)?);
-    notes.add_if(!is_counter && !(start.is_gauge() && end.is_gauge()), Note::NotGauge);
+    notes.add_if(!is_counter && (!start.is_gauge() || !end.is_gauge()), Note::NotGauge);
     let difference = notes.checked(Operation::Subtraction, end.clone().minus(start))?;
     if !is_counter || all.len() < 2 {
         return Some(difference);

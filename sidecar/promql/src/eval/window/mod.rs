@@ -126,6 +126,7 @@ impl Windowed<'_> {
                         return Ok(seen);
                     }
                 }
+                SumOverTime | AvgOverTime if !sliding::can_sum(floats.values) => {}
                 MaxOverTime | MinOverTime | SumOverTime | AvgOverTime if sliding::pays(ends, shape.range_ms) => {
                     return Ok(sliding::of_all_windows(self.function, floats, ends, shape.range_ms, out));
                 }

@@ -9,7 +9,7 @@ use crate::statistics::{self, Sum, WideSum, max_of_numbers, min_of_numbers};
 use crate::syntax::WindowFunction;
 
 /// The sum or the mean of some floats.
-pub(super) fn float_total(values: &[f64], is_mean: bool) -> f64 {
+fn float_total(values: &[f64], is_mean: bool) -> f64 {
     let count = if is_mean { values.len() as f64 } else { 1.0 };
     let total = Sum::from_iter(values.iter().copied()).divided_by(count);
     if total.is_finite() || !is_mean {

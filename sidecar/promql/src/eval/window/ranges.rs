@@ -4,7 +4,7 @@ use crate::error::Result;
 use crate::eval::context::Worker;
 use crate::eval::row::Sample;
 use crate::eval::samples::{Reading, Samples, Stamp};
-use crate::eval::select::Selected;
+use crate::eval::select::{Need, Selected};
 use crate::eval::steps::{Reach, Steps};
 use crate::eval::vector::BoxedVector;
 use crate::histogram::FloatHistogram;
@@ -80,13 +80,14 @@ impl Ranges<'_> {
         mut visit: impl FnMut(Range<usize>, &Samples, &mut Worker<'w>) -> Result<()>,
     ) -> Result<()> {
         let reach = self.shape.reach(worker.context.options.lookback_ms);
-        worker.with_samples(|samples, worker| match &self.origin {
-            Origin::Selector(selected) => selected.runs(series, self.ends, reach).try_for_each(|run| {
-                selected.read(series, self.ends.part(run.clone()).covered(reach), samples, worker)?;
-                samples.drop_stale_markers();
-                visit(run, samples, worker)
-            }),
-            Origin::Subquery(inner, steps) => {
+        match &self.origin {
+            Origin::Selector(selected) => {
+                selected.read(series, (self.ends, reach, Need::All), worker, |run, samples, worker| {
+                    samples.drop_stale_markers();
+                    visit(run, samples, worker)
+                })
+            }
+            Origin::Subquery(inner, steps) => worker.with_samples(|samples, worker| {
                 inner.with_series(series, steps.count, worker, |row, worker| {
                     worker.cover_samples(Samples::BYTES_PER_SAMPLE * steps.count + row.histogram_bytes())?;
                     for (step, time_ms) in steps.times().enumerate() {
@@ -97,8 +98,8 @@ impl Ranges<'_> {
                     Ok(())
                 })?;
                 visit(0..self.ends.count, samples, worker)
-            }
-        })
+            }),
+        }
     }
 }
 

@@ -3,7 +3,6 @@
 //! A window is cut in two at a pivot. For each sample before the pivot, the result from it up to the pivot is kept. The
 //! result after the pivot grows as samples enter. Once the window's start passes the pivot, its end becomes the next.
 
-use super::over_time::float_total;
 use crate::eval::samples::Stretch;
 use crate::eval::steps::{Reach, Slider, Steps};
 use crate::statistics::{Sum, max_of_numbers, min_of_numbers};
@@ -12,6 +11,11 @@ use crate::syntax::WindowFunction;
 /// Whether windows overlap so much that this way is the quicker one.
 pub(super) fn pays(ends: Steps, range_ms: i64) -> bool {
     ends.count > 3 && range_ms / 3 > ends.step_ms
+}
+
+/// Whether no sum of these can overflow. If one can, its result depends on the order of its terms.
+pub(super) fn can_sum(values: &[f64]) -> bool {
+    !values.iter().fold(false, |any, value| any | (value.abs() > 1e290))
 }
 
 /// Writes the result of each window of floats to `out`, and returns how many samples the windows hold.
@@ -36,13 +40,12 @@ pub(super) fn of_all_windows(
         }
         _ => {
             let is_mean = function == WindowFunction::AvgOverTime;
-            let finish =
-                |sum: Sum, values: &[f64]| match sum.divided_by(if is_mean { values.len() as f64 } else { 1.0 }) {
-                    total if total.is_finite() || values.iter().any(|value| value.is_nan()) => total,
-                    // Whether a sum overflows depends on the order of its terms.
-                    _ => float_total(values, is_mean),
-                };
-            windows.slide(Sum::default(), Sum::plus, finish, out)
+            windows.slide(
+                Sum::default(),
+                Sum::plus,
+                |sum, count| sum.divided_by(if is_mean { count as f64 } else { 1.0 }),
+                out,
+            )
         }
     }
 }
@@ -59,7 +62,7 @@ impl Windows<'_> {
         &self,
         nothing: T,
         join: impl Fn(T, T) -> T,
-        finish: impl Fn(T, &[f64]) -> f64,
+        finish: impl Fn(T, usize) -> f64,
         out: &mut [f64],
     ) -> usize {
         let Stretch { times_ms, values, .. } = self.floats;
@@ -85,7 +88,7 @@ impl Windows<'_> {
             from_pivot =
                 values[entered..window.end].iter().fold(from_pivot, |earlier, &value| join(earlier, value.into()));
             entered = window.end;
-            *out = finish(join(to_pivot[pivot - 1 - window.start], from_pivot), &values[window]);
+            *out = finish(join(to_pivot[pivot - 1 - window.start], from_pivot), window.len());
         }
         seen
     }
