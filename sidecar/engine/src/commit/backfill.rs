@@ -12,16 +12,16 @@ use crate::window::{IN_ORDER_LAG_MS, WINDOW_MS};
 const PATIENCE_MS: u64 = 2 * 60_000;
 
 /// Whether a push has samples of a window that has ended.
-fn is_backfill(store: &Store, contents: &Contents) -> bool {
-    let ended_ms = store.clock.now_ms().saturating_sub(WINDOW_MS + IN_ORDER_LAG_MS);
+fn is_backfill(contents: &Contents, now_ms: i64) -> bool {
+    let ended_ms = now_ms.saturating_sub(WINDOW_MS + IN_ORDER_LAG_MS);
     contents.samples.samples().iter().any(|sample| sample.time_ms < ended_ms)
 }
 
 /// Whether a push should be sent again once the head's many windows are flushed.
 #[inline]
 pub(super) fn should_wait(store: &Store, contents: &Contents, budget: MemoryBudget) -> bool {
-    let windows = store.head.data.read().window_count();
-    windows > budget.max_windows() && is_backfill(store, contents)
+    // Current pushes take no lock here: neither that of the steady clock, nor the one that the running commit holds.
+    is_backfill(contents, store.clock.wall_ms()) && store.head.data.read().window_count() > budget.max_windows()
 }
 
 #[derive(Debug, Default)]
@@ -34,7 +34,7 @@ impl BackfillPace {
     /// Whether the push brings new series, and samples of a window that has ended.
     #[inline]
     pub(super) fn applies_to(store: &Store, contents: &Contents) -> bool {
-        !contents.unknown.is_empty() && is_backfill(store, contents) && {
+        !contents.unknown.is_empty() && is_backfill(contents, store.clock.now_ms()) && {
             // An earlier push may have created the series since this one was prepared.
             let (index, mut pairs) = (store.head.index.read(), Vec::new());
             contents.unknown.iter().any(|labels| index.find_by_text(labels, &mut pairs).is_none())
