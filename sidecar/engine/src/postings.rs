@@ -16,6 +16,17 @@ pub(crate) trait PostingsIndex {
     /// Adds the series whose label `name` is `value`.
     fn add_value(&mut self, name: &str, value: &str, into: &mut RoaringBitmap) -> Result<(), Damage>;
 
+    /// Keeps only the series whose label `name` is `value`.
+    fn retain_value(&mut self, name: &str, value: &str, series: &mut RoaringBitmap) -> Result<(), Damage> {
+        let mut listed = RoaringBitmap::new();
+        self.add_value(name, value, &mut listed).map(|()| *series &= listed)
+    }
+
+    /// About how much work [`Self::add_value`] is, where that differs much between values.
+    fn cost(&self, _name: &str, _value: &str) -> u64 {
+        0
+    }
+
     /// Adds the series that have the label `name` with a value that `keep` accepts. It accepts only values that start
     /// with `prefix`.
     fn add_matching(
@@ -69,10 +80,10 @@ impl<'a> Step<'a> {
         Self { name, accepts_absent: matcher.matches(absent), exceptions }
     }
 
-    /// Steps that narrow come before those that subtract, and among them look-ups before scans.
-    fn order(&self) -> (bool, u8, usize) {
+    /// Steps that narrow come before those that subtract, and among them look-ups before scans, the cheapest first.
+    fn order(&self, index: &dyn PostingsIndex) -> (bool, u8, u64) {
         let (effort, lookups) = match self.exceptions {
-            Exceptions::Listed(values) => (0, values.len()),
+            Exceptions::Listed(values) => (0, values.iter().map(|value| 1 + index.cost(self.name, value)).sum()),
             Exceptions::Matching(pattern) if !pattern.prefix().is_empty() => (1, 0),
             Exceptions::Matching(pattern) if !pattern.matches_every_value() => (2, 0),
             Exceptions::Matching(_) | Exceptions::NotMatching(_) => (3, 0),
@@ -105,7 +116,9 @@ fn intersect(
     external: &LabelSet,
 ) -> Result<RoaringBitmap, Damage> {
     let mut steps: Vec<Step<'_>> = matchers.iter().map(|matcher| Step::new(matcher, external)).collect();
-    steps.sort_by_key(Step::order);
+    if steps.len() > 1 {
+        steps.sort_by_cached_key(|step| step.order(index));
+    }
     let mut steps = steps.iter().peekable();
     let mut series = match steps.next_if(|step| !step.accepts_absent) {
         Some(first) => first.exceptional_series(index)?,
@@ -115,8 +128,11 @@ fn intersect(
         if series.is_empty() {
             break;
         }
-        let exceptions = step.exceptional_series(index)?;
-        if step.accepts_absent { series -= exceptions } else { series &= exceptions }
+        match step.exceptions {
+            _ if step.accepts_absent => series -= step.exceptional_series(index)?,
+            Exceptions::Listed([value]) if !value.is_empty() => index.retain_value(step.name, value, &mut series)?,
+            _ => series &= step.exceptional_series(index)?,
+        }
     }
     Ok(series)
 }

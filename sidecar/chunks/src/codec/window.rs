@@ -22,13 +22,8 @@ impl BitWindow {
     }
 
     #[inline(always)]
-    pub fn width(self) -> u32 {
-        64 - u32::from(self.leading) - self.trailing()
-    }
-
-    #[inline(always)]
-    pub fn trailing(self) -> u32 {
-        self.trailing.into()
+    fn width(self) -> u32 {
+        64 - u32::from(self.leading) - u32::from(self.trailing)
     }
 
     /// Writes a `change` that is not zero: after `kept` if it fits the window, else after `moved` and a new window.
@@ -69,10 +64,13 @@ impl BitWindow {
     /// Reads the change that [`put`](Self::put) wrote.
     #[inline(always)]
     pub fn take(&mut self, reader: &mut BitReader<'_>) -> Result<u64, ChunkFault> {
-        match reader.take_ones(2) {
-            0 => Ok(0),
-            ones => self.take_change(reader, ones == 2),
+        let word = reader.peek();
+        if word >> 63 == 0 {
+            reader.skip(1);
+            return Ok(0);
         }
+        reader.skip(2);
+        self.take_change(reader, word >> 62 == 0b11)
     }
 
     /// Reads a zero bit and then what [`take`](Self::take) would, with one look at the stream. That covers a sample that

@@ -191,7 +191,13 @@ impl Decoder {
 }
 
 #[inline(always)]
-fn take_time(reader: &mut BitReader<'_>) -> i64 {
+pub(super) fn take_time(reader: &mut BitReader<'_>) -> i64 {
+    // A late scrape has the shortest code, which one look at the stream covers.
+    let word = reader.peek();
+    if word >> 62 == 0b10 {
+        reader.skip(2 + TIME_WIDTHS[0]);
+        return widen(word << 2 >> (64 - TIME_WIDTHS[0]), TIME_WIDTHS[0]);
+    }
     reader.take_ones(4).checked_sub(1).map_or(0, |class| {
         let width = TIME_WIDTHS[class as usize];
         widen(reader.take(width), width)

@@ -112,10 +112,13 @@ impl Index {
 
     /// The ids of the series that have a pair.
     pub(super) fn list(&self, pair: Pair<'_>) -> Result<impl ExactSizeIterator<Item = u32> + Clone + use<'_>, Damage> {
+        Ok(self.stored_list(pair)?.iter().map(|id| u32::from_be_bytes(*id)))
+    }
+
+    /// They are big-endian, and rise.
+    fn stored_list(&self, pair: Pair<'_>) -> Result<&[[u8; 4]], Damage> {
         match self.file.section(pair.list_offset)?.as_chunks() {
-            ([count, ids @ ..], []) if u32::from_be_bytes(*count) as usize == ids.len() => {
-                Ok(ids.iter().map(|id| u32::from_be_bytes(*id)))
-            }
+            ([count, ids @ ..], []) if u32::from_be_bytes(*count) as usize == ids.len() => Ok(ids),
             _ => Err(self.file.damage(pair.list_offset, "a postings list differs from its stated length")),
         }
     }
@@ -156,6 +159,28 @@ impl<F: FnMut(usize) -> bool> PostingsIndex for Postings<'_, F> {
 
     fn add_value(&mut self, name: &str, value: &str, into: &mut RoaringBitmap) -> Result<(), Damage> {
         self.index.pairs()?.get(name, value).map_or(Ok(()), |pair| self.add(pair, into))
+    }
+
+    /// A few series are looked up in a long list, which is then never decoded.
+    fn retain_value(&mut self, name: &str, value: &str, series: &mut RoaringBitmap) -> Result<(), Damage> {
+        let pair = self.index.pairs()?.get(name, value);
+        let mut rest = pair.map(|pair| self.index.stored_list(pair)).transpose()?.unwrap_or_default();
+        let is_listed = |id: &u32| {
+            let (is_before, mut reach) = (|own: &[u8; 4]| u32::from_be_bytes(*own) < *id, 1);
+            while rest.get(reach).is_some_and(is_before) {
+                reach *= 2;
+            }
+            rest = &rest[rest[..reach.min(rest.len())].partition_point(is_before)..];
+            rest.first() == Some(&id.to_be_bytes())
+        };
+        *series = RoaringBitmap::from_iter(series.iter().filter(is_listed));
+        Ok(())
+    }
+
+    /// The length that a list states. It is not checked, since it only decides an order.
+    fn cost(&self, name: &str, value: &str) -> u64 {
+        let pair = self.index.pairs().ok().and_then(|pairs| pairs.get(name, value));
+        pair.and_then(|pair| self.index.file.at(pair.list_offset).u32()).map_or(0, u64::from)
     }
 
     fn add_matching(

@@ -156,9 +156,11 @@ fn the_matches_in_a_block_count_while_they_are_found() {
     let one = ("n", MatchKind::Equal, "7");
     let query = |matchers: &[_]| Query::new(vec![selector(matchers)], TimeRange::ALL);
     assert_eq!(rig.names(query(&[one])).len(), 1);
+    // One series is looked up in a long list where that lies. A pattern has to collect its lists.
+    assert_eq!(rig.names(query(&[("l0", MatchKind::Equal, &long), one])).len(), 1);
     let broad = rig
         .engine
-        .select(query(&[one, ("l0", MatchKind::Equal, &long)]), &Default::default())
+        .select(query(&[one, ("l0", MatchKind::Regex, "x.+")]), &Default::default())
         .next(&mut ReadScratch::default())
         .map(drop);
     assert!(matches!(broad, Err(StorageError::ReadTooLarge { .. })), "{broad:?}");
