@@ -46,6 +46,7 @@ bench:
 lint: definition
 	cargo fmt --all --check
 	cargo clippy --locked --workspace --all-targets $(ALL_PROGRAMS) -- -D warnings
+	cargo check --locked --workspace --all-targets $(ALL_PROGRAMS)
 	.ci/tool helm lint --strict $(CHART)
 	.ci/tool helm lint --strict $(CHART) --values e2e/kubernetes/every-option.yaml
 	.ci/tool shellcheck $(SCRIPTS)
