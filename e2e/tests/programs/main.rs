@@ -4,6 +4,7 @@ mod blocks;
 mod bucket;
 mod demo;
 mod differential;
+mod federation;
 mod fixtures;
 mod late_samples;
 mod layers;

@@ -49,7 +49,7 @@ fn under_pressure_new_series_are_put_off_and_then_refused_and_known_ones_flow() 
     for (step, used_bytes, pressure, level) in [(1, 192 * MIB, "High", 1.0), (2, 218 * MIB, "Critical", 2.0)] {
         server.store.memory.advance(Duration::from_secs(59));
         server.store.observe_memory(used_bytes);
-        server.push("new", &[(at(0), 1.0)]).expect_retry("no new series for the moment");
+        server.push("new", &[(at(0), 1.0)]).expect_retry("no new series or backfill for the moment");
         server.push("known", &[(at(step), 1.0)]).expect(204);
         let expected = json!({
             "limitBytes": 256 * MIB,

@@ -152,7 +152,7 @@ fn features_lookback_and_replica_labels_are_live() {
     let server = Setup::default().spec("{}").start();
     let copy = |replica| TimeSeries::floats(&[("__name__", "m"), ("prometheus_replica", replica)], [(at(0), 1.0)]);
     server.call(&Request::push(["a", "b"].map(copy))).expect(204);
-    let value = |text, seconds| server.call(&instant(text, seconds, &[])).data()["result"][0]["value"][1].take();
+    let value = |text, seconds| server.call(&instant(text, seconds, &[])).data()["result"][0]["value"][1].clone();
     let flags = || {
         let all = server.get("/api/v1/features").data();
         [
