@@ -30,6 +30,24 @@ pub enum Value {
     Matrix(Vec<Series>),
 }
 
+impl Answer {
+    /// The memory that the result takes, which is often far less than the evaluation took.
+    pub fn bytes(&self) -> usize {
+        let of_series = |Series { labels, floats, histograms }: &Series| {
+            let points = (floats.capacity() + histograms.capacity()) * size_of::<Point<f64>>();
+            labels.bytes() + points + histograms.iter().map(|point| point.value.bytes()).sum::<usize>()
+        };
+        let bytes = match &self.value {
+            Value::Scalar(_) | Value::String(_) => 0,
+            Value::Vector(all) | Value::Matrix(all) => {
+                all.capacity() * size_of::<Series>() + all.iter().map(of_series).sum::<usize>()
+            }
+        };
+        // That counts a histogram once for each step that shares it.
+        bytes.min(self.stats.peak_bytes)
+    }
+}
+
 /// A value at a time.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub struct Point<T> {

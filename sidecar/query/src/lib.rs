@@ -54,7 +54,12 @@ impl Source<'_> {
     pub fn evaluate(self, query: &Query) -> Result<Outcome, QueryError> {
         let storage = EngineStorage::new(self, query.time_range())?;
         match query.evaluate(&storage) {
-            Ok(answer) => Ok(Outcome { answer, memory: storage.into_memory() }),
+            Ok(answer) => {
+                // The answer may wait long for its client.
+                let mut memory = storage.into_memory();
+                memory.resize(answer.bytes())?;
+                Ok(Outcome { answer, memory })
+            }
             Err(tenantstore_promql::Error::Storage(error)) => {
                 Err(*error.downcast().expect("the storage fails only with this type"))
             }

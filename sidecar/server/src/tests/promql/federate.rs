@@ -60,6 +60,14 @@ fn a_pair_comes_as_one_series_unless_the_selector_names_its_label() {
 }
 
 #[test]
+fn many_selectors_take_only_the_memory_of_what_they_find() {
+    let server = Setup::small().start();
+    server.push("m", &[(at(1190), 1.0)]).expect(204);
+    let scrape = server.call(&Request::form("/federate", &[("match[]", "m"); 2000])).expect(200);
+    assert_eq!(scrape.text().lines().count(), 2);
+}
+
+#[test]
 fn an_unusual_name_is_escaped_unless_the_scraper_allows_it() {
     let server = federating();
     server.call(&Request::push([TimeSeries::floats(&[("__name__", "a.b"), ("c.d", "é")], [(at(0), 1.0)])])).expect(204);
