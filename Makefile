@@ -7,7 +7,7 @@ REFERENCE := docs/resource.md
 SCRIPTS := .ci/run .ci/tool e2e/cluster e2e/demo e2e/peers e2e/run fuzz/instrument fuzz/run
 ALL_PROGRAMS := --features tenantstore-cluster-tests/cluster,tenantstore-fuzz/libfuzzer
 
-.PHONY: demo test conformance cgroup e2e bench fuzz lint crd definition
+.PHONY: demo test conformance differential cgroup e2e bench fuzz lint crd definition
 
 ## Runs every test that needs no cluster.
 test:
@@ -19,6 +19,12 @@ test:
 conformance:
 	cargo build --locked --workspace --all-targets
 	$(TARGET)/debug/tenantstore-conformance "$(or $(TESTS),e2e/conformance/tests/scripts)"
+
+## Compares the store with Prometheus on the queries of the folder QUERIES. See docs/testing.md.
+differential:
+	cargo build --locked --workspace --all-targets
+	TENANTSTORE_QUERIES="$(abspath $(or $(QUERIES),$(error name a folder with QUERIES=FOLDER)))" \
+		cargo test --locked --workspace --test programs -- --ignored --nocapture promql::
 
 ## Runs a store, a Prometheus and a node exporter on loopback until Ctrl-C. See e2e/demo.
 ## This builds what `cargo run --release` does, unless TENANTSTORE names a program.

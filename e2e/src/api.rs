@@ -7,7 +7,7 @@ use tenantstore_chunks::TimeRange;
 use tenantstore_remote::STREAMED_CONTENT_TYPE;
 
 use crate::messages::{self, LabelMatcher, Query, ReadRequest, ReadResponse, TimeSeries, WriteRequest, v2};
-use crate::{Client, Response, Series};
+use crate::{Client, Response, Series, seconds};
 
 /// The two kinds of answer to a remote read.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -58,6 +58,13 @@ impl Api {
     pub const READ: &str = "/api/v1/read";
     /// The headers of a 1.0 write and of a read.
     pub const HEADERS: [(&str, &str); 2] = [("Content-Type", "application/x-protobuf"), ("Content-Encoding", "snappy")];
+    /// The header of a [form](Self::form).
+    pub const FORM: (&str, &str) = ("Content-Type", "application/x-www-form-urlencoded");
+
+    /// The body of a POST with these parameters.
+    pub fn form<'a>(parameters: impl IntoIterator<Item = (&'a str, impl AsRef<str>)>) -> String {
+        form_urlencoded::Serializer::new(String::new()).extend_pairs(parameters).finish()
+    }
 
     /// Wraps a client.
     pub fn new(client: Client) -> Self {
@@ -115,6 +122,19 @@ impl Api {
         let mut answer = self.get(path, parameters).expect(200).json();
         assert!(answer["status"] == "success" && answer["warnings"].is_null(), "{path} answered {answer}");
         answer["data"].take()
+    }
+
+    /// The series of an instant query, sorted by their labels. The query must succeed without a warning.
+    #[track_caller]
+    pub fn query(&self, promql: &str, time_ms: i64) -> Vec<Value> {
+        let time = seconds(time_ms);
+        let Value::Array(mut result) =
+            self.data("/api/v1/query", &[("query", promql), ("time", &time)])["result"].take()
+        else {
+            panic!("{promql} has no list as its result")
+        };
+        result.sort_by_cached_key(|series| series["metric"].to_string());
+        result
     }
 
     /// The sum of the server's own metrics whose line starts with `prefix`: a whole name, perhaps with labels.

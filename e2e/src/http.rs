@@ -45,7 +45,15 @@ impl Client {
     /// A GET with query parameters, which are escaped.
     #[track_caller]
     pub fn get(&self, path: &str, parameters: &[(&str, &str)]) -> Response {
-        answered(self.agent.get(self.url(path)).query_pairs(parameters.iter().copied()).call().and_then(collect))
+        self.get_with(path, &[], parameters)
+    }
+
+    /// As [`Self::get`], with headers.
+    #[track_caller]
+    pub fn get_with(&self, path: &str, headers: &[(&str, &str)], parameters: &[(&str, &str)]) -> Response {
+        let request = self.agent.get(self.url(path)).query_pairs(parameters.iter().copied());
+        let request = headers.iter().fold(request, |request, (name, value)| request.header(*name, *value));
+        answered(request.call().and_then(collect))
     }
 
     /// A GET of a server that may be down.

@@ -31,5 +31,5 @@ pub use series::{Point, Reading, Series};
 pub use store::Store;
 pub use target::ScrapeTarget;
 pub use tenantstore_remote::messages;
-pub use time::{eventually, now_ms};
+pub use time::{eventually, now_ms, seconds};
 pub use vmagent::Vmagent;

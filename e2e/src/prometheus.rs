@@ -5,7 +5,6 @@ use std::ops::Deref;
 use std::path::PathBuf;
 use std::process::Command;
 
-use serde_json::Value;
 use tempfile::TempDir;
 
 use crate::{Api, Client, Port, Process, peer};
@@ -82,18 +81,5 @@ impl Prometheus {
         let info = self.data("/api/v1/status/buildinfo", &[]);
         let mut numbers = info["version"].as_str().expect("a version").split('.').map_while(|part| part.parse().ok());
         numbers.next().zip(numbers.next()).expect("a version of the form 3.5.0")
-    }
-
-    /// The series of an instant query, sorted by their labels. The query must succeed without a warning.
-    #[track_caller]
-    pub fn query(&self, promql: &str, time_ms: i64) -> Vec<Value> {
-        let time = format!("{:.3}", time_ms as f64 / 1000.0);
-        let Value::Array(mut result) =
-            self.data("/api/v1/query", &[("query", promql), ("time", &time)])["result"].take()
-        else {
-            panic!("{promql} has no list as its result")
-        };
-        result.sort_by_cached_key(|series| series["metric"].to_string());
-        result
     }
 }

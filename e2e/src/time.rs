@@ -11,6 +11,11 @@ pub fn now_ms() -> i64 {
     SystemTime::UNIX_EPOCH.elapsed().expect("the clock is past 1970").as_millis() as i64
 }
 
+/// A time or a duration as the JSON API takes it.
+pub fn seconds(ms: i64) -> String {
+    format!("{:.3}", ms as f64 / 1000.0)
+}
+
 /// Polls until `attempt` gives a value. `what` completes "gave up waiting until".
 #[track_caller]
 pub fn eventually<T>(what: &str, mut attempt: impl FnMut() -> Option<T>) -> T {

@@ -5,6 +5,7 @@ use tenantstore_e2e::messages::{BucketSpan, Histogram, HistogramCount, Query, Ze
 use tenantstore_e2e::{Api, Prometheus, ReadKind, Reading, Series, equal, eventually, everything, now_ms};
 
 pub const MINUTE: i64 = 60_000;
+pub const STALE: f64 = f64::from_bits(STALE_NAN_BITS);
 
 /// A whole second, some minutes ago.
 pub fn minutes_ago(minutes: i64) -> i64 {
@@ -52,7 +53,7 @@ pub fn comparable(mut all: Vec<Series>) -> Vec<Series> {
     for point in all.iter_mut().flat_map(|series| &mut series.points) {
         let Reading::Histogram(histogram) = &mut point.value else { continue };
         if histogram.is_stale() {
-            point.value = Reading::Float(f64::from_bits(STALE_NAN_BITS));
+            point.value = Reading::Float(STALE);
             continue;
         }
         if histogram.hint != ResetHint::Gauge {

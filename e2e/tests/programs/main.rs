@@ -12,6 +12,7 @@ mod matchers;
 mod monitoring;
 mod moving;
 mod printed;
+mod promql;
 mod readers;
 mod readme;
 mod remote_read;

@@ -1,13 +1,13 @@
 //! Real senders.
 
 use serde_json::{Value, json};
-use tenantstore_e2e::{Api, Prometheus, ReadKind, ScrapeTarget, Store, Vmagent, eventually};
+use tenantstore_e2e::{Api, Prometheus, ReadKind, ScrapeTarget, Store, Vmagent, eventually, seconds};
 
 use crate::fixtures::{FLOAT_QUERIES, HISTOGRAM_QUERIES, WRITE_V2, Window, metric, write_to};
 
 /// The series and exemplars that a server holds for the counters, up to the end of the window.
 fn exemplars(server: &Api, start_ms: i64, window: &Window) -> Vec<Value> {
-    let [start, end] = [start_ms, window.end_ms].map(|time| format!("{:.3}", time as f64 / 1000.0));
+    let [start, end] = [start_ms, window.end_ms].map(seconds);
     let data =
         server.data("/api/v1/query_exemplars", &[("query", "kiln_firings_total"), ("start", &start), ("end", &end)]);
     data.as_array().unwrap().clone()

@@ -1,0 +1,90 @@
+//! `promtool query` and vmalert use a store as they would a Prometheus.
+
+use std::fs;
+use std::process::Command;
+
+use serde_json::{Value, json};
+use tenantstore_e2e::messages::TimeSeries;
+use tenantstore_e2e::{Api, Client, Port, Process, Prometheus, Store, eventually, now_ms, peer, run, seconds};
+
+use crate::fixtures::{MINUTE, histogram, minutes_ago};
+
+/// Counters that rise by 1 and 3 a second for 14 minutes.
+fn firings(start_ms: i64) -> [TimeSeries; 2] {
+    [("north", 1), ("south", 3)].map(|(kiln, rate)| {
+        let samples = (0..=56).map(|scrape| (start_ms + scrape * 15_000, (scrape * 15 * rate) as f64));
+        TimeSeries::floats(&[("__name__", "firings_total"), ("kiln", kiln)], samples)
+    })
+}
+
+#[test]
+fn promtool_prints_for_a_store_what_it_prints_for_prometheus() {
+    let (store, prometheus, start_ms) = (Store::start(), Prometheus::start("{}"), minutes_ago(20));
+    let waits = TimeSeries::histograms(&[("__name__", "wait")], [histogram(start_ms + 9 * MINUTE, &[1, 0, 2])]);
+    let servers: [&Api; 2] = [&store, &prometheus];
+    for server in servers {
+        server.write(firings(start_ms).into_iter().chain([waits.clone()])).expect(204);
+    }
+    let [time, start, end] = [("time", 10), ("start", 5), ("end", 10)]
+        .map(|(flag, minutes)| format!("--{flag}={}", seconds(start_ms + minutes * MINUTE)));
+    let commands: [(&[&str], &str); 8] = [
+        (&["instant", &time, "URL", "sort(irate(firings_total[2m]))"], r#"{kiln="south"} => 3 @["#),
+        (&["instant", &time, "URL", "wait"], "wait => Count: 3"),
+        (&["instant", &time, "URL", "1 + 1"], "scalar: 2 @["),
+        (&["instant", &time, "--format=json", "URL", "sum(firings_total)"], r#""2400""#),
+        (&["range", &start, &end, "--step=1m", "URL", "firings_total"], "1800 @["),
+        (&["series", &start, &end, "--match=firings_total", "URL"], r#"{__name__="firings_total", kiln="north"}"#),
+        (&["labels", &start, &end, "URL", "kiln"], "north\nsouth\n"),
+        (&["labels", "--match={kiln='north'}", "URL", "__name__"], "firings_total\n"),
+    ];
+    for (arguments, expected) in commands {
+        let [ours, theirs] = servers.map(|server| {
+            let arguments = arguments.iter().map(|argument| argument.replace("URL", &server.url("")));
+            run(Command::new(peer("promtool")).arg("query").args(arguments))
+        });
+        assert!(ours.contains(expected), "{arguments:?} printed {ours}");
+        assert_eq!(ours, theirs, "{arguments:?}");
+    }
+
+    let [ours, theirs] = servers.map(|server| {
+        Command::new(peer("promtool")).args(["query", "instant", &server.url(""), "rate(wait)"]).output().unwrap()
+    });
+    assert_eq!((ours.status.code(), &ours), (Some(1), &theirs));
+}
+
+#[test]
+fn vmalert_records_a_rule_and_fires_an_alert_on_the_record() {
+    let (store, folder, port) = (Store::start(), tempfile::tempdir().unwrap(), Port::reserve());
+    store.write(firings(minutes_ago(6))).expect(204);
+    let rules = json!({ "groups": [{ "name": "kilns", "interval": "1s", "rules": [
+        { "record": "kiln:firings:irate2m", "expr": "sum by (kiln) (irate(firings_total[2m]))" },
+        {
+            "alert": "Busy",
+            "expr": "kiln:firings:irate2m > 2",
+            "for": "1s",
+            "annotations": { "summary": "{{ $labels.kiln }} fires {{ $value }} times a second" },
+        },
+    ]}]});
+    fs::write(folder.path().join("rules.yml"), rules.to_string()).unwrap();
+    let mut command = Command::new(peer("vmalert"));
+    command.current_dir(&folder).args(["-rule=rules.yml", "-rule.evalDelay=0s", "-notifier.blackhole"]);
+    command.args(["datasource", "remoteWrite"].map(|role| format!("-{role}.url={}", store.url(""))));
+    command.args(["-remoteWrite.flushInterval=100ms", &format!("-httpListenAddr={}", port.address())]);
+    let (mut process, vmalert) = (Process::spawn(command), Api::new(Client::new(port.address())));
+    process.await_ready(&vmalert, "/health");
+
+    let values = |promql: &str| {
+        let series = store.query(promql, now_ms());
+        Value::from_iter(series.iter().map(|series| json!([series["metric"]["kiln"], series["value"][1]])))
+    };
+    let firing = eventually("the store has the firing alert", || {
+        Some(values("ALERTS{alertname='Busy', alertstate='firing'}")).filter(|firing| *firing != json!([]))
+    });
+    assert_eq!(firing, json!([["south", "1"]]));
+    assert_eq!(values("kiln:firings:irate2m"), json!([["north", "1"], ["south", "3"]]));
+    let alerts = vmalert.data("/api/v1/alerts", &[]);
+    assert_eq!(alerts["alerts"][0]["annotations"]["summary"], "south fires 3 times a second", "{alerts}");
+    for errors in ["vmalert_execution_errors_total", "vmalert_remotewrite_errors_total"] {
+        assert_eq!(vmalert.metric(errors), 0.0, "{errors}");
+    }
+}
