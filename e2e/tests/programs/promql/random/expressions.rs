@@ -71,7 +71,9 @@ const GRAMMAR: &[(&str, &[&str])] = &[
         "histogram_fraction(<bounds>, <buckets>)", "histogram_fraction(<bounds>, <native>)",
         "<histogram-statistic>(<native>)",
     ]),
+    // What no further operation could take: its rounding is large, or its sums may cancel out.
     ("sensitive", &[
+        "<gauge-rate>(<histograms><filter>[<range>]<shift>)", "irate(queue<filter>[<range>]<shift>)",
         "<transcendental>(<floats><filter><shift>)", "<transcendental>(<floats><filter> / 64)",
         "<exact> <rounded-operator> <scalar>", "<exact> <rounded-operator> <matching> <exact>",
     ]),
@@ -81,8 +83,7 @@ const GRAMMAR: &[(&str, &[&str])] = &[
     ]),
     ("native", &[
         "<histograms><filter><shift>",
-        "<rate>(<counting-histograms><filter>[<range>]<shift>)", "<rate>(<counting-histograms><filter>[<range>]<shift>)",
-        "<gauge-rate>(queue<filter>[<range>]<shift>)",
+        "<counter-rate>(<counting-histograms><filter>[<range>]<shift>)", "<counter-rate>(<counting-histograms><filter>[<range>]<shift>)",
         "<histogram-over-time>(<histograms><filter>[<range>]<shift>)",
         "<sum-or-avg> <grouping> (<native>)",
         "(<native> <scaling> <grain>)", "(<grain> * <native>)", "(<native> + <matching> <native>)",
@@ -170,7 +171,9 @@ const OPERANDS: [&str; 5] = ["exact", "rounded", "native", "any", "scalar"];
 
 pub fn draw(rng: &mut Rng, times: Times) -> String {
     let depth = rng.u8(1..=4);
-    expand(rng, if matches!(times, Times::Instant(_)) { "<instant>" } else { "<query>" }, depth)
+    let expr = expand(rng, if matches!(times, Times::Instant(_)) { "<instant>" } else { "<query>" }, depth);
+    // Prometheus may misplace an `@` within nested subqueries, if the inner of them has one too.
+    if expr.matches(':').count() > 1 && expr.matches('@').count() > 1 { draw(rng, times) } else { expr }
 }
 
 fn expand(rng: &mut Rng, template: &str, depth: u8) -> String {

@@ -39,5 +39,6 @@ fn times(rng: &mut Rng) -> Times {
     }
     let step_ms = rng.choice([1_000, 7_001, 15_000, 15_000, 60_000, 60_000, 400_000]).unwrap();
     let steps = if rng.u8(..30) == 0 { 150 } else { 15 };
-    Times::Range { start_ms, end_ms: start_ms + rng.i64(0..steps * step_ms), step_ms }
+    // The end is on a step or just past it, because Prometheus 3.5 runs subqueries up to the end and reports what fails there.
+    Times::Range { start_ms, end_ms: start_ms + rng.i64(0..steps) * step_ms + rng.i64(0..2), step_ms }
 }
