@@ -84,14 +84,15 @@ impl FloatHistogram {
         self.hint == ResetHint::Gauge
     }
 
-    /// Equality as `==` and `changes` have it: by bits, with empty buckets, and without the hint.
+    /// Equality as `==` and `changes` have it: by bits, and without the hint. Empty buckets do not count either, because
+    /// a sample gets them from its neighbours in a chunk.
     pub(crate) fn same_value(&self, other: &Self) -> bool {
         let totals = |h: &Self| (h.schema, h.zero_threshold, [h.count, h.sum, h.zero_count].map(f64::to_bits));
-        let bits = |&(index, count): &(i32, f64)| (index, count.to_bits());
+        let bits = |&(index, count): &(i32, f64)| (count != 0.0).then_some((index, count.to_bits()));
         totals(self) == totals(other)
             && self.custom_bounds == other.custom_bounds
-            && self.positive.iter().map(bits).eq(other.positive.iter().map(bits))
-            && self.negative.iter().map(bits).eq(other.negative.iter().map(bits))
+            && self.positive.iter().filter_map(bits).eq(other.positive.iter().filter_map(bits))
+            && self.negative.iter().filter_map(bits).eq(other.negative.iter().filter_map(bits))
     }
 
     /// Leaves out the empty buckets.
