@@ -170,11 +170,11 @@ impl Source {
             Kind::FloatCounts => {
                 let halves = Vec::from_iter(self.buckets.iter().map(|count| *count as f64 / 2.0));
                 Histogram {
-                    count: Some(HistogramCount::Float(2.0 * counter.sum + halves[1])),
+                    count: Some(HistogramCount::Float(1.5 * counter.sum + halves[1])),
                     zero_count: Some(ZeroCount::Float(halves[1])),
                     zero_threshold: [0.001, 0.125][self.target % 2],
                     negative_spans: vec![BucketSpan { offset: -2, length: halves.len() as u32 }],
-                    negative_counts: halves.clone(),
+                    negative_counts: halves.iter().map(|count| count / 2.0).collect(),
                     positive_counts: halves,
                     positive_deltas: Vec::new(),
                     ..counter

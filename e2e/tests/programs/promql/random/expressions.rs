@@ -69,7 +69,9 @@ const GRAMMAR: &[(&str, &[&str])] = &[
         "<time-of>(<exact-window>)",
         "histogram_quantile(<quantile>, <buckets>)", "histogram_quantile(<quantile>, <native>)",
         "histogram_fraction(<bounds>, <buckets>)", "histogram_fraction(<bounds>, <native>)",
-        "<histogram-statistic>(<native>)",
+        "<histogram-spread>(<native>)",
+        // For these, Prometheus 3.5 takes the buckets away first, and then cannot tell their kinds apart.
+        "<histogram-mean>(<unmixed>)",
     ]),
     // What no further operation could take: its rounding is large, or its sums may cancel out.
     ("sensitive", &[
@@ -87,6 +89,10 @@ const GRAMMAR: &[(&str, &[&str])] = &[
         "<histogram-over-time>(<histograms><filter>[<range>]<shift>)",
         "<sum-or-avg> <grouping> (<native>)",
         "(<native> <scaling> <grain>)", "(<grain> * <native>)", "(<native> + <matching> <native>)",
+    ]),
+    ("unmixed", &[
+        "<histograms><filter><shift>", "<counter-rate>(<one-kind><filter>[<range>]<shift>)",
+        "<sum-or-avg> <grouping> (<counter-rate>(<one-kind>[<range>]))",
     ]),
     // Floats and histograms together, without rounding, and also in operations that refuse histograms.
     ("any", &[
@@ -110,7 +116,8 @@ const GRAMMAR: &[(&str, &[&str])] = &[
     ("many", &["{__name__=~'delay_bucket|<floats>'}<shift>", "<exact-over-time>(delay_bucket[<range>])"]),
     ("numbers", &["firings_total", "heat", "doors"]),
     ("floats", &["<numbers>", "<numbers>", "odd"]),
-    ("counting-histograms", &["wait", "trip", "size", "mixed"]),
+    ("one-kind", &["wait", "trip", "size"]),
+    ("counting-histograms", &["<one-kind>", "<one-kind>", "<one-kind>", "mixed"]),
     ("histograms", &["<counting-histograms>", "<counting-histograms>", "<counting-histograms>", "queue"]),
     ("metric", &["<floats>", "<histograms>"]),
     ("filter", &[
@@ -163,7 +170,8 @@ const GRAMMAR: &[(&str, &[&str])] = &[
     ]),
     ("date", &["minute", "hour", "day_of_week", "day_of_month", "day_of_year", "days_in_month", "month", "year"]),
     ("histogram-total", &["histogram_count", "histogram_sum"]),
-    ("histogram-statistic", &["<histogram-total>", "histogram_avg", "histogram_stddev", "histogram_stdvar"]),
+    ("histogram-mean", &["<histogram-total>", "histogram_avg"]),
+    ("histogram-spread", &["histogram_stddev", "histogram_stdvar"]),
 ];
 
 /// The symbols that stand for a whole operand.
