@@ -49,7 +49,7 @@ impl<'a> BucketSource<'a> {
         ensure!(
             source.has_candidates(),
             "{location} holds no block of this store (tenant {tenant}); check the URL, --shard, --replica, and the tenant \
-             and externalLabels of --config. To take the blocks that ThanosJson or Cortex wrote for another tenant, add \
+             and externalLabels of --config. To take the blocks that Thanos or Cortex wrote for another tenant, add \
              --label tenant_id=NAME{}",
             skipped_lines(&source).map(|line| format!("\n{line}")).collect::<String>()
         );
