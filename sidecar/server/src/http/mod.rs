@@ -151,7 +151,7 @@ fn handler(route: Route) -> Option<MethodRouter<Arc<Shared>>> {
         Route::Features => on(LOOK_UP, features::features),
         Route::Rules => on(LOOK_UP, features::rules),
         Route::Alerts => on(LOOK_UP, features::alerts),
-        Route::LabelsJson => on(LOOK_UP, lookup::label_names),
+        Route::LabelNames => on(LOOK_UP, lookup::label_names),
         Route::LabelValues => on(LOOK_UP, lookup::label_values),
         Route::Series => on(LOOK_UP, lookup::series),
         Route::Exemplars => on(LOOK_UP, lookup::exemplars),

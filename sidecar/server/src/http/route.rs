@@ -17,7 +17,7 @@ pub(super) enum Route {
     Features,
     Rules,
     Alerts,
-    LabelsJson,
+    LabelNames,
     LabelValues,
     Series,
     Metadata,
@@ -41,97 +41,62 @@ pub(super) enum Route {
     Unknown,
 }
 
+/// Each route with its path and its role, in the order of the variants.
+const TABLE: [(Route, &str, Option<Role>); Route::Unknown as usize + 1] = [
+    (Route::Write, "/api/v1/write", Some(Role::Write)),
+    (Route::Read, "/api/v1/read", Some(Role::Read)),
+    (Route::Query, "/api/v1/query", Some(Role::Read)),
+    (Route::QueryRange, "/api/v1/query_range", Some(Role::Read)),
+    (Route::FormatQuery, "/api/v1/format_query", Some(Role::Read)),
+    (Route::ParseQuery, "/api/v1/parse_query", Some(Role::Read)),
+    (Route::Federate, "/federate", Some(Role::Read)),
+    (Route::SearchMetricNames, "/api/v1/search/metric_names", Some(Role::Read)),
+    (Route::SearchLabelNames, "/api/v1/search/label_names", Some(Role::Read)),
+    (Route::SearchLabelValues, "/api/v1/search/label_values", Some(Role::Read)),
+    (Route::Features, "/api/v1/features", Some(Role::Read)),
+    (Route::Rules, "/api/v1/rules", Some(Role::Read)),
+    (Route::Alerts, "/api/v1/alerts", Some(Role::Read)),
+    (Route::LabelNames, "/api/v1/labels", Some(Role::Read)),
+    (Route::LabelValues, "/api/v1/label/{name}/values", Some(Role::Read)),
+    (Route::Series, "/api/v1/series", Some(Role::Read)),
+    (Route::Metadata, "/api/v1/metadata", Some(Role::Read)),
+    (Route::Exemplars, "/api/v1/query_exemplars", Some(Role::Read)),
+    (Route::TsdbStatus, "/api/v1/status/tsdb", Some(Role::Read)),
+    (Route::BuildInfo, "/api/v1/status/buildinfo", Some(Role::Read)),
+    (Route::Index, "/", Some(Role::Read)),
+    (Route::Page, "/page/{part}", Some(Role::Read)),
+    (Route::Flush, "/api/v1/admin/flush", Some(Role::Admin)),
+    (Route::Snapshot, "/api/v1/admin/tsdb/snapshot", Some(Role::Admin)),
+    (Route::DeleteSeries, "/api/v1/admin/tsdb/delete_series", Some(Role::Admin)),
+    (Route::CleanTombstones, "/api/v1/admin/tsdb/clean_tombstones", Some(Role::Admin)),
+    (Route::AcknowledgeDamage, "/api/v1/admin/damage/acknowledge", Some(Role::Admin)),
+    (Route::ApplyRetention, "/api/v1/admin/retention/apply", Some(Role::Admin)),
+    (Route::Healthy, "/-/healthy", None),
+    (Route::Ready, "/-/ready", None),
+    (Route::Status, "/-/status", None),
+    (Route::Metrics, "/metrics", None),
+    (Route::Unknown, "unknown", None),
+];
+
 impl Route {
-    pub(super) const ALL: [Self; Self::Unknown as usize + 1] = [
-        Self::Write,
-        Self::Read,
-        Self::Query,
-        Self::QueryRange,
-        Self::FormatQuery,
-        Self::ParseQuery,
-        Self::Federate,
-        Self::SearchMetricNames,
-        Self::SearchLabelNames,
-        Self::SearchLabelValues,
-        Self::Features,
-        Self::Rules,
-        Self::Alerts,
-        Self::LabelsJson,
-        Self::LabelValues,
-        Self::Series,
-        Self::Metadata,
-        Self::Exemplars,
-        Self::TsdbStatus,
-        Self::BuildInfo,
-        Self::Index,
-        Self::Page,
-        Self::Flush,
-        Self::Snapshot,
-        Self::DeleteSeries,
-        Self::CleanTombstones,
-        Self::AcknowledgeDamage,
-        Self::ApplyRetention,
-        Self::Healthy,
-        Self::Ready,
-        Self::Status,
-        Self::Metrics,
-        Self::Unknown,
-    ];
+    pub(super) const ALL: [Self; TABLE.len()] = {
+        let (mut all, mut row) = ([Self::Unknown; TABLE.len()], 0);
+        while row < TABLE.len() {
+            all[row] = TABLE[row].0;
+            assert!(all[row] as usize == row, "the table has another order than the variants");
+            row += 1;
+        }
+        all
+    };
 
     /// The router's pattern, which is also the value of the `route` label.
     pub(super) fn path(self) -> &'static str {
-        match self {
-            Self::Write => "/api/v1/write",
-            Self::Read => "/api/v1/read",
-            Self::Query => "/api/v1/query",
-            Self::QueryRange => "/api/v1/query_range",
-            Self::FormatQuery => "/api/v1/format_query",
-            Self::ParseQuery => "/api/v1/parse_query",
-            Self::Federate => "/federate",
-            Self::SearchMetricNames => "/api/v1/search/metric_names",
-            Self::SearchLabelNames => "/api/v1/search/label_names",
-            Self::SearchLabelValues => "/api/v1/search/label_values",
-            Self::Features => "/api/v1/features",
-            Self::Rules => "/api/v1/rules",
-            Self::Alerts => "/api/v1/alerts",
-            Self::LabelsJson => "/api/v1/labels",
-            Self::LabelValues => "/api/v1/label/{name}/values",
-            Self::Series => "/api/v1/series",
-            Self::Metadata => "/api/v1/metadata",
-            Self::Exemplars => "/api/v1/query_exemplars",
-            Self::TsdbStatus => "/api/v1/status/tsdb",
-            Self::BuildInfo => "/api/v1/status/buildinfo",
-            Self::Index => "/",
-            Self::Page => "/page/{part}",
-            Self::Flush => "/api/v1/admin/flush",
-            Self::Snapshot => "/api/v1/admin/tsdb/snapshot",
-            Self::DeleteSeries => "/api/v1/admin/tsdb/delete_series",
-            Self::CleanTombstones => "/api/v1/admin/tsdb/clean_tombstones",
-            Self::AcknowledgeDamage => "/api/v1/admin/damage/acknowledge",
-            Self::ApplyRetention => "/api/v1/admin/retention/apply",
-            Self::Healthy => "/-/healthy",
-            Self::Ready => "/-/ready",
-            Self::Status => "/-/status",
-            Self::Metrics => "/metrics",
-            Self::Unknown => "unknown",
-        }
+        TABLE[self as usize].1
     }
 
     /// The token that opens it. A route without one is also served on the operations port.
     pub(super) fn role(self) -> Option<Role> {
-        match self {
-            Self::Write => Some(Role::Write),
-            Self::Read | Self::LabelsJson | Self::LabelValues | Self::Series | Self::Metadata => Some(Role::Read),
-            Self::Query | Self::QueryRange | Self::FormatQuery | Self::ParseQuery | Self::Federate => Some(Role::Read),
-            Self::SearchMetricNames | Self::SearchLabelNames | Self::SearchLabelValues => Some(Role::Read),
-            Self::Features | Self::Rules | Self::Alerts => Some(Role::Read),
-            Self::Exemplars | Self::TsdbStatus | Self::BuildInfo | Self::Index | Self::Page => Some(Role::Read),
-            Self::Flush | Self::Snapshot | Self::DeleteSeries | Self::CleanTombstones | Self::AcknowledgeDamage => {
-                Some(Role::Admin)
-            }
-            Self::ApplyRetention => Some(Role::Admin),
-            Self::Healthy | Self::Ready | Self::Status | Self::Metrics | Self::Unknown => None,
-        }
+        TABLE[self as usize].2
     }
 
     /// Whether errors come in the JSON envelope of Prometheus's API, and not as plain text.
