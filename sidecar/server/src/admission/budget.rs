@@ -125,7 +125,9 @@ impl<B: Deref<Target = Budget>> Charge<B> {
             Err(Shortage::Passing) => {}
             outcome => return outcome,
         }
-        let (_waiter, since, before) = (WaitGuard::on(self.budget.clone()), Instant::now(), self.amount);
+        self.budget.waiting.fetch_add(1, Relaxed);
+        let _waiter = scopeguard::guard(self.budget.clone(), |budget| _ = budget.waiting.fetch_sub(1, Relaxed));
+        let (since, before) = (Instant::now(), self.amount);
         while since.elapsed() < rank.max_wait() {
             // A charge that needs nearly the whole budget would never find it free while small requests keep coming. So
             // it overdraws the budget, which holds back new requests, and waits for the running ones to end.
@@ -154,21 +156,6 @@ impl<B: Deref<Target = Budget>> Drop for Charge<B> {
     #[inline]
     fn drop(&mut self) {
         self.force(0);
-    }
-}
-
-struct WaitGuard<B: Deref<Target = Budget>>(B);
-
-impl<B: Deref<Target = Budget>> WaitGuard<B> {
-    fn on(budget: B) -> Self {
-        budget.waiting.fetch_add(1, Relaxed);
-        Self(budget)
-    }
-}
-
-impl<B: Deref<Target = Budget>> Drop for WaitGuard<B> {
-    fn drop(&mut self) {
-        self.0.waiting.fetch_sub(1, Relaxed);
     }
 }
 

@@ -1,6 +1,7 @@
 //! Runs blocking work off the async threads, and tells it when its client has left.
 
 use crate::service::{Error, Result};
+use scopeguard::ScopeGuard;
 use tenantstore_engine::ReadContext;
 
 /// Runs `work` on a thread that may block. The work goes on to its end even if the future is dropped.
@@ -24,20 +25,10 @@ impl CancellationToken {
 
     /// Awaits `work`, and cancels the token if it is dropped before the end. That happens when the client leaves.
     pub(in crate::service) async fn cancel_if_dropped<T>(&self, work: impl Future<Output = T>) -> T {
-        let mut guard = CancelOnDrop(Some(self));
+        let if_dropped = scopeguard::guard(&self.0, ReadContext::cancel);
         let output = work.await;
-        guard.0 = None;
+        ScopeGuard::into_inner(if_dropped);
         output
-    }
-}
-
-struct CancelOnDrop<'a>(Option<&'a CancellationToken>);
-
-impl Drop for CancelOnDrop<'_> {
-    fn drop(&mut self) {
-        if let Some(token) = self.0 {
-            token.0.cancel();
-        }
     }
 }
 

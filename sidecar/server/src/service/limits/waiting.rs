@@ -4,8 +4,9 @@
 //! resort. A read learns how much memory it needs only as it runs. One that finds too little therefore frees all that
 //! it holds, and starts again when it is first in the queue. So waiting reads never block each other.
 
-use crate::admission::{LimitCounts, RequestLimit};
+use crate::admission::LimitCounts;
 use crate::service::{Error, Result};
+use scopeguard::ScopeGuard;
 use std::time::Duration;
 use tokio::sync::Mutex;
 use tokio::time::{Instant, sleep, timeout_at};
@@ -35,9 +36,10 @@ impl WaitQueue {
             Err(error) if error.is_temporary() => error,
             outcome => return outcome,
         };
-        let mut guard = CountIfAbandoned { refusals, limit: refusal.limit };
+        // A read whose client gives up while it waits counts as refused. One that gets an answer is counted with that.
+        let if_abandoned = refusal.limit.map(|limit| scopeguard::guard(limit, |limit| refusals.count(limit)));
         let outcome = self.repeat(refusal, attempt).await;
-        guard.limit = None;
+        if_abandoned.map(ScopeGuard::into_inner);
         outcome
     }
 
@@ -51,21 +53,6 @@ impl WaitQueue {
                 outcome => return outcome,
             }
             sleep(PAUSE + began.elapsed()).await;
-        }
-    }
-}
-
-/// Counts a read as refused if its client gives up while it waits.
-struct CountIfAbandoned<'a> {
-    refusals: &'a LimitCounts,
-    /// `None` once the read has an answer, which is counted like any other.
-    limit: Option<RequestLimit>,
-}
-
-impl Drop for CountIfAbandoned<'_> {
-    fn drop(&mut self) {
-        if let Some(limit) = self.limit {
-            self.refusals.count(limit);
         }
     }
 }
