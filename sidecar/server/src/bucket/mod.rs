@@ -19,5 +19,5 @@ pub(crate) use layout::Identity;
 pub(crate) use location::Location;
 pub(crate) use meta::holds_blocks_of_a_tenant;
 pub(crate) use refill::BucketImport;
-pub(crate) use survey::ImportRequest;
+pub(crate) use survey::{BucketSurvey, ImportRequest};
 pub(crate) use uploader::{Attempts, BucketReport, Uploader};

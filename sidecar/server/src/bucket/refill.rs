@@ -19,7 +19,7 @@ pub(crate) struct BucketImport<'a> {
     client: BucketClient,
     block_set: BlockSet,
     request: ImportRequest<'a>,
-    survey: BucketSurvey,
+    pub(crate) survey: BucketSurvey,
 }
 
 impl<'a> BucketImport<'a> {
@@ -56,25 +56,6 @@ impl<'a> BucketImport<'a> {
                 .check_owner(manifest.namespace.as_deref())?;
         }
         Ok(Self { client, block_set, request, survey })
-    }
-
-    /// Whether some block is, or may be, for this import.
-    pub(crate) fn has_candidates(&self) -> bool {
-        self.survey.has_candidates()
-    }
-
-    /// How many blocks others have, by their labels.
-    pub(crate) fn others(&self) -> &BTreeMap<LabelSet, u64> {
-        &self.survey.others
-    }
-
-    pub(crate) fn unfinished(&self) -> &[Ulid] {
-        &self.survey.unfinished
-    }
-
-    /// The blocks whose `meta.json` cannot be used, and why.
-    pub(crate) fn damaged(&self) -> &[(Ulid, &'static str)] {
-        &self.survey.damaged
     }
 
     /// `damaged` is called for each record of a deletion that cannot be read. The import goes on without them.

@@ -32,7 +32,7 @@ pub(crate) struct ImportRequest<'a> {
 
 /// What a bucket holds in the folder of one layout.
 #[derive(Default)]
-pub(super) struct BucketSurvey {
+pub(crate) struct BucketSurvey {
     /// The blocks to import, in the order of their upload.
     pub(super) wanted: Vec<FoundBlock>,
     /// Blocks that would be wanted, if they could be imported.
@@ -40,10 +40,10 @@ pub(super) struct BucketSurvey {
     /// Blocks that a compactor has merged into wanted ones.
     pub(super) replaced: Vec<Ulid>,
     /// How many blocks others have, by their labels.
-    pub(super) others: BTreeMap<LabelSet, u64>,
-    pub(super) unfinished: Vec<Ulid>,
+    pub(crate) others: BTreeMap<LabelSet, u64>,
+    pub(crate) unfinished: Vec<Ulid>,
     /// Blocks that may be the store's and cannot be used, and why.
-    pub(super) damaged: Vec<(Ulid, &'static str)>,
+    pub(crate) damaged: Vec<(Ulid, &'static str)>,
     /// Whether the store has uploaded some block here.
     pub(super) has_own: bool,
     pub(super) neighbours: Vec<Neighbour>,
@@ -242,7 +242,7 @@ impl BucketSurvey {
     }
 
     /// Whether it found a block that is, or may be, for this import.
-    pub(super) fn has_candidates(&self) -> bool {
+    pub(crate) fn has_candidates(&self) -> bool {
         self.wanted.len() + self.left_behind.len() + self.damaged.len() > 0
     }
 }

@@ -1,7 +1,7 @@
 //! `tenantstore import` from a bucket, or from a folder that is a copy of one.
 
 use super::{byte_progress, counted, progress_bar};
-use crate::bucket::{self, BucketImport, Identity, ImportRequest, Location};
+use crate::bucket::{self, BucketImport, BucketSurvey, Identity, ImportRequest, Location};
 use crate::config::Config;
 use anyhow::{Context, Result, ensure};
 use std::io::{self, Write};
@@ -47,13 +47,13 @@ impl<'a> BucketSource<'a> {
         });
         let source = source.with_context(|| location.to_string())?;
         ensure!(
-            source.has_candidates(),
+            source.survey.has_candidates(),
             "{location} holds no block of this store (tenant {tenant}); check the URL, --shard, --replica, and the tenant \
              and externalLabels of --config. To take the blocks that Thanos or Cortex wrote for another tenant, add \
              --label tenant_id=NAME{}",
-            skipped_lines(&source).map(|line| format!("\n{line}")).collect::<String>()
+            skipped_lines(&source.survey).map(|line| format!("\n{line}")).collect::<String>()
         );
-        Ok(Some(Self { has_damage: !source.damaged().is_empty(), source }))
+        Ok(Some(Self { has_damage: !source.survey.damaged.is_empty(), source }))
     }
 
     pub(super) fn has_damage(&self) -> bool {
@@ -61,7 +61,7 @@ impl<'a> BucketSource<'a> {
     }
 
     pub(super) fn import(&mut self, engine: &Engine) -> Result<ImportReport> {
-        skipped_lines(&self.source).try_for_each(|line| writeln!(io::stdout(), "{line}"))?;
+        skipped_lines(&self.source.survey).try_for_each(|line| writeln!(io::stdout(), "{line}"))?;
         let mut records = Vec::new();
         let report = self.source.import(engine, &mut byte_progress("Importing"), &mut |damage| records.push(damage))?;
         for damage in &records {
@@ -75,12 +75,12 @@ impl<'a> BucketSource<'a> {
     }
 }
 
-fn skipped_lines(source: &BucketImport<'_>) -> impl Iterator<Item = String> {
-    let others = source.others().iter().take(SHOWN_OTHERS);
+fn skipped_lines(survey: &BucketSurvey) -> impl Iterator<Item = String> {
+    let others = survey.others.iter().take(SHOWN_OTHERS);
     let others = others.map(|(labels, &count)| format!("skipped: {} labelled {labels}", counted(count, "block")));
-    let unshown: u64 = source.others().values().skip(SHOWN_OTHERS).sum();
+    let unshown: u64 = survey.others.values().skip(SHOWN_OTHERS).sum();
     let unshown = (unshown > 0).then(|| format!("skipped: {} with yet other labels", counted(unshown, "block")));
-    let unfinished = source.unfinished().iter().map(|id| format!("skipped: {id}: an unfinished upload"));
-    let damaged = source.damaged().iter().map(|(id, reason)| format!("skipped: {id}: a damaged block: {reason}"));
+    let unfinished = survey.unfinished.iter().map(|id| format!("skipped: {id}: an unfinished upload"));
+    let damaged = survey.damaged.iter().map(|(id, reason)| format!("skipped: {id}: a damaged block: {reason}"));
     others.chain(unshown).chain(unfinished).chain(damaged)
 }
