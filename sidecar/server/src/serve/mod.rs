@@ -135,34 +135,6 @@ impl Server {
         let mut store = RunningStore::new(Tokens::new(&options.tokens), options.tls.cert.is_some(), memory);
         store.exposure = Exposure::new(options);
         let store = Arc::new(store);
-        let tolerate = |part: Part, fault: anyhow::Error| {
-            if options.stay_up {
-                store.report_fault(part, &fault);
-                return Ok(());
-            }
-            Err(fault)
-        };
-
-        let mut reloader = Reloader::new(options, store.clone());
-        reloader.load().into_iter().try_for_each(|(part, fault)| tolerate(part, fault))?;
-        store.exposure.check().or_else(|fault| tolerate(Part::Access, fault))?;
-
-        let (api, drain) = (Arc::new(api(store.clone())), Arc::new(Drain::default()));
-        let (mut listeners, mut data_address) = (JoinSet::new(), None);
-        let operations = options.ops_listen.as_ref().map(|address| (Port::Operations, address));
-        for (port, address) in [(Port::Data, &options.listen)].into_iter().chain(operations) {
-            let listener = if port == Port::Data && store.exposure.must_stay_closed() {
-                None
-            } else {
-                listen::bind(address, port).map(Some).or_else(|fault| tolerate(port.part(), fault).map(|()| None))?
-            };
-            if port == Port::Data {
-                data_address = listener.as_ref().and_then(|listener| listener.local_addr().ok());
-            }
-            listeners.spawn(listen::run(port, address.clone(), listener, api.clone(), drain.clone()));
-        }
-
-        let (report, open_failure) = oneshot::channel();
         let opener = Opener {
             store: store.clone(),
             dir: options.data.path.clone(),
@@ -171,6 +143,29 @@ impl Server {
             stay_up: options.stay_up,
             identity: options.identity.clone(),
         };
+
+        let mut reloader = Reloader::new(options, store.clone());
+        reloader.load().into_iter().try_for_each(|(part, fault)| opener.tolerate(part, fault))?;
+        store.exposure.check().or_else(|fault| opener.tolerate(Part::Access, fault))?;
+
+        let (api, drain) = (Arc::new(api(store.clone())), Arc::new(Drain::default()));
+        let (mut listeners, mut data_address) = (JoinSet::new(), None);
+        let operations = options.ops_listen.as_ref().map(|address| (Port::Operations, address));
+        for (port, address) in [(Port::Data, &options.listen)].into_iter().chain(operations) {
+            let listener = if port == Port::Data && store.exposure.must_stay_closed() {
+                None
+            } else {
+                listen::bind(address, port)
+                    .map(Some)
+                    .or_else(|fault| opener.tolerate(port.part(), fault).map(|()| None))?
+            };
+            if port == Port::Data {
+                data_address = listener.as_ref().and_then(|listener| listener.local_addr().ok());
+            }
+            listeners.spawn(listen::run(port, address.clone(), listener, api.clone(), drain.clone()));
+        }
+
+        let (report, open_failure) = oneshot::channel();
         spawn("reload", move || reloader.run())?;
         spawn("replay", move || {
             if let Err(error) = opener.run(&environment) {

@@ -222,7 +222,7 @@ impl RunningStore {
             config_error,
             bucket,
             problems: faults.into_values().chain(engine_problems).chain(bucket_problems).collect(),
-            memory: self.memory.status(self.engine().map_or(0, |engine| engine.stats().series_bytes)),
+            memory: self.memory.status(stats.as_ref().map_or(0, |stats| stats.series_bytes)),
             empty: stats.as_ref().is_some_and(|stats| stats.head_range.is_none() && stats.blocks == 0),
             newest_sample_ms: stats.and_then(|stats| stats.head_range).map(|range| range.max_ms),
             settings: manifest.and_then(|manifest| serde_json::to_value(&manifest.live).ok()).unwrap_or_default(),
