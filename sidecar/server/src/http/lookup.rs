@@ -1,24 +1,18 @@
 //! The routes that look up series: their labels and their exemplars.
 
 use super::SharedState;
-use super::compression::Encoding;
 use super::envelope::{self, LabelsJson};
 use super::params::Params;
-use crate::service::{Allowance, BatchSource, Error, Reader, Rest, Result};
+use crate::service::{BatchSource, Error, Reader, Rest, Result, Service};
 use crate::syntax;
 use axum::extract::rejection::PathRejection;
 use axum::extract::{Path, State};
 use axum::response::Response;
 use serde::{Serialize, Serializer};
-use tenantstore_engine::{Exemplar, ReadScratch, SortedSeries};
+use tenantstore_engine::{Exemplar, Query, ReadScratch, SortedSeries};
 
 pub(super) async fn label_names(State(shared): SharedState, params: Params) -> Result<Response> {
-    let (read, limit) = (shared.service.query(params.partial_response()?)?, params.limit()?);
-    let work = read.run(move |reader, mut allowance| {
-        let query = params.series_query(reader, &mut allowance)?;
-        texts(reader.label_names(&query)?, limit, reader, params.encoding, allowance)
-    });
-    work.await
+    texts(&shared.service, params, Reader::label_names).await
 }
 
 pub(super) async fn label_values(
@@ -28,25 +22,25 @@ pub(super) async fn label_values(
 ) -> Result<Response> {
     let name = name.ok().map(|Path(name)| syntax::unescape_name(&name).into_owned()).filter(|name| !name.is_empty());
     let name = name.ok_or_else(|| Error::bad_input("the label name in the path is empty, or not UTF-8"))?;
-    let (read, limit) = (shared.service.query(params.partial_response()?)?, params.limit()?);
-    let work = read.run(move |reader, mut allowance| {
-        let query = params.series_query(reader, &mut allowance)?;
-        texts(reader.label_values(&name, &query)?, limit, reader, params.encoding, allowance)
-    });
-    work.await
+    texts(&shared.service, params, move |reader, query| reader.label_values(&name, query)).await
 }
 
-/// The list stays in memory while its answer is written.
-fn texts(
-    list: Vec<String>,
-    limit: usize,
-    reader: &Reader,
-    encoding: Encoding,
-    allowance: Allowance,
+/// Answers with the list that `find` makes of the selected series.
+async fn texts(
+    service: &Service,
+    params: Params,
+    find: impl Fn(&Reader, &Query) -> Result<Vec<String>> + Send + Sync + 'static,
 ) -> Result<Response> {
-    let mut for_list = allowance.sibling();
-    for_list.keep(size_of_val(&list[..]) + list.iter().map(String::len).sum::<usize>())?;
-    envelope::list(&list, limit, reader, encoding, allowance)
+    let (read, limit) = (service.query(params.partial_response()?)?, params.limit()?);
+    let work = read.run(move |reader, mut allowance| {
+        let query = params.series_query(reader, &mut allowance)?;
+        let list = find(reader, &query)?;
+        // The list stays in memory while its answer is written.
+        let mut for_list = allowance.sibling();
+        for_list.keep(size_of_val(&list[..]) + list.iter().map(String::len).sum::<usize>())?;
+        envelope::list(&list, limit, reader, params.encoding, allowance)
+    });
+    work.await
 }
 
 pub(super) async fn series(State(shared): SharedState, params: Params) -> Result<Response> {
@@ -103,7 +97,11 @@ struct SeriesExemplarsJson<'a> {
 }
 
 fn serialize_exemplars<S: Serializer>(exemplars: &&[Exemplar], serializer: S) -> Result<S::Ok, S::Error> {
-    serializer.collect_seq(exemplars.iter().map(ExemplarJson::from))
+    serializer.collect_seq(exemplars.iter().map(|exemplar| ExemplarJson {
+        labels: LabelsJson(&exemplar.labels),
+        value: syntax::Float::json(exemplar.value).to_string(),
+        timestamp: exemplar.time_ms as f64 / 1000.0,
+    }))
 }
 
 #[derive(Serialize)]
@@ -112,16 +110,6 @@ struct ExemplarJson<'a> {
     value: String,
     /// In seconds.
     timestamp: f64,
-}
-
-impl<'a> From<&'a Exemplar> for ExemplarJson<'a> {
-    fn from(exemplar: &'a Exemplar) -> Self {
-        Self {
-            labels: LabelsJson(&exemplar.labels),
-            value: syntax::Float::json(exemplar.value).to_string(),
-            timestamp: exemplar.time_ms as f64 / 1000.0,
-        }
-    }
 }
 
 pub(super) async fn exemplars(State(shared): SharedState, params: Params) -> Result<Response> {
