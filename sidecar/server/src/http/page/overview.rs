@@ -5,7 +5,6 @@ use super::latency::quantile;
 use crate::http::{Shared, envelope};
 use crate::service::{Result, blocking};
 use axum::response::Response;
-use serde::Serialize;
 use serde_json::{Value, json};
 use std::sync::Arc;
 use tenantstore_engine::{Clock, DiskUse, Stats, SystemClock};
@@ -40,31 +39,20 @@ fn overview(shared: &Shared) -> Value {
     })
 }
 
-/// Averages over the window that ends at one time: counts per second, and latencies in seconds.
-#[derive(Serialize)]
-#[serde(rename_all = "camelCase")]
-struct Rates {
-    time_ms: i64,
-    samples: f64,
-    refused: f64,
-    pushes: f64,
-    syncs: f64,
-    p50: Option<f64>,
-    p99: Option<f64>,
-}
-
-fn rates(history: &History, started_ms: i64) -> Vec<Rates> {
+/// For each tick that is shown, the averages over the window that ends there: counts per second, and latencies in
+/// seconds.
+fn rates(history: &History, started_ms: i64) -> Vec<Value> {
     let at = |tick| {
         let CountsOverTime { counts, seconds } = history.window(tick, WINDOW_TICKS);
-        Rates {
-            time_ms: started_ms + tick as i64 * TICK.as_millis() as i64,
-            samples: counts.samples as f64 / seconds,
-            refused: counts.refused as f64 / seconds,
-            pushes: counts.pushes as f64 / seconds,
-            syncs: counts.syncs as f64 / seconds,
-            p50: quantile(&counts.latency, 0.5),
-            p99: quantile(&counts.latency, 0.99),
-        }
+        json!({
+            "timeMs": started_ms + tick as i64 * TICK.as_millis() as i64,
+            "samples": counts.samples as f64 / seconds,
+            "refused": counts.refused as f64 / seconds,
+            "pushes": counts.pushes as f64 / seconds,
+            "syncs": counts.syncs as f64 / seconds,
+            "p50": quantile(&counts.latency, 0.5),
+            "p99": quantile(&counts.latency, 0.99),
+        })
     };
     (history.newest_tick.saturating_sub(SHOWN_TICKS) + 1..=history.newest_tick).map(at).collect()
 }
