@@ -106,17 +106,8 @@ impl ParsedStore {
 
     /// Stands in for a store whose spec cannot be read, so that `whenDeleted: Retain` still saves its claims.
     pub fn paused_stand_in(object: &RawStore) -> Option<Self> {
-        #[derive(Deserialize)]
-        struct PartialSpec {
-            storage: PartialStorage,
-        }
-        #[derive(Deserialize)]
-        #[serde(rename_all = "camelCase")]
-        struct PartialStorage {
-            when_deleted: ClaimPolicy,
-        }
         let mut spec = TenantStoreSpec::default();
-        spec.storage.when_deleted = PartialSpec::deserialize(&object.spec).ok()?.storage.when_deleted;
+        spec.storage.when_deleted = ClaimPolicy::deserialize(&object.spec["storage"]["whenDeleted"]).ok()?;
         spec.paused = true;
         Some(Self::with_spec(object, spec))
     }
