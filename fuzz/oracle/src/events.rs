@@ -4,7 +4,7 @@ use std::fmt::Display;
 
 use tenantstore_chunks::{Histogram, STALE_NAN_BITS, Sample, Value};
 use tenantstore_remote::messages::{self, Label, Message, WriteRequest, v2};
-use tenantstore_remote::{Malformed, WriteScanner, WriteSink, WriteVersion};
+use tenantstore_remote::{BodyError, WriteScanner, WriteSink, WriteVersion};
 
 /// Floats are held as bits, so that a NaN equals itself.
 #[derive(Clone, Debug, PartialEq)]
@@ -25,9 +25,9 @@ pub struct Recorder {
     pub addresses: Vec<[usize; 2]>,
 }
 
-pub fn record(scanner: &mut WriteScanner, version: WriteVersion, message: &[u8]) -> Result<Recorder, Malformed> {
+pub fn record(scanner: &mut WriteScanner, version: WriteVersion, message: &[u8]) -> Result<Recorder, BodyError> {
     let mut recorder = Recorder::default();
-    scanner.scan(version, message, &mut recorder).map(|()| recorder)
+    scanner.scan(usize::MAX, version, message, &mut recorder).map(|()| recorder)
 }
 
 fn owned(labels: &[(&[u8], &[u8])]) -> Vec<Label> {

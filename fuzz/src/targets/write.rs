@@ -5,7 +5,7 @@ use tenantstore_chunks::CountKind;
 use tenantstore_engine::sim::SimFs;
 use tenantstore_engine::{Engine, Push, PushOptions};
 use tenantstore_remote::messages::{Exemplar, Histogram, Label, Message, MetricMetadata, TimeSeries, WriteRequest, v2};
-use tenantstore_remote::{Compression, Malformed, WriteScanner, WriteVersion, decompress};
+use tenantstore_remote::{BodyError, Compression, WriteScanner, WriteVersion, decompress};
 
 use crate::disk::is_intact;
 use crate::input::{self, Choices};
@@ -48,9 +48,9 @@ fn compare_with_prost(version: WriteVersion, message: &[u8]) {
     assert_eq!(scanned, expected(version, message));
 }
 
-fn prepare(engine: &Engine, version: WriteVersion, message: &[u8]) -> Result<Push, Malformed> {
+fn prepare(engine: &Engine, version: WriteVersion, message: &[u8]) -> Result<Push, BodyError> {
     engine.prepare(PushOptions::default(), |push| {
-        WriteScanner::default().scan(version, message, &mut Sink { push, version })
+        WriteScanner::default().scan(usize::MAX, version, message, &mut Sink { push, version })
     })
 }
 

@@ -61,7 +61,7 @@ fn decompressing_and_scanning_allocate_nothing() {
             let allocations = allocations_when_warm(|| {
                 let mut samples = SampleCount(0);
                 let message = decompress(compression, &body, 1 << 20, &mut buffer).unwrap();
-                scanner.scan(version, message, &mut samples).unwrap();
+                scanner.scan(usize::MAX, version, message, &mut samples).unwrap();
                 assert_eq!(samples.0, 400);
             });
             assert_eq!(allocations, 0, "{version:?} in {compression:?}");

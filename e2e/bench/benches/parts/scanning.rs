@@ -35,7 +35,7 @@ fn bench_version<M: Message + Default>(criterion: &mut Criterion, version: Write
         timer.iter(|| decompress(Compression::Snappy, &body, usize::MAX, &mut buffer).expect("a valid body").len());
     });
     group.bench_function("scanner", |timer| {
-        timer.iter(|| scanner.scan(version, &message, &mut Discard).expect("valid"))
+        timer.iter(|| scanner.scan(usize::MAX, version, &message, &mut Discard).expect("valid"))
     });
     group.bench_function("prost", |timer| timer.iter(|| M::decode(&*message).expect("valid")));
 }

@@ -66,44 +66,19 @@ pub struct WriteScanner {
 }
 
 impl WriteScanner {
-    /// Hands the contents of a decompressed `message` to `sink`.
+    /// Hands the contents of a decompressed `message` to `sink`. A table of symbols that would take more than `limit`
+    /// bytes of memory is too large.
     ///
     /// After an error the sink has seen a part of the message, and must drop it.
     pub fn scan<'a>(
         &mut self,
-        version: WriteVersion,
-        message: &'a [u8],
-        sink: &mut impl WriteSink<'a>,
-    ) -> Result<(), Malformed> {
-        // With a trait object the scanner is compiled once, here, under this crate's optimisation settings.
-        self.scan_into(MAX_SYMBOLS, version, message, sink).map_err(|stop| stop.error)
-    }
-
-    /// As [`Self::scan`], but a table of symbols that would take more than `limit` bytes of memory is too large.
-    pub fn scan_within<'a>(
-        &mut self,
         limit: usize,
         version: WriteVersion,
         message: &'a [u8],
-        sink: &mut impl WriteSink<'a>,
+        // With a trait object the scanner is compiled once, here, under this crate's optimisation settings.
+        sink: &mut dyn WriteSink<'a>,
     ) -> Result<(), BodyError> {
         let max_symbols = (limit / size_of::<&[u8]>()).min(MAX_SYMBOLS as usize) as u32;
-        self.scan_into(max_symbols, version, message, sink).map_err(|stop| {
-            if stop.table_is_full && max_symbols < MAX_SYMBOLS {
-                BodyError::TooLarge { limit }
-            } else {
-                stop.error.into()
-            }
-        })
-    }
-
-    fn scan_into<'a>(
-        &mut self,
-        max_symbols: u32,
-        version: WriteVersion,
-        message: &'a [u8],
-        sink: &mut dyn WriteSink<'a>,
-    ) -> Result<(), Stop> {
         let mut scan = Scan {
             max_symbols,
             labels: mem::take(&mut self.labels),
@@ -119,8 +94,11 @@ impl WriteScanner {
         self.symbols = recycle(scan.symbols);
         self.histograms.release_large_buffers();
 
-        let stop = |fault: WireFault| Stop { table_is_full: fault.is_too_many_symbols(), error: fault.within(message) };
-        let advice = match (found.map_err(stop)?, version) {
+        let explain = |fault: WireFault| match fault.is_too_many_symbols() && max_symbols < MAX_SYMBOLS {
+            true => BodyError::TooLarge { limit },
+            false => fault.within(message).into(),
+        };
+        let advice = match (found.map_err(explain)?, version) {
             (Found::ThisVersion, _) => return Ok(()),
             (Found::OtherVersion, WriteVersion::V1) => {
                 "the body is remote write 2.0, so Content-Type must be \
@@ -130,14 +108,8 @@ impl WriteScanner {
                 "the body is remote write 1.0, so Content-Type must be application/x-protobuf"
             }
         };
-        Err(Stop { error: Malformed::new("write request", advice), table_is_full: false })
+        Err(Malformed::new("write request", advice).into())
     }
-}
-
-/// Why a scan ended early.
-struct Stop {
-    error: Malformed,
-    table_is_full: bool,
 }
 
 /// The state of one scan.

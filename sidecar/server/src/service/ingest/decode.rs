@@ -53,9 +53,7 @@ impl PushDecoder {
         options.max_prepared_bytes = sizes.expanded;
         let version = format.version;
         let push = engine
-            .prepare(options, |push| {
-                self.scanner.scan_within(sizes.expanded, version, message, &mut Sink { push, version })
-            })
+            .prepare(options, |push| self.scanner.scan(sizes.expanded, version, message, &mut Sink { push, version }))
             .map_err(|error| DecodeError::of(error, DecodeError::LargeExpansion))?;
         if push.is_too_large() {
             return Err(DecodeError::LargeExpansion);
