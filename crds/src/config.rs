@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, time::Duration};
 use serde::{Serialize, Serializer};
 
 use crate::{
-    AuthMode, BucketLayout, Durability, FloatEncoding, Limits, Mode, Period, QuerySettings, RetentionSize, Size,
+    AuthMode, BucketLayout, Chunks, Durability, Limits, Mode, Period, QuerySettings, RetentionSize, Size,
     TenantStoreSpec,
 };
 
@@ -81,7 +81,7 @@ pub struct LiveSettings {
     /// How concurrent pushes share commits.
     pub coalescing: CoalescingSettings,
     /// How samples are packed into chunks.
-    pub chunks: ChunkSettings,
+    pub chunks: Chunks,
     /// How late a sample may be, if there is a bound other than retention.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub out_of_order_window: Option<Period>,
@@ -115,17 +115,6 @@ pub struct CoalescingSettings {
     pub max_batch_bytes: Option<u64>,
 }
 
-/// How samples are packed into chunks.
-#[derive(Debug, Clone, PartialEq, Serialize)]
-#[serde(rename_all = "camelCase")]
-#[non_exhaustive]
-pub struct ChunkSettings {
-    /// The encoding of new float chunks.
-    pub float_encoding: FloatEncoding,
-    /// The target number of samples in a chunk.
-    pub samples_per_chunk: u16,
-}
-
 /// When old data is deleted.
 #[derive(Debug, Clone, PartialEq, Serialize)]
 #[non_exhaustive]
@@ -152,10 +141,7 @@ impl From<&TenantStoreSpec> for LiveSettings {
                 max_batch_samples: spec.coalescing.max_batch_samples.get(),
                 max_batch_bytes: spec.coalescing.max_batch_bytes.map(Size::bytes),
             },
-            chunks: ChunkSettings {
-                float_encoding: spec.chunks.float_encoding,
-                samples_per_chunk: spec.chunks.samples_per_chunk.get_u16(),
-            },
+            chunks: spec.chunks.clone(),
             out_of_order_window: spec.out_of_order_window,
             retention: RetentionSettings {
                 time: spec.retention.time.0,

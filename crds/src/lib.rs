@@ -16,7 +16,7 @@ mod spec;
 mod status;
 mod units;
 
-pub use config::{BucketSettings, ChunkSettings, CoalescingSettings, LiveSettings, RetentionSettings, StoreConfig};
+pub use config::{BucketSettings, CoalescingSettings, LiveSettings, RetentionSettings, StoreConfig};
 pub use definition::definition;
 pub use limits::Limits;
 pub use manifest::{ManifestError, UnknownFields, parse_manifest, settings_of_manifest};

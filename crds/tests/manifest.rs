@@ -156,7 +156,7 @@ fn a_newer_operators_fields_are_listed_and_skipped() {
     let text = manifest("a", "{future: 1, chunks: {later: {a: b}, samplesPerChunk: 60}}");
     let config = parse_manifest(&text, UnknownFields::Ignore).unwrap();
     assert_eq!(config.ignored_fields, ["spec.chunks.later", "spec.future"]);
-    assert_eq!(config.live.chunks.samples_per_chunk, 60);
+    assert_eq!(config.live.chunks.samples_per_chunk.get(), 60);
 }
 
 #[test]

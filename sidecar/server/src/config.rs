@@ -62,7 +62,7 @@ impl Config {
             crds::FloatEncoding::Xor => FloatEncoding::Xor,
             crds::FloatEncoding::Xor2 => FloatEncoding::Xor2,
         };
-        settings.samples_per_chunk = live.chunks.samples_per_chunk;
+        settings.samples_per_chunk = live.chunks.samples_per_chunk.get_u16();
         settings.out_of_order_window = live.out_of_order_window.map(|window| window.0);
         settings.retention.time = live.retention.time;
         settings.retention.size = match live.retention.size {
