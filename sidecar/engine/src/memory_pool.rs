@@ -100,6 +100,11 @@ impl Reservation {
         self.resize_up_to(bytes, self.pool.limit_bytes())
     }
 
+    /// Like [`Self::resize`] for a few bytes, and like [`Self::resize_bulky`] for more than half a MiB.
+    pub fn resize_fairly(&mut self, bytes: usize) -> Result<(), StorageError> {
+        if bytes > 512 << 10 { self.resize_bulky(bytes) } else { self.resize(bytes) }
+    }
+
     /// Like [`Self::resize`], for memory that is large or that a client can hold for long. It takes at most half of the
     /// pool, and leaves a quarter to smaller requests unless all others together hold less than that.
     pub fn resize_bulky(&mut self, bytes: usize) -> Result<(), StorageError> {

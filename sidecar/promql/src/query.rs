@@ -5,8 +5,9 @@ use crate::error::{Error, Result};
 use crate::eval::{Clock, evaluate};
 use crate::options::{Options, Timing};
 use crate::storage::Storage;
-use crate::syntax::{Expr, ExprKind, Selector, Shift, ValueType};
+use crate::syntax::{Expr, ExprKind, Selector, Shift, Span, ValueType};
 use tenantstore_chunks::TimeRange;
+use tenantstore_matcher::Matcher;
 
 /// A query. It can be evaluated any number of times.
 #[derive(Debug)]
@@ -34,16 +35,11 @@ impl Query {
         Ok(Self { text: text.to_owned(), time_range: clock.time_range(&expr)?, expr, clock, options, threads: None })
     }
 
-    /// An instant query whose samples keep their own times, as federation needs. `expr` must be a selector without a
-    /// range or modifiers.
-    pub fn newest_samples(text: &str, expr: Expr, time_ms: i64, options: Options) -> Result<Self> {
-        let is_plain = |selector: &Selector| {
-            matches!(selector, Selector { range: None, shift: Shift { offset: None, at: None }, extension: None, .. })
-        };
-        if !matches!(&expr.kind, ExprKind::Selector(selector) if is_plain(selector)) {
-            return Err(Error::Invalid("it must be a series selector, without a range or modifiers".to_owned()));
-        }
-        let mut query = Self::new(text, expr, Timing::Instant { time_ms }, options)?;
+    /// An instant query of a selector whose samples keep their own times, as federation needs.
+    pub fn newest_samples(matchers: Vec<Matcher>, time_ms: i64, options: Options) -> Result<Self> {
+        let selector = Selector { name: None, matchers, range: None, shift: Shift::default(), extension: None };
+        let expr = Expr { kind: ExprKind::Selector(Box::new(selector)), span: Span::default() };
+        let mut query = Self::new("", expr, Timing::Instant { time_ms }, options)?;
         query.clock.keeps_sample_times = true;
         Ok(query)
     }

@@ -55,9 +55,9 @@ impl Source<'_> {
         let storage = EngineStorage::new(self, query.time_range())?;
         match query.evaluate(&storage) {
             Ok(answer) => {
-                // The answer may wait long for its client.
+                // The answer may wait long for its client, so it must leave room for smaller ones.
                 let mut memory = storage.into_memory();
-                memory.resize(answer.bytes())?;
+                memory.resize(0).and_then(|()| memory.resize_fairly(answer.bytes()))?;
                 Ok(Outcome { answer, memory })
             }
             Err(tenantstore_promql::Error::Storage(error)) => {

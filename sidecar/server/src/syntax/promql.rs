@@ -4,6 +4,9 @@ use super::{Compiler, SyntaxError};
 use tenantstore_engine::Matcher;
 use tenantstore_promql::syntax::{self, Expr, ExprKind, Features, ParseError, selects_by_value};
 
+/// About how much of its stack a thread touches for each level of a tree, to parse and evaluate it.
+const STACK_BYTES_PER_LEVEL: usize = 2 << 10;
+
 /// Matchers that must all hold.
 pub type Selector = Vec<Matcher>;
 
@@ -23,10 +26,18 @@ pub fn parse_selector_with(text: &str, compiler: &Compiler<'_>) -> Result<Select
     Ok(syntax::parse_selector_with(text, &|kind, name, value| compiler.compile(kind, name, value).map_err(|it| it.0))?)
 }
 
-/// Parses an expression. Its tree is charged to the compiler before it is built, and its matchers as they come.
+/// Parses an expression. Its tree is charged to the compiler before it is built, its matchers as they come, and then
+/// the stack that it takes.
 pub fn parse_expression(text: &str, features: Features, compiler: &Compiler<'_>) -> Result<Expr, SyntaxError> {
     compiler.add_tree(syntax::max_tree_bytes(text))?;
-    Ok(syntax::parse_with(text, features, &|kind, name, value| compiler.compile(kind, name, value).map_err(|it| it.0))?)
+    let expr = syntax::parse_with(text, features, &|kind, name, value| {
+        compiler.compile(kind, name, value).map_err(|it| it.0)
+    })?;
+    compiler.add_tree(height(&expr) * STACK_BYTES_PER_LEVEL).map(|()| expr)
+}
+
+fn height(expr: &Expr) -> usize {
+    expr.children().into_iter().map(|child| 1 + height(child)).max().unwrap_or(0)
 }
 
 /// The selectors of series in an expression. Nothing is evaluated, so experimental syntax need not be turned on.
@@ -67,7 +78,8 @@ mod tests {
             let compiler = Compiler::new(|| false).within(0, 0, |bytes| bytes <= 100_000);
             parse_expression(&vec!["1"; terms].join("+"), Features::ALL, &compiler).map(|_| compiler.used_bytes())
         };
-        assert!(parse(100).unwrap() > 10_000);
+        assert!(parse(30).unwrap() > 60_000);
+        assert_eq!(parse(100).unwrap_err().to_string(), "there is no room for the expression");
         assert_eq!(parse(900).unwrap_err().to_string(), "there is no room for the expression");
     }
 }

@@ -106,7 +106,7 @@ impl<'q> Planner<'q> {
     }
 
     fn newest_samples(&self, expr: &Expr, scope: Scope) -> Result<Vec<Series>> {
-        let ExprKind::Selector(selector) = &expr.kind else { unreachable!("the query has checked it") };
+        let ExprKind::Selector(selector) = &expr.kind else { unreachable!("the query has made it") };
         let reach = Take::Value.reach(self.clock.lookback_ms);
         let selected =
             Selected::new(self.context, &selector.matchers, scope.steps.covered(reach), scope.read_options(false))?;

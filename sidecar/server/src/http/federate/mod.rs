@@ -26,8 +26,8 @@ pub(super) async fn answer(State(shared): SharedState, headers: HeaderMap, param
     let selectors = Vec::from_iter(params.all("match[]")).join(" or ");
     let work = move |evaluator: &Evaluator, mut allowance: Allowance| {
         let (mut series, mut memory) = (Vec::new(), Vec::new());
-        for selector in params.all("match[]") {
-            let outcome = evaluator.newest_samples(selector, time_ms, |problem| Params::invalid("match[]", problem))?;
+        let selectors = Vec::from_iter(params.all("match[]"));
+        for outcome in evaluator.newest_samples(&selectors, time_ms, |problem| Params::invalid("match[]", problem))? {
             let Value::Vector(found) = outcome.answer.value else { return Err(Error::internal("no vector")) };
             allowance.keep(size_of_val(&found[..]))?;
             series.extend(found.into_iter().filter(|series| format.can_hold(series)));

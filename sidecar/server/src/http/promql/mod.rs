@@ -17,8 +17,9 @@ use tenantstore_promql::{Options, Point, Stats, Timing};
 
 pub(crate) use json::AnswerJson;
 
-/// An answer of up to about this size is written at once, which saves it the way to another thread.
-const MAX_WHOLE_BYTES: usize = 64 << 10;
+/// An answer of up to about this size is written at once, which saves it the way to another thread. It then
+/// also needs no buffers of a stream, for which it might have to wait.
+const MAX_WHOLE_BYTES: usize = 256 << 10;
 
 pub(super) async fn instant(State(shared): SharedState, params: Params) -> Result<Response> {
     let time_ms = params.time("time")?.unwrap_or_else(syntax::now_ms);
@@ -68,6 +69,7 @@ async fn evaluate(shared: &Shared, params: Params, timing: Timing) -> Result<Res
         let mut answer = AnswerJson::new(outcome, limit, stats);
         allowance.keep(answer.bytes())?;
         let Some(size) = answer.size_within(MAX_WHOLE_BYTES) else { return encoding.stream(answer, allowance) };
+        allowance.borrow(size)?;
         let mut text = Vec::with_capacity(size);
         while answer.write_next(&mut text)? == Rest::More {}
         drop(answer);
@@ -96,19 +98,24 @@ fn stats(stats: Stats, waited: Duration, evaluated: Duration) -> Value {
 }
 
 pub(super) async fn format(State(shared): SharedState, params: Params) -> Result<Response> {
-    print(&shared, params, |expr| expr.pretty().into()).await
+    print(&shared, params, |expr| expr.pretty().into(), Evaluator::formatting_bytes).await
 }
 
 pub(super) async fn parse(State(shared): SharedState, params: Params) -> Result<Response> {
-    print(&shared, params, Expr::to_json).await
+    print(&shared, params, Expr::to_json, Evaluator::json_bytes).await
 }
 
-async fn print(shared: &Shared, params: Params, form: fn(&Expr) -> Value) -> Result<Response> {
+async fn print(
+    shared: &Shared,
+    params: Params,
+    form: fn(&Expr) -> Value,
+    most_bytes: fn(&str) -> usize,
+) -> Result<Response> {
     let encoding = params.encoding;
     let work = move |evaluator: &Evaluator, allowance: Allowance| {
         let (text, mut for_tree) = (expression(&params), allowance.sibling());
         let expr = evaluator.parse(text, &mut for_tree, invalid_expression)?;
-        for_tree.keep(Evaluator::printing_bytes(text))?;
+        for_tree.keep(most_bytes(text))?;
         envelope::body(&form(&expr), "}", encoding, allowance).map(ReadPlan::Whole)
     };
     Ok(encoding.respond(envelope::JSON_TYPE, shared.service.promql(false, None)?.run(work).await?))

@@ -8,9 +8,6 @@ use bytes::Bytes;
 use std::cell::RefCell;
 use tenantstore_engine::{Reservation, StorageError};
 
-/// A read that holds more than this is bulky, and must leave a part of the memory to smaller reads.
-const BULKY_BYTES: usize = 512 << 10;
-
 /// One read's part of the memory for reads, beside what the engine reserves for it.
 pub(crate) struct Allowance {
     memory: Reservation,
@@ -38,8 +35,7 @@ impl Allowance {
 
     /// Charges `bytes` on top of what is kept, until the next call replaces them.
     pub(crate) fn borrow(&mut self, bytes: usize) -> Result<()> {
-        let all = self.kept.saturating_add(bytes);
-        if all > BULKY_BYTES { self.memory.resize_bulky(all) } else { self.memory.resize(all) }.map_err(shortage)
+        self.memory.resize_fairly(self.kept.saturating_add(bytes)).map_err(shortage)
     }
 
     /// Charges `bytes` more, until the read ends.
@@ -83,8 +79,8 @@ impl Allowance {
 fn shortage(error: StorageError) -> Error {
     let StorageError::ReadTooLarge { limit_bytes } = error else { return Error::reads_busy() };
     let message = format!(
-        "the read needs more than the {limit_bytes} bytes that the store's memory limit leaves for reads; \
-                           narrow the query, or ask for streamed chunks"
+        "the request needs more than the {limit_bytes} bytes that the store's memory limit leaves for reads; narrow it, \
+         or in a remote read ask for streamed chunks"
     );
     Error::bad_input(message).because(RequestLimit::ReadBytes)
 }

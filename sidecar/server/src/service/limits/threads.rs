@@ -1,5 +1,6 @@
 //! The threads that PromQL runs on.
 
+use std::time::Duration;
 use tokio::runtime::{Builder, Handle, Runtime};
 
 /// How much nicer than the process they are. A busy one then gets about a tenth of the time of a thread that has a push
@@ -20,6 +21,7 @@ impl QueryThreads {
         let runtime = Builder::new_current_thread()
             .thread_name("query")
             .thread_stack_size(tenantstore_promql::STACK_BYTES)
+            .thread_keep_alive(Duration::from_secs(2))
             .on_thread_start(lower_priority)
             .build()
             .expect("a runtime without drivers asks the system for nothing");

@@ -4,11 +4,11 @@ use super::QueryMetrics;
 use crate::admission::RequestLimit;
 use crate::config::Config;
 use crate::service::{Allowance, Error, Reader, Result};
-use crate::syntax::parse_expression;
+use crate::syntax::{parse_expression, parse_selector_with};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 use tenantstore_engine::StorageError;
-use tenantstore_promql::syntax::{Expr, max_tree_bytes};
+use tenantstore_promql::syntax::{Expr, MAX_EXPRESSION_BYTES, max_tree_bytes};
 use tenantstore_promql::{Options, Query, Timing};
 use tenantstore_query::{Outcome, QueryError, Source};
 
@@ -41,9 +41,14 @@ impl Evaluator {
         })
     }
 
-    /// What it takes at most to print the tree of `text` in any form.
-    pub(crate) fn printing_bytes(text: &str) -> usize {
+    /// What it takes at most to print the tree of `text` as JSON.
+    pub(crate) fn json_bytes(text: &str) -> usize {
         PRINTING_FACTOR * max_tree_bytes(text)
+    }
+
+    /// What it takes at most to format it: its layout, and a page that is no longer than an expression may be.
+    pub(crate) fn formatting_bytes(text: &str) -> usize {
+        Self::json_bytes(text).min(max_tree_bytes(text) + 3 * MAX_EXPRESSION_BYTES)
     }
 
     /// Parses and evaluates `text`. Among the warnings is what a partial answer has left out.
@@ -59,12 +64,24 @@ impl Evaluator {
         self.run(&Query::new(text, expr, timing, options).map_err(|error| invalid(error.to_string()))?)
     }
 
-    /// The vector that `selector` has at `time_ms`, with each sample at its own time.
-    pub(crate) fn newest_samples(&self, selector: &str, time_ms: i64, invalid: fn(String) -> Error) -> Result<Outcome> {
-        let mut for_tree = self.reader.allowance();
-        let expr = self.parse(selector, &mut for_tree, invalid)?;
-        let query = Query::newest_samples(selector, expr, time_ms, self.config().evaluation.clone());
-        self.run(&query.map_err(|error| invalid(error.to_string()))?)
+    /// The vector that each of `selectors` has at `time_ms`, with each sample at its own time. If any names a replica
+    /// label, all see the copies.
+    pub(crate) fn newest_samples(
+        &self,
+        selectors: &[&str],
+        time_ms: i64,
+        invalid: fn(String) -> Error,
+    ) -> Result<Vec<Outcome>> {
+        let (mut for_matchers, mut options) = (self.reader.allowance(), self.config().evaluation.clone());
+        let selectors: Vec<_> = self.reader.compile(&mut for_matchers, |compiler| {
+            selectors
+                .iter()
+                .map(|text| parse_selector_with(text, compiler).map_err(|error| invalid(error.to_string())))
+                .collect()
+        })?;
+        options.replica_labels.retain(|name| selectors.iter().flatten().all(|matcher| matcher.name() != name));
+        let query = |matchers| Query::newest_samples(matchers, time_ms, options.clone()).map_err(Error::internal);
+        selectors.into_iter().map(|matchers| self.run(&query(matchers)?)).collect()
     }
 
     fn run(&self, query: &Query) -> Result<Outcome> {

@@ -57,6 +57,9 @@ fn a_pair_comes_as_one_series_unless_the_selector_names_its_label() {
     let scrape = |selector| server.call(&Request::get_with("/federate", &[("match[]", selector)])).expect(200).text();
     assert_eq!(scrape("m"), format!("# TYPE m untyped\nm{{site=\"a\",instance=\"\"}} 1 {}\n", at(1190)));
     assert_eq!(scrape(r#"m{prometheus_replica=~".+"}"#).matches("prometheus_replica").count(), 2);
+    assert_eq!(scrape(r#"{__name__=~".*"}"#), scrape("m"));
+    let both = Request::get_with("/federate", &[("match[]", "m"), ("match[]", r#"m{prometheus_replica="x"}"#)]);
+    assert_eq!(server.call(&both).expect(200).text(), scrape(r#"m{prometheus_replica=~".+"}"#));
 }
 
 #[test]

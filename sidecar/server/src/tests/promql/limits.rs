@@ -71,6 +71,22 @@ fn a_query_that_can_never_fit_names_the_limit_and_frees_its_memory() {
     assert_eq!(pool.reserved_bytes(), 0);
 }
 
+/// A client may take its time over an answer, which stays in memory meanwhile.
+#[test]
+fn one_answer_cannot_take_the_memory_that_others_need_for_theirs() {
+    let server = Setup::small().start();
+    push_numbered(&server, 200);
+    let limit_bytes = server.store.engine().unwrap().read_memory().limit_bytes();
+    let step_to_fill = |share: f64| format!("{}ms", (290_000.0 * 200.0 * 16.0 / (limit_bytes as f64 * share)) as u32);
+    let text = error(server.call(&range("m", 290, &step_to_fill(0.8))), 422);
+    assert!(text.contains(&format!("{} bytes", limit_bytes / 2)), "{text}");
+
+    let _unread = server.begin(&range("m", 290, &step_to_fill(0.4)));
+    wait_until("it is answered", || ended(&server, "success") == 1.0);
+    let lines = server.call(&range("m < 20", 290, "250ms")).data();
+    assert_eq!(lines["result"].as_array().unwrap().len(), 20);
+}
+
 #[test]
 fn a_pod_refuses_queries_for_as_long_as_it_has_siblings() {
     let with_pods = |count: u8| {
