@@ -29,6 +29,10 @@ enum Workload {
     Select,
     /// A sampled read of series with many labels.
     Sampled,
+    /// The queries of dashboards and alerts.
+    Queries,
+    /// A query of up to a million series, and of ten times the range.
+    QueryGrowth,
     /// The latency of pushes during a flush and a wide read.
     Steady,
     /// Time and memory at ten times the usual input.
@@ -88,6 +92,8 @@ impl Workload {
             Self::Bulk => served::bulk::run(contenders, scale),
             Self::Select => served::reads::select(contenders, scale),
             Self::Sampled => served::reads::sampled(contenders, scale),
+            Self::Queries => served::queries::run(contenders, scale),
+            Self::QueryGrowth => served::queries::growth(scale),
             Self::Steady => served::steady::run(scale),
             Self::Growth => served::growth::run(scale),
             Self::Coalescing => embedded::pushes::coalescing(scale),

@@ -34,6 +34,22 @@ pub fn labels(series: u32) -> Labels {
     labels.map(|(name, value)| (name.to_owned(), value)).into()
 }
 
+/// The same series, where a metric has one name for all services and a label tells them apart.
+pub fn by_upstream(series: u32) -> Labels {
+    let (mut labels, own) = (labels(series), (series % SERIES_PER_TARGET) as usize);
+    labels[0].1 = format!("shop_{}", METRICS[own / 10 % 5]);
+    labels.push(("upstream".into(), SERVICES[own / 50].into()));
+    labels
+}
+
+/// Counts only the series of `calls_total`.
+pub fn nth_calls_counter(number: u32) -> u32 {
+    number / 10 * 50 + number % 10
+}
+
+/// How fast each of those rises in the long run.
+pub const CALLS_PER_SECOND: f64 = 100.0 / 15.0;
+
 /// A value with few decimal digits, which every contender keeps exactly. Two series in five never change.
 pub fn value(series: u32, round: u32) -> f64 {
     let noise = Rng::with_seed(u64::from(series) << 32 | u64::from(round)).u32(..100);

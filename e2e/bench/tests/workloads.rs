@@ -10,7 +10,18 @@ fn every_workload_passes_its_checks_and_is_reported() {
     tenantstore_e2e::run(bench.args(["--runs=1", "--scale=0.0005", "--out"]).arg(out.path()));
 
     let report = fs::read_to_string(out.path().join("report.md")).unwrap();
-    let titles = ["Small", "Bulk", "Selecting by", "A sampled read", "64 pushers", "Ten times", "Coalescing", "Batch"];
+    let titles = [
+        "Small",
+        "Bulk",
+        "Selecting by",
+        "A sampled read",
+        "Queries of",
+        "A sum of rates",
+        "64 pushers",
+        "Ten times",
+        "Coalescing",
+        "Batch",
+    ];
     for wanted in titles
         .map(|title| format!("## {title}"))
         .into_iter()

@@ -83,6 +83,11 @@ pub struct Server {
 
 impl Server {
     pub fn start(contender: Contender) -> Self {
+        Self::start_within(contender, None)
+    }
+
+    /// `memory_limit` is for tenantstore.
+    pub fn start_within(contender: Contender, memory_limit: Option<&str>) -> Self {
         use Contender::*;
         let (folder, port) = (folder_on_disk(), Port::reserve());
         let (flags, config) = match contender {
@@ -110,6 +115,7 @@ impl Server {
         fs::write(folder.path().join("config"), config.to_string()).expect("the configuration is written");
         let mut command = Command::new(contender.program());
         command.current_dir(&folder).args(flags.split(' ')).arg(port.address().to_string());
+        command.envs(memory_limit.map(|limit| ("TENANTSTORE_MEMORY_LIMIT", limit)));
         let (mut process, api) = (Process::spawn(command), Api::new(Client::new(port.address())));
         process.await_ready(&api, "/-/ready");
         Self { process, api, contender, folder, _port: port }
