@@ -22,7 +22,7 @@ pub(super) fn trailer(before: &[u8]) -> String {
 #[derive(Debug, Clone, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub(crate) struct Meta {
-    ulid: Id,
+    ulid: Ulid,
     min_time: i64,
     /// Exclusive.
     max_time: i64,
@@ -32,24 +32,6 @@ pub(crate) struct Meta {
     compaction: Compaction,
     version: u32,
     tenantstore: Option<Extension>,
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-#[serde(try_from = "String", into = "String")]
-struct Id(Ulid);
-
-impl TryFrom<String> for Id {
-    type Error = ulid::DecodeError;
-
-    fn try_from(text: String) -> Result<Self, Self::Error> {
-        Ulid::from_string(&text).map(Self)
-    }
-}
-
-impl From<Id> for String {
-    fn from(id: Id) -> Self {
-        id.0.to_string()
-    }
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -79,7 +61,7 @@ impl Stats {
 struct Compaction {
     level: u32,
     /// The level-1 blocks whose samples this one holds.
-    sources: Vec<Id>,
+    sources: Vec<Ulid>,
     /// The blocks that this one replaces.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     parents: Vec<Parent>,
@@ -88,7 +70,7 @@ struct Compaction {
 #[derive(Debug, Clone, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 struct Parent {
-    ulid: Id,
+    ulid: Ulid,
     min_time: i64,
     max_time: i64,
 }
@@ -115,11 +97,11 @@ impl Meta {
     /// For a block that is written from the head.
     pub(crate) fn fresh(id: Ulid, sequence: u64) -> Self {
         Self {
-            ulid: Id(id),
+            ulid: id,
             min_time: 0,
             max_time: 0,
             stats: Stats::default(),
-            compaction: Compaction { level: 1, sources: vec![Id(id)], parents: Vec::new() },
+            compaction: Compaction { level: 1, sources: vec![id], parents: Vec::new() },
             version: PROMETHEUS_VERSION,
             tenantstore: Some(Extension { version: EXTENSION_VERSION, sequence }),
         }
@@ -127,7 +109,7 @@ impl Meta {
 
     /// For a block that replaces `parents`. It ranks where the last of them did.
     pub(crate) fn merged(id: Ulid, parents: &[&Meta]) -> Self {
-        let mut sources: Vec<Id> = parents.iter().flat_map(|parent| parent.sources().map(Id)).collect();
+        let mut sources: Vec<Ulid> = parents.iter().flat_map(|parent| parent.sources()).collect();
         sources.sort_unstable();
         sources.dedup();
         let level = parents.iter().map(|parent| parent.level()).max().unwrap_or(0).saturating_add(1);
@@ -200,7 +182,7 @@ impl Meta {
     }
 
     pub(crate) fn id(&self) -> Ulid {
-        self.ulid.0
+        self.ulid
     }
 
     /// The end cannot be stated as exclusive for a sample at the last of all times.
@@ -217,12 +199,12 @@ impl Meta {
     }
 
     pub(crate) fn sources(&self) -> impl Iterator<Item = Ulid> {
-        self.compaction.sources.iter().map(|id| id.0)
+        self.compaction.sources.iter().copied()
     }
 
     /// The blocks that this one replaces. Only a checksummed file is believed, because they are then removed.
     pub(crate) fn parents(&self) -> impl Iterator<Item = Ulid> {
-        self.compaction.parents.iter().filter(|_| self.is_ours()).map(|parent| parent.ulid.0)
+        self.compaction.parents.iter().filter(|_| self.is_ours()).map(|parent| parent.ulid)
     }
 
     pub(super) fn is_ours(&self) -> bool {
