@@ -1,7 +1,7 @@
 //! What the engine's own files share: their names, their header, and checksummed frames. See `docs/formats.md`.
 
 use crate::error::{Damage, IoContext, StorageError};
-use crate::fs::FileSystem;
+use crate::fs::{FileSystem, entries};
 use std::io;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
@@ -96,10 +96,7 @@ impl NumberedFiles {
 
     /// The numbers in use, rising. A missing folder has none.
     pub(crate) fn list(&self, fs: &dyn FileSystem) -> Result<Vec<u32>, StorageError> {
-        let entries = match fs.list(&self.dir) {
-            Err(error) if error.kind() == io::ErrorKind::NotFound => Vec::new(),
-            entries => entries.context("list", &self.dir)?,
-        };
+        let entries = entries(fs, &self.dir)?;
         let mut numbers =
             Vec::from_iter(entries.iter().filter_map(|entry| self.number_of(&self.dir.join(&entry.name))));
         numbers.sort_unstable();

@@ -5,7 +5,7 @@
 //! inventory may therefore say too little, but never too much.
 
 use crate::error::{IoContext, StorageError};
-use crate::fs::FileSystem;
+use crate::fs::{FileSystem, unless_missing};
 use parking_lot::Mutex;
 use std::collections::BTreeMap;
 use std::io::ErrorKind;
@@ -87,12 +87,12 @@ impl Inventory {
     /// Reads the inventory of a data folder, which may have none.
     pub(crate) fn load(fs: &dyn FileSystem, data_dir: &Path) -> Result<Self, StorageError> {
         let dir = data_dir.join("inventory");
-        let names = list(fs, &dir)?;
-        let mut listed: Vec<(Item, Extent)> = names.iter().flatten().filter_map(|name| parse(name)).collect();
+        let entries = unless_missing(fs.list(&dir)).context("list", &dir)?;
+        let mut listed: Vec<(Item, Extent)> = entries.iter().flatten().filter_map(|entry| parse(&entry.name)).collect();
         // Of two entries for one item, the larger is the later.
         listed.sort_by_key(|(_, extent)| extent.size);
         let state = Mutex::new(State { items: listed.into_iter().collect(), is_synced: false });
-        Ok(Self { data_dir: data_dir.to_owned(), dir, had_folder: names.is_some(), state, is_open: false.into() })
+        Ok(Self { data_dir: data_dir.to_owned(), dir, had_folder: entries.is_some(), state, is_open: false.into() })
     }
 
     pub(crate) fn dir(&self) -> &Path {
@@ -162,10 +162,10 @@ impl Inventory {
     pub(crate) fn remove(&self, fs: &dyn FileSystem, unwanted: impl Fn(Item) -> bool) -> Result<(), StorageError> {
         let mut state = self.state.lock();
         // The folder is asked, because a call that failed may have left an entry all the same.
-        let Some(names) = list(fs, &self.dir)? else { return Ok(()) };
+        let Some(entries) = unless_missing(fs.list(&self.dir)).context("list", &self.dir)? else { return Ok(()) };
         state.items.retain(|&item, _| !unwanted(item));
-        for name in names.iter().filter(|name| parse(name).is_some_and(|(item, _)| unwanted(item))) {
-            let path = self.dir.join(name);
+        for entry in entries.iter().filter(|entry| parse(&entry.name).is_some_and(|(item, _)| unwanted(item))) {
+            let path = self.dir.join(&entry.name);
             state.is_synced = false;
             fs.remove(&path).context("remove", &path)?;
         }
@@ -181,14 +181,6 @@ impl Inventory {
             state.is_synced = true;
         }
         Ok(())
-    }
-}
-
-/// The names in `dir`, if it exists.
-fn list(fs: &dyn FileSystem, dir: &Path) -> Result<Option<Vec<String>>, StorageError> {
-    match fs.list(dir) {
-        Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
-        entries => Ok(Some(entries.context("list", dir)?.into_iter().map(|entry| entry.name).collect())),
     }
 }
 

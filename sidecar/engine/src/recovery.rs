@@ -7,7 +7,7 @@ use crate::checkpoint::{self, Loaded, Summary};
 use crate::codec::{Malformed, RecordReader};
 use crate::error::{Damage, IoContext, StorageError};
 use crate::format::{FileKind, NumberedFiles};
-use crate::fs::FileSystem;
+use crate::fs::{FileSystem, unless_missing};
 use crate::head::chunk_file::{self, ChunkFile};
 use crate::head::{Data, Footprint, Head, Index, WriteQueue};
 use crate::inventory::{self, Inventory};
@@ -15,7 +15,6 @@ use crate::settings::Settings;
 use crate::wal::{self, Replayed, WalFiles, WalPosition};
 use bytes::Bytes;
 use std::collections::BTreeMap;
-use std::io;
 use std::path::Path;
 use std::sync::Arc;
 use tenantstore_chunks::TimeRange;
@@ -57,10 +56,7 @@ pub(crate) fn refuse_foreign(fs: &dyn FileSystem, dir: &Path) -> Result<(), Stor
 }
 
 fn map_if_present(fs: &dyn FileSystem, path: &Path) -> Result<Option<Bytes>, StorageError> {
-    match fs.map(path) {
-        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
-        mapped => mapped.map(Some).context("map", path),
-    }
+    unless_missing(fs.map(path)).context("map", path)
 }
 
 /// Keeps a head that is being rebuilt within its budget, however long the WAL and whichever budget it was filled under.

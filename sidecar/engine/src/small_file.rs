@@ -3,8 +3,7 @@
 use crate::codec::{Malformed, RecordReader};
 use crate::error::{Damage, IoContext, StorageError};
 use crate::format::{FileKind, Frames, put_frame};
-use crate::fs::FileSystem;
-use std::io::ErrorKind;
+use crate::fs::{FileSystem, unless_missing};
 use std::path::{Path, PathBuf};
 
 const COPIES: usize = 2;
@@ -36,10 +35,7 @@ impl SmallFile<'_> {
         damaged: &mut dyn FnMut(Damage),
     ) -> Result<Option<T>, StorageError> {
         let path = self.path();
-        let file = match fs.map(&path) {
-            Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
-            mapped => mapped.context("read", &path)?,
-        };
+        let Some(file) = unless_missing(fs.map(&path)).context("read", &path)? else { return Ok(None) };
         let mut found = Vec::from_iter(self.kind.check_header(&path, &file)?);
         let mut intact = None;
         for frame in Frames::new(&file) {

@@ -1,10 +1,9 @@
 //! A mapped file of a block, and the numbers and strings that such files are made of.
 
 use crate::error::IoContext;
-use crate::fs::FileSystem;
+use crate::fs::{FileSystem, unless_missing};
 use crate::{Damage, StorageError};
 use bytes::Bytes;
-use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 use tenantstore_chunks::varint;
 
@@ -22,10 +21,8 @@ pub(super) struct MappedFile {
 impl MappedFile {
     /// A missing file is damage: every file of a block exists before the block has its name.
     pub(super) fn open(fs: &dyn FileSystem, path: PathBuf) -> Result<Self, StorageError> {
-        match fs.map(&path) {
-            Err(error) if error.kind() == ErrorKind::NotFound => Err(Damage::new(&path, 0, "it is missing").into()),
-            mapped => Ok(Self { bytes: mapped.context("read", &path)?, path }),
-        }
+        let bytes = unless_missing(fs.map(&path)).context("read", &path)?;
+        Ok(Self { bytes: bytes.ok_or_else(|| Damage::new(&path, 0, "it is missing"))?, path })
     }
 
     pub(super) fn path(&self) -> &Path {

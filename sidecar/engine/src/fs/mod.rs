@@ -11,6 +11,7 @@
 
 mod os;
 
+use crate::error::{IoContext, StorageError};
 use bytes::Bytes;
 use std::fmt::Debug;
 use std::io;
@@ -76,4 +77,17 @@ pub trait FileSystem: Debug + Send + Sync {
     fn lock(&self, dir: &Path) -> io::Result<Box<dyn Debug + Send + Sync>>;
     /// The size of the volume that holds `dir`.
     fn volume(&self, dir: &Path) -> io::Result<Volume>;
+}
+
+/// Turns the failure to find a file or folder into `None`.
+pub(crate) fn unless_missing<T>(result: io::Result<T>) -> io::Result<Option<T>> {
+    match result {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
+        other => other.map(Some),
+    }
+}
+
+/// The entries of a folder that need not exist.
+pub(crate) fn entries(fs: &dyn FileSystem, dir: &Path) -> Result<Vec<Entry>, StorageError> {
+    Ok(unless_missing(fs.list(dir)).context("list", dir)?.unwrap_or_default())
 }

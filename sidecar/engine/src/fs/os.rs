@@ -1,6 +1,6 @@
 //! The operating system's file system.
 
-use super::{Entry, File, FileSystem, Volume};
+use super::{Entry, File, FileSystem, Volume, unless_missing};
 use bytes::Bytes;
 use std::fmt::Debug;
 use std::os::unix::fs::FileExt;
@@ -22,13 +22,6 @@ impl File for fs::File {
 
     fn sync(&self) -> io::Result<()> {
         self.sync_data()
-    }
-}
-
-fn unless_missing<T>(result: io::Result<T>) -> io::Result<Option<T>> {
-    match result {
-        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
-        other => other.map(Some),
     }
 }
 

@@ -6,7 +6,7 @@
 
 mod volume;
 
-pub(crate) use volume::{bytes_beside_blocks, entries, folder_bytes};
+pub(crate) use volume::{bytes_beside_blocks, folder_bytes};
 
 use crate::error::StorageError;
 use crate::fs::Volume;

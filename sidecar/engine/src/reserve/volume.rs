@@ -4,19 +4,10 @@ use super::Reserve;
 use crate::damage::DAMAGED_DIR;
 use crate::error::{IoContext, StorageError};
 use crate::format::{CHECKPOINT_FILE, NumberedFiles};
-use crate::fs::{Entry, FileSystem, Volume};
+use crate::fs::{Entry, FileSystem, Volume, entries};
 use crate::store::Store;
-use std::io;
 use std::path::Path;
 use std::sync::atomic::Ordering::Relaxed;
-
-/// The entries of a folder that need not exist.
-pub(crate) fn entries(fs: &dyn FileSystem, dir: &Path) -> Result<Vec<Entry>, StorageError> {
-    match fs.list(dir) {
-        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(Vec::new()),
-        entries => entries.context("list", dir),
-    }
-}
 
 /// The size of the files in a folder and below it.
 pub(crate) fn folder_bytes(fs: &dyn FileSystem, dir: &Path) -> Result<u64, StorageError> {

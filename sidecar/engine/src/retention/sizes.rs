@@ -2,8 +2,8 @@
 
 use crate::catalog::SNAPSHOTS_DIR;
 use crate::error::{IoContext, StorageError};
-use crate::fs::{Entry, Volume};
-use crate::reserve::{entries, folder_bytes};
+use crate::fs::{Entry, Volume, entries};
+use crate::reserve::folder_bytes;
 use crate::settings::{Retention, SizeLimit};
 use crate::store::Store;
 use std::collections::BTreeMap;

@@ -8,7 +8,7 @@ use super::{Deletions, Exports, Uploads};
 use crate::codec::Put;
 use crate::damage::or_report;
 use crate::error::IoContext;
-use crate::fs::FileSystem;
+use crate::fs::{FileSystem, entries};
 use crate::merge::SeriesMerge;
 use crate::query::Order;
 use crate::store::Store;
@@ -16,7 +16,7 @@ use crate::{Damage, LabelSet, Query, StorageError};
 use bytes::Bytes;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::Ordering;
-use std::{fmt, io, iter};
+use std::{fmt, iter};
 use tenantstore_chunks::TimeRange;
 use ulid::Ulid;
 
@@ -111,11 +111,7 @@ pub(crate) fn record_deletion(store: &Store, exports: &Exports, query: &Query) -
 }
 
 fn list(fs: &dyn FileSystem, data_dir: &Path) -> Result<Vec<DeletionName>, StorageError> {
-    let dir = data_dir.join(DELETIONS_DIR);
-    let entries = match fs.list(&dir) {
-        Err(error) if error.kind() == io::ErrorKind::NotFound => Vec::new(),
-        entries => entries.context("list", &dir)?,
-    };
+    let entries = entries(fs, &data_dir.join(DELETIONS_DIR))?;
     Ok(entries.iter().filter_map(|entry| DeletionName::parse(&entry.name)).collect())
 }
 

@@ -6,9 +6,8 @@ use crate::block::reader::BlockChunkRef;
 use crate::block::reader::ChunkMeta;
 use crate::codec::Put;
 use crate::error::IoContext;
-use crate::fs::FileSystem;
+use crate::fs::{FileSystem, unless_missing};
 use crate::{Damage, StorageError};
-use std::io::ErrorKind;
 use std::path::PathBuf;
 use tenantstore_chunks::{ChunkView, Encoding};
 
@@ -64,10 +63,8 @@ pub(super) struct Segments {
 
 impl Segments {
     pub(super) fn open(fs: &dyn FileSystem, dir: PathBuf) -> Result<Self, StorageError> {
-        let entries = match fs.list(&dir) {
-            Err(error) if error.kind() == ErrorKind::NotFound => Err(Damage::new(&dir, 0, "it is missing"))?,
-            listed => listed.context("list", &dir)?,
-        };
+        let entries = unless_missing(fs.list(&dir)).context("list", &dir)?;
+        let entries = entries.ok_or_else(|| Damage::new(&dir, 0, "it is missing"))?;
         let count = entries.iter().filter(|entry| entry.name.bytes().all(|byte| byte.is_ascii_digit())).count();
         let files = (0..count).map(|segment| MappedFile::open(fs, dir.join(file_name(segment))));
         Ok(Self { files: files.collect::<Result<_, _>>()?, dir })
