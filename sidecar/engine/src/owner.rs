@@ -1,6 +1,6 @@
 //! The file `tenant`: whose data a folder holds, and the settings that it last ran with. See `docs/formats.md`.
 
-use crate::codec::{Put, RecordReader};
+use crate::codec::Put;
 use crate::error::{Damage, StorageError};
 use crate::format::FileKind;
 use crate::fs::FileSystem;
@@ -33,11 +33,7 @@ impl Owner {
         dir: &Path,
         damaged: &mut dyn FnMut(Damage),
     ) -> Result<Option<Self>, StorageError> {
-        let decode = |mut from: RecordReader<'_>| {
-            let owner = Self { tenant: from.text()?.into(), settings: from.text()?.into() };
-            from.finish().map(|()| Some(owner))
-        };
-        file(dir).load(fs, decode, damaged).map(Option::flatten)
+        file(dir).load(fs, |from| Ok(Self { tenant: from.text()?.into(), settings: from.text()?.into() }), damaged)
     }
 }
 
@@ -70,9 +66,8 @@ impl OwnerRecord {
             *self.failure.lock() = None;
             return;
         };
-        let mut contents = Vec::new();
-        [&owner.tenant, &owner.settings].iter().for_each(|text| contents.put_bytes(text.as_bytes()));
-        let written = file(dir).save(fs, &contents);
+        let texts = [&owner.tenant, &owner.settings];
+        let written = file(dir).save(fs, |out| texts.iter().for_each(|text| out.put_bytes(text.as_bytes())));
         *saved = written.is_ok().then_some(owner);
         *self.failure.lock() =
             written.err().map(|error| format!("the folder does not have its tenant and settings on record: {error}"));

@@ -27,11 +27,11 @@ impl SmallFile<'_> {
         self.path().with_extension("tmp")
     }
 
-    /// Reads an intact copy. A file that has none gives the default, and a missing one `None`.
-    pub(crate) fn load<T: Default>(
+    /// Reads an intact copy. It gives `None` if the file is missing, or if it has no such copy, which is damage.
+    pub(crate) fn load<T>(
         &self,
         fs: &dyn FileSystem,
-        decode: impl Fn(RecordReader<'_>) -> Result<T, Malformed>,
+        decode: impl Fn(&mut RecordReader<'_>) -> Result<T, Malformed>,
         damaged: &mut dyn FnMut(Damage),
     ) -> Result<Option<T>, StorageError> {
         let path = self.path();
@@ -39,12 +39,8 @@ impl SmallFile<'_> {
         let mut found = Vec::from_iter(self.kind.check_header(&path, &file)?);
         let mut intact = None;
         for frame in Frames::new(&file) {
-            match frame
-                .payload
-                .map(RecordReader)
-                .ok_or(Malformed::Record("the checksum does not match"))
-                .and_then(&decode)
-            {
+            let payload = frame.payload.map(RecordReader).ok_or(Malformed::Record("the checksum does not match"));
+            match payload.and_then(|mut from| decode(&mut from).and_then(|copy| from.finish().map(|()| copy))) {
                 Ok(copy) => intact = Some(copy),
                 Err(problem) => found.push(Damage::new(&path, frame.extent.start as u64, problem)),
             }
@@ -53,16 +49,16 @@ impl SmallFile<'_> {
             found = vec![Damage::new(&path, 0, format_args!("no copy is intact, so {}", self.cost_of_loss))];
         }
         found.into_iter().for_each(damaged);
-        Ok(Some(intact.unwrap_or_default()))
+        Ok(intact)
     }
 
     /// Replaces the file durably. After an error it is the old one or the new one.
-    pub(crate) fn save(&self, fs: &dyn FileSystem, contents: &[u8]) -> Result<(), StorageError> {
+    pub(crate) fn save(&self, fs: &dyn FileSystem, encode: impl Fn(&mut Vec<u8>)) -> Result<(), StorageError> {
         let (path, draft) = (self.path(), self.draft_path());
         let mut bytes = self.kind.header().to_vec();
         for _ in 0..COPIES {
             let offset = bytes.len() as u64;
-            put_frame(&mut bytes, offset, |out| out.extend_from_slice(contents)).context("write", &draft)?;
+            put_frame(&mut bytes, offset, &encode).context("write", &draft)?;
         }
         let written = fs.create(&draft).and_then(|file| file.write_at(0, &bytes).and_then(|()| file.sync()));
         (written.and_then(|()| fs.rename(&draft, &path)).context("write", &path))

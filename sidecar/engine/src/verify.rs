@@ -1,7 +1,7 @@
 //! Checks a data folder without changing it.
 
 use crate::catalog;
-use crate::damage::DamageLog;
+use crate::damage::{self, DamageLog};
 use crate::error::{Damage, IoContext, StorageError};
 use crate::format::NumberedFiles;
 use crate::fs::FileSystem;
@@ -60,8 +60,8 @@ pub fn verify(
     let (wal, chunks) = (NumberedFiles::wal(dir), NumberedFiles::chunks(dir));
     let single_files = [
         crate::checkpoint::path(dir),
-        catalog::Ledger::path(dir),
-        DamageLog::path(dir),
+        catalog::Ledger::file(dir).path(),
+        damage::file(dir).path(),
         owner::file(dir).path(),
         retention::file(dir).path(),
     ];

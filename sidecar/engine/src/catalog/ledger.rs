@@ -10,17 +10,13 @@ use crate::small_file::SmallFile;
 use crate::window::Window;
 use crate::{Damage, StorageError};
 use std::collections::{BTreeMap, BTreeSet};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use ulid::Ulid;
 
 /// Former destinations are remembered, so that going back to one repeats nothing. Each has a bit of a [`Class`].
 const MAX_DESTINATIONS: usize = Class::BITS as usize;
 /// How many of the names that a folder has uploaded under are remembered for each destination.
 const MAX_SENDERS: usize = 64;
-
-fn file(dir: &Path) -> SmallFile<'_> {
-    SmallFile { kind: FileKind::Uploads, dir, name: "uploads", cost_of_loss: "every block will be uploaded again" }
-}
 
 /// The destinations that have all of a block. Only blocks of one class may be merged.
 pub(super) type Class = u8;
@@ -97,12 +93,8 @@ impl Account {
 pub(crate) struct Ledger(Vec<(String, Account)>);
 
 impl Ledger {
-    pub(crate) fn path(dir: &Path) -> PathBuf {
-        file(dir).path()
-    }
-
-    pub(super) fn draft_path(dir: &Path) -> PathBuf {
-        file(dir).draft_path()
+    pub(crate) fn file(dir: &Path) -> SmallFile<'_> {
+        SmallFile { kind: FileKind::Uploads, dir, name: "uploads", cost_of_loss: "every block will be uploaded again" }
     }
 
     pub(crate) fn account(&self, destination: &str) -> &Account {
@@ -139,14 +131,12 @@ impl Ledger {
 
     /// Reads the first intact copy. Without one, nothing counts as uploaded.
     pub(super) fn load(fs: &dyn FileSystem, dir: &Path, damaged: &mut dyn FnMut(Damage)) -> Result<Self, StorageError> {
-        file(dir).load(fs, Self::decode, damaged).map(Option::unwrap_or_default)
+        Self::file(dir).load(fs, Self::decode, damaged).map(Option::unwrap_or_default)
     }
 
     /// Replaces the file durably. After an error it is the old one or the new one.
     pub(super) fn save(&self, fs: &dyn FileSystem, dir: &Path) -> Result<(), StorageError> {
-        let mut contents = Vec::new();
-        self.encode(&mut contents);
-        file(dir).save(fs, &contents)
+        Self::file(dir).save(fs, |out| self.encode(out))
     }
 
     fn encode(&self, out: &mut Vec<u8>) {
@@ -177,8 +167,8 @@ impl Ledger {
         }
     }
 
-    fn decode(mut cursor: RecordReader<'_>) -> Result<Self, Malformed> {
-        let mut accounts = list(&mut cursor, |cursor| {
+    fn decode(cursor: &mut RecordReader<'_>) -> Result<Self, Malformed> {
+        let mut accounts = list(cursor, |cursor| {
             let name = cursor.text()?.to_owned();
             let claim = |cursor: &mut RecordReader<'_>| {
                 let (id, window) = (ulid(cursor)?, Window(cursor.varint()?));
@@ -191,12 +181,12 @@ impl Ledger {
         // Version 1 ends here.
         if !cursor.0.is_empty() {
             for (_, account) in &mut accounts {
-                let recent = list(&mut cursor, |cursor| Ok((Window(cursor.varint()?), cursor.varint()?)))?;
+                let recent = list(cursor, |cursor| Ok((Window(cursor.varint()?), cursor.varint()?)))?;
                 account.recent = recent.into_iter().collect();
-                account.senders = list(&mut cursor, |cursor| Ok(cursor.text()?.to_owned()))?;
+                account.senders = list(cursor, |cursor| Ok(cursor.text()?.to_owned()))?;
             }
         }
-        cursor.finish().map(|()| Self(accounts.into_iter().take(MAX_DESTINATIONS).collect()))
+        Ok(Self(accounts.into_iter().take(MAX_DESTINATIONS).collect()))
     }
 }
 

@@ -46,9 +46,10 @@ impl Catalog {
             with_tombstones.for_each(|block| unsettled.sync_later(block.dir()));
             unless_read_only(folder.sync(&mut unsettled))?;
 
+            let draft = Ledger::file(dir).draft_path();
             entries
                 .iter()
-                .filter(|entry| folder::is_leftover(&entry.name) || dir.join(&entry.name) == Ledger::draft_path(dir))
+                .filter(|entry| folder::is_leftover(&entry.name) || dir.join(&entry.name) == draft)
                 .for_each(|entry| folder.discard(&entry.name));
             unwanted.into_iter().for_each(|id| unsettled.remove_later(id));
             let tidied = broken.iter().map(|&id| set_aside(&folder, id)).chain([folder.settle(&mut unsettled)]);

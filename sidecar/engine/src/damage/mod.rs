@@ -15,6 +15,8 @@ use std::path::{Path, PathBuf};
 use tenantstore_chunks::TimeRange;
 use ulid::Ulid;
 
+pub(crate) use record::file;
+
 /// The folder in which damaged files are kept for inspection.
 pub(crate) const DAMAGED_DIR: &str = "damaged";
 /// A file with this many known places counts as damaged throughout.
@@ -100,15 +102,11 @@ impl DamageSink for DamageLog {
 }
 
 impl DamageLog {
-    pub(crate) fn path(dir: &Path) -> PathBuf {
-        record::file(dir).path()
-    }
-
     /// Reads the reports that a data folder keeps.
     pub(crate) fn load(fs: &dyn FileSystem, dir: &Path, inventory: &Inventory) -> Result<Self, StorageError> {
-        let (file, mut found) = (record::file(dir), Vec::new());
+        let (file, mut found) = (file(dir), Vec::new());
         let saved = file.load(fs, |cursor| Record::decode(cursor, dir), &mut |damage| found.push(damage))?;
-        if saved.is_none() && inventory.get(Item::Reports).is_some() {
+        if saved.is_none() && found.is_empty() && inventory.get(Item::Reports).is_some() {
             found.push(Damage::new(&file.path(), 0, format_args!("the file is missing, so {}", file.cost_of_loss)));
         }
         let record = saved.clone().unwrap_or_default();
@@ -128,7 +126,7 @@ impl DamageLog {
         let changed = (!is_current).then(|| state.record.clone());
         drop(state);
         if let Some(record) = changed {
-            let written = record::file(&self.dir).save(fs, &record.encode(&self.dir));
+            let written = file(&self.dir).save(fs, |out| record.encode(&self.dir, out));
             // After a failure the file may hold either record.
             self.state.lock().is_file_spoilt = written.is_err();
             written?;

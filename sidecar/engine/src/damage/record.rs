@@ -7,7 +7,7 @@ use crate::small_file::SmallFile;
 use std::path::Path;
 use tenantstore_chunks::TimeRange;
 
-pub(super) fn file(dir: &Path) -> SmallFile<'_> {
+pub(crate) fn file(dir: &Path) -> SmallFile<'_> {
     SmallFile { kind: FileKind::Reports, dir, name: "reports", cost_of_loss: "earlier reports of damage are lost" }
 }
 
@@ -38,8 +38,7 @@ pub(super) struct Record {
 
 impl Record {
     /// Paths are kept relative to `dir`, since a data folder may be moved.
-    pub(super) fn encode(&self, dir: &Path) -> Vec<u8> {
-        let mut out = Vec::new();
+    pub(super) fn encode(&self, dir: &Path, out: &mut Vec<u8>) {
         out.put_count(self.annotations.len());
         self.annotations.iter().for_each(|&checksum| out.put_uvarint(checksum.into()));
         out.put_count(self.reports.len());
@@ -54,13 +53,12 @@ impl Record {
             out.put_count(found_ms.iter().len());
             found_ms.iter().for_each(|&ms| out.put_varint(ms));
         }
-        out
     }
 
-    pub(super) fn decode(mut cursor: RecordReader<'_>, dir: &Path) -> Result<Self, Malformed> {
+    pub(super) fn decode(cursor: &mut RecordReader<'_>, dir: &Path) -> Result<Self, Malformed> {
         let annotations = (0..cursor.count()?).map(|_| cursor.u32()).collect::<Result<_, _>>()?;
-        let reports = (0..cursor.count()?).map(|_| Report::decode(&mut cursor, dir)).collect::<Result<_, _>>()?;
-        cursor.finish().map(|()| Self { reports, annotations })
+        let reports = (0..cursor.count()?).map(|_| Report::decode(cursor, dir)).collect::<Result<_, _>>()?;
+        Ok(Self { reports, annotations })
     }
 }
 

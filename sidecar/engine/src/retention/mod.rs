@@ -109,7 +109,7 @@ impl SavedRetention {
         source: Arc<dyn Clock>,
         damage: &mut Vec<Damage>,
     ) -> Result<Self, StorageError> {
-        let found = Record::load(fs, dir, &mut |found| damage.push(found))?;
+        let found = file(dir).load(fs, Record::decode, &mut |found| damage.push(found))?;
         let clock = Arc::new(SteadyClock::new(source, found.map(|record| record.reviewed_ms)));
         let Moment { steady_ms, running_ms, .. } = clock.read();
         let record = found.unwrap_or(Record { reviewed_ms: steady_ms, cut: UNKNOWN_CUT, limit: Limit::UNKNOWN });
@@ -148,7 +148,7 @@ const UNKNOWN_CUT: Cut = Cut::at(i64::MIN);
 
 /// Checks the folder's record, if it has one.
 pub(crate) fn verify(fs: &dyn FileSystem, dir: &Path, damage: &mut Vec<Damage>) -> Result<(), StorageError> {
-    Record::load(fs, dir, &mut |found| damage.push(found)).map(drop)
+    file(dir).load(fs, Record::decode, &mut |found| damage.push(found)).map(drop)
 }
 
 /// The cut that the settings ask for by both the wall clock and the steady one.
@@ -286,7 +286,7 @@ impl RetentionKeeper {
             .as_ref()
             .is_none_or(|last| running_ms - last.running_ms >= interval_ms || record.has_news_since(&last.record))
         {
-            let written = record.save(&*self.store.fs, &self.store.dir);
+            let written = file(&self.store.dir).save(&*self.store.fs, |out| record.encode(out));
             *saved = written.is_ok().then_some(Saved { record, running_ms });
             self.state.lock().save_failure = written.err().map(|error| error.to_string());
         }

@@ -7,9 +7,7 @@ use super::cut::Cut;
 use super::limit::{Limit, Shortfall};
 use crate::SizeLimit;
 use crate::codec::{Malformed, Put, RecordReader};
-use crate::error::{Damage, StorageError};
 use crate::format::FileKind;
-use crate::fs::FileSystem;
 use crate::small_file::SmallFile;
 use crate::steady_clock::TOLERANCE_MS;
 use std::path::Path;
@@ -35,23 +33,7 @@ impl Record {
         essentials(self) != essentials(saved) || self.cut.at_ms < saved.cut.at_ms.saturating_sub(TOLERANCE_MS)
     }
 
-    pub(super) fn load(
-        fs: &dyn FileSystem,
-        dir: &Path,
-        damaged: &mut dyn FnMut(Damage),
-    ) -> Result<Option<Self>, StorageError> {
-        let decode =
-            |mut from: RecordReader<'_>| Self::decode(&mut from).and_then(|it| from.finish().map(|()| Some(it)));
-        file(dir).load(fs, decode, damaged).map(Option::flatten)
-    }
-
-    pub(super) fn save(&self, fs: &dyn FileSystem, dir: &Path) -> Result<(), StorageError> {
-        let mut contents = Vec::new();
-        self.encode(&mut contents);
-        file(dir).save(fs, &contents)
-    }
-
-    fn encode(&self, out: &mut Vec<u8>) {
+    pub(super) fn encode(&self, out: &mut Vec<u8>) {
         let Self { reviewed_ms, cut, limit } = *self;
         [reviewed_ms, cut.at_ms, cut.lead_ms].into_iter().for_each(|ms| out.put_varint(ms));
         put_optional(out, cut.hold, |out, hold| {
@@ -78,7 +60,7 @@ impl Record {
         });
     }
 
-    fn decode(from: &mut RecordReader<'_>) -> Result<Self, Malformed> {
+    pub(super) fn decode(from: &mut RecordReader<'_>) -> Result<Self, Malformed> {
         let reviewed_ms = from.varint()?;
         let cut = Cut {
             at_ms: from.varint()?,
