@@ -6,14 +6,13 @@ use std::io;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 
+/// CRC-32C.
+pub(crate) use crc_fast::crc32_iscsi as checksum;
+
 /// The format version that this program writes, and the newest that it reads.
 const VERSION: u32 = 3;
 pub(crate) const CHECKPOINT_FILE: &str = "checkpoint";
 pub(crate) const HEADER_BYTES: usize = 16;
-
-pub(crate) fn checksum(bytes: &[u8]) -> u32 {
-    crc_fast::crc32_iscsi(bytes)
-}
 
 /// One of the engine's own kinds of file.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

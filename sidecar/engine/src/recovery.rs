@@ -154,7 +154,7 @@ pub(crate) fn recover(
         tracing::error!(samples = replay.orphans, "dropped samples whose series was only in damaged records");
     }
     data.newest_ms = data.newest_ms.max(summary.and_then(|summary| summary.newest_ms));
-    data.exemplars.retain_series(|id| index.contains(id));
+    data.exemplars.retain(|id, _| index.contains(id));
     data.age_windows();
     data.grow_to(index.slots());
     index.collect_vacancies();

@@ -23,7 +23,7 @@ pub(super) fn block_id(name: &str) -> Option<Ulid> {
 }
 
 /// The blocks among the entries of a folder.
-pub(super) fn block_ids(entries: &[Entry]) -> impl Iterator<Item = Ulid> {
+pub(crate) fn block_ids(entries: &[Entry]) -> impl Iterator<Item = Ulid> {
     entries.iter().filter(|entry| entry.is_dir).filter_map(|entry| block_id(&entry.name))
 }
 

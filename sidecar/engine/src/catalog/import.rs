@@ -1,18 +1,13 @@
 //! What an import needs of the catalog: taking in a block that comes from elsewhere.
 
-use super::{Catalog, folder};
+use super::Catalog;
 use crate::StorageError;
 use crate::block::{Block, BlockWriter, Meta, Staging};
 use crate::damage::DamageLog;
-use crate::fs::{Entry, FileSystem};
+use crate::fs::FileSystem;
 use std::collections::BTreeSet;
 use std::path::Path;
 use ulid::Ulid;
-
-/// The blocks among the entries of any folder.
-pub(crate) fn blocks_among(entries: &[Entry]) -> impl Iterator<Item = Ulid> {
-    folder::block_ids(entries)
-}
 
 impl Catalog {
     pub(crate) fn fs(&self) -> &dyn FileSystem {

@@ -23,7 +23,7 @@ mod tests;
 mod uploads;
 mod verify;
 
-pub(crate) use import::blocks_among;
+pub(crate) use folder::block_ids;
 pub(crate) use ledger::{Claim, Ledger, Mark};
 pub(crate) use plan::widest_block_ms;
 pub(crate) use snapshot::SNAPSHOTS_DIR;

@@ -50,7 +50,7 @@ impl Engine {
         let windows = self.store.head.data.read().windows();
         let mut sources = Vec::from_iter(windows.keys().map(|window| (window.range(), 0)));
         sources.extend(self.store.catalog.blocks().iter().map(|block| (block.range(), block.bytes())));
-        sources.retain(|(range, _)| query.overlaps(*range));
+        sources.retain(|(range, _)| query.range.overlaps(*range));
         sources.sort_unstable_by_key(|(range, _)| range.min_ms);
 
         let (mut spans, mut last, mut reached_ms) = (Vec::new(), Span { range: query.range, bytes: 0 }, None);

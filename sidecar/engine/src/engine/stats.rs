@@ -27,8 +27,6 @@ pub struct Stats {
     pub discarded: Vec<(Reason, u64)>,
     /// Commits by their number of pushes: each bucket's upper bound and its own count. The last bound is `u32::MAX`.
     pub batch_requests: Vec<(u32, u64)>,
-    /// The pushes in all of those commits.
-    pub batch_requests_sum: u64,
     /// Series in memory.
     pub head_series: u64,
     /// Chunks, open or full, that are in no block yet.
@@ -89,7 +87,6 @@ impl Engine {
             exemplars_appended: counters.exemplars_appended,
             discarded: Reason::ALL.iter().map(|&reason| (reason, counters.discarded[reason as usize])).collect(),
             batch_requests: BATCH_BOUNDS.into_iter().zip(counters.batches).collect(),
-            batch_requests_sum: counters.pushes,
             head_series,
             head_chunks,
             head_bytes: footprint.total() as u64,

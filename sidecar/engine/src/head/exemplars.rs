@@ -154,10 +154,6 @@ impl ExemplarStore {
         buffer
     }
 
-    pub(crate) fn retain_series(&mut self, keep: impl Fn(SeriesId) -> bool) {
-        self.retain(|series, _| keep(series));
-    }
-
     /// Keeps the exemplars whose series and time `keep` accepts. Returns whether it dropped any.
     pub(crate) fn retain(&mut self, keep: impl Fn(SeriesId, i64) -> bool) -> bool {
         let is_kept = |stored: &Stored| keep(stored.series, stored.time_ms);

@@ -78,7 +78,7 @@ impl Head {
         query: &Query,
         memory: &mut Reservation,
     ) -> Result<Vec<SeriesId>, StorageError> {
-        if !query.overlaps(TimeRange::ALL) {
+        if !query.range.overlaps(TimeRange::ALL) {
             return Ok(Vec::new());
         }
         let matching = self.matching(query);

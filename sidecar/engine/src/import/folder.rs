@@ -2,7 +2,7 @@
 
 use super::{Importer, LeftBehind, Progress, SourceBlock, check, open};
 use crate::block::Block;
-use crate::catalog::blocks_among;
+use crate::catalog::block_ids;
 use crate::error::IoContext;
 use crate::fs::Entry;
 use crate::{Damage, LabelSet, StorageError};
@@ -104,7 +104,7 @@ impl Importer<'_> {
         }
         let is_log = |entry: &&Entry| entry.is_dir && LOG_DIRS.contains(&entry.name.as_str());
         let logs: Vec<PathBuf> = entries.iter().filter(is_log).map(|entry| source.join(&entry.name)).collect();
-        let blocks: Vec<PathBuf> = blocks_among(&entries).map(|id| source.join(id.to_string())).collect();
+        let blocks: Vec<PathBuf> = block_ids(&entries).map(|id| source.join(id.to_string())).collect();
         if blocks.is_empty() && logs.is_empty() && !entries.is_empty() {
             let problem = "it holds no block; name a Prometheus data folder or one snapshot";
             return Err(io::Error::new(io::ErrorKind::InvalidInput, problem)).context("import", source);

@@ -86,7 +86,7 @@ impl Pressure {
         if silent.len() * WORTHWHILE < head.index.read().series_count() as u64 {
             *self = Self::Pausing { since_ms: now_ms, surveyed_ms: now_ms };
         }
-        head.data.write().exemplars.retain_series(|id| !silent.contains(id.0));
+        head.data.write().exemplars.retain(|id, _| !silent.contains(id.0));
         Some(silent)
     }
 

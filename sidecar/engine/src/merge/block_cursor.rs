@@ -57,7 +57,7 @@ impl<'a> BlockCursor<'a> {
         memory: &mut Reservation,
     ) -> Result<Self, StorageError> {
         let before = memory.bytes();
-        let matching = match query.overlaps(block.range()) {
+        let matching = match query.range.overlaps(block.range()) {
             true => matching_within(block, query, sink, memory)?,
             false => RoaringBitmap::new(),
         };

@@ -22,16 +22,6 @@ const RANK_BITS: u32 = 40;
 pub(crate) const LOSSLESS: MergeOptions =
     MergeOptions { range: TimeRange::ALL, trim: false, encodings: EncodingSet::All };
 
-/// What it takes to merge a series of the head that has too many chunks to sort in memory.
-#[derive(Clone, Copy)]
-pub(crate) struct Overflow<'a> {
-    pub(crate) settings: &'a Settings,
-    /// Starts the scratch file.
-    pub(crate) run_writer: &'a dyn Fn() -> Result<RunWriter, StorageError>,
-    /// It is asked before each run, and may end the work.
-    pub(crate) go_on: &'a dyn Fn() -> Result<(), StorageError>,
-}
-
 /// Sources are added in order of precedence, and [`Self::rewind`] then starts the stream.
 #[derive(Default)]
 pub(crate) struct SeriesChunks {
@@ -107,20 +97,25 @@ impl SeriesChunks {
     }
 
     /// Adds chunks of the head. Their damage is reported at once.
+    ///
+    /// If they are too many to sort in memory, they go in sorted runs to the scratch file that `run_writer` starts.
+    /// `go_on` is asked before each run, and may end the work.
     pub(crate) fn add_head(
         &mut self,
         chunks: HeadChunks,
-        overflow: Overflow<'_>,
+        settings: &Settings,
+        run_writer: &dyn Fn() -> Result<RunWriter, StorageError>,
+        go_on: &dyn Fn() -> Result<(), StorageError>,
         sink: &dyn DamageSink,
     ) -> Result<(), StorageError> {
-        let max_sorted = overflow.settings.memory.sorted_chunks();
+        let max_sorted = settings.memory.sorted_chunks();
         let (mut group, mut runs, mut outcome) = (Vec::new(), None, Ok(()));
-        let mut merger = ChunkMerger::new(overflow.settings.block_sizes.part_bytes);
+        let mut merger = ChunkMerger::new(settings.block_sizes.part_bytes);
         let mut write_run = |group: &mut Vec<ChunkHandle>| {
-            (overflow.go_on)()?;
+            go_on()?;
             let runs = match &mut runs {
                 Some(runs) => runs,
-                none => none.insert((overflow.run_writer)()?),
+                none => none.insert(run_writer()?),
             };
             sort(group);
             let mut source = Group { chunks: &chunks, sorted: group.drain(..) };

@@ -8,6 +8,6 @@ mod parts;
 mod series;
 
 pub(crate) use block_cursor::{BlockCursor, matching_within};
-pub(crate) use chunks::{LOSSLESS, Overflow, SeriesChunks};
+pub(crate) use chunks::{LOSSLESS, SeriesChunks};
 pub(crate) use parts::ChunkMerger;
 pub(crate) use series::{SeriesMerge, SeriesPart};

@@ -32,11 +32,6 @@ impl Query {
         Self { selectors, range, external_labels: LabelSet::default(), unsorted_names: Vec::new(), series_only: false }
     }
 
-    /// A range that ends before it starts overlaps nothing.
-    pub(crate) fn overlaps(&self, range: TimeRange) -> bool {
-        self.range.min_ms <= self.range.max_ms && self.range.overlaps(range)
-    }
-
     #[inline]
     pub(crate) fn order(&self) -> Order<'_> {
         Order {

@@ -83,7 +83,7 @@ impl Snapshot {
 
     pub(super) fn blocks_in(&self, query: &Query) -> Result<impl Iterator<Item = &Block>, StorageError> {
         self.check_range(query)?;
-        Ok(self.blocks.iter().map(|block| &**block).filter(|block| query.overlaps(block.range())))
+        Ok(self.blocks.iter().map(|block| &**block).filter(|block| query.range.overlaps(block.range())))
     }
 
     fn check_range(&self, query: &Query) -> Result<(), StorageError> {

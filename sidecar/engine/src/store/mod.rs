@@ -17,7 +17,7 @@ use crate::fs::FileSystem;
 use crate::head::{Head, HeadChunks};
 use crate::inventory::Inventory;
 use crate::memory_pool::MemoryPool;
-use crate::merge::{Overflow, SeriesChunks};
+use crate::merge::SeriesChunks;
 use crate::recovery::{self, Access};
 use crate::steady_clock::SteadyClock;
 use crate::wal::{Wal, WalFiles};
@@ -134,14 +134,10 @@ impl Store {
         all[usize::from(self.memory_shortage.load(Ordering::Relaxed))]
     }
 
-    pub(crate) fn is_short_of_memory(&self) -> bool {
-        self.memory_shortage() != MemoryShortage::None
-    }
-
     /// Whether the series are within a tenth of a limit.
     pub(crate) fn is_nearly_full(&self) -> bool {
         let (settings, is_near) = (self.settings(), |used: usize, limit: usize| used >= limit - limit / 10);
-        self.is_short_of_memory()
+        self.memory_shortage() != MemoryShortage::None
             || is_near(self.head.footprint().series, settings.memory.series_bytes())
             || settings.max_series.is_some_and(|limit| is_near(self.head.index.read().series_count(), limit))
     }
@@ -166,12 +162,7 @@ impl Store {
         chunks: HeadChunks,
         sink: &dyn DamageSink,
     ) -> Result<(), StorageError> {
-        let overflow = Overflow {
-            settings: &self.settings(),
-            run_writer: &|| self.catalog.run_writer(),
-            go_on: &|| self.check_running(),
-        };
-        series.add_head(chunks, overflow, sink)
+        series.add_head(chunks, &self.settings(), &|| self.catalog.run_writer(), &|| self.check_running(), sink)
     }
 
     /// From the oldest sample in the head to the newest one stored.

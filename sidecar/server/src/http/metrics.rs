@@ -262,5 +262,5 @@ fn batch_sizes(encoder: &mut DescriptorEncoder<'_>, stats: &Stats) -> fmt::Resul
     let count = buckets.iter().map(|(_, count)| count).sum();
     encoder
         .encode_descriptor("commit_batch_requests", "Pushes per commit.", None, MetricType::Histogram)?
-        .encode_histogram::<NoLabelSet>(stats.batch_requests_sum as f64, count, &buckets, None)
+        .encode_histogram::<NoLabelSet>(stats.pushes as f64, count, &buckets, None)
 }
