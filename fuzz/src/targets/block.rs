@@ -4,9 +4,9 @@
 use std::path::Path;
 use std::sync::LazyLock;
 
-use tenantstore_engine::Engine;
 use tenantstore_engine::fs::FileSystem;
 use tenantstore_engine::sim::SimFs;
+use tenantstore_engine::{Engine, LabelSet};
 
 use crate::disk::{self, Folder, seal};
 use crate::input::{self, Choices};
@@ -63,7 +63,8 @@ pub(super) fn run(input: &[u8]) {
     let is_intact = disk::is_intact(&fs, DIR);
     assert!(reads_cleanly || !is_intact, "a read met damage that verify missed");
     if choices.goes_on() {
-        let _ = store::open(&fs, "/copy", NOW_MS).unwrap().import(Path::new(DIR), &mut |_| ());
+        let copy = store::open(&fs, "/copy", NOW_MS).unwrap();
+        let _ = copy.importing(|importer| importer.import_folder(Path::new(DIR), &LabelSet::default(), &mut |_| ()));
         assert!(disk::is_intact(&fs, "/copy"), "damage was imported");
         upload(&fs, || ());
         disk::go_on(&fs);

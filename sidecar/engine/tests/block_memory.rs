@@ -39,7 +39,9 @@ fn importing_merging_uploading_and_reading_blocks_take_a_heap_that_does_not_foll
         let [source, target] = [(); 2].map(|()| tempfile::tempdir().unwrap());
         write_blocks(source.path(), series);
         let engine = open(target.path());
-        let (import_peak, _) = in_process(|| drop(engine.import(source.path(), &mut |_| ()).unwrap()));
+        let import =
+            || engine.importing(|importer| importer.import_folder(source.path(), &LabelSet::default(), &mut |_| ()));
+        let (import_peak, _) = in_process(|| drop(import().unwrap()));
         assert_eq!(engine.stats().blocks, 2);
         let (merge_peak, _) = in_process(|| engine.maintain().unwrap());
         assert_eq!(engine.stats().blocks, 1);

@@ -2,13 +2,11 @@
 
 use super::Engine;
 use crate::error::{Damage, StorageError};
-use crate::import::{ImportReport, Importer, Progress};
-use crate::labels::LabelSet;
+use crate::import::{ImportReport, Importer};
 use crate::owner::Owner;
 use crate::retention::RetentionStatus;
 use crate::upload::{self, Deletions, Uploads};
 use parking_lot::MutexGuard;
-use std::path::Path;
 use tenantstore_chunks::TimeRange;
 
 impl Engine {
@@ -47,11 +45,6 @@ impl Engine {
         let max_bytes = disk.limit_bytes.unwrap_or(u64::MAX).saturating_sub(disk.bytes());
         let mut importer = Importer::new(&self.store.catalog, self.retention.expiry_ms(), max_bytes);
         work(&mut importer).map(|()| importer.report)
-    }
-
-    /// Imports the blocks of a folder with the labels that they have. Doing it again adds only what was lost since.
-    pub fn import(&self, source: &Path, progress: &mut dyn FnMut(Progress)) -> Result<ImportReport, StorageError> {
-        self.importing(|importer| importer.import_folder(source, &LabelSet::default(), progress))
     }
 
     /// The uploads of an engine that was [opened with a destination](Self::open_uploading).

@@ -243,7 +243,7 @@ fn a_lost_block_that_is_restored_is_no_damage() {
             (first_block(&rig), in_folder("snapshots").join(rig.engine.save_snapshot(false).unwrap()));
         let lost = if lost.is_empty() { block } else { block.join(lost) };
         let rig = stays_reported(without(rig, &lost), &[&lost]);
-        assert_eq!(rig.engine.import(&backup, &mut |_| ()).unwrap().imported.len(), 1);
+        assert_eq!(rig.import(&backup).unwrap().imported.len(), 1);
         assert_eq!(rig.engine.problems(), [""; 0]);
         // The end of the report is not durable yet, so the start has to see that the block is back.
         assert_eq!(stays_reported(rig.after_power_loss(), &[]).numbers("a").len(), 200);
@@ -262,9 +262,9 @@ fn a_lost_block_is_no_damage_once_all_that_it_was_merged_from_is_restored() {
     assert_eq!((blocks.len(), blocks[0].level), (1, 2));
     let merged = in_folder(&blocks[0].id);
     let rig = without(rig, &merged);
-    rig.engine.import(&backups[0], &mut |_| ()).unwrap();
+    rig.import(&backups[0]).unwrap();
     let rig = stays_reported(rig, &[&merged]);
-    rig.engine.import(&backups[1], &mut |_| ()).unwrap();
+    rig.import(&backups[1]).unwrap();
     assert_eq!(stays_reported(rig, &[]).numbers("a").len(), 75);
 }
 

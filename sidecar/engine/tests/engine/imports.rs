@@ -12,7 +12,7 @@ fn snapshot(rig: &Rig) -> PathBuf {
 }
 
 fn import(rig: &Rig, source: &Path) -> (usize, usize) {
-    let report = rig.engine.import(source, &mut |_| ()).unwrap();
+    let report = rig.import(source).unwrap();
     assert_eq!(report.left_behind, []);
     (report.imported.len(), report.already_present.len())
 }

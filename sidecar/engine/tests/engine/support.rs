@@ -283,6 +283,10 @@ impl Rig {
             self.while_committing(|| pushes.into_iter().map(|push| self.engine.commit(push)).collect());
         tickets.into_iter().map(|ticket| ticket.wait().unwrap()).collect()
     }
+
+    pub fn import(&self, source: &Path) -> Result<ImportReport, StorageError> {
+        self.engine.importing(|importer| importer.import_folder(source, &LabelSet::default(), &mut |_| ()))
+    }
 }
 
 fn has_extension(path: &Path, extension: &str) -> bool {

@@ -346,7 +346,7 @@ fn a_restored_backup_sends_only_what_the_bucket_lacks_once_that_is_imported_too(
         Environment { fs: Arc::new(source.fs.clone()), clock: source.clock.clone(), maintenance: Maintenance::Manual };
     let mut rig = source;
     rig.engine = Engine::open_uploading("/new".as_ref(), Settings::default(), environment, Some("bucket")).unwrap();
-    rig.engine.import(&backup, &mut |_| ()).unwrap();
+    rig.import(&backup).unwrap();
     bucket.blocks[0].import(&rig, "bucket").unwrap();
     live(&rig, 600);
     bucket.drain(&rig);

@@ -102,7 +102,7 @@ fn a_block_that_is_deleted_whole_and_imported_again_goes_up_again() {
     let (backup, all) =
         (Path::new(DIR).join("snapshots").join(rig.engine.save_snapshot(false).unwrap()), before(&rig, 2));
     rig.engine.delete(&Query::new(Vec::new(), TimeRange::new(T0, T0))).unwrap();
-    rig.engine.clean_tombstones().and_then(|()| rig.engine.import(&backup, &mut |_| ())).unwrap();
+    rig.engine.clean_tombstones().and_then(|()| rig.import(&backup)).unwrap();
     live(&rig, 360);
     bucket.drain(&rig);
     assert_eq!((bucket.hours(), bucket.blocks[1].opened().dump()), (vec![0, 0], all));
