@@ -16,18 +16,18 @@ pub(crate) const EXPONENTIAL_SCHEMAS: RangeInclusive<i32> = -4..=8;
 /// The schema of histograms that list their own bounds.
 pub(crate) const CUSTOM_SCHEMA: i32 = -53;
 
-/// What is known of a histogram's relation to the sample before it.
+/// What is known of a histogram's relation to the sample before it. The log stores these numbers.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash)]
 pub enum ResetHint {
     /// A reader must compare the counts to find out.
     #[default]
-    Unknown,
+    Unknown = 0,
     /// The counters started again.
-    Reset,
+    Reset = 1,
     /// The counters went on.
-    NoReset,
+    NoReset = 2,
     /// The counts may rise and fall, and never reset.
-    Gauge,
+    Gauge = 3,
 }
 
 /// The type of all the counts of a histogram.

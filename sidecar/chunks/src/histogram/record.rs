@@ -6,6 +6,8 @@ use crate::error::ChunkFault;
 use crate::varint::{narrow, put_signed, put_unsigned, take_array, take_byte, take_length, take_signed, take_unsigned};
 
 const FLOAT_FLAG: u8 = 0b100;
+/// By their numbers.
+const HINTS: [ResetHint; 4] = [ResetHint::Unknown, ResetHint::Reset, ResetHint::NoReset, ResetHint::Gauge];
 
 /// Round floats end in zero bytes, which a varint drops once they come first.
 fn put_float(out: &mut Vec<u8>, value: f64) {
@@ -57,13 +59,7 @@ fn take_side(bytes: &mut &[u8], kind: CountKind, side: &mut Buckets) -> Result<(
 impl Histogram {
     /// Appends a compact form that keeps every bit and marks its own end.
     pub fn write_to(&self, out: &mut Vec<u8>) {
-        let hint = match self.hint {
-            ResetHint::Unknown => 0,
-            ResetHint::Reset => 1,
-            ResetHint::NoReset => 2,
-            ResetHint::Gauge => 3,
-        };
-        out.push(hint | if self.kind == CountKind::Float { FLOAT_FLAG } else { 0 });
+        out.push(self.hint as u8 | if self.kind == CountKind::Float { FLOAT_FLAG } else { 0 });
         put_signed(out, self.schema.into());
         put_float(out, self.zero_threshold);
         put_count(out, self.kind, self.zero_count);
@@ -81,13 +77,7 @@ impl Histogram {
         self.clear();
         let flags = take_byte(bytes)?;
         self.kind = if flags & FLOAT_FLAG == 0 { CountKind::Integer } else { CountKind::Float };
-        self.hint = match flags & !FLOAT_FLAG {
-            0 => ResetHint::Unknown,
-            1 => ResetHint::Reset,
-            2 => ResetHint::NoReset,
-            3 => ResetHint::Gauge,
-            _ => return Err(ChunkFault::Flags.into()),
-        };
+        self.hint = *HINTS.get(usize::from(flags & !FLOAT_FLAG)).ok_or(ChunkFault::Flags)?;
         self.schema = narrow(take_signed(bytes)?)?;
         self.zero_threshold = take_float(bytes)?;
         self.zero_count = take_count(bytes, self.kind)?;
