@@ -4,8 +4,7 @@
 
 use crate::block::{Block, BlockWriter};
 use crate::catalog::Catalog;
-use crate::damage::DamageSink;
-use crate::damage::or_report;
+use crate::damage::{DamageSink, or_report};
 use crate::memory_pool::Reservation;
 use crate::merge::{BlockCursor, ChunkMerger, SeriesChunks, SeriesMerge, SeriesPart};
 use crate::query::{Order, Rename};

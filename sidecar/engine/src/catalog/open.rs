@@ -3,9 +3,7 @@
 use super::folder::{self, Folder, Unsettled};
 use super::survey::Survey;
 use super::{Catalog, CatalogOptions, Ledger, State};
-use crate::damage::DAMAGED_DIR;
-use crate::damage::DamageLog;
-use crate::damage::DamageSink;
+use crate::damage::{DAMAGED_DIR, DamageLog, DamageSink};
 use crate::error::{IoContext, unless_read_only};
 use crate::fs::FileSystem;
 use crate::inventory::Inventory;

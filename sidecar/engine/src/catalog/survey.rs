@@ -2,8 +2,7 @@
 
 use super::folder;
 use crate::block::Block;
-use crate::damage::DAMAGED_DIR;
-use crate::damage::DamageLog;
+use crate::damage::{DAMAGED_DIR, DamageLog};
 use crate::error::IoContext;
 use crate::fs::{Entry, FileSystem};
 use crate::inventory::{Extent, Inventory};

@@ -5,14 +5,12 @@ use crate::change::{Definitions, ExemplarList, SeriesId};
 use crate::codec::Put;
 use crate::error::{IoContext, StorageError};
 use crate::format::{FileKind, put_frame};
-use crate::fs::FileSystem;
-use crate::fs::{File, SYNC_STEP_BYTES};
+use crate::fs::{File, FileSystem, SYNC_STEP_BYTES};
 use crate::head::{Head, PairId, SLICE_SERIES};
 use crate::wal::Wal;
 use crate::yield_pacer::YieldPacer;
 use foldhash::HashMap;
-use std::path::Path;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 const WRITE_BYTES: usize = 256 << 10;
 

@@ -7,8 +7,7 @@ mod validate;
 
 use crate::LabelSet;
 use crate::head::{ExemplarVerdict, Footprint};
-use crate::outcome::{Outcome, Reason, Unavailable, example};
-use crate::outcome::{Reply, Ticket, ticket};
+use crate::outcome::{Outcome, Reason, Reply, Ticket, Unavailable, example, ticket};
 use crate::push::Push;
 use crate::reserve::Reserve;
 use crate::settings::{Durability, Settings};

@@ -24,14 +24,13 @@ mod view;
 mod write_queue;
 mod yielding;
 
-use crate::Clock;
-use crate::Settings;
 use crate::change::{Changes, Definitions, SeriesId};
 use crate::damage::DamageSink;
 use crate::error::StorageError;
 use crate::fs::FileSystem;
 use crate::wal::WalPosition;
 use crate::window::{Windows, extent};
+use crate::{Clock, Settings};
 use gather::Survey;
 use parking_lot::{Mutex, RwLock, RwLockReadGuard, RwLockWriteGuard};
 use roaring::RoaringBitmap;

@@ -51,17 +51,7 @@ impl Maintainer {
         self.retention.save_if_due();
         Ok(())
     }
-}
 
-/// Applies a lowered limit without waiting for the next exemplar.
-fn trim_exemplars(store: &Store) {
-    let capacity = crate::head::ExemplarLimit::of(&store.settings());
-    if store.head.data.read().exemplars.exceeds(capacity) {
-        store.head.data.write().exemplars.shrink_to(capacity);
-    }
-}
-
-impl Maintainer {
     /// Flushes, checkpoints and evicts as far as each is due. A flush waits at most `patience` for a running compaction,
     /// so that checkpoints keep the WAL short meanwhile.
     pub(crate) fn maintain_head(&self, patience: Duration) -> Result<(), StorageError> {
@@ -124,5 +114,13 @@ impl Maintainer {
             }
             self.store.counters.lock().compactions += 1;
         }
+    }
+}
+
+/// Applies a lowered limit without waiting for the next exemplar.
+fn trim_exemplars(store: &Store) {
+    let capacity = crate::head::ExemplarLimit::of(&store.settings());
+    if store.head.data.read().exemplars.exceeds(capacity) {
+        store.head.data.write().exemplars.shrink_to(capacity);
     }
 }

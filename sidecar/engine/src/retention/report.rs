@@ -1,8 +1,7 @@
 //! Says what retention holds back, and what it could not keep.
 
-use super::RetentionKeeper;
 use super::limit::Shortfall;
-use super::{Hold, State, demand, stored_ranges};
+use super::{Hold, RetentionKeeper, State, demand, stored_ranges};
 use crate::catalog::SNAPSHOTS_DIR;
 use crate::settings::millis;
 use crate::steady_clock::TOLERANCE_MS;
@@ -28,6 +27,28 @@ impl RetentionKeeper {
         let duration = |ms: i64| Duration::from_millis(ms.max(0) as u64);
         let fits = state.record.limit.shortfall.map(|shortfall| duration(shortfall.fits_ms));
         RetentionStatus { held_for: state.held_for_ms().map(duration), fits }
+    }
+
+    pub(crate) fn problems(&self) -> Vec<String> {
+        let state = self.state.lock().clone();
+        let (cut, limit) = (state.record.cut, state.record.limit);
+        let unsaved = state.save_failure.as_ref().filter(|_| state.held_for_ms().is_some());
+        let snapshots = (state.snapshot_bytes > 0).then(|| {
+            let (bytes, dir) = (size(state.snapshot_bytes), self.store.dir.join(SNAPSHOTS_DIR));
+            format!(
+                "the volume is nearly full, and snapshots keep {bytes} of blocks that the store has removed; remove \
+                 the old ones from {}",
+                dir.display()
+            )
+        });
+        let problems = [
+            cut.hold.map(|hold| held_cut(&self.store, &state, hold)),
+            limit.hold.map(|hold| held_limit(&self.store, &state, hold)),
+            unsaved.map(|error| format!("a restart would make retention wait longer: {error}")),
+            limit.shortfall.map(|shortfall| short_history(&self.store, shortfall)),
+            snapshots,
+        ];
+        problems.into_iter().flatten().collect()
     }
 }
 
@@ -99,29 +120,5 @@ fn size(bytes: u64) -> String {
     match units.into_iter().find(|(unit_bytes, _)| bytes >= *unit_bytes) {
         Some((unit_bytes, unit)) => format!("{:.1} {unit}", bytes as f64 / unit_bytes as f64),
         None => format!("{bytes} bytes"),
-    }
-}
-
-impl RetentionKeeper {
-    pub(crate) fn problems(&self) -> Vec<String> {
-        let state = self.state.lock().clone();
-        let (cut, limit) = (state.record.cut, state.record.limit);
-        let unsaved = state.save_failure.as_ref().filter(|_| state.held_for_ms().is_some());
-        let snapshots = (state.snapshot_bytes > 0).then(|| {
-        let (bytes, dir) = (size(state.snapshot_bytes), self.store.dir.join(SNAPSHOTS_DIR));
-        format!(
-            "the volume is nearly full, and snapshots keep {bytes} of blocks that the store has removed; remove the \
-             old ones from {}",
-            dir.display()
-        )
-    });
-        let problems = [
-            cut.hold.map(|hold| held_cut(&self.store, &state, hold)),
-            limit.hold.map(|hold| held_limit(&self.store, &state, hold)),
-            unsaved.map(|error| format!("a restart would make retention wait longer: {error}")),
-            limit.shortfall.map(|shortfall| short_history(&self.store, shortfall)),
-            snapshots,
-        ];
-        problems.into_iter().flatten().collect()
     }
 }

@@ -2,8 +2,7 @@
 
 use super::Upload;
 use crate::block::{Block, Meta};
-use crate::damage::DamageSink;
-use crate::damage::or_report;
+use crate::damage::{DamageSink, or_report};
 use crate::difference::{Difference, Labelled};
 use crate::error::IoContext;
 use crate::query::Rename;

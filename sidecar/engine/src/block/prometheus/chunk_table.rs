@@ -1,6 +1,6 @@
 //! The list of chunks for the index entry of the series that is being written.
 
-use super::series::{self};
+use super::series;
 use crate::StorageError;
 use crate::block::output::Output;
 use crate::block::reader::ChunkMeta;

@@ -2,8 +2,7 @@
 
 use crate::block::file::{MappedFile, put_checksum};
 use crate::block::output::Output;
-use crate::block::reader::BlockChunkRef;
-use crate::block::reader::ChunkMeta;
+use crate::block::reader::{BlockChunkRef, ChunkMeta};
 use crate::codec::Put;
 use crate::error::IoContext;
 use crate::fs::{FileSystem, unless_missing};

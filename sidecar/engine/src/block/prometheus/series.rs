@@ -2,8 +2,7 @@
 
 use crate::Damage;
 use crate::block::file::{MappedFile, Reader};
-use crate::block::reader::BlockChunkRef;
-use crate::block::reader::{ChunkListPosition, ChunkMeta};
+use crate::block::reader::{BlockChunkRef, ChunkListPosition, ChunkMeta};
 use crate::codec::Put;
 use tenantstore_chunks::TimeRange;
 
