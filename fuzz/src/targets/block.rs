@@ -65,6 +65,7 @@ pub(super) fn run(input: &[u8]) {
     if choices.goes_on() {
         let copy = store::open(&fs, "/copy", NOW_MS).unwrap();
         let _ = copy.importing(|importer| importer.import_folder(Path::new(DIR), &LabelSet::default(), &mut |_| ()));
+        drop(copy);
         assert!(disk::is_intact(&fs, "/copy"), "damage was imported");
         upload(&fs, || ());
         disk::go_on(&fs);
