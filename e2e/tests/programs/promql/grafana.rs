@@ -16,6 +16,8 @@ const POSTED: [&str; 5] = ["query", "query_range", "query_exemplars", "series", 
 /// The default limit on series and labels.
 const LIMIT: (&str, &str) = ("limit", "40000");
 
+type Parameters<'a> = &'a [(&'a str, &'a str)];
+
 struct DataSource<'a> {
     server: &'a Api,
     posts: bool,
@@ -23,7 +25,7 @@ struct DataSource<'a> {
 }
 
 impl DataSource<'_> {
-    fn send(&self, route: &str, parameters: &[(&str, &str)]) -> Response {
+    fn send(&self, route: &str, parameters: Parameters) -> Response {
         let (path, bearer) = (format!("/api/v1/{route}"), format!("Bearer {}", self.token));
         // Go's client asks for gzip by itself.
         let headers = [("Authorization", &*bearer), ("Accept-Encoding", "gzip"), Api::FORM];
@@ -33,7 +35,7 @@ impl DataSource<'_> {
         }
     }
 
-    fn call(&self, route: &str, parameters: &[(&str, &str)]) -> (u16, Value) {
+    fn call(&self, route: &str, parameters: Parameters) -> (u16, Value) {
         let mut response = self.send(route, parameters);
         assert_eq!(response.header("Content-Type"), Some("application/json"), "{route}");
         if response.header("Content-Encoding") == Some("gzip") {
@@ -78,7 +80,7 @@ fn grafanas_data_source_works_with_a_read_token() {
     let (step, timeout) = (("step", "15"), ("timeout", "60s"));
     // Its probe for exemplars gives milliseconds where seconds belong.
     let [probe_start, probe_end] = [now_ms() - 30 * MINUTE, now_ms()].map(|time_ms| time_ms.to_string());
-    let calls: [(&str, &[(&str, &str)], &str); 17] = [
+    let calls: [(&str, Parameters, &str); _] = [
         ("query", &[("query", "1+1"), ("time", "4")], r#"[4,"2"]"#),
         ("rules", &[], r#""groups":[]"#),
         ("query_exemplars", &[("query", "test"), ("start", &probe_start), ("end", &probe_end)], r#""data":[]"#),
