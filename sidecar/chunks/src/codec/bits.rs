@@ -52,16 +52,23 @@ impl Bits {
         if pending << (len % 64) != 0 {
             return Err(ChunkFault::SavedState);
         }
-        Ok(Self { words: stream.as_chunks().0[..len / 64].into(), pending })
+        let (full, room) = (&stream.as_chunks().0[..len / 64], Self::room_for(len / 64));
+        let mut words = Vec::with_capacity(room);
+        words.extend_from_slice(full);
+        words.resize(room, [0; 8]);
+        Ok(Self { words: words.into_boxed_slice(), pending })
     }
 
-    /// Grows by about a quarter, to a size that allocators have a class for. Doubling would waste a third of the
-    /// head's chunk memory on average.
+    /// How many words it has when `full` are in use. That grows by about a quarter, to sizes that allocators have a class
+    /// for. Doubling would waste a third of the head's chunk memory on average.
+    fn room_for(full: usize) -> usize {
+        full.next_multiple_of(if full <= 4 { 2 } else { (1 << (full - 1).ilog2() >> 2).max(4) })
+    }
+
     #[cold]
     fn grow(&mut self) {
         let mut words = std::mem::take(&mut self.words).into_vec();
-        let step = if words.len() < 4 { 2 } else { (1 << words.len().ilog2() >> 2).max(4) };
-        let wanted = (words.len() + 1).next_multiple_of(step);
+        let wanted = Self::room_for(words.len() + 1);
         words.reserve_exact(wanted - words.len());
         words.resize(wanted, [0; 8]);
         self.words = words.into_boxed_slice();

@@ -25,7 +25,7 @@ impl Decoder {
         take_times(times, count, chunk.range, &mut self.times_ms)?;
         self.values.clear();
         match chunk.holds_floats() {
-            true => floats::take(&mut rest, count, 0..count, &mut self.values)?,
+            true => floats::take(&mut rest, count, 0..count, &mut self.starts_ms, &mut self.values)?,
             false => self.histograms.take(&mut rest, count)?,
         }
         take_starts(rest, &self.times_ms, &mut self.starts_ms)
@@ -64,7 +64,11 @@ impl Decoder {
 
 /// The times of some chunks that were decoded lately. The next series is often of the same target.
 #[derive(Debug, Default)]
-pub(crate) struct RecentTimes(Vec<Recent>);
+pub(crate) struct RecentTimes {
+    chunks: Vec<Recent>,
+    /// For the digits of values.
+    scratch: Vec<i64>,
+}
 
 #[derive(Debug, Default)]
 struct Recent {
@@ -82,12 +86,12 @@ impl RecentTimes {
         if column.len() <= Self::LINE_BYTES {
             return take_times(column, count, range, out);
         }
-        self.0.resize_with(Self::PLACES, Recent::default);
+        self.chunks.resize_with(Self::PLACES, Recent::default);
         // The chunks of one series get places of their own, since they are in different windows or far apart in one.
         let (window, quarter) =
             (range.min_ms.div_euclid(WINDOW_MS), range.min_ms.rem_euclid(WINDOW_MS) / (WINDOW_MS / 4));
         let place = (window + 4 * quarter) as usize;
-        let Recent { column: known, times_ms } = &mut self.0[place % Self::PLACES];
+        let Recent { column: known, times_ms } = &mut self.chunks[place % Self::PLACES];
         if known != column
             || (times_ms.len(), times_ms[0], times_ms[times_ms.len() - 1]) != (count, range.min_ms, range.max_ms)
         {
@@ -118,5 +122,5 @@ pub(crate) fn append_floats(
     let first = first.min(end);
     times_ms.truncate(known + end);
     times_ms.drain(known..known + first);
-    floats::take(&mut rest, count, first..end, values).ok().filter(|()| rest.is_empty())
+    floats::take(&mut rest, count, first..end, &mut recent.scratch, values).ok().filter(|()| rest.is_empty())
 }

@@ -3,7 +3,7 @@
 //! Most values are short decimals, and are stored as their digits. What the digits do not give, down to the last bit, is
 //! in a column of corrections. So sums that have drifted off a decimal, stale markers and outliers cost only themselves.
 
-use super::{Column, MAX_SAMPLES, integers};
+use super::{MAX_SAMPLES, integers};
 use crate::error::ChunkFault;
 use crate::varint::take_byte;
 use std::ops::Range;
@@ -95,6 +95,7 @@ pub(super) fn take(
     bytes: &mut &[u8],
     count: usize,
     wanted: Range<usize>,
+    scratch: &mut Vec<i64>,
     out: &mut Vec<f64>,
 ) -> Result<(), ChunkFault> {
     let (head, mut rest) = (take_byte(bytes)?, *bytes);
@@ -103,7 +104,7 @@ pub(super) fn take(
         *bytes = rest;
         return Ok(());
     }
-    take_uneven(head, bytes, count, wanted, out)
+    take_uneven(head, bytes, count, wanted, scratch, out)
 }
 
 #[inline(never)]
@@ -112,10 +113,12 @@ fn take_uneven(
     bytes: &mut &[u8],
     count: usize,
     wanted: Range<usize>,
+    scratch: &mut Vec<i64>,
     out: &mut Vec<f64>,
 ) -> Result<(), ChunkFault> {
-    let (known, mut column): (_, Column) = (out.len(), [0; MAX_SAMPLES]);
-    integers::take(bytes, &mut column[..count])?;
+    scratch.resize(count.max(scratch.len()), 0);
+    let (known, column) = (out.len(), &mut scratch[..count]);
+    integers::take(bytes, column)?;
     let numbers = column[wanted.clone()].iter();
     match head & !HAS_CORRECTIONS {
         0 => out.extend(numbers.map(|&digits| digits as f64)),
@@ -126,7 +129,7 @@ fn take_uneven(
         }
     }
     if head & HAS_CORRECTIONS != 0 {
-        integers::take(bytes, &mut column[..count])?;
+        integers::take(bytes, column)?;
         for (value, &correction) in out[known..].iter_mut().zip(&column[wanted]) {
             *value = f64::from_bits(value.to_bits().wrapping_add_signed(correction));
         }

@@ -1,6 +1,6 @@
 //! Histograms of one layout, as a column for each bucket.
 
-use super::{Column, MAX_SAMPLES, floats, integers};
+use super::{floats, integers};
 use crate::error::ChunkFault;
 use crate::histogram::{CUSTOM_SCHEMA, EXPONENTIAL_SCHEMAS};
 use crate::varint::{narrow, put_signed, put_unsigned, take_byte, take_length, take_signed, take_unsigned};
@@ -133,7 +133,7 @@ impl Table {
 
     /// Replaces all by the `count` histograms at the front of `bytes`, and moves those past them.
     pub(super) fn take(&mut self, bytes: &mut &[u8], count: usize) -> Result<(), ChunkFault> {
-        let (width, mut floats, mut integers): (_, _, Column) = (take_width(bytes)?, Vec::new(), [0; MAX_SAMPLES]);
+        let (width, mut floats, mut integers) = (take_width(bytes)?, Vec::new(), vec![0; count]);
         self.take_layout(bytes, &mut floats)?;
         if width != width_of(&self.layout) || width * count > MAX_CELLS {
             return Err(ChunkFault::Spans);
@@ -146,7 +146,7 @@ impl Table {
             let column = self.cells[field..].iter_mut().step_by(width);
             if holds_floats {
                 floats.clear();
-                floats::take(bytes, count, 0..count, &mut floats)?;
+                floats::take(bytes, count, 0..count, &mut integers, &mut floats)?;
                 column.zip(&floats).for_each(|(cell, value)| *cell = value.to_bits());
             } else {
                 integers::take(bytes, &mut integers[..count])?;
@@ -179,7 +179,7 @@ impl Table {
             side.counts.resize(side.spanned() as usize, Count::default());
         }
         let bounds = take_width(bytes)? - TOTALS;
-        floats::take(bytes, 1 + bounds, 0..1 + bounds, floats)?;
+        floats::take(bytes, 1 + bounds, 0..1 + bounds, &mut Vec::new(), floats)?;
         layout.zero_threshold = floats[0];
         layout.custom_bounds.extend(&floats[1..]);
         Ok(())

@@ -176,17 +176,16 @@ fn take_column(bytes: &mut &[u8], may_be_sparse: bool, out: &mut [i64]) -> Resul
         SPARSE if may_be_sparse => take_exceptions(bytes, centre, rest)?,
         SPARSE => return Err(ChunkFault::Column),
         body => {
-            stream::take(bytes, rest)?;
             let mut sum = seeds.last().copied().unwrap_or(0);
             // The last sum is taken in the same pass.
             let kept = if order > 0 { -1 } else { 0 };
-            let mut restore = |multiple: i64| {
+            let mut restore = move |multiple: i64| {
                 sum = (sum & kept).wrapping_add(multiple.wrapping_mul(scale).wrapping_add(centre));
                 sum
             };
             match body {
-                AROUND_CENTRE => rest.iter_mut().for_each(|it| *it = restore(unzigzag(it.cast_unsigned()))),
-                _ => rest.iter_mut().for_each(|it| *it = restore(*it)),
+                AROUND_CENTRE => stream::take(bytes, rest, move |number| restore(unzigzag(number)))?,
+                _ => stream::take(bytes, rest, move |number| restore(number.cast_signed()))?,
             }
             order = order.saturating_sub(1);
         }
@@ -195,10 +194,24 @@ fn take_column(bytes: &mut &[u8], may_be_sparse: bool, out: &mut [i64]) -> Resul
     Ok(())
 }
 
-#[inline(never)]
 fn take_exceptions(bytes: &mut &[u8], centre: i64, out: &mut [i64]) -> Result<(), ChunkFault> {
-    let count = usize::try_from(take_unsigned(bytes)?).ok().filter(|&count| count <= out.len() / 2);
-    let (count, mut room): (_, Column) = (count.ok_or(ChunkFault::Column)?, [0; MAX_SAMPLES]);
+    const FEW: usize = 64;
+    match usize::try_from(take_unsigned(bytes)?).ok().filter(|&count| count <= out.len() / 2) {
+        Some(count @ ..=FEW) => take_up_to::<{ 2 * FEW }>(count, bytes, centre, out),
+        Some(count) => take_up_to::<MAX_SAMPLES>(count, bytes, centre, out),
+        None => Err(ChunkFault::Column),
+    }
+}
+
+/// Clearing the `ROOM` for positions and distances takes as long as decoding a few.
+#[inline(never)]
+fn take_up_to<const ROOM: usize>(
+    count: usize,
+    bytes: &mut &[u8],
+    centre: i64,
+    out: &mut [i64],
+) -> Result<(), ChunkFault> {
+    let mut room = [0; ROOM];
     let (positions, distances) = room[..2 * count].split_at_mut(count);
     take_column(bytes, false, positions)?;
     take_column(bytes, false, distances)?;

@@ -20,7 +20,7 @@ fn classify(number: u64) -> (usize, u32) {
 
 /// The top bits of the numbers of a symbol, and how many bits follow those.
 #[inline]
-fn shape(symbol: usize) -> (u8, u8) {
+const fn shape(symbol: usize) -> (u8, u8) {
     let rest_bits = (symbol as u8 / 2).saturating_sub(1);
     (symbol as u8 - 2 * rest_bits, rest_bits)
 }
@@ -126,30 +126,31 @@ fn load_wide(bytes: &[u8], position: usize, count: u32) -> u64 {
     word & u64::MAX.unbounded_shr(u64::BITS - count)
 }
 
-/// Fills `out` from the stream at the front of `bytes`, and moves those past it.
+/// Fills `out` with what `restore` makes of each number of the stream at the front of `bytes`, and moves those past it.
 #[inline]
-pub(super) fn take(bytes: &mut &[u8], out: &mut [i64]) -> Result<(), ChunkFault> {
+pub(super) fn take(bytes: &mut &[u8], out: &mut [i64], restore: impl FnMut(u64) -> i64) -> Result<(), ChunkFault> {
     let bits = match take_byte(bytes)? {
-        width @ ..=64 => take_packed(bytes, width.into(), out),
-        first @ CODED.. => take_coded(usize::from(first - CODED), bytes, out)?,
+        width @ ..=64 => take_packed(bytes, width.into(), out, restore),
+        first @ CODED.. => take_coded(usize::from(first - CODED), bytes, out, restore)?,
         _ => return Err(ChunkFault::Column),
     };
     bytes.split_off(..bits.div_ceil(8)).map(drop).ok_or(ChunkFault::Truncated)
 }
 
 /// Returns how many bits they have taken.
-fn take_packed(bytes: &[u8], width: u32, out: &mut [i64]) -> usize {
+#[inline(never)]
+fn take_packed(bytes: &[u8], width: u32, out: &mut [i64], mut restore: impl FnMut(u64) -> i64) -> usize {
     let (step, mask) = (width as usize, u64::MAX.unbounded_shr(u64::BITS - width));
     let (fours, _) = if 4 * width <= LOADED_BITS { out.as_chunks_mut::<4>() } else { Default::default() };
     for (index, four) in fours.iter_mut().enumerate() {
         let word = load(bytes, 4 * index * step);
-        *four = std::array::from_fn(|own| (word >> (own * step) & mask).cast_signed());
+        *four = std::array::from_fn(|own| restore(word >> (own * step) & mask));
     }
     let done = 4 * fours.len();
     let places = out.iter_mut().enumerate().skip(done).map(|(index, place)| (index * step, place));
     match width {
-        ..=LOADED_BITS => places.for_each(|(at, place)| *place = (load(bytes, at) & mask).cast_signed()),
-        _ => places.for_each(|(at, place)| *place = load_wide(bytes, at, width).cast_signed()),
+        ..=LOADED_BITS => places.for_each(|(at, place)| *place = restore(load(bytes, at) & mask)),
+        _ => places.for_each(|(at, place)| *place = restore(load_wide(bytes, at, width))),
     }
     out.len() * width as usize
 }
@@ -161,30 +162,54 @@ struct Entry {
     /// Of the code and the rest together.
     total_bits: u8,
     code_bits: u8,
-    rest_bits: u8,
-    top: u8,
+    symbol: u8,
+}
+
+/// For each symbol, its least number and a mask for the bits that follow its code.
+const RANGES: [(u64, u64); SYMBOLS] = {
+    let (mut ranges, mut symbol) = ([(0, 0); SYMBOLS], 0);
+    while symbol < SYMBOLS {
+        let (top, rest_bits) = shape(symbol);
+        ranges[symbol] = ((top as u64) << rest_bits, (1 << rest_bits) - 1);
+        symbol += 1;
+    }
+    ranges
+};
+
+impl Entry {
+    /// `after` starts with the bits that follow the code.
+    #[inline(always)]
+    fn number(self, after: u64) -> u64 {
+        let (least, mask) = RANGES[usize::from(self.symbol) % SYMBOLS];
+        least | after & mask
+    }
 }
 
 /// Moves `bytes` past the table, and returns how many bits the numbers have taken after that.
-fn take_coded(first: usize, bytes: &mut &[u8], out: &mut [i64]) -> Result<usize, ChunkFault> {
+#[inline(never)]
+fn take_coded(
+    first: usize,
+    bytes: &mut &[u8],
+    out: &mut [i64],
+    mut restore: impl FnMut(u64) -> i64,
+) -> Result<usize, ChunkFault> {
     let count = usize::from(take_array::<1>(bytes)?[0]);
     let pairs = bytes.split_off(..count.div_ceil(2)).filter(|_| first + count <= SYMBOLS).ok_or(ChunkFault::Column)?;
     let (mut lengths, mut table, mut most_bits) = ([0; SYMBOLS], [Entry::default(); 1 << MAX_CODE_BITS], 1);
     lengths.as_chunks_mut().0.iter_mut().zip(pairs).for_each(|(two, pair)| *two = [pair & 15, pair >> 4]);
     let size = 1_usize << lengths[..count].iter().fold(0, |longest, &length| length.max(longest)).min(MAX_CODE_BITS);
     huffman::for_each_code(&lengths[..count], |position, code, code_bits| {
-        let (top, rest_bits) = shape(first + position);
-        let entry = Entry { total_bits: code_bits + rest_bits, code_bits, rest_bits, top };
+        let symbol = first + position;
+        let entry = Entry { total_bits: code_bits + shape(symbol).1, code_bits, symbol: symbol as u8 };
         table[code.into()..size].iter_mut().step_by(1 << code_bits).for_each(|place| *place = entry);
         most_bits = most_bits.max(u32::from(entry.total_bits));
     })?;
     (size.ilog2()..MAX_CODE_BITS.into()).for_each(|bits| table.copy_within(..1 << bits, 1 << bits));
     let (bytes, mut position) = (*bytes, 0);
-    let number = |entry: Entry, rest: u64| (u64::from(entry.top) << entry.rest_bits | rest).cast_signed();
     if most_bits > LOADED_BITS {
         for place in out {
             let entry = table[usize::from(load(bytes, position) as u8)];
-            *place = number(entry, load_wide(bytes, position + usize::from(entry.code_bits), entry.rest_bits.into()));
+            *place = restore(entry.number(load_wide(bytes, position + usize::from(entry.code_bits), u64::BITS)));
             position += usize::from(entry.total_bits);
         }
         return Ok(position);
@@ -194,7 +219,7 @@ fn take_coded(first: usize, bytes: &mut &[u8], out: &mut [i64]) -> Result<usize,
         let mut word = load(bytes, position);
         for place in group {
             let entry = table[usize::from(word as u8)];
-            *place = number(entry, low_bits(word >> entry.code_bits, entry.rest_bits.into()));
+            *place = restore(entry.number(word >> entry.code_bits));
             word >>= entry.total_bits;
             position += usize::from(entry.total_bits);
         }

@@ -29,6 +29,21 @@ pub struct MergeOptions {
     pub encodings: EncodingSet,
 }
 
+impl MergeOptions {
+    /// Whether a merge of `chunks` is sure to give the same list.
+    #[inline]
+    pub fn changes_nothing(self, chunks: &ChunkList) -> bool {
+        let mut last_ms = None;
+        chunks.iter().all(|chunk @ ChunkView { encoding, range, .. }| {
+            let is_whole = self.range.contains(range.min_ms) && self.range.contains(range.max_ms);
+            last_ms.replace(range.max_ms) < Some(range.min_ms)
+                && (is_whole || (!self.trim && range.overlaps(self.range)))
+                && self.encodings.contains(encoding)
+                && chunk.sample_count() > 0
+        })
+    }
+}
+
 /// A chunk of a [`ChunkSource`] that breaks its format.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Undecodable {

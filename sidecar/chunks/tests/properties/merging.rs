@@ -87,6 +87,23 @@ fn merged_chunks_can_be_read_in_a_row_with_true_hints() {
 }
 
 #[test]
+fn a_merge_that_is_said_to_change_nothing_does_not() {
+    let (mut out, mut unchanged) = (ChunkList::default(), 0);
+    for_seeds(3000, |rng| {
+        let mut chunks = if rng.bool() { overlapping(rng).0 } else { ChunkList::default() };
+        encode(&series(rng, 60, false), any_encoding(rng), rng.u16(1..30), &mut chunks);
+        let range = if rng.bool() { any_range(rng) } else { TimeRange::ALL };
+        let options = MergeOptions { range, trim: rng.bool(), encodings: ENCODING_SETS[rng.usize(..3)] };
+        if options.changes_nothing(&chunks) {
+            Merger::default().merge(&chunks, options, &mut out).unwrap();
+            assert!(out.iter().eq(chunks.iter()));
+            unchanged += 1;
+        }
+    });
+    assert!((300..2700).contains(&unchanged), "{unchanged}");
+}
+
+#[test]
 fn chunks_that_overlap_nothing_keep_their_bytes_even_at_the_edges() {
     for_seeds(300, |rng| {
         let (mut chunks, mut out, floats) = (ChunkList::default(), ChunkList::default(), any_encoding(rng));

@@ -9,10 +9,10 @@
 
 use super::labels::{Labels, labels_len, put_labels};
 use crc_fast::{CrcAlgorithm, Digest};
-use tenantstore_chunks::{ChunkList, ChunkView, Encoding};
+use tenantstore_chunks::{ChunkList, ChunkView, Encoding, checksum};
 
 use crate::protobuf::encode::{
-    bytes_len, delimited_len, put_header, put_uint, put_varint, uint_len, usual_time_field, varint_len,
+    bytes_len, delimited_len, put_header, put_uint, put_varint, time_len, uint_len, usual_time_field, varint_len,
 };
 
 const CHECKSUM_LEN: usize = 4;
@@ -67,7 +67,7 @@ pub fn append_frame<'l>(out: &mut Vec<u8>, query_index: usize, labels: impl Labe
     put_labels(out, labels);
     chunks.iter().for_each(|chunk| put_chunk(out, chunk));
     put_uint(out, 2, query_index);
-    let checksum = crc_fast::crc32_iscsi(&out[message_start..]);
+    let checksum = checksum(&out[message_start..]);
     out[message_start - CHECKSUM_LEN..message_start].copy_from_slice(&checksum.to_be_bytes());
 }
 
@@ -171,8 +171,8 @@ fn put_chunk_head(out: &mut Vec<u8>, chunk: ChunkView<'_>) {
 
 #[inline]
 fn chunk_len(chunk: ChunkView<'_>) -> usize {
-    uint_len(chunk.range.min_ms.cast_unsigned())
-        + uint_len(chunk.range.max_ms.cast_unsigned())
+    time_len(chunk.range.min_ms.cast_unsigned())
+        + time_len(chunk.range.max_ms.cast_unsigned())
         + uint_len(WireEncoding::from(chunk.encoding) as u64)
         + bytes_len(chunk.data)
 }

@@ -37,7 +37,8 @@ pub(crate) type Label<'a> = (&'a [u8], &'a [u8]);
 pub trait WriteSink<'a> {
     /// Starts an entry that has at least one sample or exemplar. The labels are in wire order.
     ///
-    /// In 2.0 they are the symbol table's own slices, so references to one symbol are equal as pointers.
+    /// In 2.0 they are the symbol table's own slices, so references to one symbol are equal as pointers. In 1.0 that mostly
+    /// holds for a label that the entry before had at the same position.
     fn series(&mut self, labels: &[(&'a [u8], &'a [u8])]);
 
     /// A sample of the current entry. A histogram is as it was sent, and may be invalid.

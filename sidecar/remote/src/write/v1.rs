@@ -12,6 +12,7 @@ use super::{Found, Label, MAX_LABELS, Scan, sample};
 use crate::WriteVersion::V1;
 use crate::protobuf::decode::{Cause, Fields, WireFault, for_each_field, split_field};
 use crate::protobuf::{BYTES, key};
+use tenantstore_chunks::equal_short;
 
 const ENTRY: u8 = key(1, BYTES);
 const LABEL: u8 = key(1, BYTES);
@@ -19,17 +20,24 @@ const SAMPLE: u8 = key(2, BYTES);
 const NAME: u8 = key(1, BYTES);
 const VALUE: u8 = key(2, BYTES);
 
+/// The fields that the first of [`Scan::labels`] were read from. Neighbouring entries share most labels, and one that comes
+/// again keeps its slices, so that a sink need not look at its text again.
+struct Repeats<'a> {
+    fields: [&'a [u8]; 32],
+    count: usize,
+}
+
 pub(super) fn scan<'a>(scan: &mut Scan<'_, 'a>, message: &'a [u8]) -> Result<Found, WireFault> {
     let (mut own_fields, mut v2_fields) = (false, false);
-    let mut fields = Fields::of(message);
+    let (mut fields, repeats) = (Fields::of(message), &mut Repeats { fields: Default::default(), count: 0 });
     loop {
         while let Some((contents, rest)) = split_field(fields.rest, ENTRY) {
-            entry(scan, contents)?;
+            entry(scan, repeats, contents)?;
             (fields.rest, own_fields) = (rest, true);
         }
         let Some(field) = fields.read()? else { break };
         match field.number {
-            1 => entry(scan, field.bytes()?)?,
+            1 => entry(scan, repeats, field.bytes()?)?,
             3 => metadata(scan, field.bytes()?)?,
             4 | 5 => v2_fields |= field.is_delimited(),
             _ => {}
@@ -41,16 +49,28 @@ pub(super) fn scan<'a>(scan: &mut Scan<'_, 'a>, message: &'a [u8]) -> Result<Fou
 
 /// The fast path is labels, then one float sample. Anything else goes on from the labels read so far.
 #[inline(always)]
-fn entry<'a>(scan: &mut Scan<'_, 'a>, message: &'a [u8]) -> Result<(), WireFault> {
-    scan.labels.clear();
-    let mut rest = message;
-    // A message this short cannot hold too many labels, so the loop need not count them.
+fn entry<'a>(scan: &mut Scan<'_, 'a>, repeats: &mut Repeats<'a>, message: &'a [u8]) -> Result<(), WireFault> {
+    let (mut rest, mut count) = (message, 0);
+    scan.labels.truncate(repeats.count);
+    // A message this short cannot hold too many labels.
     if message.len() <= MAX_LABELS as usize {
-        while let Some((label, after)) = split_short_label(rest) {
-            scan.labels.push(label);
-            rest = after;
+        while let [LABEL, len @ ..0x80, ref after @ ..] = *rest
+            && let Some((field, after)) = after.split_at_checked(len.into())
+        {
+            let before = scan.labels.get_mut(count).zip(repeats.fields.get(count));
+            if !before.as_ref().is_some_and(|(_, before)| equal_short(before, field)) {
+                let Some(label) = short_label(field) else { break };
+                match before {
+                    Some((before, _)) => *before = label,
+                    None => scan.labels.push(label),
+                }
+                repeats.fields.get_mut(count).into_iter().for_each(|before| *before = field);
+            }
+            (rest, count) = (after, count + 1);
         }
     }
+    scan.labels.truncate(count);
+    repeats.count = count.min(repeats.fields.len());
     if let Some((contents, [])) = split_field(rest, SAMPLE)
         && let Some(sample) = sample::canonical(contents, V1)
     {
@@ -58,17 +78,17 @@ fn entry<'a>(scan: &mut Scan<'_, 'a>, message: &'a [u8]) -> Result<(), WireFault
         scan.sink.sample(sample);
         return Ok(());
     }
+    // Exemplars take the place of the labels.
+    repeats.count = 0;
     rest_of_entry(scan, rest)
 }
 
-/// A label field of under 128 bytes that holds a name and then a value. All three lengths are then single bytes.
+/// The contents of a label field of under 128 bytes, if they are a name and then a value. Both lengths are then single bytes.
 #[inline(always)]
-fn split_short_label(bytes: &[u8]) -> Option<(Label<'_>, &[u8])> {
-    let [LABEL, len @ ..0x80, ref rest @ ..] = *bytes else { return None };
-    let (label, rest) = rest.split_at_checked(len.into())?;
-    let [NAME, name_len, ref label @ ..] = *label else { return None };
+fn short_label(field: &[u8]) -> Option<Label<'_>> {
+    let [NAME, name_len, ref label @ ..] = *field else { return None };
     let (name, &[VALUE, value_len, ref value @ ..]) = label.split_at_checked(name_len.into())? else { return None };
-    (value.len() == value_len.into()).then_some(((name, value), rest))
+    (value.len() == value_len.into()).then_some((name, value))
 }
 
 #[inline(never)]
