@@ -3,6 +3,7 @@
 use crate::syntax::Quoted;
 use std::cmp::Ordering;
 use std::fmt;
+use tenantstore_chunks::append_short;
 
 /// The label that holds a series' metric name.
 pub const METRIC_NAME: &str = "__name__";
@@ -31,13 +32,28 @@ pub(crate) fn is_metadata(name: &str) -> bool {
 impl Labels {
     /// Takes labels that are in rising order of name already, and have values.
     pub fn from_sorted<'l>(labels: impl Iterator<Item = (&'l str, &'l str)> + Clone) -> Self {
-        let bytes = labels.clone().map(|(name, value)| name.len() + value.len() + 2).sum();
+        Self::from_sorted_with_capacity(labels.clone().map(|(name, value)| name.len() + value.len() + 2).sum(), labels)
+    }
+
+    /// The same, for a caller that knows about how many bytes they take with their lengths.
+    pub fn from_sorted_with_capacity<'l>(bytes: usize, labels: impl Iterator<Item = (&'l str, &'l str)>) -> Self {
         let mut set = Self { text: String::with_capacity(bytes), drops_name: false };
         labels.for_each(|(name, value)| set.push(name, value));
         set
     }
 
+    #[inline]
     fn push(&mut self, name: &str, value: &str) {
+        if (name.len() | value.len()) >= usize::from(MORE) {
+            return self.push_long(name, value);
+        }
+        // SAFETY: each length is an ASCII character, and whole texts follow them.
+        let text = unsafe { self.text.as_mut_vec() };
+        append_short(text, [&[name.len() as u8], name.as_bytes(), &[value.len() as u8], value.as_bytes()]);
+    }
+
+    #[cold]
+    fn push_long(&mut self, name: &str, value: &str) {
         for text in [name, value] {
             let mut length = text.len();
             while length >= usize::from(MORE) {
@@ -50,6 +66,7 @@ impl Labels {
     }
 
     /// Names and values.
+    #[inline]
     pub fn iter(&self) -> impl Iterator<Item = (&str, &str)> + Clone {
         let mut rest = self.text.as_str();
         std::iter::from_fn(move || (!rest.is_empty()).then(|| (take_text(&mut rest), take_text(&mut rest))))
@@ -84,7 +101,18 @@ impl Labels {
     /// The labels whose names pass `keeps`.
     pub(crate) fn filtered(&self, keeps: impl Fn(&str) -> bool) -> Self {
         let mut kept = Self { text: String::with_capacity(self.text.len()), drops_name: self.drops_name };
-        self.iter().filter(|label| keeps(label.0)).for_each(|(name, value)| kept.push(name, value));
+        // Labels that follow each other are copied together.
+        let (mut run, mut rest) = (self.text.as_str(), self.text.as_str());
+        while !rest.is_empty() {
+            let (run_len, name, _) = (run.len() - rest.len(), take_text(&mut rest), take_text(&mut rest));
+            if !keeps(name) {
+                if run_len > 0 {
+                    kept.text.push_str(&run[..run_len]);
+                }
+                run = rest;
+            }
+        }
+        kept.text.push_str(run);
         kept
     }
 
@@ -104,7 +132,7 @@ impl Labels {
     }
 }
 
-#[inline]
+#[inline(always)]
 fn take_text<'t>(rest: &mut &'t str) -> &'t str {
     let (bytes, mut length, mut used) = (rest.as_bytes(), 0, 0);
     loop {

@@ -4,6 +4,7 @@ use super::annotations::{Annotations, Notes};
 use super::memory::{Budget, Charge, Held};
 use super::row::{Row, StoredRow, StoredSeries};
 use super::samples::Samples;
+use super::window::Layout;
 use crate::answer::Stats;
 use crate::error::Result;
 use crate::labels::Labels;
@@ -86,6 +87,7 @@ impl<'q> Context<'q> {
             context: self,
             scratch: Scratch::default(),
             columns: Columns::default(),
+            layout: Held { value: Layout::default(), charge: Charge::new(&self.budget) },
             report: Report::default(),
             rows: Pool::new(&self.budget),
             samples: Pool::new(&self.budget),
@@ -131,6 +133,7 @@ pub(crate) struct Worker<'q> {
     pub(crate) context: &'q Context<'q>,
     pub(crate) scratch: Scratch,
     pub(crate) columns: Columns,
+    pub(crate) layout: Held<'q, Layout>,
     pub(crate) report: Report,
     rows: Pool<'q, Row>,
     samples: Pool<'q, Samples>,

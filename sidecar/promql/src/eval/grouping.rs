@@ -8,6 +8,7 @@ use super::parallel::for_each;
 use crate::error::Result;
 use crate::labels::{Digest, Labels, METRIC_NAME};
 use foldhash::{HashMap, HashSet};
+use xxhash_rust::xxh3::xxh3_64;
 
 /// The group of a series that is in none.
 pub(crate) const NO_GROUP: u32 = u32::MAX;
@@ -89,15 +90,20 @@ impl<'q> Groups<'q> {
         let mut groups = self.context.filled(count, NO_GROUP)?;
         let digest = |series, _: &mut _| Ok(group_labels(series)?.map(|labels| labels.digest()));
         for_each(self.context, count, digest, |series, digest| {
-            let next = self.count() as u32;
-            groups[series] = digest.map_or(NO_GROUP, |digest| *self.numbers.entry(digest).or_insert(next));
-            self.charge.raise_to(self.count().next_multiple_of(64) * Self::ENTRY_BYTES)
+            groups[series] = digest.map_or(Ok(NO_GROUP), |digest| self.number_of(digest))?;
+            Ok(())
         })?;
         Ok(groups)
     }
+
+    fn number_of(&mut self, digest: Digest) -> Result<u32> {
+        let next = self.count() as u32;
+        let number = *self.numbers.entry(digest).or_insert(next);
+        self.charge.raise_to(self.count().next_multiple_of(64) * Self::ENTRY_BYTES).map(|()| number)
+    }
 }
 
-/// The series of each group, in rising order.
+/// The series of each group, in rising order unless they are [by target](Self::by_target).
 pub(crate) struct Members<'q> {
     series: Held<'q, Vec<u32>>,
     /// Where the series of each group start, and then where the last group's end.
@@ -128,6 +134,31 @@ impl<'q> Members<'q> {
         let mut groups = Groups::new(context)?;
         let assigned = groups.assign(count, |series| group_labels(series).map(Some))?;
         Self::new(context, groups.count(), &assigned)
+    }
+
+    /// Groups `count` series by `key`. Within a group, those of one scrape target follow each other. They have the same times,
+    /// which are then decoded and placed in windows once.
+    pub(crate) fn by_target(
+        context: &'q Context<'q>,
+        count: usize,
+        key: &Key<'_>,
+        labels_of: impl Fn(usize) -> Result<Labels> + Sync,
+    ) -> Result<Self> {
+        let (mut groups, mut assigned) = (Groups::new(context)?, context.filled(count, NO_GROUP)?);
+        let mut targets = context.filled(count, 0_u32)?;
+        let digests = |series, _: &mut _| {
+            let labels = labels_of(series)?;
+            Ok((key.of(&labels).digest(), xxh3_64(labels.get("instance").as_bytes()) as u32))
+        };
+        for_each(context, count, digests, |series, (group, target)| {
+            (assigned[series], targets[series]) = (groups.number_of(group)?, target);
+            Ok(())
+        })?;
+        let Self { mut series, starts } = Self::new(context, groups.count(), &assigned)?;
+        for group in starts.windows(2) {
+            series[group[0] as usize..group[1] as usize].sort_unstable_by_key(|&it| (targets[it as usize], it));
+        }
+        Ok(Self { series, starts })
     }
 
     /// One group of `count` series.

@@ -96,3 +96,55 @@ fn the_winners_of_a_tie_do_not_depend_on_the_order_of_storage() {
         assert_eq!(winners, ["a", "b"], "{text}");
     }
 }
+
+/// The series of a target share the work on their times.
+#[test]
+fn series_with_the_same_times_give_what_each_gives_alone() {
+    // The last two have more steps, and more samples, than the shared work is kept for.
+    for (seed, (samples, step)) in (0..).zip([(300, 40), (300, 7), (300, 1), (9000, 300)]) {
+        let (mut rng, mut memory) = (Rng::with_seed(seed), Memory::new());
+        // The targets differ in one time at most.
+        let late_rounds = [-1, -1, 100, 101];
+        for (code, (target, late_round)) in (0..3).flat_map(|code| (0..).zip(late_rounds).map(move |it| (code, it))) {
+            let mut value = 0.0;
+            let sample = |round: i64| {
+                value = f64::from(rng.u8(..9)) + if rng.u8(..40) == 0 { 0.0 } else { value };
+                (round * 9_000 + i64::from(round == late_round) * 700, value)
+            };
+            memory.add(&format!("m_total,code={code},instance=i{target}"), Vec::from_iter((0..samples).map(sample)));
+        }
+        for function in ["rate", "increase", "delta"] {
+            let timing = between(0, samples * 9, step);
+            let alone = |(code, target)| format!("{function}(m_total{{code='{code}',instance='i{target}'}}[1m])");
+            let each = (0..3).flat_map(|code| (0..4).map(move |target| (code, target)));
+            let each = BTreeMap::from_iter(each.flat_map(|series| points(memory.ask(&alone(series), timing))));
+            assert_eq!(BTreeMap::from_iter(points(memory.ask(&format!("{function}(m_total[1m])"), timing))), each);
+            let mut sums = BTreeMap::<(String, i64), f64>::new();
+            each.iter()
+                .for_each(|((labels, ms), value)| *sums.entry((labels.get("code").into(), *ms)).or_default() += value);
+            let summed =
+                Vec::from_iter(points(memory.ask(&format!("sum by (code) ({function}(m_total[1m]))"), timing)));
+            assert_eq!(summed.len(), sums.len());
+            for ((labels, time_ms), sum) in summed {
+                assert!((sum - sums[&(labels.get("code").into(), time_ms)]).abs() < 1e-9, "{function} at {time_ms}");
+            }
+            for position in [1, 2047, 2048, 2049].map(|position| position.min(samples * 9 / step)) {
+                let single = Vec::from_iter(points(memory.ask(&alone((0, 2)), at(position * step))));
+                assert!(position == 1 || single.len() == 1);
+                assert!(single.iter().all(|(place, value)| each[place] == *value), "{function} at step {position}");
+            }
+        }
+        // The two sides take turns on one thread.
+        for [left, right] in
+            [["rate(m_total[1m])", "increase(m_total[1m])"], ["rate(m_total[1m])", "rate(m_total[2m])"]]
+        {
+            let ask = |text: &str| {
+                let answer = query(text, between(60, samples * 9, step)).with_threads(1).evaluate(&memory).unwrap();
+                BTreeMap::from_iter(points(series_of(answer)))
+            };
+            let (mut expected, subtracted) = (ask(left), ask(right));
+            expected.iter_mut().for_each(|(place, value)| *value -= subtracted[place]);
+            assert_eq!(ask(&format!("{left} - {right}")), expected);
+        }
+    }
+}

@@ -18,6 +18,9 @@ use super::vector::{BoxedVector, Table, Vector};
 use crate::error::Result;
 use crate::syntax::{Aggregate, Aggregator, Span};
 
+/// With fewer steps, adding up the series target by target saves less than finding their targets costs.
+const MIN_STEPS_BY_TARGET: usize = 32;
+
 /// An aggregation, with its input in groups.
 pub(crate) struct Aggregation<'q> {
     context: &'q Context<'q>,
@@ -37,8 +40,10 @@ impl<'q> Aggregation<'q> {
         span: Span,
     ) -> Result<Self> {
         let key = key_of(syntax);
+        let members = if matches!(syntax.op, Aggregator::Sum | Aggregator::Avg) && steps >= MIN_STEPS_BY_TARGET {
+            Members::by_target(context, input.count(), &key, |series| input.labels(series))?
         // `limit_ratio` decides on each series alone.
-        let members = if (syntax.labels.is_empty() && !syntax.is_without && input.count() > 0)
+        } else if (syntax.labels.is_empty() && !syntax.is_without && input.count() > 0)
             || syntax.op == Aggregator::LimitRatio
         {
             Members::all(context, input.count())?

@@ -1,5 +1,6 @@
 //! Functions of range vectors. Each makes one sample of the samples in a window.
 
+mod all_rates;
 mod extended;
 mod over_time;
 mod ranges;
@@ -7,6 +8,7 @@ mod rate;
 mod sliding;
 mod trend;
 
+pub(crate) use all_rates::Layout;
 pub(crate) use extended::{check_extension, with_edges};
 pub(crate) use ranges::{Origin, Ranges, Shape};
 
@@ -120,9 +122,9 @@ impl Windowed<'_> {
             let (floats, out) = (view.floats, &mut row.floats[run.clone()]);
             match self.function {
                 Rate | Increase | Delta if samples.floats.starts_ms.is_empty() => {
-                    if let Some(seen) =
-                        rate::of_all_windows(floats, ends, shape.range_ms, Change::of(self.function), out)
-                    {
+                    let Held { value: layout, charge } = &mut worker.layout;
+                    charge.raise_to(layout.bytes_after(ends.count, floats.len()))?;
+                    if let Some(seen) = layout.fill(floats, ends, shape.range_ms, Change::of(self.function), out) {
                         return Ok(seen);
                     }
                 }

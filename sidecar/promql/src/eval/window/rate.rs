@@ -4,15 +4,12 @@ use super::Window;
 use crate::eval::annotations::{Note, Notes, Operation};
 use crate::eval::row::{Sample, SharedHistogram};
 use crate::eval::samples::{Reading, SampleView, Stretch};
-use crate::eval::steps::{Reach, Slider, Steps, seconds};
+use crate::eval::steps::seconds;
 use crate::histogram::FloatHistogram;
 use crate::syntax::WindowFunction;
 
-/// [`of_all_windows`] leaves a series to the general path if it could have to add up more resets than this.
-const MAX_RESETS_ADDED: usize = 1 << 24;
-
 /// What `rate`, `increase` and `delta` differ in.
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) struct Change {
     pub(super) is_counter: bool,
     pub(super) is_per_second: bool,
@@ -26,7 +23,7 @@ impl Change {
 
 /// Where the samples lie in a window.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
-struct Placement {
+pub(super) struct Placement {
     before_ms: i64,
     sampled_ms: i64,
     after_ms: i64,
@@ -35,9 +32,9 @@ struct Placement {
 
 /// How many seconds the samples cover, and how far their change is extrapolated to each side.
 #[derive(Debug, Clone, Copy, Default)]
-struct Extent {
-    before: f64,
-    sampled: f64,
+pub(super) struct Extent {
+    pub(super) before: f64,
+    pub(super) sampled: f64,
     after: f64,
     /// What a change is divided by at the end.
     divisor: f64,
@@ -45,7 +42,7 @@ struct Extent {
 
 impl Placement {
     #[inline]
-    fn new(times_ms: &[i64], start_ms: i64, end_ms: i64) -> Self {
+    pub(super) fn new(times_ms: &[i64], start_ms: i64, end_ms: i64) -> Self {
         let (first_ms, last_ms) = (times_ms[0], times_ms[times_ms.len() - 1]);
         Self {
             before_ms: first_ms - start_ms,
@@ -56,7 +53,8 @@ impl Placement {
     }
 
     /// A series is taken to reach an edge that is about one interval away, and else to end half an interval on.
-    fn extent(self, change: Change, range_ms: i64) -> Extent {
+    #[inline]
+    pub(super) fn extent(self, change: Change, range_ms: i64) -> Extent {
         let sampled = seconds(self.sampled_ms);
         let interval = sampled / (self.count - 1).max(1) as f64;
         let towards = |edge_ms| Some(seconds(edge_ms)).filter(|&edge| edge < interval * 1.1).unwrap_or(interval / 2.0);
@@ -68,66 +66,15 @@ impl Placement {
 impl Extent {
     /// A counter is not extrapolated back to below zero.
     #[inline]
-    fn until_zero(self, first: f64, increase: f64) -> Self {
+    pub(super) fn until_zero(self, first: f64, increase: f64) -> Self {
         let to_zero = self.sampled * (first / increase);
         if increase > 0.0 && first >= 0.0 && to_zero < self.before { Self { before: to_zero, ..self } } else { self }
     }
 
     #[inline]
-    fn factor(self) -> f64 {
+    pub(super) fn factor(self) -> f64 {
         (self.sampled + self.before + self.after) / self.sampled / self.divisor
     }
-}
-
-/// [`extrapolated`] at all steps, for floats without start timestamps. It returns how many samples the windows hold.
-///
-/// It finds the resets once, so a step costs the same however long its window is. Steps whose samples lie alike share
-/// their divisions.
-pub(super) fn of_all_windows(
-    floats: Stretch<'_, f64>,
-    ends: Steps,
-    range_ms: i64,
-    change: Change,
-    out: &mut [f64],
-) -> Option<usize> {
-    let (Stretch { times_ms, values, .. }, mut resets) = (floats, Vec::new());
-    let pairs = || values.iter().zip(values.get(1..).unwrap_or_default());
-    if change.is_counter && pairs().fold(false, |any, (earlier, later)| any | (later < earlier)) {
-        resets
-            .extend(pairs().enumerate().filter(|(_, (earlier, later))| later < earlier).map(|(position, _)| position));
-    }
-    if resets.len().saturating_mul(ends.count) > MAX_RESETS_ADDED {
-        return None;
-    }
-    let (mut slider, reach, mut seen) = (Slider::default(), Reach { back_ms: range_ms, ahead_ms: 0 }, 0);
-    let (mut resets, mut known) = (&resets[..], (Placement::default(), Extent::default(), 0.0));
-    for (out, end_ms) in out.iter_mut().zip(ends.times()) {
-        let window = slider.advance(times_ms, end_ms, reach);
-        seen += window.len();
-        if window.len() < 2 {
-            continue;
-        }
-        let (first, last) = (window.start, window.end - 1);
-        while resets.first().is_some_and(|&peak| peak < first) {
-            resets = &resets[1..];
-        }
-        let peaks = resets.iter().take_while(|&&peak| peak < last);
-        let increase = peaks.fold(values[last] - values[first], |increase, &peak| increase + values[peak]);
-        let placement = Placement::new(&times_ms[window], end_ms.saturating_sub(range_ms), end_ms);
-        if placement != known.0 {
-            let extent = placement.extent(change, range_ms);
-            known = (placement, extent, extent.factor());
-        }
-        let (_, extent, factor) = known;
-        let is_far_from_zero = increase == 0.0 || values[first] * extent.sampled > 2.0 * increase * extent.before;
-        *out = increase
-            * if is_far_from_zero || !change.is_counter {
-                factor
-            } else {
-                extent.until_zero(values[first], increase).factor()
-            };
-    }
-    Some(seen)
 }
 
 /// Notes a start timestamp that cannot be true, and returns whether one shows a reset before the sample at a position.
