@@ -7,7 +7,7 @@ use std::ops::Range;
 use std::path::{Path, PathBuf};
 
 /// CRC-32C.
-pub(crate) use crc_fast::crc32_iscsi as checksum;
+pub(crate) use tenantstore_chunks::checksum;
 
 /// The format version that this program writes, and the newest that it reads.
 const VERSION: u32 = 3;

@@ -70,9 +70,9 @@ struct Confinement<'a> {
 }
 
 impl Confinement<'_> {
-    fn make_room(&mut self, index: &Index, data: &mut Data) -> Result<(), StorageError> {
-        let (used, budget) = (Footprint::of(index, data), self.settings.memory);
-        if used.series.max(used.vacant) > budget.start_bytes {
+    fn make_room(&mut self, of_index: Footprint, data: &mut Data) -> Result<(), StorageError> {
+        let (used, budget) = (of_index.and_of(data), self.settings.memory);
+        if used.exceeds(budget.start_bytes) {
             return Err(StorageError::MemoryTooSmall { dir: self.dir.to_owned(), limit_bytes: budget.start_bytes });
         }
         data.shed(budget.open_bytes(used.total() - used.open));
@@ -125,7 +125,7 @@ pub(crate) fn recover(
     head.index.write().expect_series(series.min(settings.memory.start_bytes / SERIES_SLOT));
     let damaged = &mut |found| damage.push(found);
     let mut confinement = Confinement { fs, dir, settings, access, disk_failed: false };
-    let make_room = &mut |index: &Index, data: &mut Data| confinement.make_room(index, data);
+    let make_room = &mut |of_index: Footprint, data: &mut Data| confinement.make_room(of_index, data);
     let load = |file| checkpoint::load(&head, (&path, file), settings, make_room, damaged);
     let loaded = file.as_deref().map(load).transpose()?;
     let checkpoint_bytes = file.map_or(0, |file| file.len() as u64);
@@ -140,7 +140,7 @@ pub(crate) fn recover(
         if fits.is_ok() {
             changes.decode(contents)?;
             replay.apply(&mut changes, end, now_ms)?;
-            fits = make_room(replay.index, replay.data);
+            fits = make_room(Footprint::of_index(replay.index), replay.data);
         }
         Ok(())
     };

@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 use tenantstore_chunks::varint;
 
-pub(super) use crc_fast::crc32_iscsi as checksum;
+pub(super) use tenantstore_chunks::checksum;
 
 pub(super) const WRONG_CHECKSUM: &str = "the checksum does not match";
 pub(super) const CUT_SHORT: &str = "an entry runs past the end of its place";
@@ -108,7 +108,9 @@ impl<'a> Reader<'a> {
 
     #[inline]
     pub(super) fn text(&mut self) -> Option<&'a str> {
-        str::from_utf8(self.bytes()?).ok()
+        let bytes = self.bytes()?;
+        // SAFETY: ASCII is UTF-8. The general check is a call, which took a fifteenth of a query of few samples.
+        if bytes.is_ascii() { Some(unsafe { str::from_utf8_unchecked(bytes) }) } else { str::from_utf8(bytes).ok() }
     }
 
     /// Visits the symbol ids of a list of labels, whose names rise. `visit` answers `None` to an id that names no symbol.

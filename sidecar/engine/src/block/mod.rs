@@ -41,6 +41,7 @@ use crate::settings::BlockFormat;
 use bytes::Bytes;
 use dense::DenseReader;
 use file::MappedFile;
+use parking_lot::Mutex;
 use prometheus::PrometheusReader;
 use reader::{Admit, Advance, BlockChunkRef, BlockReader, Checked, ChunkMeta};
 use roaring::RoaringBitmap;
@@ -53,6 +54,7 @@ const META_FILE: &str = "meta.json";
 const TOMBSTONES_FILE: &str = "tombstones";
 const INDEX_FILE: &str = "index";
 const CHUNKS_DIR: &str = "chunks";
+const MAX_KNOWN_LABELS: usize = 16;
 
 /// A block with the tombstones that it had at one moment. It stays readable after its folder is removed. Series are
 /// named by ids that rise in the order of their labels.
@@ -64,6 +66,8 @@ pub(crate) struct Block {
     /// The size of the reader's files.
     data_bytes: u64,
     tombstones: Tombstones,
+    /// The first few answers of [`Self::has_label`]. Every query asks about the same names.
+    known_labels: Mutex<Vec<(Box<str>, bool)>>,
 }
 
 impl Block {
@@ -88,6 +92,7 @@ impl Block {
             reader,
             data_bytes,
             tombstones,
+            known_labels: Mutex::default(),
         })
     }
 
@@ -225,7 +230,19 @@ impl Block {
     }
 
     pub(crate) fn has_label(&self, name: &str) -> Result<bool, Damage> {
-        self.reader.has_label(name)
+        if let Some(has_label) = self.recall_label(name) {
+            return Ok(has_label);
+        }
+        let (has_label, mut known) = (self.reader.has_label(name)?, self.known_labels.lock());
+        if known.len() < MAX_KNOWN_LABELS && known.iter().all(|(own, _)| **own != *name) {
+            known.push((name.into(), has_label));
+        }
+        Ok(has_label)
+    }
+
+    /// What [`Self::has_label`] has answered before. It touches no file.
+    pub(crate) fn recall_label(&self, name: &str) -> Option<bool> {
+        self.known_labels.lock().iter().find_map(|(own, has_label)| (**own == *name).then_some(*has_label))
     }
 
     /// Visits the values of a label in rising order. Like Prometheus, it does not look at tombstones.
@@ -319,7 +336,8 @@ impl Block {
             fs.rename(&partial, &path).context("replace", &path).map(|()| tombstones)
         };
         let tombstones = replace().inspect_err(|_| drop(fs.remove(&partial)))?;
-        Ok(Self { dir: self.dir.clone(), meta: self.meta.clone(), reader: self.reader.clone(), tombstones, ..*self })
+        let (dir, meta, reader) = (self.dir.clone(), self.meta.clone(), self.reader.clone());
+        Ok(Self { dir, meta, reader, tombstones, known_labels: Mutex::default(), ..*self })
     }
 }
 

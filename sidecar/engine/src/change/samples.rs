@@ -193,8 +193,10 @@ impl SampleList<SeriesId> {
             let start_ms = if tag & HAS_START != 0 { time_ms.wrapping_sub(cursor.varint()?) } else { 0 };
             let value = match tag & VALUE_MASK {
                 length @ 0..=8 => {
-                    let bytes = cursor.take(length.into())?.iter().zip((0..64).step_by(8).rev());
-                    SampleValue::Float(bytes.fold(0, |bits, (&byte, shift)| bits | u64::from(byte) << shift))
+                    // A whole word is read without a branch on the length, which no processor can predict.
+                    let (word, bytes) = (cursor.0.first_chunk().copied(), cursor.take(length.into())?);
+                    let word = word.unwrap_or_else(|| std::array::from_fn(|at| bytes.get(at).copied().unwrap_or(0)));
+                    SampleValue::Float(u64::from_be_bytes(word) & !u64::MAX.unbounded_shr(8 * u32::from(length)))
                 }
                 HISTOGRAM => SampleValue::Histogram(SampleValue::checked_histogram(cursor.bytes()?, &mut scratch)?),
                 _ => return Err(Malformed::Record("a sample has an unknown type")),

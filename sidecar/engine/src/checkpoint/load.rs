@@ -1,18 +1,24 @@
 //! Fills an empty head from a checkpoint.
 
+use super::load_samples::{SampleLoader, SampleRecord};
 use super::{EXEMPLARS, LAST_CHUNKS, METADATA, SERIES_RECORD, SUMMARY, Summary, position};
-use crate::change::{Definitions, ExemplarList, FamilyMetadata, SeriesId};
+use crate::change::{Definitions, FamilyMetadata, SeriesId};
 use crate::codec::{Malformed, RecordReader};
-use crate::error::{Damage, StorageError};
+use crate::error::{Damage, IoContext, StorageError};
 use crate::format::Frames;
 use crate::head::footprint::SERIES_SLOT;
-use crate::head::{Data, ExemplarLimit, Head, Index, SLICE_SERIES};
+use crate::head::{Data, ExemplarLimit, Footprint, Head, Index, SLICE_SERIES};
 use crate::settings::Settings;
 use crate::wal::WalPosition;
 use std::path::Path;
+use std::sync::mpsc;
+use std::{panic, thread};
 
 /// What a series that has a sample takes in a record of last chunks, at least.
 const LEAST_SERIES_BYTES: usize = 10;
+
+/// How many records the labels may be ahead of the samples.
+const MAX_LEAD: usize = 16;
 
 /// How much of the WAL each part of the head already reflects. A part that was damaged or absent reflects none.
 #[derive(Debug, Default)]
@@ -56,58 +62,83 @@ pub(crate) fn read_summary(file: &[u8]) -> (Option<Summary>, usize) {
     (summary, series)
 }
 
-/// Loads every intact record of `file`, and passes the others to `damaged`. `make_room` follows each record.
+/// Loads every intact record of `file`, and passes the others to `damaged`. `make_room` follows each record, and is told what
+/// the index took at that point. So the result does not depend on the timing of the two threads.
 pub(crate) fn load(
     head: &Head,
     (path, file): (&Path, &[u8]),
     settings: &Settings,
-    make_room: &mut dyn FnMut(&Index, &mut Data) -> Result<(), StorageError>,
+    make_room: &mut (dyn FnMut(Footprint, &mut Data) -> Result<(), StorageError> + Send),
     damaged: &mut dyn FnMut(Damage),
 ) -> Result<Loaded, StorageError> {
-    let (mut index, mut data) = (head.index.write(), head.data.write());
-    let mut loader =
-        Loader { index: &mut index, data: &mut data, loaded: Loaded::default(), definitions: Definitions::default() };
-    let (mut summaries, mut intact) = (0, true);
-    for frame in Frames::new(file) {
-        let loaded = match frame.payload.and_then(<[u8]>::split_first) {
-            Some((&EXEMPLARS, contents)) => loader.exemplars(RecordReader(contents), ExemplarLimit::of(settings)),
-            Some((&METADATA, contents)) => loader.metadata(RecordReader(contents), settings.memory.metadata_bytes()),
-            Some((&SERIES_RECORD, contents)) => loader.series_record(RecordReader(contents), settings),
-            Some((&LAST_CHUNKS, contents)) => loader.last_chunks(RecordReader(contents)),
-            Some((&SUMMARY, contents)) => Summary::decode(RecordReader(contents)).map(|_| summaries += 1),
-            Some(_) => Err(Malformed::Record("a record has an unknown type")),
-            None => Err(Malformed::Record("a record fails its checksum")),
-        };
-        if let Err(problem) = loaded {
-            intact = false;
-            damaged(Damage::new(path, frame.extent.start as u64, problem));
+    let (passed_on, records) = mpsc::sync_channel::<(usize, Option<SampleRecord<'_>>, Footprint)>(MAX_LEAD);
+    let load_samples = move || {
+        let (mut data, mut samples, mut problems) = (head.data.write(), SampleLoader::default(), Vec::new());
+        for (offset, record, of_index) in records {
+            let loaded = record.map_or(Ok(()), |record| samples.load(&mut data, record, ExemplarLimit::of(settings)));
+            problems.extend(loaded.err().map(|problem| (offset, problem)));
+            make_room(of_index, &mut data)?;
         }
-        make_room(loader.index, loader.data)?;
-    }
-    if intact && summaries < 2 {
+        Ok::<_, StorageError>((samples.exemplars, problems))
+    };
+    let (mut index, mut problems) = (head.index.write(), Vec::new());
+    let mut labels = LabelLoader { index: &mut index, slices: Vec::new(), summaries: 0 };
+    let ((exemplars, exemplar_slots), of_samples) = thread::scope(|scope| {
+        let samples = thread::Builder::new().name("replay".to_owned()).spawn_scoped(scope, load_samples);
+        let samples = samples.context("start a thread for", path)?;
+        for frame in Frames::new(file) {
+            let offset = frame.extent.start;
+            let record = labels.load(frame.payload, settings).unwrap_or_else(|problem| {
+                problems.push((offset, problem));
+                None
+            });
+            let of_index = Footprint::of_index(labels.index);
+            // `make_room` fails for an index that is too large.
+            if passed_on.send((offset, record, of_index)).is_err() || of_index.exceeds(settings.memory.start_bytes) {
+                break;
+            }
+        }
+        drop(passed_on);
+        samples.join().unwrap_or_else(|payload| panic::resume_unwind(payload))
+    })?;
+    problems.extend(of_samples);
+    problems.sort_by_key(|&(offset, _)| offset);
+    if problems.is_empty() && labels.summaries < 2 {
         damaged(Damage::new(path, file.len() as u64, "the file ends early"));
     }
-    let mut loaded = loader.loaded;
-    loaded.furthest = loaded.slices.iter().copied().fold(loaded.exemplars, Ord::max);
-    Ok(loaded)
+    problems.into_iter().for_each(|(offset, problem)| damaged(Damage::new(path, offset as u64, problem)));
+    let furthest = labels.slices.iter().copied().fold(exemplars, Ord::max);
+    Ok(Loaded { slices: labels.slices, exemplars, exemplar_slots, furthest })
 }
 
-struct Loader<'a> {
+struct LabelLoader<'a> {
     index: &'a mut Index,
-    data: &'a mut Data,
-    loaded: Loaded,
-    /// Those of the last series record.
-    definitions: Definitions,
+    /// See [`Loaded`].
+    slices: Vec<WalPosition>,
+    summaries: usize,
 }
 
-impl Loader<'_> {
-    fn exemplars(&mut self, mut cursor: RecordReader<'_>, capacity: ExemplarLimit) -> Result<(), Malformed> {
-        let (seen, mut list) = (position(&mut cursor)?, ExemplarList::default());
-        list.decode(&mut cursor)?;
-        self.loaded.exemplars = seen;
-        self.loaded.exemplar_slots = list.iter().map(|(series, _)| series.slot() + 1).max().unwrap_or(0);
-        list.iter().for_each(|(series, exemplar)| self.data.exemplars.store(series, exemplar, capacity));
-        cursor.finish()
+impl LabelLoader<'_> {
+    /// Loads the part of a record that concerns the index, and returns the rest.
+    fn load<'f>(
+        &mut self,
+        payload: Option<&'f [u8]>,
+        settings: &Settings,
+    ) -> Result<Option<SampleRecord<'f>>, Malformed> {
+        let (&kind, contents) =
+            payload.and_then(<[u8]>::split_first).ok_or(Malformed::Record("a record fails its checksum"))?;
+        let mut cursor = RecordReader(contents);
+        match kind {
+            EXEMPLARS => Ok(Some(SampleRecord::Exemplars(cursor))),
+            METADATA => self.metadata(cursor, settings.memory.metadata_bytes()).map(|()| None),
+            SERIES_RECORD => self.series_record(cursor, settings),
+            LAST_CHUNKS if cursor.u32()? as usize + 1 == self.slices.len() => {
+                Ok(Some(SampleRecord::LastChunks(cursor)))
+            }
+            LAST_CHUNKS => Err(Malformed::Record("the series of a record are unknown")),
+            SUMMARY => Summary::decode(cursor).map(|_| self.summaries += 1).map(|()| None),
+            _ => Err(Malformed::Record("a record has an unknown type")),
+        }
     }
 
     fn metadata(&mut self, mut cursor: RecordReader<'_>, max_bytes: usize) -> Result<(), Malformed> {
@@ -117,32 +148,25 @@ impl Loader<'_> {
         cursor.finish()
     }
 
-    fn series_record(&mut self, mut cursor: RecordReader<'_>, settings: &Settings) -> Result<(), Malformed> {
+    fn series_record<'f>(
+        &mut self,
+        mut cursor: RecordReader<'f>,
+        settings: &Settings,
+    ) -> Result<Option<SampleRecord<'f>>, Malformed> {
         let (slice, seen, mut definitions) = (cursor.u32()? as usize, position(&mut cursor)?, Definitions::default());
-        if slice + 1 == self.loaded.slices.len() {
-            return Ok(());
+        if slice + 1 == self.slices.len() {
+            return Ok(None);
         }
         definitions.decode(&mut cursor)?;
-        if slice < self.loaded.slices.len() || definitions.iter().any(|(id, _)| id.slot() / SLICE_SERIES != slice) {
+        if slice < self.slices.len() || definitions.iter().any(|(id, _)| id.slot() / SLICE_SERIES != slice) {
             return Err(Malformed::Record("a series is in the wrong record"));
         }
         slots_are_plausible(self.index, slice * SLICE_SERIES, settings)?;
         self.index.reserve(slice * SLICE_SERIES);
-        self.loaded.slices.resize(slice, WalPosition::default());
-        self.loaded.slices.push(seen);
-        Head::define(self.index, self.data, &definitions, |_| true);
-        self.definitions = definitions;
-        self.definitions.iter().try_for_each(|(id, _)| self.data.restore_chain(id, &mut cursor))?;
-        cursor.finish()
-    }
-
-    fn last_chunks(&mut self, mut cursor: RecordReader<'_>) -> Result<(), Malformed> {
-        if cursor.u32()? as usize + 1 != self.loaded.slices.len() {
-            return Err(Malformed::Record("the series of a record are unknown"));
-        }
-        std::mem::take(&mut self.definitions)
-            .iter()
-            .try_for_each(|(id, _)| self.data.restore_last_chunk(id, &mut cursor))?;
-        cursor.finish()
+        self.slices.resize(slice, WalPosition::default());
+        self.slices.push(seen);
+        let (series, mut replaced) = (definitions.iter().map(|(id, _)| id).collect(), Vec::new());
+        self.index.define(&definitions, |_| true, |id| replaced.push(id));
+        Ok(Some(SampleRecord::Chains { series, replaced, slots: self.index.slots(), chains: cursor }))
     }
 }

@@ -4,6 +4,7 @@
 //! the series in it. A damaged record costs no more than the samples that it holds itself.
 
 mod load;
+mod load_samples;
 mod write;
 
 use crate::codec::{Malformed, Put, RecordReader};

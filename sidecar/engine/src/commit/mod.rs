@@ -67,12 +67,14 @@ impl Writer {
     }
 
     /// Sees to it that a push is committed, unless too many wait already or its new series should.
-    pub(crate) fn submit(&self, push: Push) -> Ticket {
+    pub(crate) fn submit(&self, push: Push, preferred: Runner) -> Ticket {
         let (ticket, reply) = ticket();
         match self.admit(&push) {
-            Ok(()) => {
-                self.coalescer.submit(Queued { push, reply }, |backlog, runner| self.commit_batch(backlog, runner))
-            }
+            Ok(()) => self.coalescer.submit(Queued { push, reply }, |backlog, runner| {
+                if runner == Runner::Helper || preferred == Runner::Caller {
+                    self.commit_batch(backlog, runner);
+                }
+            }),
             Err(unavailable) => reply.send(Err(unavailable)),
         }
         ticket

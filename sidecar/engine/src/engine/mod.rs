@@ -38,6 +38,7 @@ use std::fmt;
 use std::path::Path;
 use std::sync::Arc;
 use tenantstore_chunks::TimeRange;
+use tenantstore_coalescer::Runner;
 use threads::Threads;
 
 /// What an engine holds until it is closed. The threads end before the lock goes.
@@ -48,9 +49,9 @@ struct Running {
 
 /// An open data folder.
 ///
-/// Only [`prepare`](Self::prepare), [`commit`](Self::commit), [`select`](Self::select), [`stats`](Self::stats),
-/// [`problems`](Self::problems) and [`apply_settings`](Self::apply_settings) are fit for an async thread. The others
-/// may wait for the disk or work for long.
+/// Only [`prepare`](Self::prepare), [`commit`](Self::commit), [`enqueue`](Self::enqueue), [`select`](Self::select),
+/// [`recall_label`](Self::recall_label), [`stats`](Self::stats), [`problems`](Self::problems) and
+/// [`apply_settings`](Self::apply_settings) are fit for an async thread. The others may wait for the disk or work for long.
 ///
 /// Dropping it without [`close`](Self::close) loses nothing that was acknowledged; the next start replays the WAL.
 pub struct Engine {
@@ -190,8 +191,17 @@ impl Engine {
     ///
     /// If another engine prepared the push.
     pub fn commit(&self, push: Push) -> Ticket {
+        self.submit(push, Runner::Caller)
+    }
+
+    /// Like [`Self::commit`], but it always leaves the push to the next batch, so no disk can hold up this thread.
+    pub fn enqueue(&self, push: Push) -> Ticket {
+        self.submit(push, Runner::Helper)
+    }
+
+    fn submit(&self, push: Push, preferred: Runner) -> Ticket {
         assert_eq!(push.epoch.head, self.identity, "a push must be committed to the engine that prepared it");
-        self.writer.submit(push)
+        self.writer.submit(push, preferred)
     }
 
     /// One view of all samples in `range`, for the selectors of a query. It fails if some of them are known to be lost,
@@ -203,6 +213,14 @@ impl Engine {
     /// The series that a query matches, in order of their labels. No work is done until the first is asked for.
     pub fn select(&self, query: Query, context: &ReadContext) -> SortedSeries {
         SortedSeries::new(self.store.clone(), query, context)
+    }
+
+    /// Whether a stored series has a label of this name, if that is known without the disk.
+    pub fn recall_label(&self, name: &str) -> Option<bool> {
+        // A flush publishes its block before the head lets go of a series.
+        let is_in_head = self.store.head.index.read().pairs().has_name(name);
+        let blocks = self.store.catalog.blocks();
+        blocks.iter().try_fold(is_in_head, |is_found, block| Some(is_found || block.recall_label(name)?))
     }
 
     /// The memory that reads share. Their callers reserve their own buffers from it too.

@@ -89,6 +89,12 @@ impl Record {
         .then_some(Self { series, previous: HeadChunkRef::from_bits(long(8)?), range, encoding, data_bytes })
     }
 
+    /// Where the record that `bytes` start with says that its chain goes on. That is only good for a guess.
+    #[inline]
+    pub(super) fn unchecked_previous(bytes: &[u8]) -> Option<HeadChunkRef> {
+        HeadChunkRef::from_bits(u64::from_le_bytes(*bytes.get(8..)?.first_chunk()?))
+    }
+
     /// The chunk, given the bytes that this header was read from.
     pub(super) fn view<'a>(&self, bytes: &'a [u8]) -> ChunkView<'a> {
         ChunkView { encoding: self.encoding, range: self.range, data: &bytes[RECORD_HEADER_BYTES..][..self.data_bytes] }

@@ -9,8 +9,8 @@ const OPENING_BYTES: usize = 16;
 /// A chunk that will stay below this is not worth ending early.
 const SMALL_BYTES: usize = 64;
 /// The size of a [short](ChunkPolicy::is_short) chunk, and about how many samples of a counter fit into one.
-const SHORT_BYTES: usize = 128;
-const SHORT_SAMPLES: u16 = 56;
+const SHORT_BYTES: usize = 96;
+const SHORT_SAMPLES: u16 = 42;
 
 /// The settings that shape chunks.
 #[derive(Debug, Clone, Copy)]
@@ -19,8 +19,8 @@ pub(crate) struct ChunkPolicy {
     pub(crate) samples_per_chunk: u16,
     /// Past this size of all open chunks and late samples, some are closed early.
     pub(crate) max_open_bytes: usize,
-    /// Whether float chunks end at [`SHORT_BYTES`]. That takes a third off the heap of a series. It costs a tenth more
-    /// CPU time to append, and a fifth more to read the head.
+    /// Whether float chunks end at [`SHORT_BYTES`]. That takes a third off the heap of a series. It costs about a tenth
+    /// more CPU time to append, and the head's files are larger.
     pub(crate) is_short: bool,
 }
 
@@ -107,6 +107,6 @@ mod tests {
     #[test]
     fn short_chunks_end_by_their_bytes() {
         let longest = |is_short| open_sizes(1, is_short, |round| (round * round) as f64).into_iter().max();
-        assert!(longest(true) < Some(70) && longest(false) == Some(120));
+        assert!(longest(true) < Some(55) && longest(false) == Some(120));
     }
 }

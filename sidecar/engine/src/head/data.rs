@@ -348,7 +348,7 @@ impl Data {
     }
 
     /// Forgets a series.
-    pub(super) fn remove(&mut self, id: SeriesId) {
+    pub(crate) fn remove(&mut self, id: SeriesId) {
         self.replace(id, Series::default());
         self.bounds[id.slot()] = TimeBounds::default();
     }

@@ -102,12 +102,23 @@ pub(crate) struct Footprint {
 
 impl Footprint {
     pub(crate) fn of(index: &Index, data: &Data) -> Self {
-        Self {
-            series: index.bytes() + index.evicted_bytes + data.histogram_bytes,
-            vacant: index.vacant_bytes(),
-            open: data.open_bytes,
-            annotations: data.exemplars.bytes() + index.metadata().bytes(),
-        }
+        Self::of_index(index).and_of(data)
+    }
+
+    pub(crate) fn of_index(index: &Index) -> Self {
+        let (series, annotations) = (index.bytes() + index.evicted_bytes, index.metadata().bytes());
+        Self { series, vacant: index.vacant_bytes(), open: 0, annotations }
+    }
+
+    /// Adds the samples to the footprint of an index.
+    pub(crate) fn and_of(self, data: &Data) -> Self {
+        let (series, annotations) = (self.series + data.histogram_bytes, self.annotations + data.exemplars.bytes());
+        Self { series, open: data.open_bytes, annotations, ..self }
+    }
+
+    /// Whether more than `bytes` would stay, whatever made room.
+    pub(crate) fn exceeds(self, bytes: usize) -> bool {
+        self.series.max(self.vacant) > bytes
     }
 
     pub(crate) fn total(self) -> usize {

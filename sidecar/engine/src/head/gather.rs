@@ -1,9 +1,9 @@
 //! Collects the chunks of one series from the heap and the chunk files.
 
 use super::HeadView;
-use super::chunk_file::{HeadChunkRef, Record};
+use super::chunk_file::{ChunkFiles, HeadChunkRef, Record};
 use super::data::Data;
-use super::prefetch::{Upcoming, prefetch};
+use super::prefetch::{GROUP_SERIES, Upcoming, prefetch};
 use super::series::Series;
 use crate::change::SeriesId;
 use crate::damage::DamageSink;
@@ -24,7 +24,41 @@ pub(crate) struct Gatherer {
     histogram: Histogram,
 }
 
+/// The chains of a group of series that are about to be gathered.
+pub(crate) struct UpcomingChains {
+    files: Arc<ChunkFiles>,
+    next: [Option<HeadChunkRef>; GROUP_SERIES],
+}
+
+impl UpcomingChains {
+    /// More would leave the cache before they are used.
+    const MAX_DEPTH: usize = 16;
+
+    /// Walks all chains in step, so that their waits for memory overlap. It may wait for the disk.
+    pub(crate) fn prefetch(mut self) {
+        for _ in 0..Self::MAX_DEPTH {
+            for next in &mut self.next {
+                *next = next.and_then(|at| Record::unchecked_previous(self.files.bytes_at(at)));
+                next.iter().for_each(|&at| prefetch(self.files.bytes_at(at)));
+            }
+            if self.next.iter().all(Option::is_none) {
+                return;
+            }
+        }
+    }
+}
+
 impl Data {
+    /// The chains that a read of `range` is about to walk.
+    pub(crate) fn upcoming_chains(&self, upcoming: Upcoming<'_>, range: TimeRange) -> UpcomingChains {
+        let chain_of = |id: &SeriesId| {
+            let TimeBounds { min_ms, max_ms } = self.bounds[id.slot()];
+            self.series[id.slot()].chain.filter(|_| range.overlaps(TimeRange::new(min_ms, max_ms)))
+        };
+        let next = std::array::from_fn(|position| upcoming.near.get(position).and_then(chain_of));
+        UpcomingChains { files: Arc::clone(self.write_queue.chunk_files()), next }
+    }
+
     /// Prepares for series to be gathered in turn. In order of labels, they lie all over the heap.
     pub(crate) fn prefetch(&self, upcoming: Upcoming<'_>) {
         for id in upcoming.far {

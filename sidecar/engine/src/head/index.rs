@@ -188,7 +188,7 @@ impl Index {
     ///
     /// Eviction is not logged, so replay can meet the labels of an evicted series again under a new number. The old
     /// series held no sample by then. It is removed, and passed to `replaced`.
-    pub(super) fn define(
+    pub(crate) fn define(
         &mut self,
         definitions: &Definitions,
         wanted: impl Fn(SeriesId) -> bool,

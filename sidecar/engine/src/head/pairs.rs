@@ -9,6 +9,7 @@ use roaring::RoaringBitmap;
 use std::collections::BTreeMap;
 use std::hash::{BuildHasher, Hasher};
 use std::sync::Arc;
+use tenantstore_chunks::equal_short;
 
 /// A label: a name with a value. The number is used again once no series has the label.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
@@ -123,24 +124,6 @@ fn hash(hasher: &RandomState, (name, value): (&[u8], &[u8])) -> u64 {
     hasher.finish()
 }
 
-/// Equality without a call to `memcmp`, which costs more than the comparison for texts as short as most labels.
-#[inline(always)]
-fn same(a: &[u8], b: &[u8]) -> bool {
-    #[inline(always)]
-    fn ends<const N: usize>(a: &[u8], b: &[u8]) -> bool {
-        (a.first_chunk::<N>() == b.first_chunk::<N>()) & (a.last_chunk::<N>() == b.last_chunk::<N>())
-    }
-    a.len() == b.len()
-        && match a.len() {
-            2..4 => ends::<2>(a, b),
-            4..8 => ends::<4>(a, b),
-            8..16 => ends::<8>(a, b),
-            16..32 => ends::<16>(a, b),
-            32..=64 => ends::<32>(a, b),
-            _ => a == b,
-        }
-}
-
 #[inline]
 fn live(pairs: &Paged<Option<Pair>>, id: PairId) -> &Pair {
     pairs[id.0 as usize].as_ref().expect("a label lives as long as a series has it")
@@ -176,7 +159,7 @@ impl Pairs {
     #[inline(always)]
     pub(crate) fn is(&self, id: PairId, (name, value): (&[u8], &[u8])) -> bool {
         let pair = live(&self.pairs, id);
-        same(pair.value.as_bytes(), value) && same(pair.name.as_bytes(), name)
+        equal_short(pair.value.as_bytes(), value) && equal_short(pair.name.as_bytes(), name)
     }
 
     #[inline]
@@ -240,20 +223,6 @@ impl Pairs {
 #[cfg(test)]
 mod tests {
     use super::*;
-
-    #[test]
-    fn same_sees_a_difference_at_every_position_and_length() {
-        for length in 0..70 {
-            let text = vec![b'a'; length];
-            assert!(same(&text, &text.clone()));
-            assert!(!same(&text, &vec![b'a'; length + 1]));
-            for position in 0..length {
-                let mut other = text.clone();
-                other[position] = b'b';
-                assert!(!same(&text, &other), "length {length}, position {position}");
-            }
-        }
-    }
 
     #[test]
     fn a_label_and_its_name_go_with_their_last_series() {

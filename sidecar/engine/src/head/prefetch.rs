@@ -6,7 +6,7 @@
 use crate::change::SeriesId;
 
 /// Series are fetched this many at a time, so that their waits for the page tables overlap and they share one lock.
-const GROUP_SERIES: usize = 16;
+pub(super) const GROUP_SERIES: usize = 16;
 const LINE_BYTES: usize = 64;
 /// Fetching more of a chunk gains nothing.
 const MAX_BYTES: usize = 3 * LINE_BYTES;

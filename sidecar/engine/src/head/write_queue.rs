@@ -156,6 +156,7 @@ impl WriteQueue {
         if place >= (self.tail_file, self.tail_offset) {
             return self.tail.get(at.offset().checked_sub(self.tail_offset)?..);
         }
+        self.queued.front().filter(|first| (first.file, first.offset) <= place)?;
         let position = self.queued.partition_point(|piece| (piece.file, piece.offset) <= place).checked_sub(1)?;
         let piece = &self.queued[position];
         piece.bytes.get(at.offset().checked_sub(piece.offset)?..)

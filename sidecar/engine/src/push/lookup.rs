@@ -7,7 +7,7 @@ use crate::labels::METRIC_NAME;
 pub(super) type RawLabel<'a> = (&'a [u8], &'a [u8]);
 
 /// Where a label's name and value lie in the request. The request does not change while it is prepared, so the same
-/// place means the same text. That holds for most labels of remote write 2.0, whose series share a symbol table.
+/// place means the same text. That holds for most labels that a series shares with the one before.
 ///
 /// It is compared field by field. An array would be compared in vector registers, whose loads stall on the stores that
 /// built it; that took a fifth of a push's time.

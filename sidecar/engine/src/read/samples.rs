@@ -266,6 +266,8 @@ impl<'s> Samples<'s> {
     fn merge(&mut self, options @ MergeOptions { encodings, .. }: MergeOptions) -> Result<&ChunkList, StorageError> {
         if self.is_long() {
             self.gather_parts(encodings)?;
+        } else if options.changes_nothing(&self.scratch.copied) {
+            return self.after_short(Ok(())).map(|()| &self.scratch.copied);
         } else {
             let ReadScratch { merger, copied, merged, .. } = &mut *self.scratch;
             let outcome = merger.merge(copied, options, merged).or_else(|_| {

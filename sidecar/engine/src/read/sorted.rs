@@ -116,7 +116,11 @@ impl SortedSeries {
                 let Some(id) = head.next() else { return Ok(None) };
                 if let Some(upcoming) = Upcoming::of(head.as_slice()) {
                     snapshot.head_index()?.prefetch(upcoming);
-                    snapshot.head_data()?.prefetch(upcoming);
+                    let data = snapshot.head_data()?;
+                    data.prefetch(upcoming);
+                    let chains = (!query.series_only).then(|| data.upcoming_chains(upcoming, query.range));
+                    drop(data);
+                    chains.into_iter().for_each(|chains| chains.prefetch());
                 }
                 snapshot.head_labels(id, query, labels).map(|()| Some(id.0))
             }

@@ -179,6 +179,21 @@ fn a_series_that_comes_back_keeps_its_late_sample_through_restarts_and_checkpoin
 }
 
 #[test]
+fn a_label_is_recalled_only_once_every_block_has_been_asked_about_it() {
+    let rig = Rig::new(window(60));
+    rig.write(&[("a,replica=r", float(T0, 1.0))]);
+    let recalled = || ["replica", "other"].map(|name| rig.engine.recall_label(name));
+    assert_eq!(recalled(), [Some(true), Some(false)]);
+    (1..5).for_each(|step| tick(&rig, T0 + step * 5 * HOUR));
+    assert_eq!((rig.engine.stats().head_series, recalled()), (1, [None, None]));
+    let snapshot = rig.engine.snapshot(TimeRange::ALL, &Default::default()).unwrap();
+    for _ in 0..2 {
+        assert_eq!(["replica", "other"].map(|name| snapshot.may_have_label(name)), [true, false]);
+        assert_eq!(recalled(), [Some(true), Some(false)]);
+    }
+}
+
+#[test]
 fn a_series_is_not_evicted_under_a_prepared_push() {
     let rig = Rig::new(window(60));
     rig.write(&[("a", float(T0, 1.0)), ("b", float(T0, 1.0))]);

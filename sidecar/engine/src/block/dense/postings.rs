@@ -193,7 +193,9 @@ impl<'a, F: FnMut(usize) -> bool> Postings<'a, F> {
         let mut ids = Vec::with_capacity(RUN_IDS);
         for_each_run(self.index.file(), list_offset, |run| {
             run.for_each(|id| ids.push(id))?;
-            into.extend(ids.drain(..));
+            // Appending looks for the highest id once, and an insertion for its place each time.
+            let appended = into.append(ids.iter().copied()).unwrap_or_else(|error| error.valid_until());
+            into.extend(ids.drain(..).skip(appended as usize));
             Some(())
         })
     }
