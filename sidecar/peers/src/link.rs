@@ -1,7 +1,7 @@
 //! The way to one pod, which may be this one, and whether it is in service.
 
 use crate::replica::Replica;
-use crate::wire::messages::{Control, Hello, Report, RunId, Stamp, WriteAnswer};
+use crate::wire::messages::{Control, Hello, Report, RunId, Stamp, WriteAnswer, WriteHead};
 use crate::{AnswerBytes, Channel, Error, ErrorKind, Pod, Result, Slot, Transport, WriteRequest, wire};
 use bytes::Bytes;
 use futures::{StreamExt, stream};
@@ -145,10 +145,10 @@ impl Link {
         wire::decode::<Result<T>>(&answer).map_err(|error| self.fail(error))?.map_err(|error| self.blame(error))
     }
 
-    pub(crate) async fn write(&self, request: Bytes) -> Result<WriteAnswer> {
+    pub(crate) async fn write(&self, head: WriteHead, pieces: Vec<Bytes>) -> Result<WriteAnswer> {
         match self.is_local() {
-            true => self.replica.write(WriteRequest::parse(&request)?).await.map_err(|error| self.blame(error)),
-            false => self.call(Channel::Write, request).await,
+            true => self.replica.write(WriteRequest::own(head, pieces)).await.map_err(|error| self.blame(error)),
+            false => self.call(Channel::Write, WriteRequest::encode(&head, pieces)).await,
         }
     }
 

@@ -2,9 +2,8 @@
 
 use crate::link::{Health, Link};
 use crate::ranges::Ranges;
-use crate::wire::bytes::put_bytes;
 use crate::wire::messages::{Note, RunId, Stamp, Taker, WriteAnswer, WriteHead};
-use crate::{Error, ErrorKind, Result, wire};
+use crate::{Error, ErrorKind, Result};
 use bytes::Bytes;
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -135,9 +134,10 @@ async fn deliver(link: &Link, mut jobs: Vec<Job>) {
         if jobs.is_empty() {
             return;
         }
+        let (head, pieces) = contents(&jobs, stamp);
         let answer = tokio::select! {
             biased;
-            answer = link.write(encode(&jobs, stamp)) => answer,
+            answer = link.write(head, pieces) => answer,
             error = link.until(reason_not_to_write) => Err(error),
             () = sleep(WRITE_TIMEOUT) => {
                 Err(link.fail(Error::pod_failed(format_args!("it has not stored a push within {WRITE_TIMEOUT:?}"))))
@@ -163,14 +163,14 @@ async fn deliver(link: &Link, mut jobs: Vec<Job>) {
     jobs.into_iter().for_each(|job| job.fail(&error));
 }
 
-fn encode(jobs: &[Job], stamp: Stamp) -> Bytes {
+fn contents(jobs: &[Job], stamp: Stamp) -> (WriteHead, Vec<Bytes>) {
     let (mut head, mut pieces) = (WriteHead { stamp, takers: Vec::new(), weight: 0, notes: Vec::new() }, Vec::new());
     for job in jobs {
         match job {
             Job::Piece(piece, takers, _) => {
                 head.weight += JOB_WEIGHT + piece.weight;
                 takers[..].clone_into(&mut head.takers);
-                pieces.push(&piece.bytes);
+                pieces.push(piece.bytes.clone());
             }
             Job::Note(note, ..) => match head.notes.iter_mut().find(|other| other.missed_by == note.missed_by) {
                 Some(other) => other.times.extend(note.times.iter()),
@@ -178,11 +178,7 @@ fn encode(jobs: &[Job], stamp: Stamp) -> Bytes {
             },
         }
     }
-    let head = wire::encode(&head);
-    let mut request = Vec::with_capacity(head.len() + 8 + pieces.iter().map(|piece| piece.len() + 4).sum::<usize>());
-    put_bytes(&mut request, &head);
-    pieces.into_iter().for_each(|piece| put_bytes(&mut request, piece));
-    request.into()
+    (head, pieces)
 }
 
 fn reply(link: &Link, jobs: Vec<Job>, mut outcomes: impl Iterator<Item = Result<Outcome>>, run: RunId, times: Ranges) {

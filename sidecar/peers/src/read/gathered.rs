@@ -59,6 +59,11 @@ impl Gathered {
         frame::Labels::new(self.series(position).0)
     }
 
+    /// What those take, with their lengths.
+    pub fn label_bytes(&self, position: usize) -> usize {
+        self.series(position).0.len()
+    }
+
     /// Replaces `out` by the samples of a series in `range`.
     pub fn samples(
         &self,

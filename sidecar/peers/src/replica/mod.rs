@@ -173,7 +173,14 @@ impl Replica {
     }
 
     pub(crate) async fn hello(&self, Hello { list_digest, mut labels, .. }: Hello) -> Result<Report> {
-        if !labels.is_empty() {
+        let recalled: Option<Vec<bool>> = labels.iter().map(|name| self.engine.recall_label(name)).collect();
+        if let Some(are_present) = recalled {
+            labels = labels
+                .into_iter()
+                .zip(are_present)
+                .filter_map(|(name, is_present)| (!is_present).then_some(name))
+                .collect();
+        } else {
             let engine = self.engine.clone();
             let keep_absent = move || {
                 let snapshot = engine.snapshot(TimeRange::ALL, &ReadContext::new(true))?;

@@ -2,7 +2,7 @@
 
 use super::{Grade, Replica};
 use crate::ranges::Ranges;
-use crate::wire::bytes::Cursor;
+use crate::wire::bytes::{Cursor, put_bytes};
 use crate::wire::messages::{PieceOutcome, Taker, WriteAnswer, WriteHead};
 use crate::{Error, ErrorKind, Result, wire};
 use bytes::Bytes;
@@ -22,7 +22,15 @@ pub struct Admission {
 #[derive(Debug)]
 pub struct WriteRequest {
     head: WriteHead,
-    pieces: Bytes,
+    pieces: Pieces,
+}
+
+#[derive(Debug)]
+enum Pieces {
+    /// Each after its length.
+    Received(Bytes),
+    /// As this pod has split them, so that its own share is not copied.
+    Own(Vec<Bytes>),
 }
 
 impl WriteRequest {
@@ -30,7 +38,21 @@ impl WriteRequest {
     pub fn parse(request: &Bytes) -> Result<Self> {
         let mut from = Cursor(request);
         let head = wire::decode(from.bytes().ok_or_else(|| Error::malformed("a write has no head"))?)?;
-        Ok(Self { head, pieces: request.slice(request.len() - from.0.len()..) })
+        Ok(Self { head, pieces: Pieces::Received(request.slice(request.len() - from.0.len()..)) })
+    }
+
+    pub(crate) fn own(head: WriteHead, pieces: Vec<Bytes>) -> Self {
+        Self { head, pieces: Pieces::Own(pieces) }
+    }
+
+    /// What [`Self::parse`] reads.
+    pub(crate) fn encode(head: &WriteHead, pieces: Vec<Bytes>) -> Bytes {
+        let head = wire::encode(head);
+        let mut request =
+            Vec::with_capacity(head.len() + 8 + pieces.iter().map(|piece| piece.len() + 4).sum::<usize>());
+        put_bytes(&mut request, &head);
+        pieces.iter().for_each(|piece| put_bytes(&mut request, piece));
+        request.into()
     }
 
     /// About the memory that storing it takes.
@@ -39,17 +61,24 @@ impl WriteRequest {
     }
 }
 
-fn prepare(engine: &Engine, pieces: &[u8], weight: usize) -> Result<Vec<Push>> {
-    let (mut from, mut pushes, mut room) = (Cursor(pieces), Vec::new(), weight.saturating_mul(4));
-    while !from.0.is_empty() {
-        let malformed = || Error::malformed("a piece of a push cannot be decoded, or is heavier than it says");
-        let (piece, mut options) = (from.bytes().ok_or_else(malformed)?, PushOptions::default());
+fn prepare(engine: &Engine, pieces: &Pieces, weight: usize) -> Result<Vec<Push>> {
+    let malformed = || Error::malformed("a piece of a push cannot be decoded, or is heavier than it says");
+    let mut room = weight.saturating_mul(4);
+    let mut prepare_one = |piece: &[u8]| {
+        let mut options = PushOptions::default();
         (options.size_bytes, options.max_prepared_bytes) = (piece.len() as u64, room);
         let push = engine.prepare(options, |push| wire::piece::scan(piece, push).ok_or_else(malformed))?;
         room = room.checked_sub(push.heap_bytes().max(1)).filter(|_| !push.is_too_large()).ok_or_else(malformed)?;
-        pushes.push(push);
+        Ok(push)
+    };
+    match pieces {
+        Pieces::Own(pieces) => pieces.iter().map(|piece| prepare_one(piece)).collect(),
+        Pieces::Received(bytes) => {
+            let mut from = Cursor(bytes);
+            let pieces = std::iter::from_fn(|| (!from.0.is_empty()).then(|| from.bytes()));
+            pieces.map(|piece| prepare_one(piece.ok_or_else(malformed)?)).collect()
+        }
     }
-    Ok(pushes)
 }
 
 /// Whether it refused samples for a reason that depends on what it holds. A sibling may then have refused other ones.
@@ -79,6 +108,8 @@ impl Replica {
 
     pub(crate) async fn write(&self, WriteRequest { head, pieces }: WriteRequest) -> Result<WriteAnswer> {
         let (engine, weight) = (self.engine.clone(), head.weight);
+        // The task that brings this pod's own share also keeps its time limit, so no disk may hold that up.
+        let submit = if matches!(pieces, Pieces::Own(_)) { Engine::enqueue } else { Engine::commit };
         let pushes = match weight {
             ..=INLINE_WEIGHT => prepare(&engine, &pieces, weight)?,
             _ => self.executor.run(move || prepare(&engine, &pieces, weight)).await?,
@@ -101,7 +132,7 @@ impl Replica {
         if !is_saved {
             self.journal.save().await?;
         }
-        let tickets = Vec::from_iter(pushes.into_iter().map(|push| self.engine.commit(push)));
+        let tickets = Vec::from_iter(pushes.into_iter().map(|push| submit(&self.engine, push)));
         let answers = self.executor.wait(tickets).await;
         let has_doubts = answers.iter().flatten().any(may_diverge);
         let outcomes = answers.into_iter().map(|answer| Ok(PieceOutcome::from(&answer?))).collect();

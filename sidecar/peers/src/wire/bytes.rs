@@ -1,11 +1,11 @@
 //! Numbers and texts in the binary parts of messages.
 
-use tenantstore_chunks::varint;
+use tenantstore_chunks::{append_short, varint};
 
 #[inline]
 pub(crate) fn put_bytes(out: &mut Vec<u8>, bytes: &[u8]) {
     varint::put_unsigned(out, bytes.len() as u64);
-    out.extend_from_slice(bytes);
+    append_short(out, [bytes]);
 }
 
 /// What is left to read. Each call gives `None` if the bytes end early or are not of its kind.

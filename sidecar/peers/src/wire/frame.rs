@@ -35,7 +35,7 @@ pub(crate) fn put(out: &mut Vec<u8>, kind: Kind, fill: impl FnOnce(&mut Vec<u8>)
 
 /// The names and values, after their length in all.
 pub(crate) fn put_labels(out: &mut Vec<u8>, labels: &LabelSet) {
-    let framed_len = |text: &str| text.len() + (text.len() | 1).ilog2() as usize / 7 + 1;
+    let framed_len = |text: &str| text.len() + if text.len() < 0x80 { 1 } else { text.len().ilog2() as usize / 7 + 1 };
     put_unsigned(out, labels.iter().map(|(name, value)| framed_len(name) + framed_len(value)).sum::<usize>() as u64);
     for (name, value) in labels.iter() {
         put_bytes(out, name.as_bytes());
@@ -56,7 +56,7 @@ impl<'a> Labels<'a> {
         Self { rest: Cursor(bytes), all: str::from_utf8(bytes).ok() }
     }
 
-    #[inline]
+    #[inline(always)]
     fn text(&mut self) -> Option<&'a str> {
         let Some(all) = self.all else { return self.rest.text() };
         let len = self.rest.bytes()?.len();

@@ -5,8 +5,9 @@
 
 use super::bytes::{Cursor, put_bytes};
 use crate::Sink;
+use std::ptr;
 use tenantstore_chunks::varint::{put_signed, put_unsigned};
-use tenantstore_chunks::{Histogram, Sample, Value};
+use tenantstore_chunks::{Histogram, Sample, Value, equal_short};
 use tenantstore_engine::{FamilyMetadata, PushBuilder, Reason};
 use tenantstore_remote::{WriteSink, WriteVersion};
 
@@ -55,20 +56,6 @@ pub(crate) struct PieceWriter<'a> {
     time_ms: i64,
 }
 
-/// `==` would call `memcmp` for each name and value, and those calls took a twelfth of a replicated push's time.
-#[inline(always)]
-pub(crate) fn are_equal(a: &[u8], b: &[u8]) -> bool {
-    match a.len() {
-        len if len != b.len() => false,
-        0 => true,
-        len @ 1..4 => a[0] == b[0] && a[len / 2] == b[len / 2] && a[len - 1] == b[len - 1],
-        4..8 => a.first_chunk::<4>() == b.first_chunk() && a.last_chunk::<4>() == b.last_chunk(),
-        8..=16 => a.first_chunk::<8>() == b.first_chunk() && a.last_chunk::<8>() == b.last_chunk(),
-        17..=32 => a.first_chunk::<16>() == b.first_chunk() && a.last_chunk::<16>() == b.last_chunk(),
-        _ => a == b,
-    }
-}
-
 fn put_new_label(out: &mut Vec<u8>, (name, value): Label<'_>) {
     out.push(NEW_LABEL);
     put_bytes(out, name);
@@ -91,15 +78,19 @@ impl<'a> PieceWriter<'a> {
         let mut weight = ENTRY_WEIGHT;
         for (&(name, value), before) in paired.iter().zip(&mut self.labels) {
             weight += LABEL_WEIGHT + name.len() + value.len();
-            if !are_equal(before.0, name) {
+            // Scanners mostly give a repeated label as the very same slices.
+            if ptr::eq(before.0, name) && ptr::eq(before.1, value) {
+                self.bytes.push(SAME_LABEL);
+            } else if !equal_short(before.0, name) {
                 put_new_label(&mut self.bytes, (name, value));
                 *before = (name, value);
-            } else if !are_equal(before.1, value) {
+            } else if !equal_short(before.1, value) {
                 self.bytes.push(SAME_NAME);
                 put_bytes(&mut self.bytes, value);
-                before.1 = value;
+                *before = (name, value);
             } else {
                 self.bytes.push(SAME_LABEL);
+                *before = (name, value);
             }
         }
         for &(name, value) in further {
@@ -288,19 +279,6 @@ mod tests {
             let push = engine.prepare(PushOptions::default(), |push| scan(&bytes, push).ok_or(seed)).unwrap();
             let (held, most) = (push.heap_bytes(), if is_utf8 { weight } else { 3 * weight });
             assert!(bytes.len() <= weight && held <= most, "seed {seed}: {} and {held} for {weight}", bytes.len());
-        }
-    }
-
-    #[test]
-    fn texts_differ_by_any_byte_and_by_length() {
-        for len in 0..40 {
-            let text = vec![7; len];
-            assert!(are_equal(&text, &text.clone()) && !are_equal(&text, &vec![7; len + 1]), "{len}");
-            for position in 0..len {
-                let mut other = text.clone();
-                other[position] = 8;
-                assert!(!are_equal(&text, &other), "byte {position} of {len}");
-            }
         }
     }
 

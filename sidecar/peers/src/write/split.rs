@@ -2,11 +2,11 @@
 
 use super::Parts;
 use crate::members::{Members, Piece};
-use crate::wire::piece::{Label, Metadata, PieceWriter, are_equal};
+use crate::wire::piece::{Label, Metadata, PieceWriter};
 use md5::{Digest, Md5};
 use std::fmt::{self, Display};
 use std::sync::Arc;
-use tenantstore_chunks::{Histogram, Sample, Value};
+use tenantstore_chunks::{Histogram, Sample, Value, equal_short};
 use tenantstore_remote::{WriteSink, WriteVersion};
 
 /// The labels whose values choose a series' shard. So one metric of one target stays together.
@@ -131,7 +131,7 @@ impl<'a> WriteSink<'a> for Splitter<'a> {
                 HASHED_LABELS.iter().position(|&hashed| hashed == name).into_iter().for_each(|at| values[at] = value);
             }
         }
-        let is_same = |before: [&[u8]; 3]| before.into_iter().zip(values).all(|(a, b)| are_equal(a, b));
+        let is_same = |before: [&[u8]; 3]| before.into_iter().zip(values).all(|(a, b)| equal_short(a, b));
         if !self.hashed.replace(values).is_some_and(is_same) {
             self.shard = self.shard_of(values);
         }

@@ -18,6 +18,8 @@ use tokio::time::timeout;
 /// How long a write waits for memory. Its router must not take that for a pod that hangs.
 const WRITE_PATIENCE: Duration = Duration::from_secs(1);
 
+const SHORT_ANSWER_BYTES: usize = 8 << 10;
+
 pub(super) struct PeerReads {
     slots: Semaphore,
     streams: Streams,
@@ -31,14 +33,39 @@ impl PeerReads {
     }
 }
 
-impl BatchSource for ReadAnswer {
+/// An answer whose start is written.
+struct Begun {
+    start: Vec<u8>,
+    rest: ReadAnswer,
+}
+
+impl BatchSource for Begun {
     fn write_next(&mut self, out: &mut Vec<u8>) -> Result<Rest> {
-        Ok(if self.write_next(out) { Rest::More } else { Rest::Nothing })
+        if !self.start.is_empty() {
+            out.append(&mut std::mem::take(&mut self.start));
+            return Ok(Rest::More);
+        }
+        Ok(if self.rest.write_next(out) { Rest::More } else { Rest::Nothing })
     }
 
     fn pause(&mut self) {
-        self.pause();
+        self.rest.pause();
     }
+}
+
+/// Writes the start of an answer, so that a short one needs no second thread.
+fn begin(mut rest: ReadAnswer, reader: &Reader, mut allowance: Allowance) -> Result<ReadPlan> {
+    let mut start = Vec::new();
+    while start.len() < SHORT_ANSWER_BYTES {
+        reader.cancellation.check()?;
+        if !rest.write_next(&mut start) {
+            drop(rest);
+            return allowance.into_answer(start).map(ReadPlan::Whole);
+        }
+    }
+    rest.pause();
+    allowance.borrow(start.capacity())?;
+    Ok(ReadPlan::Stream(Box::new(Begun { start, rest }), allowance))
 }
 
 /// Runs `work` with a compiler of matchers that charges `allowance`.
@@ -79,7 +106,7 @@ impl Service {
         let plan = slots.run(move || {
             let (mut allowance, context) = (reader.allowance(), reader.cancellation.0.clone());
             let answer = compiling(&reader, &mut allowance, |compile| peers.answer_read(request, compile, context))?;
-            Ok(ReadPlan::Stream(Box::new(answer), allowance))
+            begin(answer, &reader, allowance)
         });
         let begin = async { streams.begin(plan.await?, &cancellation, self.store.admission.max_open_streams()).await };
         cancellation.cancel_if_dropped(begin).await

@@ -1,6 +1,7 @@
 //! Values and times in the JSON of a query's answer. Most of a large answer is written here.
 
 use std::io::Write;
+use tenantstore_chunks::append_short;
 use tenantstore_promql::Point;
 use tenantstore_promql::syntax::Float;
 
@@ -14,9 +15,9 @@ const MIN_PLAIN: f64 = 1e-5;
 pub(super) fn put_float(out: &mut Vec<u8>, value: f64) {
     let (whole, magnitude) = (value as i64, value.abs());
     if (whole as f64).to_bits() == value.to_bits() && magnitude < MAX_EXACT {
-        out.extend_from_slice(itoa::Buffer::new().format(whole).as_bytes());
+        append_short(out, [itoa::Buffer::new().format(whole).as_bytes()]);
     } else if (MIN_PLAIN..MAX_EXACT).contains(&magnitude) {
-        out.extend_from_slice(zmij::Buffer::new().format_finite(value).as_bytes());
+        append_short(out, [zmij::Buffer::new().format_finite(value).as_bytes()]);
     } else {
         put_rare_float(out, value);
     }

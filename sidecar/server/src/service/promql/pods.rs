@@ -38,7 +38,7 @@ impl Selection for Selected {
     }
 
     fn labels(&self, series: usize) -> Evaluated<Labels> {
-        Ok(Labels::from_sorted(self.0.labels(series)))
+        Ok(Labels::from_sorted_with_capacity(self.0.label_bytes(series), self.0.labels(series)))
     }
 
     fn samples(&self, series: usize, range: TimeRange, scratch: &mut Scratch, out: &mut Columns) -> Evaluated<()> {
