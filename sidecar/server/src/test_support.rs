@@ -68,7 +68,7 @@ impl InlineServer {
 
     /// From the bytes of an HTTP request to those of its answer. `None` unless it is a small, plain push.
     pub fn push(&mut self, request: &[u8]) -> Option<Vec<u8>> {
-        let (mut push, _) = DirectPush::begin(&self.api, Port::Data, request)?;
+        let (mut push, _) = DirectPush::begin(&self.api, Port::Data, request, false)?;
         let peer = SocketAddr::from((Ipv4Addr::LOCALHOST, 1));
         Some(self.runtime.block_on(poll_fn(|context| push.poll(context, &mut self.timer, peer))))
     }

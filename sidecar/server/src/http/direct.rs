@@ -101,13 +101,16 @@ pub(crate) struct DirectPush<'a> {
     state: Result<PendingPush<'a>>,
     is_v2: bool,
     started: Instant,
+    /// Whether it is tiny and waits for a sync, so that its connection should share a task with others.
+    pub(crate) suits_lane: bool,
 }
 
 impl<'a> DirectPush<'a> {
     /// Commits or refuses the push that `bytes` start with, and returns its length. `None` means that nothing was done.
-    pub(crate) fn begin(api: &'a Api, port: Port, bytes: &[u8]) -> Option<(Self, usize)> {
+    pub(crate) fn begin(api: &'a Api, port: Port, bytes: &[u8], is_in_lane: bool) -> Option<(Self, usize)> {
         let (service, plain) = (&api.shared.service, PlainPush::recognise(bytes)?);
-        if plain.body.len() > service.store.admission.push_sizes().message {
+        let waits_for_sync = service.store.syncs_pushes();
+        if plain.body.len() > service.store.admission.push_sizes().message || (is_in_lane && !waits_for_sync) {
             return None;
         }
         let started = Instant::now();
@@ -116,8 +119,15 @@ impl<'a> DirectPush<'a> {
         let credentials =
             Credentials { authorization: plain.authorization, tenants: plain.tenant.into_iter(), local: None };
         let state = write::admit(service, Scope::of(port), credentials, version, plain.encoding)
-            .and_then(|ingest| ingest.commit_small(plain.body));
-        Some((Self { api, state: state.transpose()?, is_v2, started }, plain.total_len()))
+            .and_then(|ingest| ingest.commit_small(plain.body, is_in_lane));
+        let state = state.transpose()?;
+        let suits_lane = waits_for_sync && state.as_ref().is_ok_and(PendingPush::is_tiny);
+        Some((Self { api, suits_lane, state, is_v2, started }, plain.total_len()))
+    }
+
+    /// Whether it is on its way to several pods.
+    pub(crate) fn is_routed(&self) -> bool {
+        self.state.as_ref().is_ok_and(PendingPush::is_routed)
     }
 
     /// The bytes of the answer, once it is known.

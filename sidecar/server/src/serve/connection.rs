@@ -3,6 +3,7 @@
 //! Between requests it holds no buffer. A plain push is answered [directly](DirectPush), and any other request gets a
 //! [`Session`].
 
+use super::lane::{self, Lanes, Place, Placement};
 use super::pace::{CHECK_PERIOD, MAX_CONTENDED_LAG};
 use super::session::{Session, SessionEnd};
 use super::wire::{self, Socket, Wire};
@@ -11,7 +12,7 @@ use crate::http::{self, Api, DirectPush, Rejection, RequestKind};
 use crate::logging::Throttle;
 use crate::port::Port;
 use crate::store::Transport;
-use std::future::poll_fn;
+use std::future::{pending, poll_fn};
 use std::io;
 use std::net::SocketAddr;
 use std::pin::pin;
@@ -21,14 +22,17 @@ use std::time::Duration;
 use tokio::io::AsyncWriteExt;
 use tokio::net::TcpStream;
 use tokio::sync::watch;
-use tokio::task::AbortHandle;
 use tokio::task::coop::unconstrained;
+use tokio::task::{AbortHandle, yield_now};
 use tokio::time::{Instant, timeout};
 use tokio_rustls::TlsAcceptor;
 use tokio_rustls::server::TlsStream;
 
 /// How long what a client still sends is read and dropped after the last answer.
 const LINGER_TIME: Duration = Duration::from_secs(2);
+
+/// A connection moves to a lane after so many small pushes in a row, because the move costs about as much as one.
+const PUSHES_BEFORE_LANE: u8 = 4;
 
 /// What TLS encrypts ahead of the socket: one record.
 pub(super) const TLS_BUFFER_BYTES: usize = 16 << 10;
@@ -81,6 +85,23 @@ pub(super) struct ClientConnection {
     pub(super) slot: Option<Charge>,
 }
 
+/// A stream that is, or runs over, a TCP socket.
+trait OverTcp: Socket {
+    fn tcp(&mut self) -> &mut TcpStream;
+}
+
+impl OverTcp for &mut TcpStream {
+    fn tcp(&mut self) -> &mut TcpStream {
+        self
+    }
+}
+
+impl OverTcp for Box<TlsStream<&mut TcpStream>> {
+    fn tcp(&mut self) -> &mut TcpStream {
+        self.get_mut().0
+    }
+}
+
 #[derive(PartialEq)]
 enum Close {
     Orderly,
@@ -90,30 +111,29 @@ enum Close {
 }
 
 impl ClientConnection {
-    pub(super) fn spawn(self, mut stream: TcpStream, drain: &Drain) -> Option<AbortHandle> {
+    pub(super) fn spawn(self, mut stream: TcpStream, drain: &Drain, lanes: &Arc<Lanes>) -> Option<AbortHandle> {
         limit_unsent(&stream, &self.api.store().admission);
         // Subscribing before the check means that a stop is seen one way or the other.
         let drain = Some(drain.subscribe()).filter(|_| !self.api.store().is_stopping());
         let transport = if self.port == Port::Operations { Transport::Plain } else { self.api.store().transport() };
-        // Separate tasks, so that a plain connection does not carry the memory for the state of TLS.
-        let task = match transport {
-            Transport::Plain => tokio::spawn(async move {
-                let how = self.converse(&mut stream, drain).await;
-                close(&mut stream, how).await;
+        // Separate futures, so that a plain connection does not carry the memory for the state of TLS.
+        Some(match transport {
+            Transport::Plain => lanes.spawn(|placement| async move {
+                let how = self.converse(&mut stream, drain, &placement).await;
+                close(&mut stream, how, &placement).await;
             }),
-            Transport::Tls(settings) => tokio::spawn(async move {
+            Transport::Tls(settings) => lanes.spawn(|placement| async move {
                 let how = match Box::pin(self.shake_hands(&mut stream, settings)).await {
-                    Some(secured) => self.converse(secured, drain).await,
+                    Some(secured) => self.converse(secured, drain, &placement).await,
                     None => {
                         drop(drain);
                         Close::Orderly
                     }
                 };
-                close(&mut stream, how).await;
+                close(&mut stream, how, &placement).await;
             }),
             Transport::Closed => return None,
-        };
-        Some(task.abort_handle())
+        })
     }
 
     /// The budget for the buffers of a connection whose request is not known yet.
@@ -171,25 +191,40 @@ impl ClientConnection {
 
     /// Answers requests until the connection ends. `drain` is `None` if it came while the store was stopping. It then
     /// gets one answer, and is not waited for.
-    async fn converse(&self, stream: impl Socket, mut drain: Option<watch::Receiver<()>>) -> Close {
+    async fn converse(
+        &self,
+        stream: impl OverTcp,
+        mut drain: Option<watch::Receiver<()>>,
+        placement: &Placement,
+    ) -> Close {
         let (api, is_drained) = (&*self.api, drain.is_some());
         let mut stop = pin!(async {
             if let Some(drain) = &mut drain {
                 let _ = unconstrained(drain.changed()).await;
             }
+            pending::<()>().await;
         });
-        // Polling `stop` takes a lock that all connections share. A task's waker does not change, so it is enough to
-        // leave it there once, and from then on to look at the flag.
-        poll_fn(|context| Poll::Ready(stop.as_mut().poll(context).is_ready())).await;
-
         let (mut wire, mut timer) = (Wire::new(stream, self.buffers().clone()), Timer::default());
         let takes_pushes = self.port.takes_writes() && self.slot.is_some() && is_drained;
         let idle_time = if self.slot.is_some() { api.timeouts().idle } else { LINGER_TIME };
+        let (mut small_pushes, mut lane, mut has_left_waker) = (0_u8, Place::LaneApart, false);
         loop {
-            let idle_until = Instant::now() + idle_time;
+            let is_in_lane = small_pushes >= PUSHES_BEFORE_LANE;
+            let place = if is_in_lane { lane } else { Place::OwnTask };
+            if place != placement.place() {
+                placement.move_to(place).await;
+                _ = lane::watch_here(wire.stream.tcp());
+                (timer, has_left_waker) = (Timer::default(), false);
+            }
+            // Polling `stop` takes a lock that all connections share. The waker changes only with the place, so it is enough
+            // to leave it there once, and from then on to look at the flag.
+            if !std::mem::replace(&mut has_left_waker, true) {
+                poll_fn(|context| Poll::Ready(stop.as_mut().poll(context).is_ready())).await;
+            }
+            let (idle_until, earlier) = (Instant::now() + idle_time, std::mem::take(&mut small_pushes));
             let request = poll_fn(|context| {
                 let taken = wire.poll_take(context, |bytes| {
-                    takes_pushes.then(|| DirectPush::begin(api, self.port, bytes)).flatten()
+                    takes_pushes.then(|| DirectPush::begin(api, self.port, bytes, is_in_lane)).flatten()
                 });
                 match taken {
                     Poll::Ready(taken) => Poll::Ready(taken.ok()),
@@ -198,7 +233,12 @@ impl ClientConnection {
                 }
             });
             let end = match request.await {
-                Some(Some(push)) => self.answer_directly(push, &mut wire, &mut timer).await,
+                Some(Some(push)) => {
+                    small_pushes = if push.suits_lane { earlier.saturating_add(1) } else { 0 };
+                    lane = if push.is_routed() { Place::LaneOnWorkers } else { Place::LaneApart };
+                    self.answer_directly(push, is_in_lane, &mut wire, &mut timer).await
+                }
+                Some(None) if is_in_lane => continue,
                 Some(None) => Box::pin(self.answer_in_session(&mut wire, &mut timer)).await,
                 None => SessionEnd::Closed,
             };
@@ -219,15 +259,24 @@ impl ClientConnection {
     async fn answer_directly(
         &self,
         mut push: DirectPush<'_>,
+        is_in_lane: bool,
         wire: &mut Wire<impl Socket>,
         timer: &mut Timer,
     ) -> SessionEnd {
+        let mut has_waited = false;
         let answer = poll_fn(|context| match push.poll(context, timer, self.peer) {
             Poll::Ready(answer) => Poll::Ready(Some(answer)),
-            Poll::Pending => wire.poll_gone(context).map(|()| None),
+            Poll::Pending => {
+                has_waited = true;
+                wire.poll_gone(context).map(|()| None)
+            }
         });
         let Some(answer) = answer.await else { return SessionEnd::Closed };
         drop(push);
+        // A client could otherwise keep its lane to itself, with pushes that are answered at once.
+        if is_in_lane && !has_waited {
+            yield_now().await;
+        }
         if send(wire, &answer, timer, self.api.timeouts().answer_stall).await {
             SessionEnd::Quiet
         } else {
@@ -304,7 +353,8 @@ async fn send(wire: &mut Wire<impl Socket>, mut bytes: &[u8], timer: &mut Timer,
     .await
 }
 
-async fn close(stream: &mut TcpStream, how: Close) {
+async fn close(stream: &mut TcpStream, how: Close, placement: &Placement) {
+    placement.move_to(Place::OwnTask).await;
     if how == Close::Reset {
         let _ = rustix::net::sockopt::set_socket_linger(&*stream, Some(Duration::ZERO));
     } else {

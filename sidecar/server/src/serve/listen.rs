@@ -1,6 +1,7 @@
 //! Binds a port and accepts its connections.
 
 use super::connection::{ClientConnection, Drain};
+use super::lane::Lanes;
 use super::{RETRY_PAUSE, grpc};
 use crate::address::ListenAddress;
 use crate::admission::{Charge, Rank};
@@ -86,14 +87,14 @@ pub(super) async fn run(
     let slots = if port == Port::Operations { &admission.operations_connections } else { &admission.connections };
     // Those who reach only the query port must not be able to keep the pod's sender out.
     let rank = if port == Port::Query { Rank::Bulky } else { Rank::Ordinary };
-    let (failures, mut surplus) = (Throttle::default(), Surplus::default());
+    let (failures, mut surplus, lanes) = (Throttle::default(), Surplus::default(), Lanes::new());
     loop {
         let (stream, peer) = accept(&listener, &failures).await;
         let Ok(local) = stream.local_addr() else { continue };
         let mut slot = Charge::on(slots.clone());
         let has_slot = slot.resize(1, rank).is_ok();
         let client = ClientConnection { peer, local, port, api: api.clone(), slot: has_slot.then_some(slot) };
-        if let Some(task) = client.spawn(stream, &drain).filter(|_| !has_slot) {
+        if let Some(task) = client.spawn(stream, &drain, &lanes).filter(|_| !has_slot) {
             surplus.add(task).await;
         }
     }

@@ -3,6 +3,7 @@
 mod connection;
 mod grpc;
 mod hint;
+mod lane;
 mod listen;
 mod nudge;
 mod pace;

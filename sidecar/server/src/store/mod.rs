@@ -171,6 +171,12 @@ impl RunningStore {
         self.config.read().clone()
     }
 
+    /// Whether a push is answered only after a sync.
+    #[inline]
+    pub(crate) fn syncs_pushes(&self) -> bool {
+        self.config.read().as_ref().is_some_and(|it| it.manifest.live.durability == tenantstore_crds::Durability::Fsync)
+    }
+
     pub(crate) fn set_config(&self, config: Config) {
         let mut current = self.config.write();
         self.admission.expect_peers(config.manifest.pods.len() > 1);

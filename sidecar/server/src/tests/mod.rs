@@ -8,6 +8,7 @@ mod grpc;
 mod guard;
 mod health;
 mod import;
+mod lanes;
 mod lifecycle;
 mod limits;
 mod lookup;
@@ -36,6 +37,7 @@ use crate::store::RunningStore;
 use clap::Parser;
 use parking_lot::{Condvar, Mutex};
 use std::ops::Deref;
+use std::path::Path;
 use std::sync::Arc;
 use std::{fs, thread};
 use tempfile::TempDir;
@@ -221,10 +223,14 @@ impl Hold {
     }
 
     fn of(disk: &SimFs, is_held: impl Fn(Call) -> bool + Send + Sync + 'static) -> Self {
+        Self::at(disk, move |call, _| is_held(call))
+    }
+
+    fn at(disk: &SimFs, is_held: impl Fn(Call, &Path) -> bool + Send + Sync + 'static) -> Self {
         let shared = Arc::<(Mutex<HoldState>, Condvar)>::default();
         let hold = Self(shared.clone());
-        disk.set_hook(move |call, _| {
-            if is_held(call) {
+        disk.set_hook(move |call, path| {
+            if is_held(call, path) {
                 let mut state = shared.0.lock();
                 state.caught = true;
                 shared.1.wait_while(&mut state, |state| !state.released);

@@ -4,7 +4,6 @@ use super::access::with_tokens;
 use super::*;
 use serde_json::{Value, json};
 use std::net::{SocketAddr, TcpListener};
-use std::path::Path;
 use tenantstore_chunks::TimeRange;
 use tenantstore_engine::fs::FileSystem;
 use tenantstore_remote::messages::TimeSeries;

@@ -133,7 +133,7 @@ fn slow_syncs_keep_pushes_within_the_inflight_limit_and_lose_nothing() {
     assert_eq!(server.refused("inflight_limit") as usize, senders.told_to_retry.load(Relaxed));
 }
 
-fn impatient() -> Setup {
+pub(super) fn impatient() -> Setup {
     let mut setup = Setup::small();
     setup.api =
         |store| Api::with_timeouts(store, Timeouts { disk_stall: Duration::from_secs(1), ..Timeouts::default() });

@@ -254,3 +254,10 @@ fn a_pod_sends_nothing_to_a_certificate_for_another_host() {
     let other = Setup::default().file("tls-cert-file", &identity.cert).file("tls-key-file", &identity.key).start();
     assert!(!reaches(&pod, &other) && reaches(&pod, &authority.serving().start()));
 }
+
+#[test]
+fn any_request_may_follow_small_pushes() {
+    let authority = Authority::new("servers");
+    let server = authority.serving().start();
+    lanes::mix_requests(&server, authority.connect(&server, None));
+}

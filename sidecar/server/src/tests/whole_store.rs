@@ -136,3 +136,19 @@ fn a_read_goes_to_the_sibling_of_a_busy_replica_and_waits_if_both_are_busy() {
     pods[3].store.observe_memory(0);
     assert_eq!(waiting.receive().unwrap().data().as_array().unwrap().len(), 40);
 }
+
+#[test]
+fn any_request_may_follow_small_routed_pushes() {
+    let pods = small_pair("{}");
+    lanes::mix_requests(&pods[1], pods[0].store_port().connect());
+}
+
+#[test]
+fn a_large_push_goes_on_without_its_own_routers_stalled_disk() {
+    let pods = small_pair("{}");
+    let samples = |first: i64| Vec::from_iter((first..first + 1000).map(|step| (at(0) + step, 1.0)));
+    pods[0].store_port().push("m", &samples(0)).expect(204);
+    let _hold = Hold::at(&pods[0].disk, |call, path| call == Call::Write && path.starts_with("/data/log"));
+    pods[0].store_port().push("m", &samples(1000)).expect(204);
+    assert_eq!(pods[1].after_power_loss().samples("m").len(), 2000);
+}

@@ -29,6 +29,8 @@ pub(crate) use pending::PendingPush;
 
 /// The memory of a waiting push, beside its samples.
 const OVERHEAD_BYTES: usize = 512;
+/// The most that a tiny push takes, decompressed or prepared. That is about a hundred series.
+const TINY_BYTES: usize = 32 << 10;
 /// A large push that outgrows its charge is decoded again with this many times as much.
 const GROWTH: usize = 4;
 /// How many large pushes are decoded at once. Others wait.
@@ -83,7 +85,7 @@ impl<'s> Ingest<'s> {
     /// Commits a push of any size, and waits until it is durable.
     pub(crate) async fn commit(&self, body: Bytes) -> Result<Committed> {
         let mut timer = Timer::default();
-        if let Some(mut pending) = self.commit_small(&body)? {
+        if let Some(mut pending) = self.commit_small(&body, false)? {
             drop(body);
             let outcome = poll_fn(|context| pending.poll(context, &mut timer)).await?;
             return Ok(Committed { outcome, tally: pending.tally });
@@ -93,18 +95,18 @@ impl<'s> Ingest<'s> {
         Ok(Committed { outcome, tally: pending.tally })
     }
 
-    /// Commits a push on this thread. `None` means that it is too large for that or has to wait, and nothing was done.
-    pub(crate) fn commit_small(&self, body: &[u8]) -> Result<Option<PendingPush<'s>>> {
+    /// Commits a push on this thread. `None` means that it is too large for that or has to wait, and nothing was done. In a
+    /// lane, it must be [tiny](PendingPush::is_tiny), and is only queued.
+    pub(crate) fn commit_small(&self, body: &[u8], is_in_lane: bool) -> Result<Option<PendingPush<'s>>> {
         let Self { service, engine, peers, write_bytes, ref format } = *self;
         let admission = &service.store.admission;
         let sizes = admission.push_sizes();
+        let bounds = if is_in_lane { sizes.inline().at_most(TINY_BYTES) } else { sizes.inline() };
         let to = Destination { engine, pods: write_bytes.map(|bytes| (&**peers, bytes)) };
         let attempt = match format.compression {
             // Empty blocks and members take time to inflate, and never reach a bound on the output.
-            Compression::Gzip | Compression::Deflate if body.len() > sizes.inline().message => {
-                Err(DecodeError::LargeMessage)
-            }
-            _ => DECODER.with_borrow_mut(|decoder| decoder.decode(to, format, body, sizes.inline())),
+            Compression::Gzip | Compression::Deflate if body.len() > bounds.message => Err(DecodeError::LargeMessage),
+            _ => DECODER.with_borrow_mut(|decoder| decoder.decode(to, format, body, bounds)),
         };
         let decoded = match attempt {
             Ok(decoded) => decoded,
@@ -124,7 +126,10 @@ impl<'s> Ingest<'s> {
         let commit = match decoded.contents {
             Contents::ForPods(parts) => Commit::routed(parts),
             Contents::ForPod(push) => match peers.try_admit(&push) {
-                Some(admission) => Commit::Local { ticket: engine.commit(push), _admission: admission },
+                Some(admission) => {
+                    let ticket = if is_in_lane { engine.enqueue(push) } else { engine.commit(push) };
+                    Commit::Local { ticket, _admission: admission }
+                }
                 None => return Ok(None),
             },
         };

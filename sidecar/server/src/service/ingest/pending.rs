@@ -1,5 +1,6 @@
 //! A push between its commit and its answer.
 
+use super::TINY_BYTES;
 use crate::admission::{Budget, Charge, RequestLimit, Timer};
 use crate::service::{Error, Result, Service};
 use futures::FutureExt;
@@ -32,12 +33,21 @@ pub(crate) struct PendingPush<'s, B: Deref<Target = Budget> = &'s Budget> {
     /// Empty unless it is OTLP.
     pub(super) tally: Tally,
     deadline: Instant,
-    _charge: Charge<B>,
+    charge: Charge<B>,
 }
 
 impl<'s, B: Deref<Target = Budget>> PendingPush<'s, B> {
     pub(super) fn new(service: &'s Service, commit: Commit, tally: Tally, charge: Charge<B>) -> Self {
-        Self { service, commit, tally, deadline: Instant::now() + service.timeouts.disk_stall, _charge: charge }
+        Self { service, commit, tally, deadline: Instant::now() + service.timeouts.disk_stall, charge }
+    }
+
+    /// Whether decoding it has taken so little time that other connections could have waited for that.
+    pub(crate) fn is_tiny(&self) -> bool {
+        self.charge.amount() <= TINY_BYTES
+    }
+
+    pub(crate) fn is_routed(&self) -> bool {
+        matches!(self.commit, Commit::Routed(_))
     }
 
     /// Times out only while no push at all is acknowledged. A long queue that moves is bounded by its charges.
