@@ -26,11 +26,10 @@ impl Allowance {
         Self::new(self.memory.sibling(), self.sizes)
     }
 
-    /// The batch size for a stream that begins now. It is smaller under contention, so that more streams fit:
-    /// Prometheus opens one for every selector of a query before it consumes any.
-    pub(in crate::service) fn batch_bytes(&self) -> usize {
+    /// Whether over a quarter of the memory for reads is in use.
+    pub(in crate::service) fn is_contended(&self) -> bool {
         let pool = self.memory.pool();
-        if pool.reserved_bytes() > pool.limit_bytes() / 4 { self.sizes.batch / 4 } else { self.sizes.batch }
+        pool.reserved_bytes() > pool.limit_bytes() / 4
     }
 
     /// Charges `bytes` on top of what is kept, until the next call replaces them.

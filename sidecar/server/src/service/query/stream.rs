@@ -1,6 +1,6 @@
 //! Answers of any size in bounded memory.
 //!
-//! A blocking thread writes one batch and is then released. The next batch is written while the client takes the last,
+//! A blocking thread writes one batch and is then released. One or two are written while the client takes the last,
 //! and none further ahead. So a slow client costs a few batches, but no thread and no read slot.
 
 use super::{ReadOutput, ReadPlan};
@@ -14,8 +14,8 @@ use std::time::Duration;
 use tokio::sync::{mpsc, oneshot};
 use tokio::time::{Instant, sleep};
 
-/// One that is being sent, the rest of the one before, and one that is ready.
-const BATCHES_HELD: usize = 3;
+/// Beside those that are written ahead, a stream holds one that is being sent, and the rest of the one before.
+const BATCHES_SENDING: usize = 2;
 /// How long a stream that has begun waits for memory that other reads hold, and how often it checks. It keeps its own
 /// memory meanwhile, so the wait must end.
 const MEMORY_TIMEOUT: Duration = Duration::from_secs(30);
@@ -171,9 +171,12 @@ impl Streams {
         let slot = slot.filter(|_| self.max_open - self.open.available_permits() <= max_open_now).ok_or_else(|| {
             Error::unavailable("too many streamed answers are under way").because(RequestLimit::ReadsBusy)
         })?;
-        producer.batch_bytes = allowance.batch_bytes();
-        allowance.keep_for_client(BATCHES_HELD * producer.usual_capacity())?;
-        let (allowance, (sender, later)) = (Arc::new(allowance), mpsc::channel(1));
+        // Under contention a stream takes less, so that more fit: Prometheus opens one for every selector of a query before it
+        // consumes any. It is then slower, because its next batch begins only once the last has gone to the socket.
+        let (divisor, ahead) = if allowance.is_contended() { (4, 1) } else { (1, 2) };
+        producer.batch_bytes /= divisor;
+        allowance.keep_for_client((ahead + BATCHES_SENDING) * producer.usual_capacity())?;
+        let (allowance, (sender, later)) = (Arc::new(allowance), mpsc::channel(ahead));
         let excess = producer.excess(&mut bytes, &allowance)?;
         let first = ReadyBatch::new(bytes, Rest::More, &allowance, excess);
         let (report, failure) = oneshot::channel();
