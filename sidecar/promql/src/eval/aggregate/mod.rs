@@ -18,7 +18,7 @@ use super::vector::{BoxedVector, Table, Vector};
 use crate::error::Result;
 use crate::syntax::{Aggregate, Aggregator, Span};
 
-/// With fewer steps, adding up the series target by target saves less than finding their targets costs.
+/// With fewer steps there is little work to share, and a sum of all series is spared the reading of their labels.
 const MIN_STEPS_BY_TARGET: usize = 32;
 
 /// An aggregation, with its input in groups.
