@@ -46,8 +46,11 @@ pub(crate) fn frame(original: &[u8], body: &[u8]) -> Vec<u8> {
 pub(crate) fn head_chunks(file: &mut [u8]) -> Option<()> {
     let mut rest = file.get_mut(HEADER_BYTES..)?;
     loop {
-        let length = u32::from_le_bytes(*rest.get(28..)?.first_chunk()?) as usize;
-        let (sum, record) = rest.split_off_mut(..33 + length)?.split_first_chunk_mut()?;
+        let length = match u64::from_le_bytes(*rest.get(8..)?.first_chunk()?) {
+            link if link >> 63 == 1 => 22 + (link >> 54 & 511) as usize,
+            _ => 33 + u32::from_le_bytes(*rest.get(28..)?.first_chunk()?) as usize,
+        };
+        let (sum, record) = rest.split_off_mut(..length)?.split_first_chunk_mut()?;
         if *sum != [0; 4] {
             *sum = checksum(record).to_le_bytes();
         }

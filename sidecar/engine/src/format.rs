@@ -10,7 +10,7 @@ use std::path::{Path, PathBuf};
 pub(crate) use tenantstore_chunks::checksum;
 
 /// The format version that this program writes, and the newest that it reads.
-const VERSION: u32 = 3;
+const VERSION: u32 = 4;
 pub(crate) const CHECKPOINT_FILE: &str = "checkpoint";
 pub(crate) const HEADER_BYTES: usize = 16;
 
@@ -242,11 +242,11 @@ mod tests {
     #[test]
     fn a_newer_version_is_refused_and_a_flipped_version_is_damage() {
         let mut header = FileKind::Wal.header();
-        header[8] = 4;
+        header[8] = 5;
         assert!(matches!(FileKind::Wal.check_header(Path::new("f"), &header), Ok(Some(_))));
         let sum = checksum(&header[..12]);
         header[12..].copy_from_slice(&sum.to_le_bytes());
         let refused = FileKind::Wal.check_header(Path::new("f"), &header);
-        assert!(matches!(refused, Err(StorageError::NewerFormat { found: 4, known: 3, .. })));
+        assert!(matches!(refused, Err(StorageError::NewerFormat { found: 5, known: 4, .. })));
     }
 }

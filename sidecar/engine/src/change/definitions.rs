@@ -68,11 +68,19 @@ impl Definitions {
     }
 
     pub(crate) fn encode(&self, out: &mut Vec<u8>) {
+        self.encode_labels(out);
+        self.encode_series(out);
+    }
+
+    pub(crate) fn encode_labels(&self, out: &mut Vec<u8>) {
         out.put_count(self.pairs.len());
         for (name, value) in self.pairs.slice(0..self.pairs.len()) {
             out.put_bytes(name.as_bytes());
             out.put_bytes(value.as_bytes());
         }
+    }
+
+    pub(crate) fn encode_series(&self, out: &mut Vec<u8>) {
         out.put_count(self.len());
         for (id, references) in self.iter() {
             out.put_uvarint(id.0.into());
@@ -91,10 +99,19 @@ impl Definitions {
 
     /// Replaces the contents.
     pub(crate) fn decode(&mut self, cursor: &mut RecordReader<'_>) -> Result<(), Malformed> {
+        self.decode_labels(cursor).and_then(|()| self.decode_series(cursor))
+    }
+
+    /// Replaces the contents with labels that no series has yet.
+    pub(crate) fn decode_labels(&mut self, cursor: &mut RecordReader<'_>) -> Result<(), Malformed> {
         self.clear();
         for _ in 0..cursor.count()? {
             self.pairs.push(cursor.text()?, cursor.text()?);
         }
+        Ok(())
+    }
+
+    pub(crate) fn decode_series(&mut self, cursor: &mut RecordReader<'_>) -> Result<(), Malformed> {
         let ranks = self.name_ranks();
         for _ in 0..cursor.count()? {
             let (id, mut previous_rank) = (SeriesId(cursor.u32()?), 0);

@@ -1,7 +1,7 @@
 //! Fills an empty head from a checkpoint.
 
 use super::load_samples::{SampleLoader, SampleRecord};
-use super::{EXEMPLARS, LAST_CHUNKS, METADATA, SERIES_RECORD, SUMMARY, Summary, position};
+use super::{EXEMPLARS, LAST_CHUNKS, METADATA, PLAIN_SERIES_RECORD, SERIES_RECORD, SUMMARY, Summary, position};
 use crate::change::{Definitions, FamilyMetadata, SeriesId};
 use crate::codec::{Malformed, RecordReader};
 use crate::error::{Damage, IoContext, StorageError};
@@ -131,7 +131,8 @@ impl LabelLoader<'_> {
         match kind {
             EXEMPLARS => Ok(Some(SampleRecord::Exemplars(cursor))),
             METADATA => self.metadata(cursor, settings.memory.metadata_bytes()).map(|()| None),
-            SERIES_RECORD => self.series_record(cursor, settings),
+            SERIES_RECORD => self.series_record(cursor, decompress, settings),
+            PLAIN_SERIES_RECORD => self.series_record(cursor, |numbers| Ok(numbers.to_vec()), settings),
             LAST_CHUNKS if cursor.u32()? as usize + 1 == self.slices.len() => {
                 Ok(Some(SampleRecord::LastChunks(cursor)))
             }
@@ -151,13 +152,17 @@ impl LabelLoader<'_> {
     fn series_record<'f>(
         &mut self,
         mut cursor: RecordReader<'f>,
+        unpack: fn(&[u8]) -> Result<Vec<u8>, Malformed>,
         settings: &Settings,
     ) -> Result<Option<SampleRecord<'f>>, Malformed> {
         let (slice, seen, mut definitions) = (cursor.u32()? as usize, position(&mut cursor)?, Definitions::default());
         if slice + 1 == self.slices.len() {
             return Ok(None);
         }
-        definitions.decode(&mut cursor)?;
+        definitions.decode_labels(&mut cursor)?;
+        let numbers = unpack(cursor.0)?;
+        let mut cursor = RecordReader(&numbers);
+        definitions.decode_series(&mut cursor)?;
         if slice < self.slices.len() || definitions.iter().any(|(id, _)| id.slot() / SLICE_SERIES != slice) {
             return Err(Malformed::Record("a series is in the wrong record"));
         }
@@ -167,6 +172,28 @@ impl LabelLoader<'_> {
         self.slices.push(seen);
         let (series, mut replaced) = (definitions.iter().map(|(id, _)| id).collect(), Vec::new());
         self.index.define(&definitions, |_| true, |id| replaced.push(id));
-        Ok(Some(SampleRecord::Chains { series, replaced, slots: self.index.slots(), chains: cursor }))
+        Ok(Some(SampleRecord::Chains { series, replaced, slots: self.index.slots(), chains: cursor.0.to_vec() }))
+    }
+}
+
+fn decompress(compressed: &[u8]) -> Result<Vec<u8>, Malformed> {
+    /// Snappy gives at most 64 bytes for 3. The length that a record claims is allocated before that shows.
+    const MAX_RATIO: usize = 22;
+    snap::raw::decompress_len(compressed)
+        .ok()
+        .filter(|&length| length <= MAX_RATIO * compressed.len())
+        .and_then(|_| snap::raw::Decoder::new().decompress_vec(compressed).ok())
+        .ok_or(Malformed::Record("the series of a record cannot be decompressed"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_highest_ratio_is_decompressed_and_a_higher_claim_is_refused() {
+        let same = vec![7; 1 << 20];
+        assert_eq!(decompress(&snap::raw::Encoder::new().compress_vec(&same).unwrap()).unwrap(), same);
+        assert!(decompress(&[0xff, 0xff, 0xff, 0xff, 0x0f, 0, 7]).is_err());
     }
 }

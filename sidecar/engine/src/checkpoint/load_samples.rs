@@ -15,7 +15,7 @@ pub(super) enum SampleRecord<'f> {
         replaced: Vec<SeriesId>,
         /// How many series numbers the index has by now.
         slots: usize,
-        chains: RecordReader<'f>,
+        chains: Vec<u8>,
     },
     /// Of the series in the last record of chains.
     LastChunks(RecordReader<'f>),
@@ -43,7 +43,8 @@ impl SampleLoader {
                 list.iter().for_each(|(series, exemplar)| data.exemplars.store(series, exemplar, limit));
                 cursor.finish()
             }
-            SampleRecord::Chains { series, replaced, slots, mut chains } => {
+            SampleRecord::Chains { series, replaced, slots, chains } => {
+                let mut chains = RecordReader(&chains);
                 data.grow_to(slots);
                 replaced.into_iter().for_each(|id| data.remove(id));
                 self.series = series;

@@ -28,8 +28,11 @@ pub(crate) fn draft_path(data_dir: &Path) -> PathBuf {
 const EXEMPLARS: u8 = 1;
 const METADATA: u8 = 2;
 /// The labels of a slice of series, and where their full chunks are. It is written twice, because their samples in the
-/// chunk files and in the WAL depend on it.
-const SERIES_RECORD: u8 = 3;
+/// chunk files and in the WAL depend on it. Its numbers are compressed. The text of the labels is not, so that a search
+/// of the folder shows whether a deleted value is gone.
+const SERIES_RECORD: u8 = 6;
+/// The same with nothing compressed, as format versions 1 to 3 have it.
+const PLAIN_SERIES_RECORD: u8 = 3;
 /// What those series hold on the heap.
 const LAST_CHUNKS: u8 = 4;
 const SUMMARY: u8 = 5;

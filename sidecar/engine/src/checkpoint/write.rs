@@ -10,6 +10,7 @@ use crate::head::{Head, PairId, SLICE_SERIES};
 use crate::wal::Wal;
 use crate::yield_pacer::YieldPacer;
 use foldhash::HashMap;
+use std::io;
 use std::path::{Path, PathBuf};
 
 const WRITE_BYTES: usize = 256 << 10;
@@ -88,7 +89,7 @@ fn write_draft(
     let (mut slices, mut pacer) = (Slices::default(), YieldPacer::new(1));
     for slice in (0..).take_while(|slice| slice * SLICE_SERIES < head.index.read().slots()) {
         pacer.step();
-        slices.capture(head, slice);
+        slices.capture(head, slice).context("write", &draft.path)?;
         for (kind, contents) in [
             (SERIES_RECORD, &slices.series_record),
             (SERIES_RECORD, &slices.series_record),
@@ -135,15 +136,18 @@ struct Slices {
     definitions: Definitions,
     references: HashMap<PairId, u32>,
     chains: Vec<u8>,
+    numbers: Vec<u8>,
     series_record: Vec<u8>,
     last_chunks: Vec<u8>,
 }
 
 impl Slices {
-    fn capture(&mut self, head: &Head, slice: usize) {
+    fn capture(&mut self, head: &Head, slice: usize) -> io::Result<()> {
         self.definitions.clear();
         self.references.clear();
-        [&mut self.chains, &mut self.series_record, &mut self.last_chunks].into_iter().for_each(Vec::clear);
+        [&mut self.chains, &mut self.numbers, &mut self.series_record, &mut self.last_chunks]
+            .into_iter()
+            .for_each(Vec::clear);
         self.last_chunks.put_count(slice);
         let (index, first) = (head.index.read(), slice * SLICE_SERIES);
         let ids = (first as u32..(first + SLICE_SERIES) as u32).map(SeriesId).filter(|&id| index.contains(id));
@@ -164,7 +168,10 @@ impl Slices {
         drop((index, data));
         self.series_record.put_count(slice);
         put_position(&mut self.series_record, applied);
-        self.definitions.encode(&mut self.series_record);
-        self.series_record.extend_from_slice(&self.chains);
+        self.definitions.encode_labels(&mut self.series_record);
+        self.definitions.encode_series(&mut self.numbers);
+        self.numbers.extend_from_slice(&self.chains);
+        self.series_record.extend(snap::raw::Encoder::new().compress_vec(&self.numbers)?);
+        Ok(())
     }
 }

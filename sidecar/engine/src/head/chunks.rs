@@ -1,7 +1,8 @@
 //! The chunks that one series has in the head at one moment, left where they are mapped.
 
 use super::HeadView;
-use super::chunk_file::{BAD_CHUNK, ChunkFiles, HeadChunkRef, RECORD_HEADER_BYTES, Record};
+use super::chunk_file::{BAD_CHUNK, ChunkFiles};
+use super::chunk_record::{HeadChunkRef, Link, Record};
 use super::data::Data;
 use super::gather::push_unfinished;
 use crate::change::SeriesId;
@@ -107,7 +108,9 @@ impl HeadChunks {
             return self.copied.get(chunk.place as usize).data;
         }
         let record = HeadChunkRef::from_bits(chunk.place).map(|at| self.chunk_files.bytes_at(at)).unwrap_or_default();
-        record.get(RECORD_HEADER_BYTES..RECORD_HEADER_BYTES + chunk.len as usize).unwrap_or_default()
+        Link::of(record)
+            .and_then(|link| record.get(link.header_bytes()..)?.get(..chunk.len as usize))
+            .unwrap_or_default()
     }
 
     /// Damage in one of its chunks.

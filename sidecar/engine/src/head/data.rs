@@ -1,6 +1,6 @@
 //! The samples of all series: appending, and cutting chunks.
 
-use super::chunk_file::HeadChunkRef;
+use super::chunk_record::HeadChunkRef;
 use super::cutting::ChunkPolicy;
 use super::exemplars::ExemplarStore;
 use super::paged::Paged;

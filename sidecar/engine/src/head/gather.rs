@@ -1,7 +1,8 @@
 //! Collects the chunks of one series from the heap and the chunk files.
 
 use super::HeadView;
-use super::chunk_file::{ChunkFiles, HeadChunkRef, Record};
+use super::chunk_file::ChunkFiles;
+use super::chunk_record::{HeadChunkRef, Link, Record};
 use super::data::Data;
 use super::prefetch::{GROUP_SERIES, Upcoming, prefetch};
 use super::series::Series;
@@ -38,7 +39,7 @@ impl UpcomingChains {
     pub(crate) fn prefetch(mut self) {
         for _ in 0..Self::MAX_DEPTH {
             for next in &mut self.next {
-                *next = next.and_then(|at| Record::unchecked_previous(self.files.bytes_at(at)));
+                *next = next.and_then(|at| Link::of(self.files.bytes_at(at))?.previous(at));
                 next.iter().for_each(|&at| prefetch(self.files.bytes_at(at)));
             }
             if self.next.iter().all(Option::is_none) {
@@ -83,7 +84,7 @@ impl Data {
                 self.write_queue.heap_bytes_at(at).and_then(|bytes| Record::read(bytes, |own| own == id))
         {
             visit(at, record);
-            next = record.previous.filter(|&previous| previous < at);
+            next = record.link.previous(at);
         }
         next
     }

@@ -3,7 +3,8 @@
 //! A series' chain holds the chunks of all its windows. Walking it once for each block would take time in proportion to
 //! the square of their number.
 
-use super::chunk_file::{ChunkFiles, HeadChunkRef};
+use super::chunk_file::ChunkFiles;
+use super::chunk_record::HeadChunkRef;
 use super::{Head, HeadChunks};
 use crate::change::SeriesId;
 use crate::damage::DamageSink;

@@ -4,6 +4,7 @@
 //! and long work releases them every few hundred series.
 
 pub(crate) mod chunk_file;
+pub(crate) mod chunk_record;
 mod chunks;
 mod cutting;
 mod data;

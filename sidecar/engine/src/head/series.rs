@@ -3,7 +3,7 @@
 //! Where timestamps clash, the order of precedence is: full chunks, oldest first; the open chunk; the late samples.
 //! That is the order of arrival, because an in-order sample is newer than all that came before it.
 
-use super::chunk_file::HeadChunkRef;
+use super::chunk_record::HeadChunkRef;
 use super::footprint;
 use crate::change::{SampleList, SampleValue, SeriesId};
 use crate::codec::{Malformed, Put, RecordReader};

@@ -3,7 +3,8 @@
 //! A commit only copies a chunk into a buffer, which cannot fail. Buffers are written in the background and leave the
 //! heap once they are synced, so a failed write or sync is simply done again.
 
-use super::chunk_file::{ChunkFile, ChunkFiles, HeadChunkRef, Record};
+use super::chunk_file::{ChunkFile, ChunkFiles};
+use super::chunk_record::{HeadChunkRef, NewRecord};
 use crate::change::SeriesId;
 use crate::error::{IoContext, StorageError};
 use crate::format::{FileKind, NumberedFiles};
@@ -118,7 +119,7 @@ impl WriteQueue {
             self.files.push(ChunkFile { number: self.tail_file, bytes: Bytes::new(), live: BTreeMap::new() });
         }
         let previous = std::mem::replace(chain, HeadChunkRef::new(self.tail_file, self.tail_offset + self.tail.len()));
-        Record::write(&mut self.tail, (series, previous), (encoding, range), fill);
+        NewRecord { series, previous, encoding, range }.write(&mut self.tail, self.tail_file, fill);
         if let Some(file) = self.files.last_mut() {
             *file.live.entry(Window::of(range.min_ms)).or_default() += 1;
         }

@@ -28,8 +28,8 @@ const EVICTION_INTERVAL_MS: i64 = 15 * MINUTE_MS;
 /// How long an eviction that is in no hurry waits for reads from before the last flush, which it would make expire.
 const READ_PATIENCE_MS: u64 = 5 * MINUTE_MS as u64;
 const METADATA_LIFE_MS: i64 = 24 * HOUR_MS;
-/// A checkpoint is due when the WAL is half as large as the last one, which bounds replay by the number of series and
-/// keeps the cost per sample constant. This is the floor for small heads.
+/// A checkpoint is due when the WAL has two thirds of the size of the last one, which bounds replay by the number of series
+/// and keeps the cost per sample constant. This is the floor for small heads.
 const MIN_WAL_BYTES: u64 = 16 << 20;
 
 /// The state of the work that only one thread does at a time.
@@ -155,7 +155,7 @@ impl HeadMaintenance {
     }
 
     pub(super) fn checkpoint_if_due(&mut self) -> Result<(), StorageError> {
-        self.checkpoint_if_wal_exceeds((self.reserve.checkpoint_bytes.load(Relaxed) / 2).max(MIN_WAL_BYTES))
+        self.checkpoint_if_wal_exceeds((self.reserve.checkpoint_bytes.load(Relaxed) * 2 / 3).max(MIN_WAL_BYTES))
     }
 
     /// Writes a checkpoint if the last one is outdated or more than `bytes` of WAL follow it.

@@ -10,7 +10,7 @@ pub(crate) use volume::{bytes_beside_blocks, folder_bytes};
 
 use crate::error::StorageError;
 use crate::fs::Volume;
-use crate::head::chunk_file::RECORD_HEADER_BYTES;
+use crate::head::chunk_record::LONG_HEADER_BYTES;
 use crate::push::{Contents, TargetKind};
 use crate::store::Store;
 use crate::window::Window;
@@ -87,7 +87,7 @@ impl Space {
         let entry_bytes = (used.series as u64).checked_div(series).unwrap_or(USUAL_ENTRY_BYTES);
         let further_indexes = entries.min(windows * series).saturating_sub(series) * entry_bytes;
         // Chunks that are on the heap go to a chunk file first, and then to the block.
-        let heap_bytes = unwritten_bytes + used.open as u64 + open_chunks * RECORD_HEADER_BYTES as u64;
+        let heap_bytes = unwritten_bytes + used.open as u64 + open_chunks * LONG_HEADER_BYTES as u64;
         // The next checkpoint has no more than the last one and the WAL, and no more than a few copies of what is in memory.
         let in_memory = (used.total() - used.open - used.vacant) as u64;
         let checkpoint = (reserve.checkpoint_bytes.load(Relaxed) + store.wal_tail_bytes()).min(3 * in_memory);

@@ -83,7 +83,7 @@ fn the_folder_of_every_format_version_opens_whole_and_takes_more() {
         (rig.dump(), rig.engine.exemplars(&everything(), &Default::default()).unwrap(), rig.engine.metadata(None))
     };
     let folders: Vec<_> = fs::read_dir(&fixtures).unwrap().map(|entry| entry.unwrap().path()).collect();
-    assert!(["1", "2", "3", "3-dense"].iter().all(|version| folders.contains(&fixtures.join(version))));
+    assert!(["1", "2", "3", "3-dense", "4"].iter().all(|version| folders.contains(&fixtures.join(version))));
     for folder in folders {
         let version = folder.file_name().unwrap().to_str().unwrap().split('-').next().unwrap().parse().unwrap();
         let (fs, fresh) = (SimFs::new(1), write_history(version));

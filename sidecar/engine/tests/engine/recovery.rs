@@ -281,12 +281,12 @@ fn a_newer_format_in_any_file_is_refused_untouched() {
         rig.write(&[("a", float(T0, 1.0)), ("a", float(T0 + 1, 1.0))]);
         rig.engine.close().unwrap();
         edit(&rig.fs, path, |file| {
-            file[8] = 4;
+            file[8] = 5;
             let sum = crc_fast::crc32_iscsi(&file[..12]);
             file[12..16].copy_from_slice(&sum.to_le_bytes());
         });
         assert!(
-            matches!(refusal(&rig.fs), StorageError::NewerFormat { path: own, found: 4, .. } if own == Path::new(path))
+            matches!(refusal(&rig.fs), StorageError::NewerFormat { path: own, found: 5, .. } if own == Path::new(path))
         );
     }
 }
