@@ -1,5 +1,9 @@
 //! jemalloc, set up so that resident memory follows what the store holds.
 
+use std::ffi::CStr;
+use std::io;
+use std::ptr::null_mut;
+
 #[global_allocator]
 static ALLOCATOR: tikv_jemallocator::Jemalloc = tikv_jemallocator::Jemalloc;
 
@@ -16,3 +20,29 @@ static ALLOCATOR: tikv_jemallocator::Jemalloc = tikv_jemallocator::Jemalloc;
 #[used]
 static OPTIONS: &[u8; 123] = b"background_thread:true,max_background_threads:1,dirty_decay_ms:100,muzzy_decay_ms:0,\
     narenas:2,slab_sizes:1-512:1,thp:never\0";
+
+/// Gives back what the calling thread has freed. A thread's cache shrinks only while it allocates, so one that goes on
+/// to wait would keep it for good.
+pub(crate) fn release_freed() -> io::Result<()> {
+    // Arena 4096 stands for all of them.
+    control(c"thread.tcache.flush").and_then(|()| control(c"arena.4096.purge"))
+}
+
+fn control(command: &CStr) -> io::Result<()> {
+    // SAFETY: the name ends in a NUL, and with null pointers and a length of 0 jemalloc neither reads nor writes a value.
+    match unsafe { tikv_jemalloc_sys::mallctl(command.as_ptr(), null_mut(), null_mut(), null_mut(), 0) } {
+        0 => Ok(()),
+        code => Err(io::Error::from_raw_os_error(code)),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn jemalloc_knows_the_commands() {
+        release_freed().unwrap();
+        assert_eq!(control(c"thread.tcache.flash").unwrap_err().kind(), io::ErrorKind::NotFound);
+    }
+}

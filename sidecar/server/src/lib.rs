@@ -46,10 +46,11 @@ use clap::Parser;
 use cli::{Cli, Command};
 use std::process::ExitCode;
 
-/// Runs the command that the process's arguments name.
-pub fn run() -> ExitCode {
+/// Runs the command that the process's arguments name. `release_freed` has the allocator give back what the calling
+/// thread has freed.
+pub fn run(release_freed: fn() -> std::io::Result<()>) -> ExitCode {
     match Cli::parse().command {
-        Command::Serve(options) => serve::run(options),
+        Command::Serve(options) => serve::run(options, release_freed),
         Command::Query(options) => commands::run(|| commands::query(&options)),
         Command::Backup(options) => commands::run(|| commands::backup(&options)),
         Command::Import(options) => commands::run(|| commands::import(&options)),

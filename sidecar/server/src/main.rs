@@ -16,5 +16,5 @@ fn abort_on_panic() {
 
 fn main() -> ExitCode {
     abort_on_panic();
-    tenantstore::run()
+    tenantstore::run(allocator::release_freed)
 }

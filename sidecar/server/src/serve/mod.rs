@@ -29,6 +29,7 @@ use connection::Drain;
 use nudge::Nudger;
 use reload::Reloader;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use std::io;
 use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -51,12 +52,12 @@ const RETRY_PAUSE: Duration = Duration::from_secs(1);
 const BYTES_PER_WORKER: usize = 64 << 20;
 
 /// Runs `tenantstore serve` until a signal or a fatal error.
-pub(crate) fn run(options: Box<ServeOptions>) -> ExitCode {
+pub(crate) fn run(options: Box<ServeOptions>, release_freed: fn() -> io::Result<()>) -> ExitCode {
     logging::start(options.log_format, options.log_level);
     tracing::info!(version = VERSION, data_dir = &*options.data.path.to_string_lossy(), "starting");
     raise_open_file_limit();
     let outcome = runtime(&Memory::detect(options.memory_limit)).context("cannot start threads").and_then(|runtime| {
-        let outcome = runtime.block_on(serve_until_signal(&options));
+        let outcome = runtime.block_on(serve_until_signal(&options, release_freed));
         // A read or a repair that outlasted the drain is not waited for, and would panic if its timers stopped.
         std::mem::forget(runtime);
         outcome
@@ -75,7 +76,7 @@ pub(crate) fn run(options: Box<ServeOptions>) -> ExitCode {
 
 /// A commit may occupy one worker, so there are always two. More than 16 would only add idle memory. Each worker has
 /// buffers that no budget counts, so a small memory limit allows fewer.
-fn runtime(memory: &Memory) -> std::io::Result<tokio::runtime::Runtime> {
+fn runtime(memory: &Memory) -> io::Result<tokio::runtime::Runtime> {
     let workers = thread::available_parallelism()
         .map_or(2, usize::from)
         .min(memory.limit_bytes() / BYTES_PER_WORKER)
@@ -84,7 +85,7 @@ fn runtime(memory: &Memory) -> std::io::Result<tokio::runtime::Runtime> {
 }
 
 /// Its blocking threads parse the expressions of look-ups.
-pub(crate) fn runtime_with(workers: usize) -> std::io::Result<tokio::runtime::Runtime> {
+pub(crate) fn runtime_with(workers: usize) -> io::Result<tokio::runtime::Runtime> {
     let mut builder = tokio::runtime::Builder::new_multi_thread();
     builder.worker_threads(workers).thread_name("http").thread_stack_size(STACK_BYTES).enable_all().build()
 }
@@ -97,7 +98,7 @@ fn raise_open_file_limit() {
     }
 }
 
-async fn serve_until_signal(options: &ServeOptions) -> Result<()> {
+async fn serve_until_signal(options: &ServeOptions, release_freed: fn() -> io::Result<()>) -> Result<()> {
     let mut terminate = signal(SignalKind::terminate()).context("cannot handle SIGTERM")?;
     let mut interrupt = signal(SignalKind::interrupt()).context("cannot handle SIGINT")?;
     let server = Server::start(options, Environment::default(), Api::new)?;
@@ -106,6 +107,8 @@ async fn serve_until_signal(options: &ServeOptions) -> Result<()> {
     if let (None, Some(address)) = (&options.config.path, server.address(Port::Data)) {
         hint::print(address, options);
     }
+    // This thread has parsed the arguments and the manifest, and from here on only waits.
+    release_freed().context("cannot release memory")?;
     let stop = async {
         tokio::select! {
             _ = terminate.recv() => {}
