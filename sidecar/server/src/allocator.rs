@@ -22,10 +22,10 @@ static OPTIONS: &[u8; 123] = b"background_thread:true,max_background_threads:1,d
     narenas:2,slab_sizes:1-512:1,thp:never\0";
 
 /// Gives back what the calling thread has freed. A thread's cache shrinks only while it allocates, so one that goes on
-/// to wait would keep it for good.
+/// to wait would keep it for good. It fails where the options have turned the caches off.
 pub(crate) fn release_freed() -> io::Result<()> {
     // Arena 4096 stands for all of them.
-    control(c"thread.tcache.flush").and_then(|()| control(c"arena.4096.purge"))
+    control(c"thread.tcache.flush").and(control(c"arena.4096.purge"))
 }
 
 fn control(command: &CStr) -> io::Result<()> {

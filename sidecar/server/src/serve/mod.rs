@@ -108,7 +108,9 @@ async fn serve_until_signal(options: &ServeOptions, release_freed: fn() -> io::R
         hint::print(address, options);
     }
     // This thread has parsed the arguments and the manifest, and from here on only waits.
-    release_freed().context("cannot release memory")?;
+    if let Err(error) = release_freed() {
+        tracing::debug!(%error, "cannot release the memory of the start");
+    }
     let stop = async {
         tokio::select! {
             _ = terminate.recv() => {}
