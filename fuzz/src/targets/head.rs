@@ -61,5 +61,10 @@ pub(super) fn checkpoint_seeds() -> Vec<Vec<u8>> {
     sealed[16] ^= 1;
     seal::head_chunks(&mut sealed);
     assert_eq!(sealed, chunks, "the records of chunk files have changed");
-    [input::seeds(0, &records(CHECKPOINT)), input::seeds(1, chunks)].concat()
+    // Changes seldom lead to outlines that are not compressed or to long headers, so an earlier version supplies them.
+    let plain = seal::unframe(include_bytes!("../../../sidecar/engine/tests/formats/3/checkpoint"));
+    let long = include_bytes!("../../../sidecar/engine/tests/formats/3/head/00000002.chunks");
+    [(0, &records(CHECKPOINT)[..]), (0, &plain), (1, chunks), (1, long)]
+        .map(|(form, body)| input::seeds(form, body))
+        .concat()
 }

@@ -179,11 +179,11 @@ impl LabelLoader<'_> {
 fn decompress(compressed: &[u8]) -> Result<Vec<u8>, Malformed> {
     /// Snappy gives at most 64 bytes for 3. The length that a record claims is allocated before that shows.
     const MAX_RATIO: usize = 22;
-    snap::raw::decompress_len(compressed)
-        .ok()
-        .filter(|&length| length <= MAX_RATIO * compressed.len())
-        .and_then(|_| snap::raw::Decoder::new().decompress_vec(compressed).ok())
-        .ok_or(Malformed::Record("the series of a record cannot be decompressed"))
+    if snap::raw::decompress_len(compressed).is_ok_and(|length| length > MAX_RATIO * compressed.len()) {
+        return Err(Malformed::Record("a record claims more than it can hold"));
+    }
+    let numbers = snap::raw::Decoder::new().decompress_vec(compressed);
+    numbers.map_err(|_| Malformed::Record("the series of a record cannot be decompressed"))
 }
 
 #[cfg(test)]
@@ -194,6 +194,7 @@ mod tests {
     fn the_highest_ratio_is_decompressed_and_a_higher_claim_is_refused() {
         let same = vec![7; 1 << 20];
         assert_eq!(decompress(&snap::raw::Encoder::new().compress_vec(&same).unwrap()).unwrap(), same);
-        assert!(decompress(&[0xff, 0xff, 0xff, 0xff, 0x0f, 0, 7]).is_err());
+        let refused = decompress(&[0xff, 0xff, 0xff, 0xff, 0x0f, 0, 7]).unwrap_err();
+        assert_eq!(refused.to_string(), "a record claims more than it can hold");
     }
 }

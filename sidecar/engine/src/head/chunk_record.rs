@@ -36,7 +36,7 @@ impl HeadChunkRef {
 }
 
 pub(crate) const LONG_HEADER_BYTES: usize = 33;
-const SHORT_HEADER_BYTES: usize = 22;
+pub(crate) const SHORT_HEADER_BYTES: usize = 22;
 
 /// Some bits of a word in a short header.
 #[derive(Clone, Copy)]

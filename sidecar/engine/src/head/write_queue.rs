@@ -118,7 +118,9 @@ impl WriteQueue {
             self.tail.extend_from_slice(&FileKind::Chunks.header());
             self.files.push(ChunkFile { number: self.tail_file, bytes: Bytes::new(), live: BTreeMap::new() });
         }
-        let previous = std::mem::replace(chain, HeadChunkRef::new(self.tail_file, self.tail_offset + self.tail.len()));
+        let at = HeadChunkRef::new(self.tail_file, self.tail_offset + self.tail.len());
+        // A checkpoint may hold any number, and one past all files would read as the mark of a short header.
+        let previous = std::mem::replace(chain, at).filter(|&previous| Some(previous) < at);
         NewRecord { series, previous, encoding, range }.write(&mut self.tail, self.tail_file, fill);
         if let Some(file) = self.files.last_mut() {
             *file.live.entry(Window::of(range.min_ms)).or_default() += 1;
@@ -256,5 +258,21 @@ impl Spill {
         let mut map = fs.map(path).context("map", path)?;
         map.truncate(end);
         Ok(map)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::head::chunk_record::Record;
+
+    #[test]
+    fn a_chunk_after_an_impossible_chain_is_intact() {
+        let mut queue = WriteQueue::new(NumberedFiles::chunks("/data".as_ref()), Vec::new(), 1);
+        let mut chain = HeadChunkRef::from_bits(u64::MAX);
+        queue.append(SeriesId(3), &mut chain, (Encoding::Xor, TimeRange::new(5, 6)), |out| out.extend(b"data"));
+        let (at, bytes) = (chain.unwrap(), queue.heap_bytes_at(chain.unwrap()).unwrap());
+        let record = Record::read(bytes, |_| true).unwrap();
+        assert_eq!((record.view(bytes).data, record.link.previous(at)), (&b"data"[..], None));
     }
 }

@@ -10,7 +10,7 @@ pub(crate) use volume::{bytes_beside_blocks, folder_bytes};
 
 use crate::error::StorageError;
 use crate::fs::Volume;
-use crate::head::chunk_record::LONG_HEADER_BYTES;
+use crate::head::chunk_record::{LONG_HEADER_BYTES, SHORT_HEADER_BYTES};
 use crate::push::{Contents, TargetKind};
 use crate::store::Store;
 use crate::window::Window;
@@ -79,8 +79,11 @@ impl Space {
         let (open_chunks, windows) = (data.open_chunks, data.windows().len() as u64);
         let chunk_counts = data.write_queue.chunk_counts(u32::MAX);
         drop(data);
+        // In a scratch file or a block, a chunk may take more than with a short header, but not more than with a long one.
+        let chunks: u64 = chunk_counts.values().sum();
+        let written_bytes = written_bytes + chunks * (LONG_HEADER_BYTES - SHORT_HEADER_BYTES) as u64;
         // One series with very many chunks is flushed by way of a scratch file.
-        let may_need_scratch = chunk_counts.values().sum::<u64>() > store.settings().memory.sorted_chunks() as u64;
+        let may_need_scratch = chunks > store.settings().memory.sorted_chunks() as u64;
         let scratch_bytes = if may_need_scratch { written_bytes + unwritten_bytes } else { 0 };
         // A series takes less in an index than in memory. It is in the index of each window in which it has a chunk.
         let entries = chunk_counts.into_values().map(|chunks| chunks.min(series)).sum::<u64>() + open_chunks;
@@ -89,6 +92,7 @@ impl Space {
         // Chunks that are on the heap go to a chunk file first, and then to the block.
         let heap_bytes = unwritten_bytes + used.open as u64 + open_chunks * LONG_HEADER_BYTES as u64;
         // The next checkpoint has no more than the last one and the WAL, and no more than a few copies of what is in memory.
+        // Its chains may compress less well than last time, which the generous estimate of the index covers.
         let in_memory = (used.total() - used.open - used.vacant) as u64;
         let checkpoint = (reserve.checkpoint_bytes.load(Relaxed) + store.wal_tail_bytes()).min(3 * in_memory);
 

@@ -227,12 +227,13 @@ fn a_flipped_byte_in_the_checkpoint_costs_no_sample_that_is_stored_elsewhere() {
 
 #[test]
 fn a_damaged_chunk_costs_none_of_the_others_of_its_series() {
-    for offset in 0..40 {
+    const RECORD_BYTES: usize = 38;
+    for offset in 0..RECORD_BYTES {
         let rig = Rig::new(settings(|settings| settings.samples_per_chunk = 1));
         rig.write(&(0..4).map(|step| ("a", float(T0 + step, 1.0))).collect::<Vec<_>>());
         let rig = restart_after_edit(rig.after_close(), "/data/head/00000001.chunks", |file| {
-            let second = 16 + (file.len() - 16) / 3;
-            file[second + offset] ^= 4;
+            assert_eq!(file.len(), 16 + 3 * RECORD_BYTES);
+            file[16 + RECORD_BYTES + offset] ^= 4;
         });
         assert_eq!(rig.numbers("a"), [(0, 1.0), (2, 1.0), (3, 1.0)]);
         assert!(rig.engine.problems()[0].starts_with("/data/head/00000001.chunks is damaged"));

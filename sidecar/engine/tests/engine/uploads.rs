@@ -366,7 +366,7 @@ fn with_ledger() -> (Rig, std::path::PathBuf, Vec<u8>) {
 #[test]
 fn a_flipped_byte_in_the_ledger_is_reported_and_costs_nothing() {
     let (mut rig, path, contents) = with_ledger();
-    assert!(contents.starts_with(b"TSTORUPL\x03\0\0\0"));
+    assert!(contents.starts_with(b"TSTORUPL\x04\0\0\0"));
     for offset in 0..contents.len() {
         let mut flipped = contents.clone();
         flipped[offset] ^= 0x40;
@@ -386,12 +386,12 @@ fn a_flipped_byte_in_the_ledger_is_reported_and_costs_nothing() {
 #[test]
 fn a_ledger_of_a_newer_version_stops_the_start() {
     let (rig, path, mut contents) = with_ledger();
-    contents[8] = 4;
+    contents[8] = 5;
     let checksum = crc_fast::crc32_iscsi(&contents[..12]);
     contents[12..16].copy_from_slice(&checksum.to_le_bytes());
     rig.fs.create(&path).unwrap().write_at(0, &contents).unwrap();
     let opened = Rig::open(rig.fs.kill(), rig.clock.clone(), Settings::default());
-    assert!(matches!(opened, Err(StorageError::NewerFormat { found: 4, .. })));
+    assert!(matches!(opened, Err(StorageError::NewerFormat { found: 5, .. })));
 }
 
 #[test]
