@@ -47,7 +47,7 @@ pub(crate) fn head_chunks(file: &mut [u8]) -> Option<()> {
     let mut rest = file.get_mut(HEADER_BYTES..)?;
     loop {
         let length = match u64::from_le_bytes(*rest.get(8..)?.first_chunk()?) {
-            link if link >> 63 == 1 => 22 + (link >> 54 & 511) as usize,
+            link if link >> 63 == 1 => 16 + (link >> 53 & 511) as usize,
             _ => 33 + u32::from_le_bytes(*rest.get(28..)?.first_chunk()?) as usize,
         };
         let (sum, record) = rest.split_off_mut(..length)?.split_first_chunk_mut()?;

@@ -33,6 +33,17 @@ impl Encoding {
         matches!(self, Self::Xor | Self::Xor2 | Self::DenseFloats)
     }
 
+    /// The time of the first sample in a chunk's `data`, if this encoding has it at a fixed place.
+    #[inline]
+    pub fn first_ms(self, data: &[u8]) -> Option<i64> {
+        let front_bytes = match self {
+            Self::Xor => 2,
+            Self::Xor2 => 3,
+            _ => return None,
+        };
+        crate::varint::take_signed(&mut data.get(front_bytes..)?).ok()
+    }
+
     /// Whether it is none of Prometheus's.
     #[inline]
     pub fn is_dense(self) -> bool {

@@ -1,7 +1,7 @@
 //! One record of a chunk file: a header and a chunk. See `docs/formats.md`.
 //!
 //! Each record points at the one before it in its series, so a series needs eight bytes of memory however many full
-//! chunks it has. The header has a short form, since the long one would add a third to a chunk of floats.
+//! chunks it has. The header has a short form for chunks of floats, to which the long one would add a third.
 
 use crate::change::SeriesId;
 use crate::format::checksum;
@@ -36,9 +36,9 @@ impl HeadChunkRef {
 }
 
 pub(crate) const LONG_HEADER_BYTES: usize = 33;
-pub(crate) const SHORT_HEADER_BYTES: usize = 22;
+pub(crate) const SHORT_HEADER_BYTES: usize = 16;
 
-/// Some bits of a word in a short header.
+/// Some bits of the [`Link`] of a short header.
 #[derive(Clone, Copy)]
 struct Field {
     shift: u32,
@@ -58,15 +58,13 @@ impl Field {
     }
 }
 
-// The fields of the link. File numbers stay below 2³¹, so a long header never has the last one set.
-const PREVIOUS_OFFSET: Field = Field { shift: 0, width: 28 };
-const FILES_BACK: Field = Field { shift: 28, width: 3 };
-const SPAN_MS: Field = Field { shift: 31, width: 23 };
-const DATA_BYTES: Field = Field { shift: 54, width: 9 };
+const PREVIOUS_OFFSET: Field = Field { shift: 0, width: 27 };
+const FILES_BACK: Field = Field { shift: 27, width: 3 };
+const SPAN_MS: Field = Field { shift: 30, width: 23 };
+const DATA_BYTES: Field = Field { shift: 53, width: 9 };
+const IS_XOR2: Field = Field { shift: 62, width: 1 };
+/// File numbers stay below 2³¹, so a long header never has it set.
 const IS_SHORT: Field = Field { shift: 63, width: 1 };
-// The fields of the six bytes after it.
-const MIN_MS: Field = Field { shift: 0, width: 45 };
-const ENCODING: Field = Field { shift: 45, width: 3 };
 
 /// The word of a header that says which form it has, and where the chain goes on.
 #[derive(Debug, Clone, Copy)]
@@ -118,9 +116,8 @@ impl NewRecord {
         out.extend_from_slice(&[0; SHORT_HEADER_BYTES]);
         fill(out);
         let data_bytes = out.len() - start - SHORT_HEADER_BYTES;
-        if let Some([link, rest]) = self.short_words(file, data_bytes) {
+        if let Some(link) = self.short_link(file, &out[start + SHORT_HEADER_BYTES..]) {
             out[start + 8..][..8].copy_from_slice(&link.to_le_bytes());
-            out[start + 16..][..6].copy_from_slice(&rest.to_le_bytes()[..6]);
         } else {
             out.splice(start..start, [0; LONG_HEADER_BYTES - SHORT_HEADER_BYTES]);
             let header = &mut out[start..];
@@ -140,15 +137,18 @@ impl NewRecord {
         self.range.max_ms.abs_diff(self.range.min_ms)
     }
 
-    /// The words of a short header, if every field fits.
-    fn short_words(self, file: u32, data_bytes: usize) -> Option<[u64; 2]> {
+    /// The link of a short header, if the chunk itself gives its first time and every field fits.
+    fn short_link(self, file: u32, data: &[u8]) -> Option<u64> {
+        self.encoding.first_ms(data).filter(|&first_ms| first_ms == self.range.min_ms)?;
         let (files_back, offset) = self.previous.map_or((0, 0), |at| (file.wrapping_sub(at.file()), at.offset()));
-        let link = PREVIOUS_OFFSET.place(offset as u64)?
-            | FILES_BACK.place(files_back.into())?
-            | SPAN_MS.place(self.span_ms())?
-            | DATA_BYTES.place(data_bytes as u64)?
-            | IS_SHORT.place(1)?;
-        Some([link, MIN_MS.place(self.range.min_ms as u64)? | ENCODING.place(self.encoding as u64)?])
+        Some(
+            PREVIOUS_OFFSET.place(offset as u64)?
+                | FILES_BACK.place(files_back.into())?
+                | SPAN_MS.place(self.span_ms())?
+                | DATA_BYTES.place(data.len() as u64)?
+                | IS_XOR2.place((self.encoding == Encoding::Xor2).into())?
+                | IS_SHORT.place(1)?,
+        )
     }
 }
 
@@ -170,13 +170,14 @@ impl Record {
         let long = |at: usize| bytes.get(at..)?.first_chunk().copied().map(u64::from_le_bytes);
         let (series, link) = (Some(SeriesId(word(4)?)).filter(|&series| wanted(series))?, Link::of(bytes)?);
         let (min_ms, span_ms, data_bytes, encoding) = if link.is_short() {
-            let rest = long(SHORT_HEADER_BYTES - 8)? >> 16;
-            (MIN_MS.get(rest), SPAN_MS.get(link.0), DATA_BYTES.get(link.0) as usize, ENCODING.get(rest) as u8)
+            let encoding = if IS_XOR2.get(link.0) == 1 { Encoding::Xor2 } else { Encoding::Xor };
+            let data = bytes.get(SHORT_HEADER_BYTES..)?.get(..DATA_BYTES.get(link.0) as usize)?;
+            (encoding.first_ms(data)?, SPAN_MS.get(link.0), data.len(), encoding)
         } else {
-            (long(16)?, word(24)?.into(), word(28)? as usize, *bytes.get(32)?)
+            (long(16)? as i64, word(24)?.into(), word(28)? as usize, Encoding::try_from(*bytes.get(32)?).ok()?)
         };
-        let range = TimeRange::new(min_ms as i64, (min_ms as i64).checked_add_unsigned(span_ms)?);
-        let record = Self { series, link, range, encoding: Encoding::try_from(encoding).ok()?, data_bytes };
+        let range = TimeRange::new(min_ms, min_ms.checked_add_unsigned(span_ms)?);
+        let record = Self { series, link, range, encoding, data_bytes };
         (Window::of(range.min_ms) == Window::of(range.max_ms) && checksum(bytes.get(4..record.bytes())?) == word(0)?)
             .then_some(record)
     }
@@ -197,19 +198,28 @@ impl Record {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use tenantstore_chunks::{FloatEncoding, OpenChunk, Sample};
 
     const FILE: u32 = 20;
 
+    /// A chunk that begins at `first_ms`, made up to `bytes`.
+    fn floats(encoding: FloatEncoding, first_ms: i64, bytes: usize) -> Vec<u8> {
+        let mut data = Vec::new();
+        OpenChunk::start(Sample::float(first_ms, 1.5), encoding, None).write_to(&mut data);
+        data.resize(bytes, 0x5a);
+        data
+    }
+
     /// Writes a record behind other bytes, checks that it reads back, and returns the length of its header.
-    fn header_bytes(record: NewRecord, data_bytes: usize) -> usize {
-        let (mut out, data) = (vec![0xff; 3], Vec::from_iter((0..data_bytes).map(|at| at as u8)));
-        record.write(&mut out, FILE, |out| out.extend_from_slice(&data));
+    fn header_bytes(record: NewRecord, data: &[u8]) -> usize {
+        let mut out = vec![0xff; 3];
+        record.write(&mut out, FILE, |out| out.extend_from_slice(data));
         let (bytes, at) = (&out[3..], HeadChunkRef::new(FILE, u32::MAX as usize).unwrap());
         let read = Record::read(bytes, |series| series == record.series).unwrap();
         let view = read.view(bytes);
         assert_eq!(
             (read.link.previous(at), view.encoding, view.range, view.data, read.bytes()),
-            (record.previous, record.encoding, record.range, &data[..], bytes.len())
+            (record.previous, record.encoding, record.range, data, bytes.len())
         );
         for bit in 0..8 * bytes.len() {
             let mut damaged = bytes.to_vec();
@@ -217,24 +227,41 @@ mod tests {
             assert!(Record::read(&damaged, |_| true).is_none(), "bit {bit} of {record:?}");
         }
         assert!((0..bytes.len()).all(|length| Record::read(&bytes[..length], |_| true).is_none()));
-        bytes.len() - data_bytes
+        bytes.len() - data.len()
+    }
+
+    fn record_at(time_ms: i64) -> NewRecord {
+        NewRecord {
+            series: SeriesId(u32::MAX),
+            previous: None,
+            encoding: Encoding::Xor,
+            range: Window::of(time_ms).range(),
+        }
     }
 
     #[test]
     fn a_header_is_short_until_a_field_does_not_fit() {
-        let range = Window::of(1_800_000_000_000).range();
-        let usual =
-            NewRecord { series: SeriesId(u32::MAX), previous: None, encoding: Encoding::FloatHistogramSt, range };
+        let usual = record_at(1_800_000_000_000);
         let after = |file, offset| NewRecord { previous: HeadChunkRef::new(file, offset), ..usual };
-        let at = |time_ms| NewRecord { range: TimeRange::new(time_ms, time_ms), ..usual };
-        for (last_short, first_long) in [
-            ((usual, 511), (usual, 512)),
-            ((after(FILE, (1 << 28) - 1), 0), (after(FILE, 1 << 28), 0)),
-            ((after(FILE - 7, 16), 96), (after(FILE - 8, 16), 96)),
-            ((at(0), 96), (at(-1), 96)),
-            ((at((1 << 45) - 1), 96), (at(1 << 45), 96)),
+        let written = |(record, bytes)| header_bytes(record, &floats(FloatEncoding::Xor, usual.range.min_ms, bytes));
+        for last_short_and_first_long in [
+            [(usual, 511), (usual, 512)],
+            [(after(FILE, (1 << 27) - 1), 96), (after(FILE, 1 << 27), 96)],
+            [(after(FILE - 7, 16), 96), (after(FILE - 8, 16), 96)],
         ] {
-            assert_eq!([last_short, first_long].map(|(record, bytes)| header_bytes(record, bytes)), [22, 33]);
+            assert_eq!(last_short_and_first_long.map(written), [16, 33]);
+        }
+    }
+
+    #[test]
+    fn a_header_is_short_only_if_its_chunk_gives_the_first_time() {
+        for record in [-1 << 60, -1, 0, 1_800_000_000_000, 1 << 60].map(record_at) {
+            let data = |encoding, later_ms| floats(encoding, record.range.min_ms + later_ms, 40);
+            let written = |encoding, data: Vec<u8>| header_bytes(NewRecord { encoding, ..record }, &data);
+            assert_eq!(written(Encoding::Xor, data(FloatEncoding::Xor, 0)), 16);
+            assert_eq!(written(Encoding::Xor2, data(FloatEncoding::Xor2, 0)), 16);
+            assert_eq!(written(Encoding::Xor, data(FloatEncoding::Xor, 1)), 33);
+            assert_eq!(written(Encoding::Histogram, data(FloatEncoding::Xor, 0)), 33);
         }
     }
 }

@@ -227,7 +227,7 @@ fn a_flipped_byte_in_the_checkpoint_costs_no_sample_that_is_stored_elsewhere() {
 
 #[test]
 fn a_damaged_chunk_costs_none_of_the_others_of_its_series() {
-    const RECORD_BYTES: usize = 38;
+    const RECORD_BYTES: usize = 32;
     for offset in 0..RECORD_BYTES {
         let rig = Rig::new(settings(|settings| settings.samples_per_chunk = 1));
         rig.write(&(0..4).map(|step| ("a", float(T0 + step, 1.0))).collect::<Vec<_>>());
