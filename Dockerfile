@@ -2,6 +2,8 @@ ARG BUILDER=rust:1.95-bookworm
 ARG BASE=debian:bookworm-slim
 
 FROM ${BUILDER} AS build
+# A profile of Cargo.toml. `quick` builds sooner, and makes slow programs that are only for tests.
+ARG PROFILE=release
 WORKDIR /src
 COPY . .
 # Dependencies stay built in the cache mounts. Our own sources are touched, because cargo goes by modification times
@@ -10,9 +12,9 @@ RUN --mount=type=cache,id=tenantstore-target,target=/target,sharing=locked \
     --mount=type=cache,id=tenantstore-registry,target=/usr/local/cargo/registry,sharing=locked \
     find . -type f -exec touch {} + \
     && if [ "$(uname -m)" = aarch64 ]; then export JEMALLOC_SYS_WITH_LG_PAGE=16; fi \
-    && cargo build --release --locked --target-dir /target -p tenantstore -p tenantstore-operator \
+    && cargo build --profile "$PROFILE" --locked --target-dir /target -p tenantstore -p tenantstore-operator \
     && install -d /out/bin /out/data \
-    && install -s /target/release/tenantstore /target/release/tenantstore-operator /out/bin
+    && install -s "/target/$PROFILE/tenantstore" "/target/$PROFILE/tenantstore-operator" /out/bin
 
 FROM ${BASE}
 COPY --from=build /out/bin/ /usr/local/bin/
